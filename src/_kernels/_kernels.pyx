@@ -1,0 +1,14 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False, auto_pickle=False
+"""The compiled half of orthofeat: one extension, made of the files included here.
+
+Kernels hold no policy and give no advice, but they trust nobody with memory: tables
+are copied and checked when they are built, and buffers when they are passed.
+"""
+
+include "dispatch.pyx"
+include "buffers.pyx"
+include "tables.pyx"
+include "consumers.pyx"
+include "program.pyx"
+include "sparse.pyx"

@@ -1,0 +1,154 @@
+# What becomes of features while they are in cache: stored, or multiplied by a matrix.
+#
+# A consumer receives panels: up to PANEL consecutive features of one tile of rows.
+
+from libc.string cimport memset
+
+
+cdef enum:
+    PANEL = 32
+    AHEAD_BYTES = 256 << 10
+
+cdef enum Purpose:
+    STORE  # matrix = features
+    DOT  # matrix = features @ weights.T
+    PROJECT  # weights += matrix.T @ features
+
+
+cdef struct Consumer:
+    Purpose purpose
+    Matrix matrix  # a row for each row of input
+    bint streaming  # store columns past the cache
+    double *weights  # (matrix.columns, n_outputs), C order
+    Py_ssize_t n_outputs
+    double *tiles  # the tile's part of each column of `matrix`
+    double *sums  # PROJECT: a vector of partial sums for each of `weights`
+
+
+cdef struct Tile:
+    const of_steps *steps
+    Py_ssize_t first  # the first row
+    Py_ssize_t rows  # how many are real
+    Py_ssize_t padded  # rounded up to whole vectors
+    Py_ssize_t pitch  # doubles from one scratch row to the next
+
+
+cdef void begin_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
+    cdef Py_ssize_t k
+    if consumer.purpose == STORE:
+        return
+    memset(consumer.tiles, 0, consumer.matrix.columns * tile.pitch * sizeof(double))
+    if consumer.purpose == PROJECT:
+        for k in range(consumer.matrix.columns):
+            read_column(
+                column_of(&consumer.matrix, k), tile.first, tile.rows,
+                consumer.tiles + k * tile.pitch,
+            )
+
+
+cdef void consume(
+    const Consumer *consumer, const Tile *tile, double **rows, Py_ssize_t count,
+    Py_ssize_t output,
+) noexcept nogil:
+    """Take the features from number `output` on."""
+    cdef Py_ssize_t k, at
+    if consumer.purpose == STORE:
+        store_panel(consumer, tile, rows, count, output)
+        return
+    for k in range(consumer.matrix.columns):
+        at = k * consumer.n_outputs + output
+        if consumer.purpose == DOT:
+            tile.steps.combine(
+                rows, count, consumer.weights + at, consumer.tiles + k * tile.pitch, tile.padded
+            )
+        else:
+            tile.steps.project(
+                rows, count, consumer.tiles + k * tile.pitch,
+                consumer.sums + at * tile.steps.lanes, tile.padded,
+            )
+
+
+cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double *row
+    if consumer.purpose == DOT:
+        for k in range(consumer.matrix.columns):
+            row = consumer.tiles + k * tile.pitch
+            store_panel(consumer, tile, &row, 1, k)
+
+
+cdef void end_rows(const Consumer *consumer, const of_steps *steps) noexcept nogil:
+    cdef Py_ssize_t j, lane
+    if consumer.streaming:
+        steps.fence()
+    if consumer.purpose == PROJECT:
+        for j in range(consumer.matrix.columns * consumer.n_outputs):
+            for lane in range(steps.lanes):
+                consumer.weights[j] += consumer.sums[j * steps.lanes + lane]
+
+
+cdef const char *next_destination(const Consumer *consumer, const Tile *tile) noexcept nogil:
+    """Where the next tile will be stored, if that is one block small enough to prefetch."""
+    cdef Matrix out = consumer.matrix
+    if (
+        consumer.purpose == STORE
+        and out.row_stride == out.columns * out.itemsize
+        and out.row_stride * tile.pitch <= AHEAD_BYTES
+        and tile.first + 3 * tile.pitch <= out.rows
+    ):
+        return out.data + (tile.first + tile.pitch) * out.row_stride
+    return NULL
+
+
+cdef inline void store_column(
+    const of_steps *steps, const double *row, char *to, Py_ssize_t itemsize, Py_ssize_t n,
+    bint streaming,
+) noexcept nogil:
+    """Store n >= 16 contiguous values. Only whole cache lines may be streamed."""
+    cdef Py_ssize_t i, start = 0, stop = n & -steps.lanes
+    cdef Py_ssize_t per_line = 8 if itemsize == 8 else 16
+    if streaming and <uintptr_t>to & (itemsize - 1) == 0:
+        start = <Py_ssize_t>(-<uintptr_t>to & 63) >> (3 if itemsize == 8 else 2)
+        stop = start + ((n - start) & -per_line)
+        if itemsize == 8:
+            steps.stream64(row + start, to + start * 8, stop - start)
+        else:
+            steps.stream32(row + start, to + start * 4, stop - start)
+        if start:  # the line that the next tile will share with the one after
+            of_prefetch_later(<const char *>(<uintptr_t>to + 2 * n * itemsize))
+    elif itemsize == 8:
+        memcpy(to, row, stop * 8)
+    else:
+        steps.narrow(row, to, stop)
+    for i in range(start):
+        write_value(to + i * itemsize, itemsize, row[i])
+    for i in range(stop, n):
+        write_value(to + i * itemsize, itemsize, row[i])
+
+
+cdef void store_panel(
+    const Consumer *consumer, const Tile *tile, double **rows, Py_ssize_t count,
+    Py_ssize_t output,
+) noexcept nogil:
+    cdef Matrix out = consumer.matrix
+    cdef char *corner = out.data + tile.first * out.row_stride + output * out.column_stride
+    cdef char *to
+    cdef Py_ssize_t i, k, n = tile.rows
+    cdef Py_ssize_t done = n & -tile.steps.lanes  # rows that the vector steps store
+
+    if out.column_stride == out.itemsize and count >= 4:
+        if out.itemsize == 8:
+            tile.steps.transpose64(rows, count, corner, out.row_stride, done)
+        else:
+            tile.steps.transpose32(rows, count, corner, out.row_stride, done)
+    elif out.row_stride == out.itemsize and n >= 16:
+        for k in range(count):
+            store_column(tile.steps, rows[k], corner + k * out.column_stride, out.itemsize, n,
+                         consumer.streaming)
+        return
+    else:
+        done = 0
+    for i in range(done, n):
+        to = corner + i * out.row_stride
+        for k in range(count):
+            write_value(to + k * out.column_stride, out.itemsize, rows[k][i])

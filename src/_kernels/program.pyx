@@ -1,0 +1,303 @@
+# A program: the instructions that take a tile of rows from input columns to features.
+#
+# An instruction makes `count` scratch rows, each one value per row of the tile. They are
+# kept in the slots from `slot` on if later instructions read them, and go to the consumer
+# as the features from `output` on if they are features. Either may be -1. Slot 0 holds
+# zeros and slot 1 ones.
+
+from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN
+
+
+cdef extern from "<fenv.h>" nogil:
+    int FE_OVERFLOW
+    int feclearexcept(int)
+    int fetestexcept(int)
+
+
+cdef enum Code:
+    OP_LOAD  # input column a
+    OP_MAP  # a Piecewise of slot a
+    OP_CURVE  # a Curve of slot a
+    OP_WITHIN  # row k: numbers[2] where numbers[0] <= a - k <= numbers[1], else numbers[3]
+    OP_MASK  # slot a, but 0 where slot b is not positive
+    OP_RECUR  # the recurrence in slot a from p[0] = slot b, or onward if b is -1
+    OP_LOOKUP  # slot b times Constants, blended at the row number in slot a
+    OP_MULTIPLY  # row k: slot a + k times slot b times numbers[0]
+
+cdef enum:
+    OVERFLOWED = 4
+    SPARE_ROWS = PANEL + 3  # the panel, the recurrence's state, and a row to discard
+    HOT_VALUES = 3 << 10
+    WARM_VALUES = 32 << 10
+
+OPCODES = {
+    "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
+    "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY,
+}
+# Bits of the status that a run returns. Infinity hides NaN in the same tile.
+SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
+
+
+cdef struct Instruction:
+    Code code
+    Py_ssize_t a, b, count, slot, output
+    const void *table
+    Py_ssize_t table_rows, table_columns
+    double numbers[4]
+
+
+cdef struct Machine:
+    Tile tile
+    const Consumer *consumer
+    const Column *columns
+    double *slots
+    double *panel
+    double *state
+    double *discard
+    # Features not yet consumed: `waiting` of them, from number `output` on. Those that
+    # live in slots lie in [low_slot, high_slot).
+    double *queue[PANEL]
+    Py_ssize_t waiting, output, low_slot, high_slot
+    const char *ahead  # what to fetch while computing, or NULL
+    int status
+
+
+cdef inline void flush(Machine *m) noexcept nogil:
+    if m.waiting:
+        consume(m.consumer, &m.tile, m.queue, m.waiting, m.output)
+    m.waiting = m.low_slot = m.high_slot = 0
+
+
+cdef inline void compute(
+    Machine *m, const Instruction *op, Py_ssize_t done, double **rows, Py_ssize_t count
+) noexcept nogil:
+    """Make `count` rows of an instruction, after the `done` that it has made."""
+    cdef const of_steps *steps = m.tile.steps
+    cdef Py_ssize_t k, n = m.tile.padded, pitch = m.tile.pitch
+    cdef const double *table = <const double *>op.table
+    if op.code == OP_LOAD:
+        read_column(m.columns[op.a], m.tile.first, m.tile.rows, rows[0])
+        if m.tile.first + 2 * pitch <= m.consumer.matrix.rows:
+            fetch_column(m.columns[op.a], op.a, m.tile.first + pitch, pitch)
+        for k in range(m.tile.rows, n):  # a repeated row raises no flag of its own
+            rows[0][k] = rows[0][0]
+        m.status |= steps.survey(rows[0], n)
+        return
+
+    cdef const double *a = m.slots + op.a * pitch
+    cdef const double *b = m.slots + max(op.b, 0) * pitch
+    cdef const char *ahead = <const char *>m.panel
+    if m.ahead != NULL and op.output >= 0:
+        ahead = m.ahead
+        m.ahead += count * n * m.consumer.matrix.itemsize
+    if op.code == OP_RECUR:
+        if done or op.b < 0:
+            steps.recur(a, m.state, m.state + n, table + 3 * done, rows, count, m.state, ahead, n)
+        else:
+            steps.recur(a, m.slots, b, table, rows, count, m.state, ahead, n)
+    elif op.code == OP_MULTIPLY:
+        steps.multiply(a + done * pitch, pitch, b, op.numbers[0], rows, count, ahead, n)
+    elif op.code == OP_MAP:
+        steps.interpolate(<const of_piecewise *>op.table, a, rows[0], n)
+    elif op.code == OP_CURVE:
+        steps.curve(<const of_curve *>op.table, a, rows[0], n)
+    elif op.code == OP_MASK:
+        steps.mask(a, b, rows[0], n)
+    elif op.code == OP_LOOKUP:
+        rows[count] = rows[count + 1] = rows[count + 2] = m.discard
+        steps.lookup(a, b, table + done, op.table_rows - 1, op.table_columns, rows, count, n)
+    else:
+        for k in range(count):
+            steps.within(
+                a, op.numbers[0] + (done + k), op.numbers[1] + (done + k), op.numbers[2],
+                op.numbers[3], rows[k], n,
+            )
+
+
+cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
+    cdef double *rows[PANEL + 3]
+    cdef double *row
+    cdef Py_ssize_t k, count, step, done = 0, pitch = m.tile.pitch
+    cdef bint emits = op.output >= 0, kept = op.slot >= 0
+
+    if (emits and op.output != m.output + m.waiting) or (
+        kept and op.slot < m.high_slot and op.slot + op.count > m.low_slot
+    ):
+        flush(m)
+    while done < op.count:
+        count = min(op.count - done, PANEL - m.waiting if emits else PANEL)
+        if kept:
+            row, step = m.slots + (op.slot + done) * pitch, pitch
+        elif emits:
+            row, step = m.panel + m.waiting * pitch, pitch
+        else:
+            row, step = m.discard, 0
+        for k in range(count):
+            rows[k] = row + k * step
+        compute(m, op, done, rows, count)
+        if emits:
+            m.output = op.output + done - m.waiting
+            memcpy(m.queue + m.waiting, rows, count * sizeof(double *))
+            m.waiting += count
+            if kept:
+                m.low_slot = min(m.low_slot, op.slot) if m.high_slot else op.slot
+                m.high_slot = max(m.high_slot, op.slot + op.count)
+            if m.waiting == PANEL:
+                flush(m)
+        done += count
+
+
+cdef class Program:
+    """A checked list of instructions, which any number of threads may run at once.
+
+    Each is `(code, a, b, count, slot, output, table, offset, numbers)`. `offset` is the
+    first row of a recurrence's Constants, or the first column of a lookup's. A run
+    returns its status bits.
+    """
+
+    cdef Instruction *code
+    cdef Py_ssize_t length, n_slots
+    cdef list tables
+    cdef readonly Py_ssize_t n_inputs, n_outputs
+    cdef readonly Py_ssize_t cost  # scratch rows made, as a measure of the work per row
+
+    def __cinit__(self, list instructions not None):
+        self.code = <Instruction *>allocate(len(instructions), sizeof(Instruction))
+        self.tables = []
+        self.n_slots = 2
+        for instruction in tuple(instructions):
+            self.append(&self.code[self.length], instruction)
+            self.length += 1
+
+    def __dealloc__(self):
+        free(self.code)
+
+    cdef int append(self, Instruction *op, tuple instruction) except -1:
+        cdef Py_ssize_t offset, k
+        cdef int code
+        cdef Constants constants
+        code, op.a, op.b, op.count, op.slot, op.output, table, offset, numbers = instruction
+        for k, number in enumerate(numbers[:4]):
+            op.numbers[k] = number
+        cdef bint valid = (
+            OP_LOAD <= code <= OP_MULTIPLY
+            and min(op.a, offset, op.count - 1, op.b + 1, op.slot + 1, op.output + 1) >= 0
+            and max(op.a, op.b, offset, op.count, op.slot, op.output) < 2**40
+            and op.slot != 0 and op.slot != 1
+            and (op.count == 1 or code not in (OP_LOAD, OP_MAP, OP_CURVE, OP_MASK))
+            and op.b < self.n_slots
+            and (code == OP_LOAD or op.a + (op.count if code == OP_MULTIPLY else 1) <= self.n_slots)
+        )
+        if valid and code == OP_MAP:
+            valid = isinstance(table, Piecewise)
+            op.table = &(<Piecewise>table).map if valid else NULL
+        elif valid and code == OP_CURVE:
+            valid = isinstance(table, Curve)
+            op.table = &(<Curve>table).curve if valid else NULL
+        elif valid and (code == OP_RECUR or code == OP_LOOKUP):
+            constants = table
+            if constants is None:
+                valid = False
+            elif code == OP_RECUR:
+                valid = constants.columns == 3 and offset + op.count <= constants.rows
+                offset *= 3
+            else:
+                valid = constants.rows > 0 and offset + op.count <= constants.columns
+            if valid:
+                op.table = constants.data + offset
+                op.table_rows, op.table_columns = constants.rows, constants.columns
+        if not valid:
+            raise ValueError(f"kernel instruction {self.length} is out of range")
+
+        op.code = <Code>code
+        if op.table != NULL:
+            self.tables.append(table)
+        if code == OP_LOAD:
+            self.n_inputs = max(self.n_inputs, op.a + 1)
+        if op.slot >= 0:
+            self.n_slots = max(self.n_slots, op.slot + op.count)
+        if op.output >= 0:
+            self.n_outputs = max(self.n_outputs, op.output + op.count)
+        self.cost += 8 if code == OP_MAP or code == OP_CURVE else op.count
+        return 0
+
+    def store(self, tuple inputs not None, out, bint streaming=False):
+        """out = features. `streaming` is for columns that nobody will read soon."""
+        return self.run(STORE, inputs, out, None, streaming)
+
+    def dot(self, tuple inputs not None, const double[:, ::1] weights not None, out):
+        """out = features @ weights.T, in float64."""
+        return self.run(DOT, inputs, out, weights, False)
+
+    def project(self, tuple inputs not None, values, double[:, ::1] sums not None):
+        """sums += values.T @ features, in float64."""
+        return self.run(PROJECT, inputs, values, sums, False)
+
+    cdef int run(
+        self, Purpose purpose, tuple arrays, matrix, const double[:, ::1] weights, bint streaming
+    ) except -1:
+        cdef Consumer consumer
+        cdef Py_buffer view
+        memset(&consumer, 0, sizeof(Consumer))
+        consumer.purpose, consumer.streaming = purpose, streaming
+        consumer.n_outputs = self.n_outputs
+        open_matrix(matrix, purpose != PROJECT, &view, &consumer.matrix)
+        try:
+            if purpose == STORE:
+                if consumer.matrix.columns != self.n_outputs:
+                    raise ValueError(f"the output must have {self.n_outputs} columns")
+            elif weights.shape[0] != consumer.matrix.columns or weights.shape[1] != self.n_outputs:
+                raise ValueError("the weights do not match the features")
+            else:
+                consumer.weights = <double *>&weights[0, 0]
+            return self.run_rows(&consumer, Inputs(arrays, consumer.matrix.rows, self.n_inputs))
+        finally:
+            PyBuffer_Release(&view)
+
+    cdef Py_ssize_t tile_rows(self, const Consumer *consumer) noexcept:
+        """Rows per tile: the panel should stay in the first cache, the slots in the second."""
+        cdef Py_ssize_t rows = OF_MAX_TILE
+        cdef Py_ssize_t hot = min(self.n_outputs, PANEL) + 4
+        while rows > 16 and (rows * hot > HOT_VALUES or rows * self.n_slots > WARM_VALUES):
+            rows //= 2
+        return min(rows, (consumer.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
+
+    cdef int run_rows(self, Consumer *consumer, Inputs inputs) except -1:
+        cdef Machine m
+        cdef Py_ssize_t i, n = consumer.matrix.rows, pitch = self.tile_rows(consumer)
+        cdef Py_ssize_t columns = 0 if consumer.purpose == STORE else consumer.matrix.columns
+        cdef Py_ssize_t tiles = (self.n_slots + SPARE_ROWS + columns) * pitch
+        cdef Py_ssize_t sums = 0
+        if consumer.purpose == PROJECT:
+            sums = columns * self.n_outputs * OF_MAX_LANES
+        cdef void *memory = allocate(tiles + sums + 8, sizeof(double))
+
+        memset(&m, 0, sizeof(Machine))
+        m.tile.steps, m.tile.pitch = active_steps, pitch
+        m.consumer, m.columns = consumer, inputs.columns
+        m.slots = cache_aligned(memory)
+        m.panel = m.slots + self.n_slots * pitch
+        m.state = m.panel + PANEL * pitch
+        m.discard = m.state + 2 * pitch
+        consumer.tiles = m.discard + pitch
+        consumer.sums = m.slots + tiles
+        with nogil:
+            for i in range(pitch):
+                m.slots[pitch + i] = 1
+            if fetestexcept(FE_OVERFLOW):
+                feclearexcept(FE_OVERFLOW)
+            while m.tile.first < n:
+                m.tile.rows = min(pitch, n - m.tile.first)
+                m.tile.padded = (m.tile.rows + m.tile.steps.lanes - 1) & -m.tile.steps.lanes
+                m.ahead = next_destination(consumer, &m.tile)
+                begin_tile(consumer, &m.tile)
+                for i in range(self.length):
+                    execute(&m, &self.code[i])
+                flush(&m)
+                end_tile(consumer, &m.tile)
+                m.tile.first += pitch
+            end_rows(consumer, m.tile.steps)
+            if fetestexcept(FE_OVERFLOW):
+                m.status |= OVERFLOWED
+        free(memory)
+        return m.status

@@ -1,0 +1,56 @@
+/* Four lanes, with AVX2 and FMA. */
+#include "steps.h"
+
+#ifdef OF_X86
+#include <immintrin.h>
+
+#define ISA_NAME "avx2"
+#define STEP static inline __attribute__((target("avx2,fma")))
+enum { W = 4 };
+typedef __m256d vec;
+
+#include "quads.h"
+
+#define v_set _mm256_set1_pd
+#define v_load _mm256_loadu_pd
+#define v_store _mm256_storeu_pd
+#define v_fence _mm_sfence
+#define v_add _mm256_add_pd
+#define v_sub _mm256_sub_pd
+#define v_mul _mm256_mul_pd
+#define v_div _mm256_div_pd
+#define v_fma _mm256_fmadd_pd
+#define v_fms _mm256_fmsub_pd
+#define v_min _mm256_min_pd
+#define v_max _mm256_max_pd
+#define v_gather4 quad_gather
+#define v_scatter4 quad_scatter
+#define v_scatter4_float quad_scatter_float
+
+STEP void v_stream(char *to, vec x) { _mm256_stream_pd((double *)to, x); }
+STEP void v_store_float(char *to, vec x) { _mm_storeu_ps((float *)to, _mm256_cvtpd_ps(x)); }
+STEP void v_stream_float(char *to, vec x) { _mm_stream_ps((float *)to, _mm256_cvtpd_ps(x)); }
+
+STEP vec v_if_le(vec a, vec b, vec yes, vec no) {
+    return _mm256_blendv_pd(no, yes, _mm256_cmp_pd(a, b, _CMP_LE_OQ));
+}
+
+STEP vec v_and(vec x, uint64_t bits) {
+    return _mm256_and_pd(x, _mm256_castsi256_pd(_mm256_set1_epi64x((long long)bits)));
+}
+
+STEP void v_keys(int64_t *out, vec size, vec sign, uint64_t base, int shift) {
+    __m256i key = _mm256_sub_epi64(_mm256_castpd_si256(size), _mm256_set1_epi64x((long long)base));
+    __m256i flip = _mm256_castpd_si256(_mm256_cmp_pd(sign, v_set(0), _CMP_LT_OQ));
+    key = _mm256_srlv_epi64(key, _mm256_set1_epi64x(shift));
+    _mm256_storeu_si256((__m256i *)out, _mm256_xor_si256(key, flip));
+}
+
+#include "body.h"
+
+const of_steps *of_steps_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &steps : NULL;
+}
+#else
+const of_steps *of_steps_avx2(void) { return NULL; }
+#endif

@@ -1,0 +1,268 @@
+/* The steps of steps.h, written once over the primitives of the including file:
+ *
+ *   vec, W, STEP, ISA_NAME         the vector, its lanes, a function prefix, a name
+ *   v_set v_load v_store           unaligned
+ *   v_stream v_fence               a store past the cache, aligned to the vector
+ *   v_store_float v_stream_float   round to float
+ *   v_add v_sub v_mul v_div v_fma v_fms
+ *   v_min(a, b) v_max(a, b)        b if either is NaN
+ *   v_if_le(a, b, yes, no)         no if either is NaN
+ *   v_and(a, bits)
+ *   v_keys(out, size, sign, base, shift)
+ *                                  (bits of size - base) >> shift, inverted where sign < 0
+ *   v_count4(values, x)            how many of four values are <= *x
+ *   v_gather4(at, offset, v)       v[j] holds at[lane][offset + j]
+ *   v_scatter4(out, pitch, v)      the reverse, to rows `pitch` bytes apart
+ *   v_scatter4_float
+ */
+#include <float.h>
+#include <math.h>
+
+/* Four vectors in flight hide the latency of a chain of multiply-adds. */
+#define FOUR(statement) \
+    { enum { u = 0 }; statement; } { enum { u = 1 }; statement; } \
+    { enum { u = 2 }; statement; } { enum { u = 3 }; statement; }
+#define ONE(statement) { enum { u = 0 }; statement; }
+#define OVER_TILE(BODY) \
+    ptrdiff_t i = 0; \
+    for (; i + 4 * W <= n; i += 4 * W) BODY(FOUR) \
+    for (; i < n; i += W) BODY(ONE)
+
+#if defined(__GNUC__)
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define UNROLLED
+#endif
+#define EACH_LANE UNROLLED for (int lane = 0; lane < W; lane++)
+
+/* Steps that are bound by arithmetic fetch one byte from `ahead` for each that they make,
+ * so that the consumer finds its destination in cache. */
+#define FETCH_AHEAD \
+    if (u * W % 8 == 0) of_prefetch_later(ahead + u * W * 8); \
+    if (u == 3) ahead += 4 * W * 8
+
+STEP vec v_abs(vec x) { return v_and(x, ~(UINT64_C(1) << 63)); }
+
+STEP int survey(const double *x, ptrdiff_t n) {
+    /* x * 0 is NaN for NaN and infinity alike, so clean tiles need only this loop. */
+    vec zero = v_set(0), probe[4] = {zero, zero, zero, zero};
+#define PROBE(EACH) { EACH(probe[u] = v_fma(v_load(x + i + u * W), zero, probe[u])) }
+    OVER_TILE(PROBE)
+    double lanes[W], total = 0;
+    v_store(lanes, v_add(v_add(probe[0], probe[1]), v_add(probe[2], probe[3])));
+    EACH_LANE total += lanes[lane];
+    if (total == 0) return 0;
+
+    vec largest = zero;
+    for (i = 0; i < n; i += W) largest = v_max(v_abs(v_load(x + i)), largest);
+    v_store(lanes, largest);
+    EACH_LANE if (lanes[lane] > DBL_MAX) return OF_SAW_INFINITY;
+    return OF_SAW_NAN;
+}
+
+STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
+    const vec low = v_set(map->low), high = v_set(map->high);
+    const vec centre = v_set(map->centre), spread = v_set(map->spread);
+    const uint64_t base = of_bits(map->spread);
+    const of_segment *segments = map->segments;
+    const uint32_t *first = map->first;
+    const double *starts = map->starts;
+    const int shift = map->shift;
+    int64_t index[OF_MAX_TILE];
+    const of_segment *found[OF_MAX_TILE];
+
+    /* Short passes over the tile keep many cache misses in flight. */
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec clamped = v_min(high, v_max(low, v_load(x + i)));
+        vec offset = v_sub(v_mul(v_max(clamped, low), v_set(0.25)), centre);
+        v_store(y + i, clamped);
+        v_keys(index + i, v_add(v_abs(offset), spread), offset, base, shift);
+    }
+    if (map->reach)
+        for (ptrdiff_t i = 0; i < n; i++) index[i] = first[index[i]];
+    for (ptrdiff_t half = map->reach; half >= 4; half /= 2)
+        for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE
+            index[i + lane] += half & -(ptrdiff_t)(starts[index[i + lane] + half] <= y[i + lane]);
+#define LAST_FOUR(from) \
+    for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE { \
+        const int64_t at = from; \
+        found[i + lane] = segments + at + v_count4(starts + at + 1, y + i + lane); \
+        of_prefetch(found[i + lane]); \
+    }
+    if (map->reach) LAST_FOUR(index[i + lane])
+    else LAST_FOUR(first[index[i + lane]])
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const double *at[W];
+        vec s[4];
+        EACH_LANE at[lane] = (const double *)found[i + lane];
+        v_gather4(at, 0, s);
+        v_store(y + i, v_fma(v_div(v_sub(v_load(y + i), s[0]), s[1]), s[3], s[2]));
+    }
+}
+
+STEP void curve(const of_curve *table, const double *u, double *y, ptrdiff_t n) {
+    const uint64_t piece_bits = ~UINT64_C(0) << OF_CURVE_SHIFT;
+    const uint64_t base = of_bits(table->floor) & piece_bits;
+    const vec floor_ = v_set(table->floor), one = v_set(1), half = v_set(0.5);
+    int64_t piece[OF_MAX_TILE];
+
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec x = v_load(u + i);
+        vec distance = v_max(v_min(x, v_sub(one, x)), floor_);
+        v_keys(piece + i, distance, v_sub(half, x), base, OF_CURVE_SHIFT);
+        v_store(y + i, v_if_le(x, x, v_sub(distance, v_and(distance, piece_bits)), x));
+    }
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const double *at[W];
+        vec c[OF_CURVE_TERMS], d = v_load(y + i);
+        EACH_LANE at[lane] = table->pieces + piece[i + lane] * OF_CURVE_TERMS;
+        v_gather4(at, 0, c);
+        v_gather4(at, 4, c + 4);
+        vec sum = c[OF_CURVE_TERMS - 1];
+        UNROLLED for (int k = OF_CURVE_TERMS - 2; k >= 0; k--) sum = v_fma(sum, d, c[k]);
+        v_store(y + i, sum);
+    }
+}
+
+STEP void within(const double *x, double low, double high, double inside, double outside,
+                 double *y, ptrdiff_t n) {
+    const vec yes = v_set(inside), no = v_set(outside);
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec value = v_load(x + i);
+        v_store(y + i, v_if_le(v_set(low), value, v_if_le(value, v_set(high), yes, no), no));
+    }
+}
+
+STEP void mask(const double *x, const double *keep, double *y, ptrdiff_t n) {
+    const vec zero = v_set(0);
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(y + i, v_if_le(v_load(keep + i), zero, zero, v_load(x + i)));
+}
+
+/* p[k+1] = (a x + b) p[k] - c p[k-1], from p[-1] = before and p[0] = start. The last
+ * two are left in `state` and `state + n`, which may be where they came from. */
+STEP void recur(const double *x, const double *before, const double *start, const double *abc,
+                double *const *rows, ptrdiff_t count, double *state, const char *ahead,
+                ptrdiff_t n) {
+#define ADVANCE(EACH, k, older, newer) { \
+        const vec a = v_set(abc[3 * (k)]), b = v_set(abc[3 * (k) + 1]); \
+        const vec c = v_set(abc[3 * (k) + 2]); \
+        double *row = rows[k] + i; \
+        EACH(FETCH_AHEAD; older[u] = v_fms(v_fma(a, t[u], b), newer[u], v_mul(c, older[u])); \
+             v_store(row + u * W, older[u])) }
+#define SAVE(EACH, older, newer) \
+    { EACH(v_store(state + i + u * W, older[u]); v_store(state + n + i + u * W, newer[u])) }
+#define RECUR(EACH) { \
+        vec t[4], p[4], q[4]; \
+        EACH(t[u] = v_load(x + i + u * W); p[u] = v_load(before + i + u * W); \
+             q[u] = v_load(start + i + u * W)) \
+        ptrdiff_t k = 0; \
+        for (; k + 2 <= count; k += 2) { ADVANCE(EACH, k, p, q) ADVANCE(EACH, k + 1, q, p) } \
+        if (k < count) { ADVANCE(EACH, k, p, q) SAVE(EACH, q, p) } \
+        else SAVE(EACH, p, q) }
+    OVER_TILE(RECUR)
+}
+
+/* Rows of `table` blended at a fractional row number in [0, last]. Reads row last + 1,
+ * and touches up to three more columns and `rows` than `count`. */
+STEP void lookup(const double *position, const double *scale, const double *table,
+                 ptrdiff_t last, ptrdiff_t width, double *const *rows, ptrdiff_t count,
+                 ptrdiff_t n) {
+    const double *at[OF_MAX_TILE];
+    double part[OF_MAX_TILE];
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(part + i, v_min(v_max(v_load(position + i), v_set(0)), v_set((double)last)));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        ptrdiff_t whole = (ptrdiff_t)part[i];
+        part[i] -= (double)whole;
+        at[i] = table + whole * width;
+    }
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const vec size = v_load(scale + i), upper = v_mul(size, v_load(part + i));
+        const vec lower = v_sub(size, upper);
+        for (ptrdiff_t k = 0; k < count; k += 4) {
+            vec below[4], above[4];
+            v_gather4(at + i, k, below);
+            v_gather4(at + i, k + width, above);
+            FOUR(v_store(rows[k + u] + i, v_fma(upper, above[u], v_mul(lower, below[u]))))
+        }
+    }
+}
+
+/* rows[k] = run[k] * (factor * scale), for tiles `pitch` doubles apart in `run`. */
+STEP void multiply(const double *run, ptrdiff_t pitch, const double *factor, double scale,
+                   double *const *rows, ptrdiff_t count, const char *ahead, ptrdiff_t n) {
+#define MULTIPLY(EACH) { \
+        vec f[4]; \
+        EACH(f[u] = v_mul(v_load(factor + i + u * W), v_set(scale))) \
+        for (ptrdiff_t k = 0; k < count; k++) { \
+            const double *from = run + k * pitch + i; \
+            double *row = rows[k] + i; \
+            EACH(FETCH_AHEAD; v_store(row + u * W, v_mul(v_load(from + u * W), f[u]))) \
+        } }
+    OVER_TILE(MULTIPLY)
+}
+
+/* Needs count >= 4: the last group of four overlaps the one before it. */
+#define TRANSPOSE(name, scatter, type) \
+    STEP void name(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch, \
+                   ptrdiff_t n) { \
+        for (ptrdiff_t i = 0; i < n; i += W) \
+            for (ptrdiff_t next = 0; next < count; next += 4) { \
+                const ptrdiff_t k = next + 4 <= count ? next : count - 4; \
+                vec v[4]; \
+                FOUR(v[u] = v_load(rows[k + u] + i)) \
+                scatter(out + i * pitch + k * (ptrdiff_t)sizeof(type), pitch, v); \
+            } \
+    }
+TRANSPOSE(transpose64, v_scatter4, double)
+TRANSPOSE(transpose32, v_scatter4_float, float)
+
+STEP void stream64(const double *row, char *out, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i += W) v_stream(out + i * 8, v_load(row + i));
+}
+
+STEP void stream32(const double *row, char *out, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i += W) v_stream_float(out + i * 4, v_load(row + i));
+}
+
+STEP void narrow(const double *row, char *out, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
+}
+
+STEP void fence(void) { v_fence(); }
+
+/* sum += weights[k] * rows[k], in the order of k. */
+STEP void combine(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
+                  ptrdiff_t n) {
+#define COMBINE(EACH) { \
+        vec total[4]; \
+        EACH(total[u] = v_load(sum + i + u * W)) \
+        for (ptrdiff_t k = 0; k < count; k++) { \
+            const vec weight = v_set(weights[k]); \
+            EACH(total[u] = v_fma(weight, v_load(rows[k] + i + u * W), total[u])) \
+        } \
+        EACH(v_store(sum + i + u * W, total[u])) }
+    OVER_TILE(COMBINE)
+}
+
+/* Adds rows[k] . onto to the W partial sums at sums[k * W]. */
+STEP void project(double *const *rows, ptrdiff_t count, const double *onto, double *sums,
+                  ptrdiff_t n) {
+#define PROJECT(EACH) { \
+        vec total[4]; \
+        EACH(total[u] = v_set(0)) \
+        for (ptrdiff_t i = 0; i < n; i += W) { \
+            const vec value = v_load(onto + i); \
+            EACH(total[u] = v_fma(value, v_load(rows[k + u] + i), total[u])) \
+        } \
+        EACH(v_store(sums + (k + u) * W, v_add(v_load(sums + (k + u) * W), total[u]))) }
+    ptrdiff_t k = 0;
+    for (; k + 4 <= count; k += 4) PROJECT(FOUR)
+    for (; k < count; k++) PROJECT(ONE)
+}
+
+static const of_steps steps = {
+    ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
+    transpose64, transpose32, stream64, stream32, narrow, fence, combine, project,
+};

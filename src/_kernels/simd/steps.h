@@ -1,0 +1,112 @@
+/* The vector steps that the Cython kernel calls, one table of them per instruction set.
+ *
+ * A step works on a tile: `n` contiguous doubles, where `n` is a multiple of `lanes`.
+ * Every lane goes through the same operations, so a value's result never depends on
+ * where in the tile it sits. Steps check nothing; the kernel owns all bounds. */
+#ifndef ORTHOFEAT_STEPS_H
+#define ORTHOFEAT_STEPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* MinGW misaligns vectors on the stack, so Windows takes the scalar path. */
+#if defined(__GNUC__) && !defined(_WIN32) && !defined(OF_SCALAR_ONLY)
+#if defined(__x86_64__)
+#define OF_X86 1
+#elif defined(__aarch64__)
+#define OF_NEON 1
+#endif
+#endif
+
+enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8 };
+enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
+enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
+
+/* y = y0 + rise * (x - x0) / width, from x0 up to the next segment's x0. */
+typedef struct {
+    double x0, width, y0, rise;
+} of_segment;
+
+/* A piecewise linear function on [low, high], constant outside.
+ *
+ * x falls in bucket `of_bucket(map, x)`, and its segment is at most max(4, 2 * reach)
+ * after `first[bucket]`. `starts` repeats each x0, then infinity. Buckets are even in the bits of
+ * |x - centre| + spread: linear near the centre, logarithmic far from it. */
+typedef struct {
+    const of_segment *segments;
+    const double *starts;
+    const uint32_t *first;
+    double low, high, centre, spread;
+    ptrdiff_t reach;
+    int shift;
+} of_piecewise;
+
+/* A smooth function on [0, 1] as polynomials on 16 pieces per octave of the distance
+ * to the nearer end, which is held above `floor`. Piece k from 0 is at
+ * `pieces[k * OF_CURVE_TERMS]`, and piece k from 1 at the index -1 - k. */
+typedef struct {
+    const double *pieces;
+    double floor;
+} of_curve;
+
+typedef struct {
+    const char *name;
+    ptrdiff_t lanes;
+    int (*survey)(const double *x, ptrdiff_t n);
+    void (*interpolate)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
+    void (*curve)(const of_curve *curve, const double *u, double *y, ptrdiff_t n);
+    void (*within)(const double *x, double low, double high, double inside, double outside,
+                   double *y, ptrdiff_t n);
+    void (*mask)(const double *x, const double *keep, double *y, ptrdiff_t n);
+    void (*recur)(const double *x, const double *before, const double *start, const double *abc,
+                  double *const *rows, ptrdiff_t count, double *state, const char *ahead,
+                  ptrdiff_t n);
+    void (*lookup)(const double *position, const double *scale, const double *table,
+                   ptrdiff_t last, ptrdiff_t width, double *const *rows, ptrdiff_t count,
+                   ptrdiff_t n);
+    void (*multiply)(const double *run, ptrdiff_t pitch, const double *factor, double scale,
+                     double *const *rows, ptrdiff_t count, const char *ahead, ptrdiff_t n);
+    void (*transpose64)(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                        ptrdiff_t n);
+    void (*transpose32)(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                        ptrdiff_t n);
+    void (*stream64)(const double *row, char *out, ptrdiff_t n);
+    void (*stream32)(const double *row, char *out, ptrdiff_t n);
+    void (*narrow)(const double *row, char *out, ptrdiff_t n);
+    void (*fence)(void);
+    void (*combine)(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
+                    ptrdiff_t n);
+    void (*project)(double *const *rows, ptrdiff_t count, const double *onto, double *sums,
+                    ptrdiff_t n);
+} of_steps;
+
+/* Each is NULL where the compiler or the CPU lacks the instruction set. */
+const of_steps *of_steps_scalar(void);
+const of_steps *of_steps_avx2(void);
+const of_steps *of_steps_avx512(void);
+const of_steps *of_steps_neon(void);
+
+static inline uint64_t of_bits(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+/* The scalar twin of the bucket in `interpolate`. Quartering x avoids overflow. */
+static inline int64_t of_bucket(const of_piecewise *map, double x) {
+    double offset = x * 0.25 - map->centre;
+    double size = (offset < 0 ? -offset : offset) + map->spread;
+    int64_t key = (int64_t)((of_bits(size) - of_bits(map->spread)) >> map->shift);
+    return offset < 0 ? ~key : key;
+}
+
+#if defined(__GNUC__)
+#define of_prefetch(address) __builtin_prefetch(address)
+#define of_prefetch_later(address) __builtin_prefetch((address), 0, 2)
+#else
+#define of_prefetch(address) ((void)(address))
+#define of_prefetch_later(address) ((void)(address))
+#endif
+
+#endif

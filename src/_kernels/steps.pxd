@@ -1,0 +1,66 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+cdef extern from "simd/steps.h" nogil:
+    enum:
+        OF_MAX_TILE
+        OF_MAX_LANES
+        OF_SAW_NAN
+        OF_SAW_INFINITY
+        OF_CURVE_SHIFT
+        OF_CURVE_TERMS
+
+    ctypedef struct of_segment:
+        double x0, width, y0, rise
+
+    ctypedef struct of_piecewise:
+        const of_segment *segments
+        const double *starts
+        const uint32_t *first
+        double low, high, centre, spread
+        ptrdiff_t reach
+        int shift
+
+    ctypedef struct of_curve:
+        const double *pieces
+        double floor
+
+    ctypedef struct of_steps:
+        const char *name
+        ptrdiff_t lanes
+        int survey(const double *x, ptrdiff_t n) nogil
+        void interpolate(const of_piecewise *map, const double *x, double *y,
+                         ptrdiff_t n) nogil
+        void curve(const of_curve *curve, const double *u, double *y, ptrdiff_t n) nogil
+        void within(const double *x, double low, double high, double inside,
+                    double outside, double *y, ptrdiff_t n) nogil
+        void mask(const double *x, const double *keep, double *y, ptrdiff_t n) nogil
+        void recur(const double *x, const double *before, const double *start,
+                   const double *abc, double **rows, ptrdiff_t count, double *state,
+                   const char *ahead, ptrdiff_t n) nogil
+        void lookup(const double *position, const double *scale, const double *table,
+                    ptrdiff_t last, ptrdiff_t width, double **rows, ptrdiff_t count,
+                    ptrdiff_t n) nogil
+        void multiply(const double *run, ptrdiff_t pitch, const double *factor,
+                      double scale, double **rows, ptrdiff_t count, const char *ahead,
+                      ptrdiff_t n) nogil
+        void transpose64(double **rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                         ptrdiff_t n) nogil
+        void transpose32(double **rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                         ptrdiff_t n) nogil
+        void stream64(const double *row, char *out, ptrdiff_t n) nogil
+        void stream32(const double *row, char *out, ptrdiff_t n) nogil
+        void narrow(const double *row, char *out, ptrdiff_t n) nogil
+        void fence() nogil
+        void combine(double **rows, ptrdiff_t count, const double *weights, double *sum,
+                     ptrdiff_t n) nogil
+        void project(double **rows, ptrdiff_t count, const double *onto, double *sums,
+                     ptrdiff_t n) nogil
+
+    const of_steps *of_steps_scalar()
+    const of_steps *of_steps_avx2()
+    const of_steps *of_steps_avx512()
+    const of_steps *of_steps_neon()
+    uint64_t of_bits(double x)
+    int64_t of_bucket(const of_piecewise *map, double x)
+    void of_prefetch_later(const void *address)

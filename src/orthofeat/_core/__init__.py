@@ -1,0 +1,1 @@
+"""What every public object stands on: kernel programs, threads, arrays and limits."""

@@ -1,0 +1,86 @@
+"""Arrays on their way into and out of the kernels."""
+
+import math
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orthofeat._core.limits import describe_count
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Order: TypeAlias = Literal["C", "F"]
+
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+_ALIGN_FROM_SIZE = 1 << 17
+
+
+def result_dtype(dtype: DType) -> DType:
+    """float32 stays float32; all other numbers become float64."""
+    return FLOAT32 if dtype.char == "f" else FLOAT64
+
+
+def is_kernel_ready(array: Array) -> bool:
+    dtype = array.dtype
+    return dtype is FLOAT64 or (dtype.char in "df" and dtype.byteorder == "=")
+
+
+def kernel_ready(array: Array) -> Array:
+    """`array` itself if the kernels can read it, or else a converted copy."""
+    return array if is_kernel_ready(array) else array.astype(result_dtype(array.dtype))
+
+
+def allocate(shape: tuple[int, ...], dtype: DType, order: Order = "C", why: str = "") -> Array:
+    """``np.empty``, aligned to cache lines if large, with an error that names the size."""
+    size = math.prod(shape)
+    if size < _ALIGN_FROM_SIZE:
+        return np.empty(shape, dtype, order)
+    try:
+        memory = np.empty(size + 16, dtype)
+    except (MemoryError, ValueError):
+        sizes = " x ".join(map(describe_count, shape))
+        raise MemoryError(
+            f"Cannot allocate {describe_count(size * dtype.itemsize // 10**6)} MB for a {dtype} "
+            f"array of {sizes}{why}. Lower the degree, or work on fewer rows at a time."
+        ) from None
+    start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
+    return memory[start : start + size].reshape(shape, order=order)
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Array) -> None:
+    """Refuse an `out` that cannot take the result."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
+    if out.dtype != dtype:
+        raise ValueError(f"out has dtype {out.dtype}, but the result has dtype {dtype}.")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only; pass a writeable array.")
+    if _overlaps_itself(out):
+        raise ValueError(f"out has strides {out.strides}, so its elements overlap each other.")
+    if any(_overlap(out, array) for array in inputs):
+        raise ValueError("out overlaps the input in memory; pass a separate array.")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < span:
+            return array.size > 0
+        span += stride * (length - 1)
+    return False
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def report_overflow() -> None:
+    """Overflow in NumPy, so that the caller's ``np.errstate`` decides what happens."""
+    np.multiply(np.finfo(np.float64).max, 2.0)

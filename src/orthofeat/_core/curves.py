@@ -1,0 +1,51 @@
+"""Smooth functions on [0, 1], tabulated so that one kernel step evaluates any of them.
+
+Inverse CDFs are singular at 0 and 1, so pieces shrink towards both ends: sixteen to each
+octave of the distance, with a polynomial of degree 7 on each. That is accurate to about
+1e-14 for powers and logarithms of the distance.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._kernels import Constants, Curve
+
+# scikit-learn's clip for normal output, which gives +-5.199337583.
+TAIL_PROBABILITY = 1e-7 - float(np.spacing(1.0))
+
+_PIECE_SHIFT = 48  # the bits of a float64 below those that number its piece
+_POWERS = np.arange(1, 8)
+_NODES = np.sin(np.pi / 2 * _POWERS / 7) ** 2  # Chebyshev-Lobatto on (0, 1]
+_SMALLEST_DISTANCE = 2.0**-54 * 31 / 32  # the start of a piece
+
+Side = Callable[[Array], Array]
+
+
+def tabulate(lower: Side, upper: Side, ends: tuple[float, float] | None = None) -> Curve:
+    """Tabulate f, given as ``lower(v) = f(v)`` and ``upper(v) = f(1 - v)`` for small v.
+
+    f takes the values `ends` at 0 and 1. Without them it is held constant within
+    `TAIL_PROBABILITY` of either end.
+    """
+    floor = TAIL_PROBABILITY if ends is None else _SMALLEST_DISTANCE
+    first, last = np.array([floor, 0.5]).view(np.int64) >> _PIECE_SHIFT
+    edges = (np.arange(first, last + 2, dtype=np.int64) << _PIECE_SHIFT).view(np.float64)
+    starts, widths = edges[:-1, None], np.diff(edges)[:, None]
+
+    sides = []
+    for index, side in enumerate((lower, upper)):
+        with np.errstate(under="ignore"):
+            at_start = side(starts)
+            rises = side(starts + widths * _NODES) - at_start
+            slopes = np.linalg.solve(_NODES[:, None] ** _POWERS, rises.T).T / widths**_POWERS
+        pieces = np.hstack([at_start, slopes])
+        if ends is not None:
+            pieces[0] = 0
+            pieces[0, 0] = ends[index]
+        sides.append(pieces)
+    table = np.ascontiguousarray(np.vstack([sides[1][::-1], sides[0]]))
+    if not np.isfinite(table).all():
+        raise ValueError("The family's weight is too extreme to invert; use milder parameters.")
+    return Curve(Constants(table), floor)

@@ -1,0 +1,46 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+
+OPCODES: dict[str, int]
+SAW_NAN: int
+SAW_INFINITY: int
+SAW_OVERFLOW: int
+
+def supports_isa(name: str) -> bool: ...
+def get_isa() -> str: ...
+def set_isa(name: str) -> None: ...
+def sparse_products(
+    values: _Array,
+    columns: _Array,
+    row_starts: _Array,
+    n_columns: int,
+    min_degree: int,
+    last_columns: _Array,
+    distinct: bool,
+    bias: bool,
+    data: _Array,
+    indices: _Array,
+) -> None: ...
+
+class Constants:
+    rows: int
+    columns: int
+    def __init__(self, values: _Array) -> None: ...
+
+class Curve:
+    def __init__(self, pieces: Constants, floor: float) -> None: ...
+
+class Piecewise:
+    def __init__(self, x: _Array, y: _Array, indexed: bool = True) -> None: ...
+
+class Program:
+    n_inputs: int
+    n_outputs: int
+    cost: int
+    def __init__(self, instructions: list[tuple[Any, ...]]) -> None: ...
+    def store(self, inputs: tuple[_Array, ...], out: _Array, streaming: bool = False) -> int: ...
+    def dot(self, inputs: tuple[_Array, ...], weights: _Array, out: _Array) -> int: ...
+    def project(self, inputs: tuple[_Array, ...], values: _Array, sums: _Array) -> int: ...
