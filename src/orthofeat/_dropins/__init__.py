@@ -1,0 +1,1 @@
+"""Replacements for functions and classes of NumPy and scikit-learn."""

@@ -1,0 +1,108 @@
+"""Legendre features of columns that are already scaled."""
+
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import validate_data
+
+from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
+from orthofeat._core.estimator import (
+    VersionedPickle,
+    all_or_nothing,
+    input_names,
+    needs_no_validation,
+)
+from orthofeat._core.limits import check_degree
+from orthofeat._core.program import ONES, ProgramBuilder, store
+from orthofeat._families import LEGENDRE, recurrence
+from orthofeat._kernels import SAW_OVERFLOW, Constants, Program
+
+
+@lru_cache(16)
+def _compile(n_columns: int, degree: int, include_bias: bool) -> Program:
+    builder = ProgramBuilder()
+    table = Constants(recurrence(LEGENDRE, degree))
+    x = builder.slots()
+    for column in range(n_columns):
+        first = column * (degree + include_bias)
+        builder.load(column, to=x)
+        if include_bias:
+            builder.multiply(ONES, output=first)
+        builder.recur(table, x, ONES, range(1, degree + 1), output=first + include_bias)
+    return builder.build()
+
+
+class LegendreScalarPolynomialFeatures(VersionedPickle, TransformerMixin, BaseEstimator):
+    """Expand each column in Legendre polynomials, with no scaling or clipping.
+
+    The result equals ``legvander(X, degree)[..., 1:].reshape(len(X), -1)``. The transformer
+    is stateless, so `transform` works without `fit`. For raw columns use
+    `OrthogonalFeatures`, which maps them to [-1, 1] first.
+
+    Parameters
+    ----------
+    degree : int, default=2
+        The highest degree.
+    include_bias : bool, default=False
+        Keep the constant P0 in every column's block.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only after a fit on a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> from orthofeat import LegendreScalarPolynomialFeatures
+    >>> LegendreScalarPolynomialFeatures(2).transform([[0.5, 1.0]])
+    array([[ 0.5  , -0.125,  1.   ,  1.   ]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "degree": [Interval(Integral, 0, None, closed="left")],
+        "include_bias": ["boolean"],
+    }
+
+    def __init__(self, degree: int = 2, include_bias: bool = False) -> None:
+        self.degree = degree
+        self.include_bias = include_bias
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and `X`, and note its columns."""
+        self._validate_params()
+        check_degree(self.degree)
+        with all_or_nothing(self):
+            validate_data(self, X)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return a block of polynomials for each column of `X`."""
+        degree, include_bias = check_degree(self.degree), bool(self.include_bias)
+        if not needs_no_validation(self, X):
+            X = validate_data(self, X, reset=False, ensure_all_finite=False)
+        shape = (len(X), X.shape[1] * (degree + include_bias))
+        out = allocate(shape, result_dtype(X.dtype), why=f" at degree {degree}")
+        status = store(_compile(X.shape[1], degree, include_bias), (X,), out)
+        if status:
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        if status & SAW_OVERFLOW:
+            report_overflow()
+        return out
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return names such as ``P3(income)``."""
+        degrees = range(0 if self.include_bias else 1, check_degree(self.degree) + 1)
+        names = [f"P{k}({name})" for name in input_names(self, input_features) for k in degrees]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
