@@ -1,0 +1,167 @@
+"""The monomials of PolynomialFeatures: counting them, and computing them dense or sparse.
+
+They are ordered by degree, then as sorted tuples of columns. So those of one degree that
+start with column i are column i times a tail of those of the degree below.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from orthofeat import _kernels
+from orthofeat._core.arrays import Array, allocate
+from orthofeat._core.program import NOWHERE, ONES, ProgramBuilder
+from orthofeat._core.threads import map_rows
+
+# Stands for any larger count, whose exact value could take minutes to find.
+UNCOUNTABLE = 10**100
+_INT32_MAX = np.iinfo(np.int32).max
+
+
+def _binomial(n: int, k: int) -> int:
+    if not 0 <= k <= n:
+        return 0
+    return UNCOUNTABLE if min(k, n - k) > 400 else math.comb(n, k)
+
+
+class Monomials(NamedTuple):
+    n_columns: int
+    min_degree: int  # 1 or more
+    max_degree: int
+    distinct: bool
+    bias: bool
+
+    @classmethod
+    def of(cls, n_columns: Any, low: Any, high: Any, distinct: Any, bias: Any) -> "Monomials":
+        """From scikit-learn's parameters, in Python integers, which cannot wrap."""
+        top = min(int(high), int(n_columns)) if distinct else int(high)
+        return cls(int(n_columns), max(int(low), 1), top, bool(distinct), bool(bias))
+
+    @property
+    def degrees(self) -> range:
+        return range(self.min_degree, self.max_degree + 1)
+
+    def of_degree(self, degree: int, n_columns: int) -> int:
+        """How many monomials of one degree there are in that many columns."""
+        if degree == 0:
+            return 1
+        return _binomial(n_columns if self.distinct else n_columns + degree - 1, degree)
+
+    def count(self, n_columns: int | None = None) -> int:
+        n = self.n_columns if n_columns is None else n_columns
+        total = 0
+        if self.distinct:
+            for degree in range(self.min_degree, min(self.max_degree, n) + 1):
+                total += self.of_degree(degree, n)
+                if total >= UNCOUNTABLE:
+                    break
+        elif self.degrees:
+            total = _binomial(n + self.max_degree, n)
+            if total != UNCOUNTABLE:
+                total -= _binomial(n + self.min_degree - 1, n)
+        return min(total + self.bias, UNCOUNTABLE)
+
+    def runs(self, degree: int) -> Iterator[tuple[int, int]]:
+        """Pairs of a first column and the length of the tail that it multiplies.
+
+        Below `min_degree`, only the monomials that some output is built from.
+        """
+        first = max(self.min_degree - degree, 0) if self.distinct else 0
+        stop = self.n_columns - degree + 1 if self.distinct else self.n_columns
+        for column in range(first, stop):
+            yield column, self.of_degree(degree - 1, self.n_columns - column - self.distinct)
+
+    def fill_powers(self, powers: Array) -> None:
+        powers[: self.bias] = 0
+        level, position = np.zeros((1, self.n_columns), np.intp), int(self.bias)
+        for degree in range(1, self.max_degree + 1 if self.degrees else 0):
+            columns, lengths = zip(*self.runs(degree), strict=True)
+            level = np.concatenate([level[-length:] for length in lengths])
+            level[np.arange(len(level)), np.repeat(columns, lengths)] += 1
+            if degree >= self.min_degree:
+                powers[position : position + len(level)] = level
+                position += len(level)
+
+
+@lru_cache(16)
+def dense_program(monomials: Monomials) -> _kernels.Program:
+    builder = ProgramBuilder()
+    position = int(monomials.bias)
+    builder.multiply(ONES, count=position, output=0)
+    inputs = builder.slots(monomials.n_columns)
+    linear = 1 in monomials.degrees
+    for column in range(monomials.n_columns):
+        builder.load(column, to=inputs + column, output=position + column if linear else NOWHERE)
+    position += monomials.n_columns * linear
+    if not monomials.degrees:
+        return builder.build()
+
+    levels = [list(monomials.runs(degree)) for degree in range(2, monomials.max_degree + 1)]
+    # A degree is read only by the next, so two regions take turns. The last is not kept.
+    sizes = [sum(length for _, length in runs) for runs in levels[:-1]]
+    regions = [builder.slots(max(sizes[parity::2], default=0)) for parity in (0, 1)]
+    end_of_previous = inputs + monomials.n_columns
+    for degree, runs in enumerate(levels, 2):
+        slot, kept, emitted = (
+            regions[degree % 2],
+            runs is not levels[-1],
+            degree in monomials.degrees,
+        )
+        for column, length in runs:
+            builder.multiply(
+                end_of_previous - length,
+                inputs + column,
+                length,
+                to=slot if kept else NOWHERE,
+                output=position if emitted else NOWHERE,
+            )
+            slot += length
+            position += length * emitted
+        end_of_previous = slot
+    return builder.build()
+
+
+def sparse_products(monomials: Monomials, X: Any) -> Any:
+    """The monomials of a canonical CSR matrix, as a CSR array."""
+    starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64, copy=False)
+    values = np.ascontiguousarray(X.data)
+    lengths = np.diff(starts)
+    frequency = np.bincount(lengths)
+    counts = {int(length): monomials.count(int(length)) for length in np.flatnonzero(frequency)}
+    nnz = sum(count * int(frequency[length]) for length, count in counts.items())
+
+    width = monomials.count()
+    index_dtype = np.dtype(np.int64 if max(width, nnz) > _INT32_MAX else np.int32)
+    why = f" for the non-zeros at degree {monomials.max_degree}"
+    # SciPy copies a view that is much smaller than its base, but these are nearly all of it.
+    data, indices = allocate((nnz,), X.dtype, why=why), allocate((nnz,), index_dtype, why=why)
+    frequency[list(counts)] = list(counts.values())
+    indptr = np.zeros(len(starts), index_dtype)
+    np.cumsum(frequency[lengths], out=indptr[1:])
+    sizes = (monomials.of_degree(degree, monomials.n_columns) for degree in monomials.degrees)
+    last_columns = np.fromiter(accumulate(sizes), np.int64) + (monomials.bias - 1)
+
+    def expand(rows: slice) -> None:
+        span = slice(indptr[rows.start], indptr[rows.stop])
+        _kernels.sparse_products(
+            values,
+            np.ascontiguousarray(columns),
+            starts[rows.start : rows.stop + 1],
+            monomials.n_columns,
+            min(monomials.min_degree, monomials.max_degree + 1),
+            last_columns,
+            monomials.distinct,
+            monomials.bias,
+            data[span],
+            indices[span],
+        )
+
+    map_rows(expand, X.shape[0], 4 * (nnz // X.shape[0] + 1))
+    result = sparse.csr_array((data, indices, indptr), shape=(X.shape[0], width))
+    result.has_canonical_format = True
+    return result

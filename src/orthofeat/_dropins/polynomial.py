@@ -1,0 +1,140 @@
+"""scikit-learn's PolynomialFeatures on the kernel."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config, preprocessing
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import FLOAT_DTYPES, validate_data
+
+from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
+from orthofeat._core.estimator import (
+    VersionedPickle,
+    all_or_nothing,
+    needs_no_validation,
+    require_fitted,
+)
+from orthofeat._core.limits import check_degree
+from orthofeat._core.program import store
+from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_program, sparse_products
+from orthofeat._dropins.sparse_input import canonical
+from orthofeat._kernels import SAW_OVERFLOW
+
+
+class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
+    """All products of the columns, up to a total degree.
+
+    A drop-in for ``sklearn.preprocessing.PolynomialFeatures``, and a subclass of it.
+
+    Parameters
+    ----------
+    degree : int or (int, int), default=2
+        The highest total degree, or the lowest and the highest.
+    interaction_only : bool, default=False
+        Use each column at most once in a product.
+    include_bias : bool, default=True
+        Start with a column of ones.
+    order : {"C", "F"}, default="C"
+        The memory order of dense output.
+
+    Attributes
+    ----------
+    powers_ : ndarray of shape (n_output_features_, n_features_in_)
+    n_output_features_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from orthofeat import PolynomialFeatures
+    >>> PolynomialFeatures(2).fit_transform([[2, 3]])
+    array([[1., 2., 3., 4., 6., 9.]])
+    """
+
+    @staticmethod
+    def _num_combinations(
+        n_features: int,
+        min_degree: int,
+        max_degree: int,
+        interaction_only: bool,
+        include_bias: bool,
+    ) -> int:
+        return Monomials.of(
+            n_features, min_degree, max_degree, interaction_only, include_bias
+        ).count()
+
+    @property
+    def powers_(self) -> Array:
+        """The exponent of each input in each output."""
+        require_fitted(self, "n_output_features_")
+        shape = (self.n_output_features_, self.n_features_in_)
+        powers = allocate(shape, np.dtype(np.intp), why=" for powers_")
+        self._monomials().fill_powers(powers)
+        return powers
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and `X`, and count the outputs."""
+        with all_or_nothing(self):
+            try:
+                super().fit(X, y)
+            except ValueError:
+                if getattr(self, "n_output_features_", 0) != UNCOUNTABLE:
+                    raise
+                raise ValueError(
+                    f"degree={self.degree} on {self.n_features_in_} columns gives more than 1e100 "
+                    "features, which is too large to be indexed. Lower the degree."
+                ) from None
+            check_degree(self._monomials().max_degree)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the products: dense for dense input, and sparse for sparse."""
+        require_fitted(self, "n_output_features_")
+        given = X
+        if not needs_no_validation(self, X) or not X.dtype.isnative:
+            if get_config()["array_api_dispatch"] and hasattr(X, "device"):
+                return super().transform(X)
+            X = validate_data(
+                self,
+                X,
+                reset=False,
+                dtype=FLOAT_DTYPES,
+                accept_sparse=("csr", "csc"),
+                ensure_all_finite=sparse.issparse(X),
+            )
+        if X.dtype == np.float16:
+            return super().transform(given)
+        monomials = self._monomials()
+        if sparse.issparse(X):
+            products = sparse_products(monomials, canonical(X).tocsr())
+            return _like_the_original(products.asformat(X.format), X, monomials)
+
+        shape = (len(X), monomials.count())
+        out = allocate(shape, result_dtype(X.dtype), self.order, f" at degree {self.degree}")
+        status = store(dense_program(monomials), (X,), out)
+        if status:
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        if status & SAW_OVERFLOW:
+            report_overflow()
+        return out
+
+    def _monomials(self) -> Monomials:
+        return Monomials.of(
+            self.n_features_in_,
+            self._min_degree,
+            self._max_degree,
+            self.interaction_only,
+            self.include_bias,
+        )
+
+
+def _like_the_original(result: Any, X: Any, monomials: Monomials) -> Any:
+    """Give a sparse array the class that scikit-learn would."""
+    interface = get_config().get("sparse_interface")
+    if interface is None:  # before that setting, it was an array only if X was a part of it
+        uses_input = monomials.min_degree == 1 or monomials.max_degree > 3
+        is_array = isinstance(X, sparse.sparray) and uses_input and monomials.max_degree > 0
+        interface = "sparray" if is_array else "spmatrix"
+    if interface == "sparray":
+        return result
+    return getattr(sparse, f"{result.format}_matrix")(result)

@@ -1,0 +1,258 @@
+"""scikit-learn's QuantileTransformer on the kernel."""
+
+import inspect
+import warnings
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from sklearn import preprocessing
+from sklearn.utils import assert_all_finite, check_array, check_random_state
+from sklearn.utils._param_validation import InvalidParameterError
+from sklearn.utils.validation import FLOAT_DTYPES, validate_data
+
+from orthofeat._cdf import QuantileMap, allocate_like
+from orthofeat._core.arrays import FLOAT32, Array, DType, result_dtype
+from orthofeat._core.estimator import (
+    VersionedPickle,
+    all_or_nothing,
+    is_numeric_matrix,
+    needs_no_validation,
+    require_fitted,
+)
+from orthofeat._dropins.quantile_fit import dense_quantiles, sparse_quantiles
+from orthofeat._dropins.sparse_input import canonical
+from orthofeat._kernels import SAW_INFINITY
+
+_Original = preprocessing.QuantileTransformer
+
+# The scikit-learn that takes weights also has another percentile method, so there the
+# original's own fit keeps the knots the same.
+_FIT_IS_OURS = "sample_weight" not in inspect.signature(_Original.fit).parameters
+
+# Kept outside the estimators, which `transform` must not change.
+_maps: WeakKeyDictionary[object, dict[object, QuantileMap]] = WeakKeyDictionary()
+
+
+class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,valid-type]
+    """Map each column through its empirical CDF, to a uniform or normal distribution.
+
+    A drop-in for ``sklearn.preprocessing.QuantileTransformer``, and a subclass of it.
+
+    Parameters
+    ----------
+    n_quantiles : int, default=1000
+        How many quantiles describe a column; at most the number of rows are used.
+    output_distribution : {"uniform", "normal"}, default="uniform"
+    ignore_implicit_zeros : bool, default=False
+        Leave a sparse matrix's implicit zeros out of the quantiles.
+    subsample : int or None, default=10000
+        How many rows to draw for the quantiles. None uses all.
+    random_state : int, RandomState or None, default=None
+        Draws the same subsample as in scikit-learn.
+    copy : bool, default=True
+        False transforms a writeable array of floats in place.
+
+    Attributes
+    ----------
+    quantiles_ : ndarray of shape (n_quantiles_, n_features_in_)
+    references_ : ndarray of shape (n_quantiles_,)
+        The levels of the quantiles.
+    n_quantiles_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from orthofeat import QuantileTransformer
+    >>> QuantileTransformer(n_quantiles=3).fit([[1], [10], [100]]).transform([[10], [55]])
+    array([[0.5 ],
+           [0.75]])
+    """
+
+    if _FIT_IS_OURS:
+
+        def fit(self, X: Any, y: Any = None) -> Self:
+            """Find the quantiles of each column."""
+            self._validate_params()
+            if self.subsample is not None and self.n_quantiles > self.subsample:
+                raise ValueError(
+                    "The number of quantiles cannot be greater than the number of samples used. "
+                    f"Got {self.n_quantiles} quantiles and {self.subsample} samples."
+                )
+            with all_or_nothing(self):
+                self._fit(X)
+            return self
+
+    def _fit(self, X: Any) -> None:
+        if is_numeric_matrix(X) and X.dtype.isnative:
+            validate_data(self, X, skip_check_array=True)
+            self._refuse_infinity(X)
+        else:
+            X = validate_data(
+                self, X, accept_sparse="csc", dtype=FLOAT_DTYPES, ensure_all_finite="allow-nan"
+            )
+        is_sparse = sparse.issparse(X)
+        if is_sparse:
+            X = self._checked_sparse(canonical(X), inverse=False)
+        self._choose_levels(X.shape[0], is_sparse)
+        settings = (self.references_, self.subsample, check_random_state(self.random_state))
+        if is_sparse:
+            self.quantiles_ = sparse_quantiles(X, *settings, self.ignore_implicit_zeros)
+        else:
+            self.quantiles_ = dense_quantiles(X, *settings)
+
+    def _choose_levels(self, n_rows: int, is_sparse: bool) -> None:
+        if self.n_quantiles > n_rows:
+            warnings.warn(
+                f"n_quantiles ({self.n_quantiles}) is greater than the total number of samples "
+                f"({n_rows}). n_quantiles is set to n_samples.",
+                stacklevel=4,
+            )
+        if self.ignore_implicit_zeros and not is_sparse:
+            warnings.warn(
+                "'ignore_implicit_zeros' takes effect only with sparse matrix. "
+                "This parameter has no effect.",
+                stacklevel=4,
+            )
+        self.n_quantiles_ = min(self.n_quantiles, n_rows)
+        self.references_ = np.linspace(0, 1, self.n_quantiles_)
+
+    def transform(self, X: Any) -> Any:
+        """Map each column to the output distribution. NaN passes through."""
+        require_fitted(self, "quantiles_")
+        if not needs_no_validation(self, X) or not X.dtype.isnative:
+            X = validate_data(self, X, reset=False, **self._check_options())
+        return self._apply(X, inverse=False)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Map each column back to its own distribution."""
+        require_fitted(self, "quantiles_")
+        if not is_numeric_matrix(X) or not X.dtype.isnative:
+            X = check_array(X, **self._check_options())
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but QuantileTransformer is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return self._apply(X, inverse=True)
+
+    def _check_options(self) -> dict[str, Any]:
+        return {
+            "accept_sparse": "csc",
+            "dtype": FLOAT_DTYPES,
+            "force_writeable": not self.copy,
+            "ensure_all_finite": False,
+        }
+
+    def _refuse_infinity(self, values: Array) -> None:
+        name = type(self).__name__
+        with np.errstate(invalid="ignore"):  # it sums the values first
+            assert_all_finite(values, allow_nan=True, estimator_name=name, input_name="X")
+
+    def _checked_sparse(self, X: Any, inverse: bool) -> Any:
+        self._refuse_infinity(X.data)
+        if not inverse and not self.ignore_implicit_zeros and (X.data < 0).any():
+            raise ValueError("QuantileTransformer only accepts non-negative sparse matrices.")
+        return X
+
+    def _apply(self, X: Any, inverse: bool) -> Any:
+        if X.dtype == np.float16:
+            original = super().inverse_transform if inverse else super().transform
+            with warnings.catch_warnings():  # the names are checked, and X no longer has them
+                warnings.filterwarnings("ignore", "X does not have valid feature names")
+                return original(X)
+        dtype = result_dtype(X.dtype)
+        mapping = self._map(inverse, dtype, X.shape[1])
+        if sparse.issparse(X):
+            checked = self._checked_sparse(canonical(X), inverse)
+            X = X.copy() if checked is X and (self.copy or not X.data.flags.writeable) else checked
+            for column in np.flatnonzero(np.diff(X.indptr)).tolist():
+                mapping.apply_to_column(column, X.data[X.indptr[column] : X.indptr[column + 1]])
+            return X
+
+        if not self.copy and X.dtype == dtype and X.flags.writeable:
+            self._refuse_infinity(X)  # before anything is overwritten
+            out = np.asarray(X)
+        else:
+            out = allocate_like(X, dtype)
+        if mapping.apply(X, out) & SAW_INFINITY:
+            self._refuse_infinity(X)
+        return out
+
+    def _map(self, inverse: bool, dtype: DType, n_columns: int) -> QuantileMap:
+        """The kernel's tables for the fitted attributes, which a user may have changed."""
+        normal = dtype if self.output_distribution == "normal" else None
+        key = (inverse, normal is None, normal is FLOAT32)
+        kept = _maps.setdefault(self, {})
+        if key in kept and kept[key].matches(self.quantiles_, self.references_):
+            return kept[key]
+        if np.shape(self.quantiles_) != (np.size(self.references_), n_columns):
+            raise ValueError(
+                f"quantiles_ has shape {np.shape(self.quantiles_)}, which does not match "
+                f"references_ and the {n_columns} columns of X. Fit the transformer again."
+            )
+        mapping = QuantileMap(self.quantiles_, self.references_, inverse, normal)
+        if mapping.keep_tables():
+            kept[key] = mapping
+        return mapping
+
+
+def quantile_transform(
+    X: Any,
+    *,
+    axis: int = 0,
+    n_quantiles: int = 1000,
+    output_distribution: str = "uniform",
+    ignore_implicit_zeros: bool = False,
+    subsample: int | None = 100_000,
+    random_state: Any = None,
+    copy: bool = True,
+) -> Any:
+    """Fit a `QuantileTransformer` to `X` and transform it.
+
+    A drop-in for ``sklearn.preprocessing.quantile_transform``.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_samples, n_features)
+    axis : {0, 1}, default=0
+        0 transforms each column, and 1 each row.
+    n_quantiles, output_distribution, ignore_implicit_zeros, subsample, random_state, copy
+        See `QuantileTransformer`.
+
+    Returns
+    -------
+    ndarray or sparse matrix of the shape of `X`
+
+    Examples
+    --------
+    >>> from orthofeat import quantile_transform
+    >>> quantile_transform([[30], [10], [20]], n_quantiles=3).ravel()
+    array([1. , 0. , 0.5])
+    """
+    if not isinstance(axis, int | np.integer) or axis not in (0, 1):
+        raise InvalidParameterError(
+            "The 'axis' parameter of quantile_transform must be an int among {0, 1}. "
+            f"Got {axis!r} instead."
+        )
+    if np.isscalar(X) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
+        raise InvalidParameterError(
+            "The 'X' parameter of quantile_transform must be an array-like or a sparse matrix. "
+            f"Got {X!r} instead."
+        )
+    transformer = QuantileTransformer(
+        n_quantiles=n_quantiles,
+        output_distribution=output_distribution,
+        ignore_implicit_zeros=ignore_implicit_zeros,
+        subsample=subsample,
+        random_state=random_state,
+        copy=copy,
+    )
+    try:
+        if axis == 0:
+            return transformer.fit_transform(X)
+        return transformer.fit_transform(X.T if hasattr(X, "T") else np.transpose(X)).T
+    except InvalidParameterError as error:
+        message = str(error).replace("of QuantileTransformer", "of quantile_transform")
+        raise InvalidParameterError(message) from error
