@@ -1,0 +1,1 @@
+"""OrthogonalFeatures and its parts: table -> mapping -> basis -> products."""

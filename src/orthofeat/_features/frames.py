@@ -1,0 +1,153 @@
+"""Reading the columns of arrays and data frames, as numbers or as labels."""
+
+import datetime
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.estimator import is_dask, is_numeric_matrix
+
+_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+class Labels(NamedTuple):
+    """A column of ``values[code]``, with a gap where the code is negative."""
+
+    codes: Array
+    values: list[Any]
+    categorical: bool = False  # the dtype says that these are categories
+    ordered: bool = False  # and gives their order
+
+
+def _is_pandas(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def is_frame(X: Any) -> bool:
+    return _is_pandas(X) or (
+        not isinstance(X, np.ndarray)
+        and isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
+    )
+
+
+def as_table_like(X: Any, estimator: Any) -> Any:
+    """A frame, a Dask collection or a 2-D array, with scikit-learn's errors for the rest."""
+    if is_numeric_matrix(X) or is_dask(X):
+        return X
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a polars LazyFrame; call its collect() first.")
+    if is_frame(X):
+        if 0 in X.shape:
+            check_array(np.empty(X.shape), estimator=estimator)
+        return X
+    if np.ma.isMaskedArray(X) and X.dtype.kind in "biuf":
+        X = np.ma.filled(X.astype(X.dtype if X.dtype.kind == "f" else float), np.nan)
+    array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
+    if array.dtype.kind == "U" and isinstance(X, list | tuple):
+        return np.array(X, dtype=object)  # keep the numbers beside the text as numbers
+    return array
+
+
+def read_column(X: Any, j: int, name: str) -> Array | Labels:
+    """Column `j` of what `as_table_like` returned. Gaps among numbers are NaN."""
+    if isinstance(X, np.ndarray):
+        return _from_numpy(X[:, j], name)
+    if _is_pandas(X):
+        return _from_pandas(X.iloc[:, j], name)
+    return _from_narwhals(nw.from_native(X, eager_only=True)[:, j], name)
+
+
+def _unusable(name: str, dtype: Any, temporal: bool) -> ValueError:
+    if temporal:
+        return ValueError(
+            f"Column {name!r} holds dates or times ({dtype}). Convert it to numbers, such as "
+            "days since a start, or the month and the hour; or drop it."
+        )
+    return ValueError(
+        f"Column {name!r} has dtype {dtype}, which is not real numbers, text or categories. "
+        "Convert it or drop it."
+    )
+
+
+def _from_numpy(column: Array, name: str) -> Array | Labels:
+    if column.dtype.kind in "biuf":
+        return column
+    if column.dtype.kind not in "OSUT":
+        raise _unusable(name, column.dtype, column.dtype.kind in "Mm")
+    index: dict[Any, int] = {}
+    try:
+        codes = [
+            -1 if _is_gap(value) else index.setdefault(value, len(index))
+            for value in column.tolist()
+        ]
+    except TypeError as error:
+        raise _unhashable(name, error) from None
+    return _from_objects(np.array(codes, dtype=np.intp), list(index), name)
+
+
+def _unhashable(name: str, error: Exception) -> TypeError:
+    return TypeError(
+        f"Column {name!r} holds containers ({error}); each argument must be a string or a number."
+    )
+
+
+def _is_gap(value: Any) -> bool:
+    if value is None or (isinstance(value, float | np.floating | Decimal) and value != value):
+        return True
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_)
+
+
+def _from_objects(codes: Array, values: list[Any], name: str) -> Labels:
+    for value in values:
+        if isinstance(value, (*_TIME_TYPES, complex)):
+            raise _unusable(name, type(value).__name__, not isinstance(value, complex))
+    return Labels(codes, [v.item() if isinstance(v, np.generic) else v for v in values])
+
+
+def _from_pandas(series: Any, name: str) -> Array | Labels:
+    pandas = sys.modules["pandas"]
+    dtype = series.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), True, True)
+    if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype):
+            return np.asarray(series)
+        single = getattr(dtype, "numpy_dtype", None) == np.float32
+        return np.asarray(series.to_numpy(np.float32 if single else np.float64, na_value=np.nan))
+    if dtype.kind in "Mmc" or isinstance(dtype, pandas.PeriodDtype):
+        raise _unusable(name, dtype, dtype.kind != "c")
+    if str(dtype).startswith("dictionary"):  # Arrow's categories
+        return _from_pandas(series.astype(object).astype("category"), name)
+    try:
+        codes, values = pandas.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise _unhashable(name, error) from None
+    return _from_objects(codes, values.tolist(), name)
+
+
+def _from_narwhals(series: Any, name: str) -> Array | Labels:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean or series.null_count() == len(series):
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            return Labels(np.full(len(series), -1), [], categorical=True)
+        as_it_is = dtype == nw.Float32 or (dtype == nw.Boolean and not series.null_count())
+        return np.asarray((series if as_it_is else series.cast(nw.Float64)).to_numpy())
+    if dtype == nw.Object:
+        return _from_numpy(series.to_numpy(), name)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        raise _unusable(name, dtype, dtype.is_temporal())
+    text = series.cast(nw.String)
+    values = list(dtype.categories) if dtype == nw.Enum else text.drop_nulls().unique().to_list()
+    codes = text.replace_strict(values, list(range(len(values))), return_dtype=nw.Int64)
+    return Labels(codes.fill_null(-1).to_numpy(), values, dtype != nw.String, dtype == nw.Enum)

@@ -1,0 +1,264 @@
+"""Sets of interaction terms. A term is a product of polynomials of two or more columns."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.limits import MAX_TERMS, check_degree, too_many_terms
+from orthofeat._features.settings import ColumnIndex, check_penalty
+
+
+class Interaction(ABC):
+    """`caps` below holds each column's highest degree, such as its categories less one."""
+
+    penalty: float
+
+    @abstractmethod
+    def _degrees(self, index: ColumnIndex) -> dict[int, int]:
+        """The highest degree asked of each column."""
+
+    @abstractmethod
+    def _count(self, index: ColumnIndex) -> int:
+        """The number of terms, if no column has a cap."""
+
+    @abstractmethod
+    def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
+        """Blocks of columns and degrees, with a row for each term."""
+
+
+@dataclass(frozen=True)
+class Tensor(Interaction):
+    """All products of the given columns' polynomials, each of degree 1 or more.
+
+    Parameters
+    ----------
+    columns : sequence of str or int
+        Two or more names or positions. Every term has a factor of each.
+    degree : int or sequence of int
+        The highest degree, for all columns or for each.
+    penalty : float, default=1.0
+        Scales the terms by ``penalty ** -0.5``, so that a ridge penalises them that much more.
+
+    Examples
+    --------
+    >>> from orthofeat import OrthogonalFeatures, Tensor
+    >>> features = OrthogonalFeatures(1, interactions=[Tensor([0, 1], (1, 2))])
+    >>> features.fit([[0, 5], [1, 7]]).get_feature_names_out().tolist()
+    ['P1(x0)', 'P1(x1)', 'P1(x0) P1(x1)', 'P1(x0) P2(x1)']
+    """
+
+    columns: Sequence[str | int]
+    degree: int | Sequence[int]
+    penalty: float = 1.0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, str | Integral) or len(self.columns) < 2:
+            raise ValueError(f"Tensor needs a list of two or more columns, got {self.columns!r}.")
+        object.__setattr__(self, "columns", tuple(self.columns))
+        if np.ndim(self.degree):
+            object.__setattr__(self, "degree", tuple(self.degree))  # type: ignore[arg-type]
+        if len(self._each_degree()) != len(self.columns):
+            raise ValueError(f"Tensor has {len(self.columns)} columns, but degree={self.degree}.")
+        check_penalty(self.penalty)
+
+    def _each_degree(self) -> list[int]:
+        each = self.degree if isinstance(self.degree, tuple) else [self.degree] * len(self.columns)
+        return [check_degree(degree) for degree in each]
+
+    def _degrees(self, index: ColumnIndex) -> dict[int, int]:
+        return dict(zip(index.find_all(self.columns, "Tensor"), self._each_degree(), strict=True))
+
+    def _count(self, index: ColumnIndex) -> int:
+        return math.prod(self._each_degree())
+
+    def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
+        asked = self._degrees(index)
+        shape = [min(degree, int(caps[j])) for j, degree in asked.items()]
+        count = math.prod(shape)
+        if count > MAX_TERMS:
+            raise too_many_terms(count, self)
+        degrees, rest = np.empty((count, len(shape)), np.int32), np.arange(count)
+        for k in reversed(range(len(shape) if count else 0)):
+            rest, degrees[:, k] = np.divmod(rest, shape[k])
+        yield np.broadcast_to(list(asked), degrees.shape), degrees + 1
+
+
+class _Budgeted(Interaction):
+    """Terms of any columns whose degrees fit a budget, which each factor uses up in turn."""
+
+    max_columns: int
+
+    @property
+    @abstractmethod
+    def _budget(self) -> int: ...
+
+    @abstractmethod
+    def _affordable(self, budget: Any) -> Any:
+        """The highest degree of the next factor."""
+
+    @abstractmethod
+    def _spend(self, budget: Any, degree: Any) -> Any: ...
+
+    @abstractmethod
+    def _ways(self, n_factors: int) -> int:
+        """The terms of one choice of columns."""
+
+    def __post_init__(self) -> None:
+        _ = self._budget  # checks it
+        if check_degree(self.max_columns, "max_columns") < 2:
+            raise ValueError(f"max_columns must be 2 or more, got {self.max_columns}.")
+        check_penalty(self.penalty)
+
+    def _degrees(self, index: ColumnIndex) -> dict[int, int]:
+        highest = max(self._affordable(self._spend(self._budget, 1)), 0)
+        return dict.fromkeys(range(len(index.names)), highest)
+
+    def _count(self, index: ColumnIndex) -> int:
+        n_columns, total = len(index.names), 0
+        for k in range(2, min(int(self.max_columns), n_columns) + 1):
+            ways = self._ways(k)
+            total += math.comb(n_columns, k) * ways
+            if not ways or total > 10**100:
+                break
+        return total
+
+    def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
+        usable = np.flatnonzero(caps).astype(np.int32)
+        columns = degrees = np.empty((1, 0), np.int32)  # columns count within `usable`
+        budget, total = np.array([self._budget]), 0
+
+        def expand(repeats: Array) -> tuple[Array, Array]:
+            """For each copy of each row: the row, and which copy it is."""
+            if total + repeats.sum() > MAX_TERMS:
+                raise too_many_terms(self._count(index), self, at_most=True)
+            rows = np.repeat(np.arange(len(repeats)), repeats)
+            return rows, np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+
+        for n_factors in range(1, min(int(self.max_columns), len(usable)) + 1):
+            first = columns[:, -1] + 1 if n_factors > 1 else np.zeros(1, np.int32)
+            affordable = self._affordable(budget)
+            rows, offset = expand(np.where(affordable > 0, len(usable) - first, 0))
+            column = first[rows] + offset
+            pairs, offset = expand(np.minimum(affordable[rows], caps[usable[column]]))
+            rows = rows[pairs]
+            if not len(rows):
+                return
+            columns = np.column_stack([columns[rows], column[pairs].astype(np.int32)])
+            degrees = np.column_stack([degrees[rows], offset.astype(np.int32) + 1])
+            budget = self._spend(budget[rows], offset + 1)
+            if n_factors > 1:
+                total += len(rows)
+                order = np.lexsort(columns.T[::-1])  # stable, so degrees stay in order
+                yield usable[columns[order]], degrees[order]
+
+
+@lru_cache(1 << 16)
+def _factorisations(n_factors: int, limit: int) -> int:
+    """Tuples of integers from 2 up whose product is at most `limit`."""
+    if n_factors == 1:
+        return max(limit - 1, 0)
+    total, factor = 0, 2
+    while factor << (n_factors - 1) <= limit:
+        last = limit // (limit // factor)  # the factors up to here leave the same limit
+        total += (last - factor + 1) * _factorisations(n_factors - 1, limit // factor)
+        factor = last + 1
+    return total
+
+
+@dataclass(frozen=True)
+class Hyperbolic(_Budgeted):
+    """Terms whose degrees, each plus one, have a product of at most `limit`.
+
+    This favours a high degree in one factor over high degrees in all.
+
+    Parameters
+    ----------
+    limit : int
+    max_columns : int, default=2
+        The most factors in a term. The fewest is 2.
+    penalty : float, default=1.0
+        Scales the terms by ``penalty ** -0.5``.
+
+    Examples
+    --------
+    >>> from orthofeat import Hyperbolic, OrthogonalFeatures
+    >>> features = OrthogonalFeatures(0, interactions=[Hyperbolic(6)])
+    >>> features.fit([[0, 5], [1, 7]]).degrees_.tolist()
+    [[1, 1], [1, 2], [2, 1]]
+    """
+
+    limit: int
+    max_columns: int = 2
+    penalty: float = 1.0
+
+    @property
+    def _budget(self) -> int:
+        return check_degree(self.limit, "limit")
+
+    def _affordable(self, budget: Any) -> Any:
+        return budget - 1
+
+    def _spend(self, budget: Any, degree: Any) -> Any:
+        return budget // (degree + 1)
+
+    def _ways(self, n_factors: int) -> int:
+        return _factorisations(n_factors, self._budget)
+
+
+@dataclass(frozen=True)
+class TotalDegree(_Budgeted):
+    """Terms whose degrees have a sum of at most `degree`.
+
+    Parameters
+    ----------
+    degree : int
+    max_columns : int, default=2
+        The most factors in a term. The fewest is 2.
+    penalty : float, default=1.0
+        Scales the terms by ``penalty ** -0.5``.
+
+    Examples
+    --------
+    >>> from orthofeat import OrthogonalFeatures, TotalDegree
+    >>> features = OrthogonalFeatures(0, interactions=[TotalDegree(3, max_columns=3)])
+    >>> features.fit([[0, 5, 2], [1, 7, 3]]).n_output_features_
+    10
+    """
+
+    degree: int
+    max_columns: int = 2
+    penalty: float = 1.0
+
+    @property
+    def _budget(self) -> int:
+        return check_degree(self.degree)
+
+    def _affordable(self, budget: Any) -> Any:
+        return budget
+
+    def _spend(self, budget: Any, degree: Any) -> Any:
+        return budget - degree
+
+    def _ways(self, n_factors: int) -> int:
+        return math.comb(self._budget, n_factors)
+
+
+def check_interactions(interactions: Any) -> list[Interaction]:
+    if isinstance(interactions, Interaction):
+        return [interactions]
+    entries = [] if interactions is None else interactions
+    if not isinstance(entries, list | tuple) or not all(
+        isinstance(entry, Interaction) for entry in entries
+    ):
+        raise ValueError(
+            "interactions must be a list of Tensor, Hyperbolic and TotalDegree, "
+            f"got {interactions!r}."
+        )
+    return list(entries)

@@ -1,0 +1,326 @@
+"""OrthogonalFeatures: scikit-learn's conventions around a `Plan`."""
+
+import copy
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import validate_data
+
+from orthofeat._core.arrays import Array, Order, allocate, check_out
+from orthofeat._core.estimator import (
+    VersionedPickle,
+    all_or_nothing,
+    input_names,
+    is_dask,
+    needs_no_validation,
+    require_fitted,
+)
+from orthofeat._features.distributions import thaw
+from orthofeat._features.fitting import fit_plan
+from orthofeat._features.frames import as_table_like
+from orthofeat._features.operator import FeatureOperator
+from orthofeat._features.plan import Plan
+from orthofeat._features.settings import DEFAULT_DEGREE, ColumnIndex
+from orthofeat._features.table import Table
+from orthofeat._features.terms import KINDS
+from orthofeat._rows import Rows, open_rows
+from orthofeat._weights import Weighting, weigh
+
+
+def note_columns(estimator: Any, rows: Rows) -> ColumnIndex:
+    """Record the input's column count and names on an estimator that is being fitted."""
+    validate_data(estimator, rows.template, skip_check_array=True)
+    return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
+
+
+def read_table(estimator: Any, plan: Plan, X: Any) -> Table:
+    """Check that `X` has the columns that `estimator` was fitted on, and encode it."""
+    if not needs_no_validation(estimator, X):
+        if is_dask(X):
+            raise TypeError(
+                "This method needs X in memory. Use transform on a Dask collection, or call "
+                "the method on each partition."
+            )
+        X = as_table_like(X, estimator)
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    if X.shape[1] != len(plan.columns):
+        raise ValueError(f"X has {X.shape[1]} features, but the fit had {len(plan.columns)}.")
+    return plan.encode(X)
+
+
+class OrthogonalFeatures(VersionedPickle, TransformerMixin, BaseEstimator):
+    """Polynomial features of a raw table, uncorrelated within each column at any degree.
+
+    Each column goes through its own CDF, which makes it uniform, and is expanded in
+    Legendre polynomials. The outputs are the bias, a block for each column, and then the
+    interactions. float32 input gives float32 output.
+
+    `degree`, `family`, `mapping`, `divisor` and `penalty` also take a dict. A string key is
+    a column name, an integer key a position, and the key None covers all other columns,
+    which otherwise get the default.
+
+    Parameters
+    ----------
+    degree : int or dict, default=8
+        The highest degree of a column's own polynomials.
+    family : str, Jacobi, Gegenbauer, GeneralizedLaguerre or dict, default="legendre"
+        Any family of `orthovander`, or "empirical": polynomials orthonormal on the column's
+        own distribution, ties included, up to its distinct values less one.
+    mapping : str, frozen scipy.stats distribution, None or dict, default="quantile"
+        A CDF, which is then carried to the family's weight: "quantile" is the empirical one,
+        and "best_fit" that of the best of several distributions. Or no CDF: "minmax" scales
+        and clips to [-1, 1], and None takes values as they are.
+    normalize : bool, default=False
+        Scale the polynomials to unit variance under the family's weight.
+    include_bias : bool, default=False
+        Start with one column of ones.
+    include_linear : bool, default=False
+        Add each numeric column, clipped to its training range and standardised.
+    smoothness : float, default=0.0
+        Scale a polynomial feature by (product of its degrees) ** (-smoothness / 2), so that
+        a ridge penalises high degrees more.
+    divisor : {"linear", "exp"}, callable, None or dict, default=None
+        A positive function u; "linear" is 1 + x. The column's polynomials, from degree 0,
+        are divided by u(x), and its CDF is weighted to keep them orthogonal. A callable is
+        given arrays, possibly on several threads at once.
+    interactions : list of Tensor, Hyperbolic and TotalDegree, default=None
+        Products across columns. A term appears once, under the first entry that yields it.
+    handle_missing : {"indicator", "zeros", "error"}, default="indicator"
+        A gap gives zeros. "indicator" adds a 0/1 output for each column with gaps in `fit`.
+    categorical_features : "from_dtype", list of str, int or bool, or None
+        The columns to one-hot encode. The default, "from_dtype", takes a frame's categorical
+        and text columns. An unseen category gives zeros.
+    category_order : dict, default=None
+        From a column to all its categories, in order. In interactions a category stands for
+        its rank. The default order is the dtype's, or else sorted.
+    n_quantiles : int, default=1000
+        The knots of each empirical CDF; at most the number of rows are used.
+    subsample : int or None, default=None
+        How many rows to draw for "quantile" and "best_fit". None uses all.
+    random_state : int, RandomState or None, default=None
+        Seeds the subsample.
+    order : {"C", "F"}, default="C"
+        The memory order of the output.
+    penalty : float or dict, default=1.0
+        Scale a column's own block by ``penalty ** -0.5``, as interactions scale theirs.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only after a fit on a frame whose column names are all strings.
+    n_output_features_ : int
+    degrees_ : ndarray of shape (n_output_features_, n_features_in_)
+        The degree of each factor. Linear, missing and category outputs count as degree 1.
+    kinds_ : ndarray of str
+        For each output: "bias", "polynomial", "linear", "missing" or "category".
+    categories_ : list
+        For each column, its categories in order, or None.
+    distributions_ : list
+        For each column, the given or best-fitting SciPy distribution, or None.
+
+    Examples
+    --------
+    >>> from orthofeat import OrthogonalFeatures
+    >>> features = OrthogonalFeatures(degree=2).fit([[1], [10], [1000]])
+    >>> features.transform([[1], [10], [505]])
+    array([[-1.   ,  1.   ],
+           [ 0.   , -0.5  ],
+           [ 0.5  , -0.125]])
+    >>> features.get_feature_names_out().tolist()
+    ['P1(x0)', 'P2(x0)']
+    """
+
+    # Those that may vary by column are checked in settings.py.
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "degree": [Interval(Integral, 0, None, closed="left"), dict],
+        **dict.fromkeys(["family", "mapping", "divisor", "penalty"], "no_validation"),
+        "normalize": ["boolean"],
+        "include_bias": ["boolean"],
+        "include_linear": ["boolean"],
+        "smoothness": [Interval(Real, 0, 100, closed="both")],
+        "interactions": "no_validation",
+        "handle_missing": [StrOptions({"indicator", "zeros", "error"})],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "category_order": [dict, None],
+        "n_quantiles": [Interval(Integral, 1, None, closed="left")],
+        "subsample": [Interval(Integral, 1, None, closed="left"), None],
+        "random_state": ["random_state"],
+        "order": [StrOptions({"C", "F"})],
+    }
+
+    def __init__(
+        self,
+        degree: int | dict[Any, int] = DEFAULT_DEGREE,
+        *,
+        family: Any = "legendre",
+        mapping: Any = "quantile",
+        normalize: bool = False,
+        include_bias: bool = False,
+        include_linear: bool = False,
+        smoothness: float = 0.0,
+        divisor: Any = None,
+        interactions: Any = None,
+        handle_missing: str = "indicator",
+        categorical_features: Any = "from_dtype",
+        category_order: dict[Any, Any] | None = None,
+        n_quantiles: int = 1000,
+        subsample: int | None = None,
+        random_state: Any = None,
+        order: Order = "C",
+        penalty: float | dict[Any, float] = 1.0,
+    ) -> None:
+        self.degree = degree
+        self.family = family
+        self.mapping = mapping
+        self.normalize = normalize
+        self.include_bias = include_bias
+        self.include_linear = include_linear
+        self.smoothness = smoothness
+        self.divisor = divisor
+        self.interactions = interactions
+        self.handle_missing = handle_missing
+        self.categorical_features = categorical_features
+        self.category_order = category_order
+        self.n_quantiles = n_quantiles
+        self.subsample = subsample
+        self.random_state = random_state
+        self.order = order
+        self.penalty = penalty
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn each column's mapping and categories.
+
+        Parameters
+        ----------
+        X : array, memmap, data frame or Dask collection of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array_like of shape (n_samples,), default=None
+            Whole weights count as repeated rows. Of others, only the ratios matter.
+        """
+        self._fit_rows(*weigh(open_rows(as_table_like(X, self), None, sample_weight)))
+        return self
+
+    def _fit_rows(self, rows: Rows, weighting: Weighting) -> Rows:
+        """Fit, and return the rows with their X encoded."""
+        self._validate_params()
+        with all_or_nothing(self):
+            self._plan, encoded = fit_plan(self, rows, weighting, note_columns(self, rows))
+        return encoded
+
+    def transform(self, X: Any) -> Any:
+        """Return the features of `X`; lazily, if it is a Dask collection."""
+        plan = self._fitted_plan()
+        table = read_table(self, plan, X)
+        out = allocate((len(table), plan.size), table.dtype, self.order, " of features")
+        plan.store(table, out)
+        return out
+
+    def transform_into(self, X: Any, out: Array) -> Array:
+        """Write the features of `X` to `out`, and return it.
+
+        `out` is an array or memmap with the shape and dtype of ``transform(X)``, and any
+        strides. All input is checked before anything is written.
+        """
+        plan = self._fitted_plan()
+        table = read_table(self, plan, X)
+        sources = (X,) if isinstance(X, np.ndarray) else table.arrays
+        check_out(out, (len(table), plan.size), table.dtype, *sources)
+        plan.check(table)
+        plan.store(table, np.asarray(out))
+        return out
+
+    def operator(self, X: Any) -> FeatureOperator:
+        """Return the features of `X` as a ``LinearOperator`` that never stores them.
+
+        It computes in float64, and reads `X` whenever it is used. It also has
+        ``gram(sample_weight=None)``, ``row_gram()`` and ``blocks()``.
+        """
+        plan = self._fitted_plan()
+        table = read_table(self, plan, X)
+        plan.check(table)
+        return FeatureOperator(plan, table)
+
+    def select(self, mask_or_indices: Any) -> Self:
+        """Return a fitted transformer that computes only these outputs, in this order.
+
+        It takes the same input. Fitting it again brings back all outputs.
+        """
+        plan = self._fitted_plan()
+        return self._with_plan(plan.select(_output_indices(mask_or_indices, plan.size)))
+
+    def _with_plan(self, plan: Plan) -> Self:
+        twin = object.__new__(type(self))
+        # Copy the parameters and any output setting, but share nothing mutable.
+        twin.__dict__.update({k: copy.copy(v) for k, v in vars(self).items() if k != "_plan"})
+        twin._plan = plan
+        return twin
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
+        plan = self._fitted_plan()
+        return plan.terms.names(plan.columns, input_names(self, input_features))
+
+    def _fitted_plan(self) -> Plan:
+        require_fitted(self, "_plan")
+        return self._plan
+
+    @property
+    def n_output_features_(self) -> int:
+        return self._fitted_plan().size
+
+    @property
+    def degrees_(self) -> Array:
+        plan = self._fitted_plan()
+        return plan.terms.degree_matrix(len(plan.columns))
+
+    @property
+    def kinds_(self) -> Array:
+        kinds: Array = np.array(KINDS, dtype=object)[self._fitted_plan().terms.kinds]
+        return kinds
+
+    @property
+    def categories_(self) -> list[list[Any] | None]:
+        return [copy.copy(column.categories) for column in self._fitted_plan().columns]
+
+    @property
+    def distributions_(self) -> list[Any]:
+        return [thaw(column.distribution) for column in self._fitted_plan().columns]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_plan" in state:
+            state["_plan"] = self._plan.to_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_plan" in state:
+            self._plan = Plan.from_state(state["_plan"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.handle_missing != "error"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _output_indices(selection: Any, size: int) -> Array:
+    chosen = np.arange(size)[selection] if isinstance(selection, slice) else np.asarray(selection)
+    if chosen.dtype == bool and chosen.shape == (size,):
+        return np.flatnonzero(chosen)
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise ValueError(
+            f"select takes a mask of {size} booleans or a list of output numbers, got an array "
+            f"of {chosen.dtype} with shape {chosen.shape}."
+        )
+    for index in chosen[(chosen >= size) | (chosen < -size)][:1]:
+        raise ValueError(f"select was given output {index}, but there are {size} outputs.")
+    indices: Array = chosen.astype(np.intp) % max(size, 1)
+    if len(np.unique(indices)) < len(indices):
+        raise ValueError("select was given an output twice; each may appear once.")
+    return indices
