@@ -34,6 +34,11 @@ cdef inline double *cache_aligned(void *memory) noexcept nogil:
     return <double *>(<char *>memory + (-<uintptr_t>memory & 63))
 
 
+cdef inline bint misaligned(const void *data, Py_ssize_t stride, size_t size) noexcept nogil:
+    """Typed memoryviews accept unaligned arrays, but C may not read them as their type."""
+    return (<uintptr_t>data | <uintptr_t>stride) & (size - 1) != 0
+
+
 cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matrix) except -1:
     """Describe a 1-D (one column) or 2-D array. The caller releases `view`."""
     PyObject_GetBuffer(array, view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)

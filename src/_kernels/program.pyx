@@ -5,6 +5,7 @@
 # as the features from `output` on if they are features. Either may be -1. Slot 0 holds
 # zeros and slot 1 ones.
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN
 
 
@@ -180,8 +181,8 @@ cdef class Program:
         for k, number in enumerate(numbers[:4]):
             op.numbers[k] = number
         cdef bint valid = (
-            OP_LOAD <= code <= OP_MULTIPLY
-            and min(op.a, offset, op.count - 1, op.b + 1, op.slot + 1, op.output + 1) >= 0
+            0 <= code <= <int>OP_MULTIPLY
+            and op.count >= 1 and min(op.a, offset) >= 0 and min(op.b, op.slot, op.output) >= -1
             and max(op.a, op.b, offset, op.count, op.slot, op.output) < 2**40
             and op.slot != 0 and op.slot != 1
             and (op.count == 1 or code not in (OP_LOAD, OP_MAP, OP_CURVE, OP_MASK))
@@ -227,10 +228,14 @@ cdef class Program:
 
     def dot(self, tuple inputs not None, const double[:, ::1] weights not None, out):
         """out = features @ weights.T, in float64."""
+        if weights.shape[0] and weights.shape[1] and misaligned(&weights[0, 0], 0, 8):
+            weights = weights.copy()
         return self.run(DOT, inputs, out, weights, False)
 
     def project(self, tuple inputs not None, values, double[:, ::1] sums not None):
         """sums += values.T @ features, in float64."""
+        if sums.shape[0] and sums.shape[1] and misaligned(&sums[0, 0], 0, 8):
+            raise ValueError("the sums must be aligned")
         return self.run(PROJECT, inputs, values, sums, False)
 
     cdef int run(
@@ -266,6 +271,9 @@ cdef class Program:
         cdef Machine m
         cdef Py_ssize_t i, n = consumer.matrix.rows, pitch = self.tile_rows(consumer)
         cdef Py_ssize_t columns = 0 if consumer.purpose == STORE else consumer.matrix.columns
+        # Empty and broadcast arrays can claim any width, so the sizes below could wrap.
+        if max(self.n_slots, columns) > PY_SSIZE_T_MAX // (32 * OF_MAX_TILE):
+            raise MemoryError(f"cannot allocate {self.n_slots} slots and {columns} columns")
         cdef Py_ssize_t tiles = (self.n_slots + SPARE_ROWS + columns) * pitch
         cdef Py_ssize_t sums = 0
         if consumer.purpose == PROJECT:

@@ -98,6 +98,18 @@ def sparse_products(
     cdef uint64_t right
     if not 0 < min_degree < 2**31 or indices.shape[0] != room:
         raise ValueError("the degrees or the output buffers are invalid")
+    if room and (
+        misaligned(&data[0], 0, sizeof(real_t)) or misaligned(&indices[0], 0, sizeof(index_t))
+    ):
+        raise ValueError("the output buffers must be aligned")
+    if values.shape[0] and misaligned(&values[0], 0, sizeof(real_t)):
+        values = values.copy()
+    if columns.shape[0] and misaligned(&columns[0], 0, 8):
+        columns = columns.copy()
+    if row_starts.shape[0] and misaligned(&row_starts[0], 0, 8):
+        row_starts = row_starts.copy()
+    if last_columns.shape[0] and misaligned(&last_columns[0], 0, 8):
+        last_columns = last_columns.copy()
     for row in range(row_starts.shape[0] - 1):
         if not 0 <= row_starts[row] <= row_starts[row + 1] <= min(len(values), len(columns)):
             raise ValueError("the sparse matrix has an invalid index pointer")
@@ -112,7 +124,10 @@ def sparse_products(
         for row in range(row_starts.shape[0] - 1):
             start = row_starts[row]
             size = row_starts[row + 1] - start
-            if bias and written < room:
+            if bias:
+                if written == room:
+                    count = -1
+                    break
                 data[written], indices[written] = 1, 0
                 written += 1
             top = min(max_degree, size) if distinct or size == 0 else max_degree

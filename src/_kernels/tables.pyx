@@ -1,5 +1,6 @@
 # Immutable tables that instructions refer to. Each owns a checked copy of its numbers.
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, isfinite, isinf, nextafter
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport malloc
@@ -37,8 +38,9 @@ cdef class Curve:
     cdef of_curve curve
 
     def __cinit__(self, Constants pieces not None, double floor):
-        if not 0 < floor < 0.5:
-            raise ValueError("a curve's floor must lie between 0 and 0.5")
+        # A subnormal floor would read as 0 if another library turned subnormals off.
+        if not DBL_MIN <= floor < 0.5:
+            raise ValueError("a curve's floor must be a normal number between 0 and 0.5")
         cdef Py_ssize_t per_side = (
             (of_bits(0.5) >> OF_CURVE_SHIFT) - (of_bits(floor) >> OF_CURVE_SHIFT) + 1
         )
@@ -69,6 +71,10 @@ cdef class Piecewise:
         cdef Py_ssize_t i, m = x.shape[0], room = 2 * m + 2
         if not 0 < m < 2**28 or y.shape[0] != m:
             raise ValueError("knots and their values must have the same, positive length")
+        if misaligned(&x[0], x.strides[0], 8):
+            x = x.copy()
+        if misaligned(&y[0], y.strides[0], 8):
+            y = y.copy()
         for i in range(m):
             if not isfinite(x[i]) or (i and x[i] < x[i - 1]):
                 raise ValueError("knots must be finite and sorted in increasing order")

@@ -7,7 +7,9 @@
 #include <simde/x86/avx512.h>
 #define STEP static inline
 #define SUPPORTED 1
-#define _mm512_stream_pd _mm512_store_pd
+/* SIMDe lacks this one. Like the real instruction, it faults if it is not aligned. */
+#undef _mm512_stream_pd
+#define _mm512_stream_pd(to, x) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_pd(to, x))
 #else
 #include <immintrin.h>
 #define STEP static inline __attribute__((target("avx512f,avx2,fma")))

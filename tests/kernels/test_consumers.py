@@ -1,0 +1,143 @@
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from kernels.harness import Guarded, dtypes, laid_out, layouts, op, row_counts, seeds, unaligned
+from orthofeat._kernels import Program
+
+widths = st.sampled_from([0, 1, 2, 3, 4, 5, 7, 8, 31, 32, 33, 37, 70])
+X, OUT, WEIGHTS = np.ones((5, 2)), np.empty((5, 2)), np.ones((2, 2))
+
+
+def copier(width):
+    return Program([op("load", j, output=j) for j in range(width)])
+
+
+def whole_numbers(rng, *shape):
+    """Their sums and products are exact in any order."""
+    return rng.integers(-99, 100, shape).astype(np.float64)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "reversed", "spaced", "unaligned C", "unaligned F"])
+@given(row_counts, widths, dtypes, layouts, dtypes, st.booleans(), seeds)
+def test_store_in_any_layout(isa, layout, n, width, in_dtype, in_layout, dtype, streaming, seed):
+    values = np.random.default_rng(seed).normal(size=(n, width)).astype(in_dtype)
+    out = Guarded((n, width), dtype, layout)
+    assert copier(width).store((laid_out(values, in_layout),), out.array, streaming) == 0
+    assert_array_equal(out.result(), values.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n", [15, 16, 17, 31, 48, 1061])
+def test_streaming_stores_at_every_alignment(isa, dtype, n):
+    values, program = np.random.default_rng(n).normal(size=(n, 3)), copier(3)
+    for shift in range(64):
+        out = Guarded(values.shape, dtype, "F", shift)
+        program.store((values,), out.array, True)
+        assert_array_equal(out.result(), values.astype(dtype))
+
+
+def test_inputs_are_numbered_across_arrays(isa):
+    first, second = np.arange(40.0), np.broadcast_to(np.float32(7), (40, 2))
+    third = np.broadcast_to(np.arange(3.0), (40, 3))
+    out = np.empty((40, 5))
+    copier(5).store((first, np.empty((40, 0)), second, third), out)
+    assert_array_equal(out, np.column_stack([first, second, third])[:, :5])
+
+
+@given(row_counts, widths, st.integers(0, 5), dtypes, layouts, seeds)
+def test_dot(isa, n, width, targets, dtype, layout, seed):
+    rng = np.random.default_rng(seed)
+    features, weights = whole_numbers(rng, n, width), whole_numbers(rng, targets, width)
+    out = Guarded((n, targets), dtype, layout)
+    copier(width).dot((features,), weights, out.array)
+    assert_array_equal(out.result(), features @ weights.T)
+
+
+@given(row_counts, widths, st.integers(0, 5), dtypes, layouts, seeds)
+def test_project_adds_to_the_sums(isa, n, width, targets, dtype, layout, seed):
+    rng = np.random.default_rng(seed)
+    features, values = whole_numbers(rng, n, width), whole_numbers(rng, n, targets)
+    sums = Guarded((targets, width))
+    sums.array[:] = 3
+    copier(width).project((features,), laid_out(values.astype(dtype), layout), sums.array)
+    assert_array_equal(sums.result(), values.T @ features + 3)
+
+
+def test_dot_of_a_row_does_not_depend_on_its_neighbours(isa):
+    rng = np.random.default_rng(0)
+    features, weights = rng.normal(size=(150, 37)), rng.normal(size=(1, 37))
+    program, together, alone = copier(37), np.empty(150), np.empty(150)
+    program.dot((features,), weights, together)
+    for i in range(150):
+        program.dot((features[i : i + 1],), weights, alone[i : i + 1])
+    assert_array_equal(alone, together)
+
+
+def test_unaligned_weights_are_read_but_never_written(isa):
+    out = np.empty((5, 2))
+    copier(2).dot((X,), unaligned(WEIGHTS), out)
+    assert_array_equal(out, X @ WEIGHTS)
+    with pytest.raises(ValueError, match="aligned"):
+        copier(2).project((X,), X, unaligned(WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        *(np.ones((5, 2), dtype) for dtype in ("i8", "f2", ">f8", ">f4", "c8", "O", "f8,f8")),
+        np.ones(()),
+        np.ones((5, 2, 1)),
+        [[1.0, 1.0]] * 5,
+        None,
+    ],
+)
+def test_buffers_of_other_types_are_refused(array):
+    with pytest.raises(TypeError):
+        copier(2).store((array,), OUT)
+    with pytest.raises(TypeError):
+        copier(2).store((X,), array)
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        ("store", ((X[:4],), OUT), "4 rows, not 5"),
+        ("store", ((X, X[:4]), OUT), "4 rows, not 5"),
+        ("store", ((X[:, :1],), OUT), "1 columns, not 2"),
+        ("store", ((), OUT), "0 columns, not 2"),
+        ("store", ((X,), OUT[:, :1]), "must have 2 columns"),
+        ("store", ((X,), np.empty((5, 3))), "must have 2 columns"),
+        ("store", ((X,), laid_out(X, "C")), "read-only"),
+        ("dot", ((X,), WEIGHTS[:1], OUT), "do not match"),
+        ("dot", ((X,), np.ones((2, 3)), OUT), "do not match"),
+        ("dot", ((X,), WEIGHTS.T, OUT), "contiguous"),
+        ("dot", ((X,), WEIGHTS, laid_out(X, "C")), "read-only"),
+        ("project", ((X,), X, WEIGHTS[:1]), "do not match"),
+        ("project", ((X,), X[:4], WEIGHTS), "5 rows, not 4"),
+        ("project", ((X,), X, laid_out(WEIGHTS, "C")), "read-only"),
+    ],
+)
+def test_buffers_of_the_wrong_shape_are_refused_and_released(method, arguments, message):
+    before = [sys.getrefcount(array) for array in (X, OUT, WEIGHTS)]
+    with pytest.raises(ValueError, match=message):
+        getattr(copier(2), method)(*arguments)
+    gone = [sys.getrefcount(array) for array in (X, OUT, WEIGHTS)]
+    assert gone == before
+
+
+def test_a_run_releases_its_buffers():
+    x, out = np.ones(3), np.empty(3)
+    before = sys.getrefcount(x), sys.getrefcount(out)
+    copier(1).store((x,), out)
+    assert (sys.getrefcount(x), sys.getrefcount(out)) == before
+
+
+def test_scratch_too_large_to_count_is_refused(isa):
+    values = np.broadcast_to(0.0, (512, 2**50))
+    with pytest.raises(MemoryError, match=str(2**50)):
+        Program([]).project((), values, np.empty((2**50, 0)))
