@@ -134,18 +134,37 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
                 share.clear()
             raise
 
-    helpers = []
-    # At interpreter exit, or out of threads, the caller does it all.
-    with suppress(RuntimeError):
-        for own in range(1, n_threads):
-            helpers.append(_shared.pool.submit(contextvars.copy_context().run, drain, own))
+    # Futures would not do: `submit` can queue a helper and then fail to return its future.
+    working = [threading.Lock() for _ in shares]
+    errors: list[BaseException] = []
+
+    def assist(own: int) -> None:
+        with working[own]:
+            try:
+                drain(own)
+            except BaseException as error:
+                errors.append(error)
+
+    def finish() -> None:
+        """Wait for the helpers at work. One that starts later finds nothing to do."""
+        for share in shares:
+            share.clear()
+        for lock in working:
+            with lock:
+                pass
+
     try:
+        # At interpreter exit, or out of threads, the caller does it all.
+        with suppress(RuntimeError):
+            for own in range(1, n_threads):
+                _shared.pool.submit(contextvars.copy_context().run, assist, own)
         drain(0)
-    finally:
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in errors:
-        if error is not None:
-            raise error
+        finish()
+    except BaseException:  # Ctrl-C while waiting included
+        finish()
+        raise
+    if errors:
+        raise errors[0]
     return results
 
 
