@@ -1,0 +1,48 @@
+# Every target sets up what it needs in .venv. Choose the interpreter with PYTHON=...
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+KERNEL_SOURCES := $(wildcard src/_kernels/*.pyx src/_kernels/*.pxd src/_kernels/simd/*)
+KERNEL := $(VENV)/.kernel
+# Extras come first, since installing one builds the kernel too.
+TESTS := $(VENV)/.with-test $(KERNEL)
+CHECKS := sanitize test-avx512 test-compilers test-install test-neon test-no-avx2 test-oldest
+
+.NOTPARALLEL:
+.PHONY: test demo lint bench test-huge $(CHECKS)
+
+test: $(TESTS)
+	$(BIN)/python -m pytest $(ARGS)
+
+demo: $(KERNEL)
+	$(BIN)/python benchmarks/demo.py
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL_SOURCES))
+	$(BIN)/mypy
+
+bench: $(VENV)/.with-bench $(KERNEL)
+	$(BIN)/python -m pytest benchmarks $(ARGS)
+
+# Needs about 10 GB of memory.
+test-huge: $(TESTS)
+	$(BIN)/python -m pytest -m huge $(ARGS)
+
+# Each script says what it checks and which system packages it needs.
+$(CHECKS): $(TESTS)
+	.ci/$@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@ $(KERNEL)
+
+$(KERNEL): pyproject.toml setup.py $(KERNEL_SOURCES) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@

@@ -1,0 +1,73 @@
+"""The main job beside the pipeline that it replaces: agreement, and the measured speed-up."""
+
+import inspect
+import time
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from sklearn.datasets import load_breast_cancer
+from sklearn.preprocessing import QuantileTransformer
+
+import orthofeat
+
+DEGREE = 20
+TOLERANCE = 1e-10
+
+
+def fit_pipeline(X):
+    quantiles = QuantileTransformer(n_quantiles=min(len(X), 1000), subsample=None).fit(X)
+    if "sample_weight" in inspect.signature(quantiles.fit).parameters:
+        # Versions that take weights use another percentile method.
+        quantiles.quantiles_ = np.nanpercentile(X, 100 * quantiles.references_, axis=0)
+    return quantiles
+
+
+def run_pipeline(quantiles, X):
+    return legvander(2 * quantiles.transform(X) - 1, DEGREE)[..., 1:].reshape(len(X), -1)
+
+
+def best_seconds(function, repeats):
+    """The best of several runs after a first, which pays for touching new memory."""
+    function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def largest_difference(features, quantiles, X):
+    ours, step = features.transform(X), 50_000
+    blocks = (slice(start, start + step) for start in range(0, len(X), step))
+    return np.max([np.abs(ours[rows] - run_pipeline(quantiles, X[rows])).max() for rows in blocks])
+
+
+def compare(title, X, repeats):
+    print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {DEGREE}", flush=True)
+    features, quantiles = orthofeat.OrthogonalFeatures(DEGREE).fit(X), fit_pipeline(X)
+    difference = largest_difference(features, quantiles, X)
+    print(f"  largest difference from scikit-learn and NumPy: {difference:.1e}")
+    if not difference < TOLERANCE:
+        raise SystemExit(f"The results differ by more than {TOLERANCE}.")
+
+    print(f"  {'':10}{'pipeline':>13}{'orthofeat':>13}{'speed-up':>10}")
+    jobs = {
+        "fit": (lambda: fit_pipeline(X), lambda: features.fit(X)),
+        "transform": (lambda: run_pipeline(quantiles, X), lambda: features.transform(X)),
+    }
+    for name, pair in jobs.items():
+        theirs, ours = (1000 * best_seconds(job, repeats) for job in pair)
+        print(f"  {name:10}{theirs:10.2f} ms{ours:10.2f} ms{theirs / ours:9.1f}x", flush=True)
+
+
+def main():
+    orthofeat.show_config()
+    print("pipeline: QuantileTransformer(subsample=None), 2u - 1, legvander")
+    compare("Breast cancer table", load_breast_cancer().data, repeats=20)
+    X = np.random.default_rng(0).lognormal(size=(1_000_000, 8))
+    compare("Generated log-normal table", X, repeats=3)
+
+
+if __name__ == "__main__":
+    main()
