@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from orthofeat._core.arrays import FLOAT32, Array, DType, allocate, result_dtype
+from orthofeat._core.arrays import FLOAT64, Array, DType, allocate, result_dtype
 from orthofeat._core.curves import TAIL_PROBABILITY, tabulate
 from orthofeat._core.program import ProgramBuilder, merge_status, store
 from orthofeat._families import NAMED_FAMILIES, inverse_cdf
@@ -22,7 +22,7 @@ _KEPT_KNOTS = 1 << 19
 def _normal_cdf(dtype: DType) -> tuple[Piecewise, Curve]:
     """The normal CDF, which is exactly 0 and 1 from where the forward transform clips."""
     clip = -special.ndtri(TAIL_PROBABILITY)
-    limit = float(np.float32(clip) if dtype == FLOAT32 else -special.ndtri(1e-7))
+    limit = float(-special.ndtri(1e-7) if dtype == FLOAT64 else dtype.type(clip))
     return Piecewise(np.array([-limit, limit]), np.array([0.0, 1.0])), tabulate(
         lambda v: special.ndtr(limit * (2 * v - 1)),
         lambda v: special.ndtr(limit * (1 - 2 * v)),
@@ -43,19 +43,19 @@ class QuantileMap:
         self._quantiles = np.asarray(quantiles, dtype=np.float64)
         self._levels = np.asarray(levels, dtype=np.float64)
         self._inverse, self._normal = inverse, normal
-        self._kept: dict[int, Program] | None = None
+        self._kept: dict[tuple[int, int], Program] | None = None
 
     def keep_tables(self) -> bool:
         """Reuse tables from call to call, unless they are large; return whether it will."""
         if self._quantiles.size > _KEPT_KNOTS:
             return False
-        self._quantiles, self._levels = self._quantiles.copy(), self._levels.copy()
+        self._quantiles, self._levels = self._quantiles.copy("F"), self._levels.copy()
         self._kept = {}
         return True
 
     def matches(self, quantiles: Array, levels: Array) -> bool:
         return all(
-            ours.shape == np.shape(theirs) and ours.tobytes() == np.asarray(theirs).tobytes()
+            ours.shape == np.shape(theirs) and ours.tobytes("F") == np.asarray(theirs).tobytes("F")
             for ours, theirs in ((self._quantiles, quantiles), (self._levels, levels))
         )
 
@@ -67,14 +67,15 @@ class QuantileMap:
         )
 
     def apply_to_column(self, column: int, values: Array) -> None:
-        store(self._compile(slice(column, column + 1), len(values)), (values,), values)
+        store(self._program(slice(column, column + 1), len(values)), (values,), values)
 
     def _program(self, columns: slice, n_rows: int) -> Program:
         if self._kept is None:
             return self._compile(columns, n_rows)
-        if columns.start not in self._kept:
-            self._kept[columns.start] = self._compile(columns, len(self._levels))
-        return self._kept[columns.start]
+        key = (columns.start, columns.stop)
+        if key not in self._kept:
+            self._kept[key] = self._compile(columns, len(self._levels))
+        return self._kept[key]
 
     def _compile(self, columns: slice, n_rows: int) -> Program:
         builder = ProgramBuilder()
@@ -93,10 +94,12 @@ class QuantileMap:
         if self._inverse:
             table = Piecewise(self._levels, knots, indexed)
             return (table,) if self._normal is None else (*_normal_cdf(self._normal), table)
-        table = Piecewise(knots, self._levels, indexed)
         if self._normal is None:
-            return (table,)
-        return table, inverse_cdf(NAMED_FAMILIES["hermite_e"])
+            return (Piecewise(knots, self._levels, indexed),)
+        levels = self._levels
+        if len(knots) == 1:  # a step, as in scikit-learn, whose uniform output stays at 0
+            knots, levels = knots.repeat(2), np.array([0.0, 1.0])
+        return Piecewise(knots, levels, indexed), inverse_cdf(NAMED_FAMILIES["hermite_e"])
 
 
 def interpolate(x: Array, knots: Array, levels: Array) -> Array:

@@ -1,5 +1,6 @@
 """NumPy's percentiles, to the last bit, from order statistics; and subsamples for them."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -75,7 +76,7 @@ def _replay_shuffle(n_rows: int, size: int, rng: np.random.RandomState, block: i
 
     The shuffle swaps place i with a random place j <= i, for i from the top down. Undoing
     the swaps from i = size upwards traces the first `size` places to their rows. That
-    takes the draws in reverse, so the generator's state is saved at every block.
+    takes the draws in reverse, so the generator is copied at every block.
     """
 
     def draw(generator: np.random.RandomState, top: int, bottom: int) -> Array:
@@ -83,14 +84,12 @@ def _replay_shuffle(n_rows: int, size: int, rng: np.random.RandomState, block: i
 
     checkpoints = []
     for top in range(n_rows, size, -block):
-        checkpoints.append((top, max(top - block, size), rng.get_state()))
+        checkpoints.append((top, max(top - block, size), copy.deepcopy(rng)))
         draw(rng, top, max(top - block, size))
     draw(rng, size, 1)
 
     rows = np.arange(size)
-    replay = np.random.RandomState()
-    for top, bottom, state in reversed(checkpoints):
-        replay.set_state(state)
+    for top, bottom, replay in reversed(checkpoints):
         partners = draw(replay, top, bottom)[::-1]  # of the places bottom, bottom + 1, ...
         swaps = np.flatnonzero(partners != np.arange(bottom, top))
         # Only swaps with a traced place, or with one in this block, can matter.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
@@ -85,8 +85,15 @@ class LegendreScalarPolynomialFeatures(VersionedPickle, TransformerMixin, BaseEs
         """Return a block of polynomials for each column of `X`."""
         degree, include_bias = check_degree(self.degree), bool(self.include_bias)
         if not needs_no_validation(self, X):
-            X = validate_data(self, X, reset=False, ensure_all_finite=False)
+            if hasattr(self, "n_features_in_"):
+                X = validate_data(self, X, reset=False, ensure_all_finite=False)
+            else:  # there are no names to compare, so none to warn of
+                X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         shape = (len(X), X.shape[1] * (degree + include_bias))
+        if X.dtype.char in "eg":  # float16 and long double keep their precision, in NumPy
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+            blocks = np.polynomial.legendre.legvander(X, degree)[..., 1 - include_bias :]
+            return np.ascontiguousarray(blocks).reshape(shape)
         out = allocate(shape, result_dtype(X.dtype), why=f" at degree {degree}")
         status = store(_compile(X.shape[1], degree, include_bias), (X,), out)
         if status:

@@ -5,7 +5,7 @@ start with column i are column i times a tail of those of the degree below.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -85,6 +85,36 @@ class Monomials(NamedTuple):
             level[np.arange(len(level)), np.repeat(columns, lengths)] += 1
             if degree >= self.min_degree:
                 powers[position : position + len(level)] = level
+                position += len(level)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """Such as ``x0^2 x1``, without the table of powers, which is far larger."""
+        names = ["1"] * self.bias
+        # Each monomial's first column, its power, the name of the rest, and the whole name.
+        level = [(-1, 0, "", "")]
+        for degree in range(1, self.max_degree + 1 if self.degrees else 0):
+            previous, level = level, []
+            for column, length in self.runs(degree):
+                for first, power, rest, name in previous[-length:]:
+                    if first == column:
+                        power += 1
+                        name = f"{inputs[column]}^{power}{rest}"
+                    else:
+                        power, rest = 1, f" {name}" if power else ""
+                        name = inputs[column] + rest
+                    level.append((column, power, rest, name))
+            if degree >= self.min_degree:
+                names += [name for *_, name in level]
+        return names
+
+    def fill_products(self, X: Array, out: Array) -> None:
+        """In NumPy, for a dtype that the kernel lacks."""
+        out[:, : self.bias] = 1
+        level, position = np.ones((1, len(X)), X.dtype), int(self.bias)
+        for degree in range(1, self.max_degree + 1 if self.degrees else 0):
+            level = np.concatenate([level[-length:] * X[:, j] for j, length in self.runs(degree)])
+            if degree >= self.min_degree:
+                out[:, position : position + len(level)] = level.T
                 position += len(level)
 
 

@@ -12,6 +12,7 @@ from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtyp
 from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
+    input_names,
     needs_no_validation,
     require_fitted,
 )
@@ -20,6 +21,9 @@ from orthofeat._core.program import store
 from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_program, sparse_products
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._kernels import SAW_OVERFLOW
+
+# scikit-learn stacks its sparse result, and SciPy 1.11 makes a matrix of stacked arrays.
+_STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
 class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
@@ -67,10 +71,20 @@ class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
     def powers_(self) -> Array:
         """The exponent of each input in each output."""
         require_fitted(self, "n_output_features_")
-        shape = (self.n_output_features_, self.n_features_in_)
+        monomials = self._monomials()
+        shape = (monomials.count(), monomials.n_columns)
         powers = allocate(shape, np.dtype(np.intp), why=" for powers_")
-        self._monomials().fill_powers(powers)
+        monomials.fill_powers(powers)
         return powers
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return names such as ``x0^2 x1``."""
+        require_fitted(self, "n_output_features_")
+        inputs, monomials = input_names(self, input_features), self._monomials()
+        # Allocated first, so that a count beyond memory is refused at once.
+        names = allocate((monomials.count(),), np.dtype(object), why=" for the names")
+        names[:] = monomials.names(inputs)
+        return names
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and `X`, and count the outputs."""
@@ -90,7 +104,6 @@ class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
     def transform(self, X: Any) -> Any:
         """Return the products: dense for dense input, and sparse for sparse."""
         require_fitted(self, "n_output_features_")
-        given = X
         if not needs_no_validation(self, X) or not X.dtype.isnative:
             if get_config()["array_api_dispatch"] and hasattr(X, "device"):
                 return super().transform(X)
@@ -102,15 +115,18 @@ class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
                 accept_sparse=("csr", "csc"),
                 ensure_all_finite=sparse.issparse(X),
             )
-        if X.dtype == np.float16:
-            return super().transform(given)
         monomials = self._monomials()
         if sparse.issparse(X):
             products = sparse_products(monomials, canonical(X).tocsr())
             return _like_the_original(products.asformat(X.format), X, monomials)
 
         shape = (len(X), monomials.count())
-        out = allocate(shape, result_dtype(X.dtype), self.order, f" at degree {self.degree}")
+        dtype = X.dtype if X.dtype == np.float16 else result_dtype(X.dtype)
+        out = allocate(shape, dtype, self.order, f" at degree {self.degree}")
+        if dtype == np.float16:
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+            monomials.fill_products(X, out)
+            return out
         status = store(dense_program(monomials), (X,), out)
         if status:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
@@ -134,7 +150,7 @@ def _like_the_original(result: Any, X: Any, monomials: Monomials) -> Any:
     if interface is None:  # before that setting, it was an array only if X was a part of it
         uses_input = monomials.min_degree == 1 or monomials.max_degree > 3
         is_array = isinstance(X, sparse.sparray) and uses_input and monomials.max_degree > 0
-        interface = "sparray" if is_array else "spmatrix"
+        interface = "sparray" if is_array and _STACKS_ARRAYS else "spmatrix"
     if interface == "sparray":
         return result
     return getattr(sparse, f"{result.format}_matrix")(result)

@@ -6,14 +6,15 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import preprocessing
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from orthofeat._cdf import QuantileMap, allocate_like
-from orthofeat._core.arrays import FLOAT32, Array, DType, result_dtype
+from orthofeat._core.arrays import Array, DType, result_dtype
+from orthofeat._core.curves import TAIL_PROBABILITY
 from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
@@ -31,8 +32,18 @@ _Original = preprocessing.QuantileTransformer
 # original's own fit keeps the knots the same.
 _FIT_IS_OURS = "sample_weight" not in inspect.signature(_Original.fit).parameters
 
+# Below this many values, scikit-learn's check for infinity is mostly overhead.
+_SMALL = 100_000
+
 # Kept outside the estimators, which `transform` must not change.
 _maps: WeakKeyDictionary[object, dict[object, QuantileMap]] = WeakKeyDictionary()
+
+
+def _needs_no_conversion(X: Any) -> bool:
+    """Whether ``check_array``, slow for one row, has nothing to refuse or convert for us."""
+    if is_numeric_matrix(X):
+        return bool(X.dtype.isnative and X.dtype.char != "g")
+    return bool(sparse.issparse(X) and X.format == "csc" and X.dtype.char in "df" and all(X.shape))
 
 
 class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,valid-type]
@@ -85,22 +96,24 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
             return self
 
     def _fit(self, X: Any) -> None:
-        if is_numeric_matrix(X) and X.dtype.isnative:
+        if _needs_no_conversion(X):
             validate_data(self, X, skip_check_array=True)
-            self._refuse_infinity(X)
         else:
-            X = validate_data(
-                self, X, accept_sparse="csc", dtype=FLOAT_DTYPES, ensure_all_finite="allow-nan"
-            )
+            X = validate_data(self, X, **self._check_options() | {"force_writeable": False})
         is_sparse = sparse.issparse(X)
         if is_sparse:
             X = self._checked_sparse(canonical(X), inverse=False)
+        else:
+            self._refuse_infinity(X)
         self._choose_levels(X.shape[0], is_sparse)
-        settings = (self.references_, self.subsample, check_random_state(self.random_state))
+        subsample = None if self.subsample is None else int(self.subsample)
+        settings = (self.references_, subsample, check_random_state(self.random_state))
         if is_sparse:
             self.quantiles_ = sparse_quantiles(X, *settings, self.ignore_implicit_zeros)
         else:
             self.quantiles_ = dense_quantiles(X, *settings)
+        for _ in range(np.isnan(self.quantiles_[0]).sum()):
+            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 
     def _choose_levels(self, n_rows: int, is_sparse: bool) -> None:
         if self.n_quantiles > n_rows:
@@ -121,14 +134,16 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
     def transform(self, X: Any) -> Any:
         """Map each column to the output distribution. NaN passes through."""
         require_fitted(self, "quantiles_")
-        if not needs_no_validation(self, X) or not X.dtype.isnative:
+        if not _needs_no_conversion(X):
             X = validate_data(self, X, reset=False, **self._check_options())
+        elif not needs_no_validation(self, X):
+            validate_data(self, X, reset=False, skip_check_array=True)
         return self._apply(X, inverse=False)
 
     def inverse_transform(self, X: Any) -> Any:
         """Map each column back to its own distribution."""
         require_fitted(self, "quantiles_")
-        if not is_numeric_matrix(X) or not X.dtype.isnative:
+        if not _needs_no_conversion(X):
             X = check_array(X, **self._check_options())
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -147,6 +162,8 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
 
     def _refuse_infinity(self, values: Array) -> None:
         name = type(self).__name__
+        if values.size < _SMALL and not np.isinf(values).any():
+            return
         with np.errstate(invalid="ignore"):  # it sums the values first
             assert_all_finite(values, allow_nan=True, estimator_name=name, input_name="X")
 
@@ -157,13 +174,11 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
         return X
 
     def _apply(self, X: Any, inverse: bool) -> Any:
-        if X.dtype == np.float16:
-            original = super().inverse_transform if inverse else super().transform
-            with warnings.catch_warnings():  # the names are checked, and X no longer has them
-                warnings.filterwarnings("ignore", "X does not have valid feature names")
-                return original(X)
-        dtype = result_dtype(X.dtype)
-        mapping = self._map(inverse, dtype, X.shape[1])
+        dtype = X.dtype if X.dtype == np.float16 else result_dtype(X.dtype)
+        normal = dtype if self.output_distribution == "normal" else None
+        if dtype == np.float16:
+            return self._apply_to_float16(X, inverse, normal)
+        mapping = self._map(inverse, normal, X.shape[1])
         if sparse.issparse(X):
             checked = self._checked_sparse(canonical(X), inverse)
             X = X.copy() if checked is X and (self.copy or not X.data.flags.writeable) else checked
@@ -180,10 +195,21 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
             self._refuse_infinity(X)
         return out
 
-    def _map(self, inverse: bool, dtype: DType, n_columns: int) -> QuantileMap:
+    def _apply_to_float16(self, X: Array, inverse: bool, normal: DType | None) -> Array:
+        self._refuse_infinity(X)
+        values = np.array(X, dtype=np.float64)
+        self._map(inverse, normal if inverse else None, X.shape[1]).apply(values, values)
+        if normal is not None and not inverse:
+            # scikit-learn rounds the uniform value first, and in float16 that shows.
+            values[...] = values.astype(np.float16)
+            values = special.ndtri(values.clip(TAIL_PROBABILITY, 1 - TAIL_PROBABILITY))
+        out = np.asarray(X) if not self.copy and X.flags.writeable else allocate_like(X, X.dtype)
+        out[...] = values
+        return out
+
+    def _map(self, inverse: bool, normal: DType | None, n_columns: int) -> QuantileMap:
         """The kernel's tables for the fitted attributes, which a user may have changed."""
-        normal = dtype if self.output_distribution == "normal" else None
-        key = (inverse, normal is None, normal is FLOAT32)
+        key = (inverse, "" if normal is None else normal.char)
         kept = _maps.setdefault(self, {})
         if key in kept and kept[key].matches(self.quantiles_, self.references_):
             return kept[key]

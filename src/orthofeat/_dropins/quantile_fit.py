@@ -47,7 +47,7 @@ def dense_quantiles(
         return _quantiles(values, levels)
 
     columns = parallel_map(column_quantiles, range(X.shape[1]), sample.size * SORT_WORK)
-    return np.stack(columns, axis=1)
+    return np.stack(columns).T
 
 
 def sparse_quantiles(
@@ -59,7 +59,7 @@ def sparse_quantiles(
     for j in np.flatnonzero(np.diff(X.indptr)):
         stored = X.data[X.indptr[j] : X.indptr[j + 1]]
         if subsample is not None and len(stored) > subsample:
-            size = int(subsample)
+            size = subsample
             if _SHRINKS_SUBSAMPLE or not ignore_zeros:
                 size = size * len(stored) // n_rows
             values = _sorted(rng.choice(stored, size=size, replace=False))

@@ -76,10 +76,12 @@ def _define(prefix: str, module: str, title: str) -> tuple[Vander1d, Vander2d, V
     def several(points: tuple[ArrayLike, ...], deg: Sequence[int], out: Array | None) -> Array:
         if len(deg) != len(points):
             raise ValueError(f"Expected {len(points)} dimensions of degrees, got {len(deg)}")
-        stacked = np.asarray(points)  # one shape and one dtype, without broadcasting
+        arrays = tuple(map(np.asarray, points))
+        if len({(array.shape, array.dtype) for array in arrays}) > 1:
+            stacked = np.asarray(points)  # one shape and one dtype, without broadcasting
+            arrays = tuple(stacked[i, ...] for i in range(len(points)))
         degrees = tuple(check_degree(degree, "deg") for degree in deg)
         original = originals[len(points) - 1]
-        arrays = tuple(stacked[i, ...] for i in range(len(points)))
         return vander(basis, arrays, degrees, lambda *xs: original(*xs, degrees), out)
 
     def two(x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None) -> Array:
