@@ -1,0 +1,74 @@
+"""A pytest plugin that puts the drop-ins in place of the originals in upstream test modules.
+
+It writes to ``swapped.json`` how many passing tests reached each drop-in.
+"""
+
+import importlib
+import json
+from collections import Counter
+from functools import wraps
+from pathlib import Path
+
+import pytest
+from sklearn import preprocessing
+
+import orthofeat
+
+MODULES = {
+    "leg": "legendre",
+    "cheb": "chebyshev",
+    "herm": "hermite",
+    "herme": "hermite_e",
+    "lag": "laguerre",
+    "poly": "polynomial",
+}
+VANDERS = {f"{p}vander{s}": module for p, module in MODULES.items() for s in ("", "2d", "3d")}
+CLASSES = ("QuantileTransformer", "PolynomialFeatures")
+NAMES = (*VANDERS, *CLASSES, "quantile_transform")
+
+_reached = set()
+_passed = Counter()
+
+
+def _counted(function, name):
+    @wraps(function)
+    def wrapper(*args, **kwargs):
+        _reached.add(name)
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+def pytest_configure():
+    for name, module in VANDERS.items():
+        ours = _counted(getattr(orthofeat, name), name)
+        setattr(importlib.import_module(f"numpy.polynomial.{module}"), name, ours)
+    for name in CLASSES:
+        ours = getattr(orthofeat, name)
+        ours.transform = _counted(ours.transform, name)
+        setattr(preprocessing, name, ours)
+    preprocessing.quantile_transform = _counted(orthofeat.quantile_transform, "quantile_transform")
+
+
+def _is_relevant(item):
+    if item.module.__name__.startswith("numpy"):
+        return True  # fits and quadrature are built on the Vandermonde matrices
+    code = item.function.__code__
+    arguments = repr(getattr(getattr(item, "callspec", None), "params", ""))
+    return any(name in code.co_names or name in arguments for name in NAMES)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = filter(_is_relevant, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    _reached.clear()
+    result = yield
+    _passed.update(_reached)
+    return result
+
+
+def pytest_sessionfinish():
+    Path("swapped.json").write_text(json.dumps(_passed))
