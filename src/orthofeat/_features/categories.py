@@ -3,14 +3,14 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, result_dtype
-from orthofeat._features.frames import Labels, is_number, read_column
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, result_dtype
+from orthofeat._features.frames import Labels, _is_gap, is_number, read_column
 from orthofeat._features.table import UNSEEN, Table
 from orthofeat._rows import Part, Rows
 
@@ -20,11 +20,17 @@ _FEWEST_IDENTIFIERS = 20
 
 _NUMBER = re.compile(
     r"[(+\-\u2212]?[$£€¥]? ?[+-]?(\d[\d,.'_ \u00a0\u202f]*|\.\d+)([eE][+-]?\d+)? ?[%$£€¥]?\)?"
+    r"|[+-]?(inf|Inf|Infinity)"
 )
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
+)
+_WEEKDAY = r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?[.,]? "
 _DATE = re.compile(
-    r"(\d{1,4}([-/.])\d{1,2}\2\d{1,4}|(19|20)\d\d[-/]\d\d|\d{1,2}:\d\d"
-    rf"|(\d{{1,2}}[- ])?{_MONTH}[- ]\d{{1,4}})(\b|T).*",
+    rf"({_WEEKDAY})?(\d{{1,4}}(?P<mark>[-/.])\d{{1,2}}(?P=mark)\d{{1,4}}|\d{{1,2}}:\d\d"
+    r"|(19|20)\d\d([-/]\d\d|[- ]?(Q[1-4]|W\d\d)|\d{4}T\d+Z?)|(\d\d?/|Q[1-4][- ])(19|20)\d\d"
+    rf"|(\d{{1,4}}(st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?\d{{1,4}}(st|nd|rd|th)?)(\b|T).*",
     re.IGNORECASE,
 )
 
@@ -115,7 +121,10 @@ def _check_text(name: str, counts: Counter[Any]) -> None:
 def _in_order(name: str, seen: _Seen, given: Sequence[Any] | None) -> list[Any]:
     labels = [label for label, count in seen.counts.items() if count]
     if given is not None:
+        if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+            raise ValueError(f"category_order for column {name!r} must be a list, got {given!r}.")
         order = [label.item() if isinstance(label, np.generic) else label for label in given]
+        order = [label for label in order if not _is_gap(label)]  # as in a column's unique()
         listed = set(order)
         if len(listed) != len(order):
             raise ValueError(f"category_order lists a category of column {name!r} twice.")
@@ -149,6 +158,17 @@ def learn_categories(
     return {j: _in_order(names[j], found[j], orders.get(j)) for j in sorted(found)}
 
 
+def category_name(category: Any) -> str:
+    whole = isinstance(category, float) and category.is_integer()
+    return str(int(category) if whole else category)
+
+
+def _codes_of(categories: list[Any]) -> dict[Any, float]:
+    """By value and by name, since a CSV reader may take "1" for text in only some batches."""
+    by_name = {category_name(label): float(code) for code, label in enumerate(categories)}
+    return by_name | {label: float(code) for code, label in enumerate(categories)}
+
+
 class Encoder:
     """Turns input like that of `fit` into a `Table`.
 
@@ -162,10 +182,7 @@ class Encoder:
         needed: Collection[int] | None = None,
     ) -> None:
         self._names, self._needed = names, needed
-        self._codes = {
-            j: {label: float(code) for code, label in enumerate(labels)}
-            for j, labels in categories.items()
-        }
+        self._codes = {j: _codes_of(labels) for j, labels in categories.items()}
 
     def __call__(self, X: Any) -> Table:
         if not self._codes and isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
@@ -174,12 +191,13 @@ class Encoder:
         for j, name in enumerate(self._names):
             column = read_column(X, j, name)
             if j not in self._codes:
-                dtypes.append(FLOAT64 if isinstance(column, Labels) else column.dtype)
+                dtypes.append(_dtype_of(column))
             if self._needed is not None and j not in self._needed:
                 arrays.append(np.broadcast_to(0.0, X.shape[0]))
             elif j in self._codes:
                 codes, values, *_ = _as_labels(column)
-                known = [self._codes[j].get(value, UNSEEN) for value in values]
+                find = self._codes[j].get
+                known = [find(value, find(category_name(value), UNSEEN)) for value in values]
                 arrays.append(np.array([*known, np.nan])[codes])
             else:
                 arrays.append(_as_numbers(column, name))
@@ -188,6 +206,12 @@ class Encoder:
 
     def part(self, part: Part) -> Part:
         return part._replace(X=self(part.X))
+
+
+def _dtype_of(column: Array | Labels) -> DType:
+    if not isinstance(column, Labels):
+        return column.dtype
+    return np.dtype(bool) if all(isinstance(value, bool) for value in column.values) else FLOAT64
 
 
 def _as_numbers(column: Array | Labels, name: str) -> Array:
@@ -200,5 +224,10 @@ def _as_numbers(column: Array | Labels, name: str) -> Array:
                 "which could not convert to float. Convert it, or fit with it named in "
                 "categorical_features."
             )
-    numbers: Array = np.array([*column.values, np.nan], dtype=np.float64)[column.codes]
+    try:
+        numbers: Array = np.array([*column.values, np.nan], dtype=np.float64)[column.codes]
+    except OverflowError:
+        raise ValueError(
+            f"Column {name!r} has a value too large for float64. Rescale it."
+        ) from None
     return numbers

@@ -14,6 +14,8 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.estimator import is_dask, is_numeric_matrix
 
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+# Distinct integers from here on can be the same float, which would merge their categories.
+_INEXACT = 2.0**53
 
 
 class Labels(NamedTuple):
@@ -109,10 +111,18 @@ def is_number(value: Any) -> bool:
 
 
 def _from_objects(codes: Array, values: list[Any], name: str) -> Labels:
-    for value in values:
-        if isinstance(value, (*_TIME_TYPES, complex)):
-            raise _unusable(name, type(value).__name__, not isinstance(value, complex))
+    periods = (sys.modules["pandas"].Period,) if "pandas" in sys.modules else ()
+    for kind in set(map(type, values)):
+        if issubclass(kind, (*_TIME_TYPES, *periods)):
+            raise _unusable(name, kind.__name__, temporal=True)
+        if issubclass(kind, complex | np.complexfloating):
+            raise _unusable(name, kind.__name__, temporal=False)
     return Labels(codes, [v.item() if isinstance(v, np.generic) else v for v in values])
+
+
+def _from_booleans(numbers: Array) -> Labels:
+    """Booleans stay booleans beside gaps, so that a gap changes no name and no output dtype."""
+    return Labels(np.nan_to_num(numbers, nan=-1).astype(np.int8), [False, True])
 
 
 def _from_pandas(series: Any, name: str) -> Array | Labels:
@@ -123,12 +133,19 @@ def _from_pandas(series: Any, name: str) -> Array | Labels:
     if dtype.kind in "biuf":
         if isinstance(dtype, np.dtype):
             return np.asarray(series)
-        single = getattr(dtype, "numpy_dtype", None) == np.float32
-        return np.asarray(series.to_numpy(np.float32 if single else np.float64, na_value=np.nan))
+        wanted = np.float32 if getattr(dtype, "numpy_dtype", None) == np.float32 else np.float64
+        numbers = np.asarray(series.to_numpy(wanted, na_value=np.nan))
+        if dtype.kind == "b":
+            return _from_booleans(numbers)
+        if dtype.kind == "f" or not (abs(numbers) >= _INEXACT).any():
+            return numbers
     if dtype.kind in "Mmc" or isinstance(dtype, pandas.PeriodDtype):
         raise _unusable(name, dtype, dtype.kind != "c")
     if str(dtype).startswith("dictionary"):  # Arrow's categories
-        return _from_pandas(series.astype(object).astype("category"), name)
+        categories = sys.modules["pyarrow"].array(series).to_pandas()
+        labels = Labels(categories.cat.codes.to_numpy(), categories.cat.categories.tolist(), True)
+        # Unless it is declared ordered, a dictionary is in order of first appearance.
+        return labels._replace(ordered=dtype.pyarrow_dtype.ordered)
     try:
         codes, values = pandas.factorize(series)
     except (TypeError, NotImplementedError) as error:
@@ -136,13 +153,24 @@ def _from_pandas(series: Any, name: str) -> Array | Labels:
     return _from_objects(codes, values.tolist(), name)
 
 
+def _to_float(series: Any) -> Any:
+    if series.implementation.is_pyarrow():  # whose default cast refuses to round large integers
+        return series.to_native().cast("float64", safe=False)
+    return series.cast(nw.Float64)
+
+
 def _from_narwhals(series: Any, name: str) -> Array | Labels:
     dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean or series.null_count() == len(series):
-        if dtype in (nw.String, nw.Categorical, nw.Enum):
-            return Labels(np.full(len(series), -1), [], categorical=True)
-        as_it_is = dtype == nw.Float32 or (dtype == nw.Boolean and not series.null_count())
-        return np.asarray((series if as_it_is else series.cast(nw.Float64)).to_numpy())
+    gaps = series.null_count()
+    if dtype == nw.Float32 or (dtype in (nw.Int64, nw.UInt64) and not gaps):
+        return np.asarray(series.to_numpy())
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        numbers = np.asarray(_to_float(series).to_numpy())
+        if dtype.is_integer() and (abs(numbers) >= _INEXACT).any():
+            return _from_numpy(np.array(series.to_list(), dtype=object), name)
+        return _from_booleans(numbers) if dtype == nw.Boolean else numbers
+    if gaps == len(series):
+        return Labels(np.full(gaps, -1), [], dtype in (nw.Categorical, nw.Enum))
     if dtype == nw.Object:
         return _from_numpy(series.to_numpy(), name)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
