@@ -11,8 +11,14 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE
 from orthofeat._features import distributions
 from orthofeat._features.divisors import reciprocal
-from orthofeat._features.empirical import fit_empirical
-from orthofeat._features.order_statistics import Totals, quantiles, totals_of, values_at
+from orthofeat._features.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical
+from orthofeat._features.order_statistics import (
+    Totals,
+    distinct_values,
+    quantiles,
+    totals_of,
+    values_at,
+)
 from orthofeat._features.queries import Inquiry, Query, Values, inquire
 from orthofeat._features.settings import Setting, is_empirical
 from orthofeat._percentiles import misses_column
@@ -139,6 +145,12 @@ def _fit_mapping(
     cdf = partial(distributions.cdf, distributions.thaw(column.distribution))
 
     if is_empirical(setting.family):
+        limit = MAX_EMPIRICAL_DEGREE
+        if degree > limit and (yield distinct_values(limit + 1)) is None:
+            raise ValueError(
+                f"Column {setting.name!r} would need family='empirical' to degree {degree}, above "
+                f"the limit of {limit}. Lower the degree, or use family='legendre'."
+            )
         variable = cdf if column.distribution is not None else None
         if mapping is None or mapping == "minmax":
             variable = partial(interpolate, knots=ends, levels=_UNIT)

@@ -23,6 +23,8 @@ from orthofeat._features.queries import Inquiry, Query, Values
 
 # A new polynomial smaller than this, relative to the last, is rounding error.
 _BREAKDOWN = 1e-11
+# The fit's time grows with the cube of the degree, and its table with the square.
+MAX_EMPIRICAL_DEGREE = 2000
 
 
 def _knots(totals: Totals, budget: int) -> Inquiry[Array]:
@@ -78,8 +80,10 @@ def _orthonormalise(nodes: Array, diagonal: Array, beside: Array, degree: int) -
     for k in range(1, len(basis)):
         v = nodes * basis[k - 1]
         for _ in range(2):
-            v -= (basis[:k] @ gram_times(v)) @ basis[:k]
-        norm = np.sqrt(max(v @ gram_times(v), 0))
+            # einsum, because this runs in pool workers, where BLAS must not start threads.
+            overlaps = np.einsum("ij,j->i", basis[:k], gram_times(v))
+            v -= np.einsum("i,ij->j", overlaps, basis[:k])
+        norm = np.sqrt(max(np.sum(v * gram_times(v)), 0))
         if norm < _BREAKDOWN:
             basis = basis[:k]
             break

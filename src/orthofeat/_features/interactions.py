@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from orthofeat._core.arrays import Array
-from orthofeat._core.limits import MAX_TERMS, check_degree, too_many_terms
+from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, check_degree, too_many_terms
 from orthofeat._features.settings import ColumnIndex, check_penalty
 
 
@@ -27,6 +27,10 @@ class Interaction(ABC):
     @abstractmethod
     def _count(self, index: ColumnIndex) -> int:
         """The number of terms, if no column has a cap."""
+
+    @abstractmethod
+    def _fewest(self, index: ColumnIndex, caps: Array) -> int:
+        """A lower bound on the number of terms, which is exact if no cap is reached."""
 
     @abstractmethod
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
@@ -78,12 +82,13 @@ class Tensor(Interaction):
     def _count(self, index: ColumnIndex) -> int:
         return math.prod(self._each_degree())
 
+    def _fewest(self, index: ColumnIndex, caps: Array) -> int:
+        return math.prod(min(degree, int(caps[j])) for j, degree in self._degrees(index).items())
+
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
         asked = self._degrees(index)
         shape = [min(degree, int(caps[j])) for j, degree in asked.items()]
         count = math.prod(shape)
-        if count > MAX_TERMS:
-            raise too_many_terms(count, self)
         degrees, rest = np.empty((count, len(shape)), np.int32), np.arange(count)
         for k in reversed(range(len(shape) if count else 0)):
             rest, degrees[:, k] = np.divmod(rest, shape[k])
@@ -110,6 +115,10 @@ class _Budgeted(Interaction):
     def _ways(self, n_factors: int) -> int:
         """The terms of one choice of columns."""
 
+    @abstractmethod
+    def _even_share(self, n_factors: int) -> int:
+        """A degree that all factors of a term can have at once."""
+
     def __post_init__(self) -> None:
         _ = self._budget  # checks it
         if check_degree(self.max_columns, "max_columns") < 2:
@@ -121,12 +130,21 @@ class _Budgeted(Interaction):
         return dict.fromkeys(range(len(index.names)), highest)
 
     def _count(self, index: ColumnIndex) -> int:
-        n_columns, total = len(index.names), 0
-        for k in range(2, min(int(self.max_columns), n_columns) + 1):
-            ways = self._ways(k)
-            total += math.comb(n_columns, k) * ways
+        return self._fewest(index, np.full(len(index.names), MAX_DEGREE))
+
+    def _fewest(self, index: ColumnIndex, caps: Array) -> int:
+        def choices(degree: int, n_factors: int) -> int:
+            """Of columns that all reach `degree`."""
+            return math.comb(int(np.count_nonzero(caps >= degree)), n_factors)
+
+        budget, total = self._budget, 0
+        for k in range(2, min(int(self.max_columns), len(caps)) + 1):
+            budget, ways = self._spend(budget, 1), self._ways(k)
             if not ways or total > 10**100:
                 break
+            uncapped = choices(self._affordable(budget), k) * ways
+            shares = np.unique(np.minimum(caps, self._even_share(k))).tolist()
+            total += max(uncapped, *(choices(share, k) * share**k for share in shares))
         return total
 
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
@@ -211,6 +229,9 @@ class Hyperbolic(_Budgeted):
     def _ways(self, n_factors: int) -> int:
         return _factorisations(n_factors, self._budget)
 
+    def _even_share(self, n_factors: int) -> int:
+        return max(int(self._budget ** (1 / n_factors)) - 1, 1)
+
 
 @dataclass(frozen=True)
 class TotalDegree(_Budgeted):
@@ -248,6 +269,9 @@ class TotalDegree(_Budgeted):
 
     def _ways(self, n_factors: int) -> int:
         return math.comb(self._budget, n_factors)
+
+    def _even_share(self, n_factors: int) -> int:
+        return self._budget // n_factors
 
 
 def check_interactions(interactions: Any) -> list[Interaction]:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import Array, allocate
-from orthofeat._core.limits import MAX_TERMS, too_many_terms
+from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
+from orthofeat._features.categories import category_name
 from orthofeat._features.columns import Column
 from orthofeat._features.divisors import formula
-from orthofeat._features.interactions import Interaction
+from orthofeat._features.interactions import Interaction, Tensor
 from orthofeat._features.settings import ColumnIndex, Setting
 
 # The numbers are pickled.
@@ -58,16 +59,11 @@ class Terms(NamedTuple):
                 factors = zip(js, degrees, strict=True)
                 name = " ".join(f"P{k}({inputs[i]}){suffixes[i]}" for i, k in factors if i >= 0)
             elif kind == CATEGORY:
-                name = f"{inputs[j]}={_label((columns[j].categories or [])[degrees[0]])}"
+                name = f"{inputs[j]}={category_name((columns[j].categories or [])[degrees[0]])}"
             else:
                 name = "1" if kind == BIAS else f"{KINDS[kind]}({inputs[j]})"
             names.append(name)
         return np.array(names, dtype=object)
-
-
-def _label(category: Any) -> str:
-    whole = isinstance(category, float) and category.is_integer()
-    return str(int(category) if whole else category)
 
 
 def _block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
@@ -107,15 +103,29 @@ def _first_of_each(terms: Terms) -> Terms:
     return terms.take(np.sort(order[is_first]))
 
 
-def check_size(main: int, interactions: Sequence[Interaction], index: ColumnIndex) -> None:
-    """Refuse, before any fitting, a request that is too large if no degree is capped."""
-    counts = {entry: entry._count(index) for entry in interactions}
-    total = main + max(counts.values(), default=0)  # entries may overlap
+def check_size(
+    main: int, interactions: Sequence[Interaction], index: ColumnIndex, caps: Array | None = None
+) -> None:
+    """Refuse a request that is sure to be too large, without listing its terms.
+
+    `caps` holds a degree that each column is known to reach. By default none has a limit.
+    """
+    caps = np.full(len(index.names), MAX_DEGREE) if caps is None else caps
+    # Entries may overlap, but tensors of different columns never do.
+    tensors: dict[frozenset[int], int] = {}
+    largest = 0
+    for entry in interactions:
+        count = entry._fewest(index, caps)
+        if count > MAX_TERMS:
+            most = count if isinstance(entry, Tensor) else entry._count(index)
+            raise too_many_terms(most, entry, at_most=most > count)
+        largest = max(largest, count)
+        if isinstance(entry, Tensor):
+            columns = frozenset(entry._degrees(index))
+            tensors[columns] = max(tensors.get(columns, 0), count)
+    total = main + max(largest, sum(tensors.values()))
     if total > MAX_TERMS:
-        largest = max(counts, key=counts.__getitem__, default=None)
-        if largest is not None and counts[largest] > MAX_TERMS:
-            raise too_many_terms(counts[largest], largest)
-        raise too_many_terms(total, "This degree")
+        raise too_many_terms(total, "This request")
 
 
 def list_terms(
@@ -133,7 +143,7 @@ def list_terms(
         min(setting.degree, cap) if column.categories is None else 0
         for column, setting, cap in zip(columns, settings, caps.tolist(), strict=True)
     ]
-    check_size(sum(main_degrees), [], index)
+    check_size(sum(main_degrees), interactions, index, caps)
 
     blocks = [_block(BIAS, NO_COLUMN, [0] * include_bias, 1.0)]
     for j, (column, setting) in enumerate(zip(columns, settings, strict=True)):
