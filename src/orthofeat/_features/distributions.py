@@ -22,6 +22,9 @@ CANDIDATES = (
     "t",
     "beta",
 )
+# These are also fitted with their support starting at 0. A free start is drawn to the
+# smallest point wherever the density can be infinite there, which spoils the fit.
+_FROM_ZERO = ("expon", "gamma", "lognorm", "weibull_min")
 # Evenly spaced quantiles stand for the column, with far less noise than a random sample.
 FIT_POINTS = 2000
 
@@ -63,27 +66,31 @@ def best_fit(points: Array) -> tuple[str, tuple[float, ...]] | None:
         spread *= np.std((points - centre) / spread)
         if not 0 < spread < np.inf:
             return None
-        standard = (points - centre) / spread  # SciPy's optimiser depends on the unit
-        fits = [fit for name in CANDIDATES if (fit := _fit(name, standard))]
-    if not fits:
-        return None
-    _, name, (*shapes, location, scale) = min(fits, key=lambda fit: fit[0])
-    return name, tuple(map(float, (*shapes, centre + spread * location, spread * scale)))
+        fits = [_fit(name, points, centre, spread) for name in CANDIDATES]
+        if points[0] > 0:
+            fits += [_fit(name, points, 0.0, spread, floc=0.0) for name in _FROM_ZERO]
+    best = min(filter(None, fits), key=lambda fit: fit[0], default=None)
+    return None if best is None else best[1:]
 
 
-def _fit(name: str, points: Array) -> tuple[float, str, tuple[float, ...]] | None:
+def _fit(
+    name: str, points: Array, centre: float, spread: float, **fixed: float
+) -> tuple[float, str, tuple[float, ...]] | None:
     """The AIC, name and parameters of a maximum-likelihood fit.
 
     The AIC uses the probability of the interval around each distinct value, since a
     density could win by being infinite at a tie.
     """
     family = getattr(stats, name)
-    values, counts = np.unique(points, return_counts=True)
+    standard = (points - centre) / spread  # SciPy's optimiser depends on the unit
+    values, counts = np.unique(standard, return_counts=True)
     edges = np.concatenate([[-np.inf], (values[1:] + values[:-1]) / 2, [np.inf]])
     try:
-        parameters = family.fit(points)
-        mass = np.diff(family.cdf(edges, *parameters))
+        *shapes, location, scale = family.fit(standard, **fixed)
+        mass = np.diff(family.cdf(edges, *shapes, location, scale))
     except Exception:  # optimisers fail in many ways, and other candidates remain
         return None
-    aic = 2 * len(parameters) - 2 * float(counts @ np.log(np.maximum(mass, 1e-300)))
-    return (aic, name, parameters) if np.isfinite(aic) else None
+    parameters = tuple(map(float, (*shapes, centre + spread * location, spread * scale)))
+    aic = 2 * (len(parameters) - len(fixed)) - 2 * float(counts @ np.log(np.maximum(mass, 1e-300)))
+    usable = np.isfinite([aic, *parameters]).all() and parameters[-1] > 0
+    return (aic, name, parameters) if usable else None
