@@ -1,0 +1,257 @@
+"""The correlations between features, and a column's basis functions."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+
+from orthofeat._core.arrays import FLOAT64, Array, allocate
+from orthofeat._core.estimator import input_names
+from orthofeat._core.limits import check_degree
+from orthofeat._core.program import ProgramBuilder, store
+from orthofeat._core.threads import row_slices
+from orthofeat._families import Family, inverse_cdf, resolve_family
+from orthofeat._features.plan import Plan
+from orthofeat._features.settings import ColumnIndex
+from orthofeat._features.table import Table
+from orthofeat._features.terms import NO_COLUMN, POLYNOMIAL
+from orthofeat._features.transformer import OrthogonalFeatures
+from orthofeat._vander import orthovander
+from orthofeat.plot._axes import add_legend, as_text, get_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_FEATURES = 5000
+_MOST_LABELS = 30
+_DEFAULT_CURVES = 6
+_POINTS = 1001
+
+
+def correlation(
+    features: Any, X: Any = None, *, center: bool = True, colorbar: bool = True, ax: Any = None
+) -> "Axes":
+    """Draw the correlation matrix of features. Constant features are grey.
+
+    Parameters
+    ----------
+    features : fitted OrthogonalFeatures, or a matrix or data frame of features
+    X : array or data frame, default=None
+        The rows for a transformer. Their features are never stored all at once.
+    center : bool, default=True
+        False draws uncentred cosines, in which features with a divisor are orthogonal.
+    colorbar : bool, default=True
+    ax : matplotlib Axes, default=None
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The matrix is ``ax.images[-1].get_array()``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from orthofeat import OrthogonalFeatures, plot
+    >>> X = np.random.default_rng(0).lognormal(size=(1000, 1))
+    >>> ax = plot.correlation(OrthogonalFeatures(10).fit(X), X)
+    >>> ax.images[-1].get_array().shape
+    (10, 10)
+    """
+    blocks: Iterable[Array]
+    if isinstance(features, OrthogonalFeatures) and X is not None:
+        names = features.get_feature_names_out().tolist()
+        groups = _groups(features._fitted_plan())
+        blocks = (block for _, block in features.operator(X).blocks())
+    elif X is not None or isinstance(features, BaseEstimator):
+        raise TypeError("Pass a fitted OrthogonalFeatures and X, or a matrix of features alone.")
+    else:
+        F = check_array(features, input_name="features")
+        labels = getattr(features, "column_names", getattr(features, "columns", None))
+        names = [str(name) for name in (range(F.shape[1]) if labels is None else labels)]
+        groups = names
+        blocks = (F[rows].astype(np.float64) for rows in row_slices(len(F), 1024))
+    if not 0 < len(names) <= _MOST_FEATURES:
+        raise ValueError(
+            f"Can draw 1 to {_MOST_FEATURES} features, but got {len(names)}. Choose some, for "
+            "instance with OrthogonalFeatures.select."
+        )
+    matrix = _cosines(blocks, len(names), center)
+
+    axes = get_axes(ax)
+    image = axes.imshow(matrix, vmin=-1, vmax=1, cmap="RdBu_r")
+    image.set_cmap(image.get_cmap().with_extremes(bad="0.8"))
+    if colorbar:
+        axes.figure.colorbar(image, ax=axes, label="correlation" if center else "cosine")
+    _label_features(axes, names if len(names) <= _MOST_LABELS else groups)
+    return axes
+
+
+def _cosines(blocks: Iterable[Array], size: int, center: bool) -> Array:
+    gram, sums, count = np.zeros((size, size)), np.zeros(size), 0
+    origin, scale = np.zeros(size), np.full(size, np.finfo(np.float64).tiny)
+    for block in blocks:
+        # A shift keeps the centring from cancelling, and a scale keeps squares in range.
+        if center and not count:
+            origin = block[0] / 2
+        block = block / 2 - origin
+        before, scale = scale, np.maximum(scale, np.abs(block).max(axis=0))
+        block /= scale
+        ratio = before / scale
+        gram *= np.outer(ratio, ratio)
+        gram += block.T @ block
+        sums = sums * ratio + block.sum(axis=0)
+        count += len(block)
+    if center:
+        gram -= np.outer(sums, sums / count)
+    norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), np.nan))
+    matrix: Array = np.clip(gram / np.outer(norms, norms), -1, 1)
+    return matrix
+
+
+def _groups(plan: Plan) -> list[str]:
+    """For each output, the name of the block that it belongs to."""
+    firsts, counts = plan.terms.columns[:, 0].tolist(), plan.terms.n_factors.tolist()
+    return [
+        "" if j == NO_COLUMN else plan.names[j] if count == 1 else "interactions"
+        for j, count in zip(firsts, counts, strict=True)
+    ]
+
+
+def _label_features(ax: "Axes", labels: Sequence[str]) -> None:
+    """Label the middle of each run of equal labels, where there is room."""
+    ticks: list[float] = []
+    texts, start = [], 0
+    for label, run in groupby(labels):
+        length = len(list(run))
+        middle, start = start + (length - 1) / 2, start + length
+        if label and (not ticks or middle - ticks[-1] >= len(labels) / _MOST_LABELS):
+            ticks.append(middle)
+            texts.append(as_text(label))
+    ax.set_xticks(ticks, texts, rotation=90, fontsize="small")
+    ax.set_yticks(ticks, texts, fontsize="small")
+
+
+def basis(
+    features: Any,
+    column: int | str = 0,
+    *,
+    degrees: int | Iterable[int] | None = None,
+    limits: tuple[float, float] | None = None,
+    ax: Any = None,
+) -> "Axes":
+    """Draw a column's polynomial features against its own values, or a family's polynomials.
+
+    Parameters
+    ----------
+    features : fitted OrthogonalFeatures, or a family such as "legendre" or Jacobi(1, 2)
+    column : int or str, default=0
+        The position or name of one of the transformer's numeric columns.
+    degrees : int or list of int, default=None
+        The highest degree to draw, or the degrees. The default is the first six.
+    limits : pair of float, default=None
+        The range of x. The default is the training range, or where the family's weight lies.
+    ax : matplotlib Axes, default=None
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> from orthofeat import OrthogonalFeatures, plot
+    >>> features = OrthogonalFeatures(3).fit([[1], [10], [20], [100]])
+    >>> len(plot.basis(features).lines)
+    3
+    >>> len(plot.basis("chebyshev", degrees=[2, 7]).lines)
+    2
+    """
+    if limits is not None and not (len(limits) == 2 and -np.inf < limits[0] < limits[1] < np.inf):
+        raise ValueError(f"limits must be two finite numbers in increasing order, got {limits}.")
+    if isinstance(features, OrthogonalFeatures):
+        index = ColumnIndex(input_names(features), hasattr(features, "feature_names_in_"))
+        j = index.find(column, "column")
+        x, curves, names = _column_curves(features._fitted_plan(), j, degrees, limits)
+        x_label = index.names[j]
+    else:
+        x, curves, names = _family_curves(features, degrees, limits)
+        x_label = "x"
+
+    axes = get_axes(ax)
+    lines = axes.plot(x, curves, linewidth=1.3, marker="o" if x[0] == x[-1] else None)
+    for line, name in zip(lines, names, strict=True):
+        line.set_label(as_text(name))
+    axes.set_xlabel(as_text(x_label))
+    if len(lines) <= 10:  # beyond that, colours repeat
+        add_legend(axes, lines, names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return axes
+
+
+def _listed(degrees: int | Iterable[int], lowest: int) -> list[int]:
+    if isinstance(degrees, Iterable):
+        listed = [check_degree(degree, "degrees") for degree in degrees]
+    else:
+        listed = list(range(lowest, check_degree(degrees, "degrees") + 1))
+    if not listed:
+        raise ValueError(f"degrees={degrees!r} leaves nothing to draw.")
+    return list(dict.fromkeys(listed))
+
+
+def _grid(low: float, high: float, count: int) -> Array:
+    part = np.linspace(0, 1, count)
+    return np.clip(low * (1 - part) + high * part, low, high)
+
+
+def _column_curves(
+    plan: Plan, j: int, degrees: int | Iterable[int] | None, limits: tuple[float, float] | None
+) -> tuple[Array, Array, list[str]]:
+    terms, column = plan.terms, plan.columns[j]
+    own = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1) & (terms.columns[:, 0] == j)
+    outputs = dict(zip(terms.degrees[own, 0].tolist(), np.flatnonzero(own).tolist(), strict=True))
+    if not outputs or column.is_empty:
+        raise ValueError(
+            f"Column {plan.names[j]!r} has no polynomials to draw. Choose a numeric column that "
+            "has values and a degree of 1 or more."
+        )
+    wanted = (
+        sorted(outputs)[:_DEFAULT_CURVES] if degrees is None else _listed(degrees, min(outputs))
+    )
+    if absent := [degree for degree in wanted if degree not in outputs]:
+        raise ValueError(
+            f"Column {plan.names[j]!r} has no output of degree {absent[0]}; its degrees run from "
+            f"{min(outputs)} to {max(outputs)}."
+        )
+
+    low, high = (column.low, column.high) if limits is None else limits
+    x = _grid(low, high, _POINTS)
+    # The curves change fastest where the data are dense, which an even grid can miss.
+    if column.knots is not None and column.distribution is None:
+        x = np.union1d(x, column.knots[(column.knots >= low) & (column.knots <= high)])
+    chosen = plan.select(np.array([outputs[degree] for degree in wanted]))
+    curves = allocate((len(x), chosen.size), FLOAT64)
+    chosen.store(Table((x,) * len(plan.columns), FLOAT64), curves)
+    return x, curves, chosen.terms.names(plan.columns, plan.names).tolist()
+
+
+def _family_curves(
+    name: Any, degrees: int | Iterable[int] | None, limits: tuple[float, float] | None
+) -> tuple[Array, Array, list[str]]:
+    family = resolve_family(name, also="a fitted OrthogonalFeatures, ")
+    wanted = _listed(_DEFAULT_CURVES if degrees is None else degrees, 1)
+    x = _grid(*(limits or _domain(family)), _POINTS)
+    return x, orthovander(x, max(wanted), family)[:, wanted], [f"P{k}" for k in wanted]
+
+
+def _domain(family: Family) -> tuple[float, float]:
+    """[-1, 1], or else the middle 99% of the weight."""
+    if family._bounded:
+        return -1.0, 1.0
+    builder = ProgramBuilder()
+    builder.apply(inverse_cdf(family), builder.load(0, to=builder.slots()), output=0)
+    ends = np.empty((2, 1))
+    store(builder.build(), (np.array([0.005, 0.995]),), ends)
+    return ends[0, 0], ends[1, 0]
