@@ -9,6 +9,7 @@ from scipy import special
 from orthofeat._core.arrays import FLOAT64, Array, DType, allocate, result_dtype
 from orthofeat._core.curves import TAIL_PROBABILITY, tabulate
 from orthofeat._core.program import ProgramBuilder, merge_status, store
+from orthofeat._core.threads import row_slices
 from orthofeat._families import NAMED_FAMILIES, inverse_cdf
 from orthofeat._kernels import SAW_INFINITY, Curve, Piecewise, Program
 
@@ -16,6 +17,8 @@ from orthofeat._kernels import SAW_INFINITY, Curve, Piecewise, Program
 _GROUP = 16
 # Tables of more knots than this, in all, are built for each call and not kept.
 _KEPT_KNOTS = 1 << 19
+# Values that NumPy works on at a time, so that its temporaries stay in cache.
+_BLOCK = 1 << 14
 
 
 @cache
@@ -66,8 +69,31 @@ class QuantileMap:
             store(self._program(group, len(X)), (X[:, group],), out[:, group]) for group in groups
         )
 
-    def apply_to_column(self, column: int, values: Array) -> None:
-        store(self._program(slice(column, column + 1), len(values)), (values,), values)
+    def apply_to_csc(self, data: Array, indptr: Array) -> None:
+        """Map the stored values of a CSC matrix in place."""
+        if self._inverse and self._kept is None:
+            self._invert_without_tables(data, indptr)
+            return
+        for column in np.flatnonzero(np.diff(indptr)).tolist():
+            values = data[indptr[column] : indptr[column + 1]]
+            store(self._program(slice(column, column + 1), len(values)), (values,), values)
+
+    def _invert_without_tables(self, data: Array, indptr: Array) -> None:
+        """A table costs more than a few values do, so search the levels, which columns share."""
+        last = len(self._levels) - 1
+        ranks = QuantileMap(np.arange(last + 1)[:, None], self._levels, True, self._normal)
+        ranks.keep_tables()
+        for block in row_slices(len(data), _BLOCK):
+            rank = np.empty(block.stop - block.start)
+            ranks.apply(data[block, None], rank[:, None])
+            below = np.fmax(rank, 0).astype(np.intp)  # 0 for NaN, whose fraction stays NaN
+            fraction = rank - below
+            columns = np.searchsorted(indptr, np.arange(block.start, block.stop), "right") - 1
+            low = self._quantiles[below, columns]
+            high = self._quantiles[np.minimum(below + 1, last), columns]
+            with np.errstate(over="ignore", under="ignore"):
+                values = np.clip(low * (1 - fraction) + high * fraction, low, high)
+            data[block] = values
 
     def _program(self, columns: slice, n_rows: int) -> Program:
         if self._kept is None:

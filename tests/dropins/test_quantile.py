@@ -19,7 +19,7 @@ from parity import (
 from scipy import sparse, special
 from sklearn import preprocessing
 
-from orthofeat import QuantileTransformer, quantile_transform
+from orthofeat import QuantileTransformer, _cdf, quantile_transform
 from orthofeat._dropins import quantile
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_quantiles")
@@ -118,11 +118,17 @@ def test_sparse_matches_scikit_learn(isa, rng, kind, dtype, ignore, subsample, d
     assert_array_equal(X.toarray(), dense.astype(dtype))
 
 
-def test_tables_too_large_to_keep():
-    X = np.random.default_rng(0).random((1000, 530))
-    ours, theirs = fit_both(X)
-    for points in X[:3] + 1e-3, sparse.csc_array(X[:3] + 1e-3):
-        assert_same(ours.transform(points), theirs.transform(points), atol=1e-14)
+@pytest.mark.parametrize("distribution", ["uniform", "normal"])
+@pytest.mark.parametrize("kind", [np.array, sparse.csc_array])
+def test_tables_too_large_to_keep(monkeypatch, distribution, kind):
+    monkeypatch.setattr(_cdf, "_KEPT_KNOTS", 0)
+    rng = np.random.default_rng(0)
+    ours, theirs = fit_both(rng.random((50, 20)).round(1), output_distribution=distribution)
+    points = rng.uniform(0, 2, (2000, 20)) * (rng.random((2000, 20)) < np.linspace(0, 1, 20))
+    points[:3, -1] = np.nan, 1, 9
+    points = kind(points)
+    assert_same(ours.transform(points), theirs.transform(points), atol=1e-9)
+    assert_same(ours.inverse_transform(points), theirs.inverse_transform(points), atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", "dfe")

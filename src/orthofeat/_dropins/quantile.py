@@ -182,8 +182,7 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
         if sparse.issparse(X):
             checked = self._checked_sparse(canonical(X), inverse)
             X = X.copy() if checked is X and (self.copy or not X.data.flags.writeable) else checked
-            for column in np.flatnonzero(np.diff(X.indptr)).tolist():
-                mapping.apply_to_column(column, X.data[X.indptr[column] : X.indptr[column + 1]])
+            mapping.apply_to_csc(X.data, X.indptr)
             return X
 
         if not self.copy and X.dtype == dtype and X.flags.writeable:
