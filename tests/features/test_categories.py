@@ -109,7 +109,7 @@ def test_bad_category_order(order, message):
         OrthogonalFeatures(category_order={"k": order}).fit(pd.DataFrame({"k": ["a", "b"]}))
 
 
-NUMBERS = ["1,234", "1.234,5", " 12 ", "$1,200.50", "12%", "(300)", "1 234", "1e-3", "-inf"]
+NUMBERS = ["1,234", "1.234,5", " 12 ", "$1,200.50", "12%", "(300)", "1 234", "1e-3", "5-", "-inf"]
 DATES = [
     "2024-01-31",
     "2024-01-31T10:00:00Z",
@@ -146,6 +146,18 @@ def test_dates_as_text_are_never_silent(text):
 @pytest.mark.parametrize("text", ["market 1", "decile 10", "May", "Monday", "18-25", "11th", "A1"])
 def test_ordinary_labels_pass(text):
     assert OrthogonalFeatures().fit(pd.DataFrame({"k": [text] * 5})).categories_ == [[text]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ([f"{i}.5 kg" for i in range(12)], "numbers followed by 'kg'"),
+        (["Oslo", "Oslo ", "Lima"], "several forms of 'Oslo'"),
+    ],
+)
+def test_doubtful_labels_warn(texts, message):
+    with pytest.warns(UserWarning, match=f"'k' is one-hot encoded.*{message}"):
+        OrthogonalFeatures().fit(pd.DataFrame({"k": texts * 5}))
 
 
 @each_library

@@ -17,11 +17,14 @@ from orthofeat._rows import Part, Rows
 # Text with more distinct values than this, or than half its rows, is not taken for categories.
 _MOST_TEXT_CATEGORIES = 10_000
 _FEWEST_IDENTIFIERS = 20
+# Fewer amounts than this, such as "36 months" and "60 months", do well as categories.
+_FEWEST_AMOUNTS = 10
 
 _NUMBER = re.compile(
-    r"[(+\-\u2212]?[$£€¥]? ?[+-]?(\d[\d,.'_ \u00a0\u202f]*|\.\d+)([eE][+-]?\d+)? ?[%$£€¥]?\)?"
+    r"[(+\-\u2212]?[$£€¥]? ?[+-]?(\d[\d,.'_ \u00a0\u202f]*|\.\d+)([eE][+-]?\d+)? ?[%$£€¥]?[)-]?"
     r"|[+-]?(inf|Inf|Infinity)"
 )
+_NUMBER_WITH_UNIT = re.compile(r"[+-]?\d[\d,.]* ?(?P<unit>[^\d\s+-]+)")
 _MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
@@ -116,6 +119,20 @@ def _check_text(name: str, counts: Counter[Any]) -> None:
             f"Column {name!r} looks like an identifier or free text: too many of its values, "
             f"such as {texts[0]!r}, are distinct. Drop it. {otherwise}"
         )
+    elif doubt := _doubt(texts):
+        warnings.warn(f"Column {name!r} is one-hot encoded, but {doubt} {otherwise}", stacklevel=2)
+
+
+def _doubt(texts: list[str]) -> str | None:
+    """What is odd about stripped labels that could still be categories."""
+    units = Counter(match["unit"] for match in map(_NUMBER_WITH_UNIT.fullmatch, texts) if match)
+    for unit, count in units.most_common(1):
+        if count >= _FEWEST_AMOUNTS and 2 * count > len(texts):
+            return f"looks like numbers followed by {unit!r}. Convert it to numbers."
+    for text, count in Counter(texts).most_common(1):
+        if count > 1:
+            return f"has several forms of {text!r} that differ only in spaces or type. Strip it."
+    return None
 
 
 def _in_order(name: str, seen: _Seen, given: Sequence[Any] | None) -> list[Any]:
