@@ -62,16 +62,16 @@ def _fetch():
 def read_table(path):
     """`COLUMNS` and `TARGET` from a CSV file, whatever their order there."""
     with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
-        reader = csv.reader(file)
+        delimiter = max(",;\t", key=file.read(4096).count)
+        file.seek(0)
+        reader = csv.reader(file, delimiter=delimiter)
         lines = [(reader.line_num, row) for row in reader if "".join(row).strip()]
     if len(lines) < 2:
         raise ValueError(f"{path} has no rows.")
     header = [re.sub(r"\W+", "_", name.strip().lower()) for name in lines[0][1]]
     for name in [*COLUMNS, TARGET]:
         if header.count(name) != 1:
-            raise ValueError(
-                f"{path} must be comma-separated UTF-8, with one column {name!r} in its first line."
-            )
+            raise ValueError(f"{path} must be UTF-8, with one column {name!r} in its first line.")
     positions = [header.index(name) for name in [*COLUMNS, TARGET]]
     table = []
     for number, row in lines[1:]:

@@ -71,10 +71,12 @@ class TestCaliforniaLoader:
     def loader(self):
         return importlib.import_module("_california")
 
-    def test_columns_are_found_by_name(self, loader, tmp_path):
+    @pytest.mark.parametrize("delimiter", ",;\t")
+    def test_columns_are_found_by_name(self, loader, tmp_path, delimiter):
         header = ["index", loader.TARGET, *reversed(loader.COLUMNS)]
         lines = [",".join(header).upper(), ",".join(map(str, [0, *self.ROW[::-1]])), ",,,"]
-        (tmp_path / "a.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
+        text = "\r\n".join(lines).replace(",", delimiter)
+        (tmp_path / "a.csv").write_text(text, encoding="utf-8-sig")
         assert_array_equal(loader.read_table(tmp_path / "a.csv"), [self.ROW])
 
     @pytest.mark.parametrize(
