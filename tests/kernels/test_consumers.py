@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.harness import Guarded, dtypes, laid_out, layouts, op, row_counts, seeds, unaligned
 from numpy.testing import assert_array_equal
 
-from kernels.harness import Guarded, dtypes, laid_out, layouts, op, row_counts, seeds, unaligned
 from orthofeat._kernels import Program
 
 widths = st.sampled_from([0, 1, 2, 3, 4, 5, 7, 8, 31, 32, 33, 37, 70])

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.harness import op, row_counts, run, seeds
 from numpy.polynomial.legendre import legvander
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernels.harness import op, row_counts, run, seeds
 from orthofeat import _kernels
 from orthofeat._kernels import (
     OPCODES,

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.harness import dtypes, seeds, unaligned
 from numpy.testing import assert_array_equal
 
-from kernels.harness import dtypes, seeds, unaligned
 from orthofeat._kernels import sparse_products
 
 

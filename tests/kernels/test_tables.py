@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.harness import apply, op, row_counts, run, seeds, unaligned
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernels.harness import apply, op, row_counts, run, seeds, unaligned
 from orthofeat._kernels import Constants, Curve, Piecewise
 
 LARGEST = np.finfo(np.float64).max
