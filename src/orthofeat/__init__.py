@@ -1,5 +1,7 @@
 """Fast, well-conditioned polynomial features of high degree for large tables."""
 
+from importlib import import_module as _import_module
+
 from orthofeat._cdf import interp_cdf
 from orthofeat._core import config as _config
 from orthofeat._core.config import show_config
@@ -29,6 +31,8 @@ from orthofeat._dropins.vander import (
 from orthofeat._families import Gegenbauer, GeneralizedLaguerre, Jacobi
 from orthofeat._features.interactions import Hyperbolic, Tensor, TotalDegree
 from orthofeat._features.transformer import OrthogonalFeatures
+from orthofeat._models.classifier import OrthogonalClassifier
+from orthofeat._models.regressor import OrthogonalRegressor
 from orthofeat._vander import orthovander
 from orthofeat._version import __version__ as __version__
 
@@ -38,7 +42,9 @@ __all__ = [
     "Hyperbolic",
     "Jacobi",
     "LegendreScalarPolynomialFeatures",
+    "OrthogonalClassifier",
     "OrthogonalFeatures",
+    "OrthogonalRegressor",
     "PolynomialFeatures",
     "QuantileTransformer",
     "Tensor",
@@ -72,3 +78,10 @@ for _name in __all__:
     globals()[_name].__module__ = __name__
 
 _config.choose_instruction_set()
+
+
+def __getattr__(name: str) -> object:
+    """Import `orthofeat.plot` on first use, since matplotlib is optional."""
+    if name == "plot":
+        return _import_module("orthofeat.plot")
+    raise AttributeError(f"module 'orthofeat' has no attribute {name!r}")

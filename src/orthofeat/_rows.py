@@ -1,7 +1,7 @@
 """Where rows live. Fitting code sees only parts of a table, and merges what it finds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +25,13 @@ class Part(NamedTuple):
     start: int = 0
 
 
+Step = Callable[[Part], Part]
+
+
+def run_steps(steps: Sequence[Callable[[Any], Any]], part: Part) -> Any:
+    return reduce(lambda value, step: step(value), steps, part)
+
+
 class Rows(ABC):
     """A table with its target and weights, in one or more parts."""
 
@@ -36,7 +43,7 @@ class Rows(ABC):
     whole: Part | None = None
 
     @abstractmethod
-    def map(self, function: Callable[[Part], Part]) -> "Rows":
+    def map(self, function: Step) -> "Rows":
         """The same rows, with `function` applied to each part."""
 
     @abstractmethod
@@ -71,7 +78,7 @@ class MemoryRows(Rows):
         self.whole, self.n_rows, self.template = part, n_rows, template
         self.weighted = part.weights is not None
 
-    def map(self, function: Callable[[Part], Part]) -> Rows:
+    def map(self, function: Step) -> Rows:
         return MemoryRows(function(self.whole), self.n_rows, self.template)
 
     def reduce(self, function: Callable[[Part], R], merge: Callable[[R, R], R]) -> R:
@@ -81,22 +88,25 @@ class MemoryRows(Rows):
 class MemmapRows(Rows):
     """A long memmap, visited one slice at a time so that no column is copied whole."""
 
-    def __init__(self, part: Part, steps: tuple[Callable[[Part], Part], ...] = ()) -> None:
+    def __init__(self, part: Part, steps: tuple[Step, ...] = ()) -> None:
         self._part, self._steps = part, steps
         self.n_rows, self.template = len(part.X), part.X
         self.weighted = part.weights is not None
 
-    def map(self, function: Callable[[Part], Part]) -> Rows:
+    def map(self, function: Step) -> Rows:
         return MemmapRows(self._part, (*self._steps, function))
 
     def reduce(self, function: Callable[[Part], R], merge: Callable[[R, R], R]) -> R:
-        def visit(rows: slice) -> R:
-            part = select_rows(self._part, rows)
-            for step in self._steps:
-                part = step(part)
-            return function(part)
+        parts = (select_rows(self._part, r) for r in row_slices(self.n_rows, _MEMMAP_PART_ROWS))
+        results: Iterator[R] = map(partial(run_steps, (*self._steps, function)), parts)
+        return reduce(merge, results)
 
-        return reduce(merge, map(visit, row_slices(self.n_rows, _MEMMAP_PART_ROWS)))
+
+def sample_rows(rows: Rows, size: int, seed: int) -> Part:
+    """At most `size` rows in memory, the same however the rows are split."""
+    if rows.n_rows <= size:
+        return rows.whole or rows.take(np.arange(rows.n_rows))
+    return rows.take(np.sort(np.random.default_rng(seed).choice(rows.n_rows, size, replace=False)))
 
 
 def is_long_memmap(X: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, result_dtype
-from orthofeat._features.frames import Labels, _is_gap, is_number, read_column
+from orthofeat._features.frames import Labels, is_gap, is_number, read_column
 from orthofeat._features.table import UNSEEN, Table
 from orthofeat._rows import Part, Rows
 
@@ -141,7 +141,7 @@ def _in_order(name: str, seen: _Seen, given: Sequence[Any] | None) -> list[Any]:
         if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
             raise ValueError(f"category_order for column {name!r} must be a list, got {given!r}.")
         order = [label.item() if isinstance(label, np.generic) else label for label in given]
-        order = [label for label in order if not _is_gap(label)]  # as in a column's unique()
+        order = [label for label in order if not is_gap(label)]  # as in a column's unique()
         listed = set(order)
         if len(listed) != len(order):
             raise ValueError(f"category_order lists a category of column {name!r} twice.")
@@ -165,7 +165,7 @@ def learn_categories(
 ) -> dict[int, list[Any]]:
     """The categories, in order, of each column that has them."""
     declared = {*declared, *orders}
-    from_dtype = from_dtype and not hasattr(rows.template, "dtype")  # arrays are numbers
+    from_dtype = from_dtype and not isinstance(rows.template, np.ndarray)
     if not (declared or from_dtype):
         return {}
     found = rows.reduce(partial(_survey, names, declared, from_dtype), partial(_merge, names))

@@ -90,7 +90,7 @@ class _Compiler:
                 if column.linear is not None:
                     line = Piecewise(np.array([column.low, column.high]), column.linear * run.scale)
                     builder.apply(line, self.x, to=self.t)
-                builder.mask(self.t, self.present, output=run.output)
+                builder.mask(self.x if column.is_empty else self.t, self.present, output=run.output)
             elif run.kind != POLYNOMIAL:
                 builder.within(self.x, (-np.inf, np.inf), (0, run.scale), output=run.output)
 

@@ -85,7 +85,7 @@ def _from_numpy(column: Array, name: str) -> Array | Labels:
     index: dict[Any, int] = {}
     try:
         codes = [
-            -1 if _is_gap(value) else index.setdefault(value, len(index))
+            -1 if is_gap(value) else index.setdefault(value, len(index))
             for value in column.tolist()
         ]
     except TypeError as error:
@@ -99,7 +99,7 @@ def _unhashable(name: str, error: Exception) -> TypeError:
     )
 
 
-def _is_gap(value: Any) -> bool:
+def is_gap(value: Any) -> bool:
     if value is None or (isinstance(value, float | np.floating | Decimal) and value != value):
         return True
     pandas = sys.modules.get("pandas")

@@ -1,6 +1,8 @@
 """The feature matrix as a linear operator that is never stored."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,10 @@ from orthofeat._features.table import Table
 from orthofeat._rows import as_vector
 from orthofeat._weights import checked_weights
 
+Shape = tuple[int, ...]
+
 # Up to this many features, each thread has its own Gram matrix; beyond, BLAS shares out one.
-_NARROW = 700
-_GRAM_ROWS = 512
+THREADED_BLAS_SIZE = 2000
 _BLOCK_VALUES = 1 << 20
 # Multiply-adds in one call to BLAS, during which Ctrl-C cannot be heard.
 _CALL_WORK = 1 << 34
@@ -64,16 +67,26 @@ class FeatureOperator(LinearOperator):
         plan, values = self._plan, X.astype(np.float64, copy=False)
         shape = (values.shape[1], plan.size)
 
-        def project(rows: slice) -> Array:
-            sums, block = np.zeros(shape), self._table[rows]
-            plan.report(plan.program.project(plan.inputs(block), values[rows], sums), block)
+        def project(rows: slice, block: FeatureOperator) -> Array:
+            sums, table = np.zeros(shape), block._table
+            plan.report(plan.program.project(plan.inputs(table), values[rows], sums), table)
             return sums
 
-        work = plan.work + plan.size * shape[0] // 2
-        step = min(max((1 << 21) // (work + 1), 256), 1 << 14)
-        return self._sum(project, shape, step, work).T
+        return self._sum_blocks(project, shape, shape[0]).T
 
-    def _sum(self, function: Any, shape: tuple[int, int], step: int, row_work: int) -> Array:
+    def _sum_blocks(
+        self, function: Callable[[slice, "FeatureOperator"], Array], shape: Shape, passes: int
+    ) -> Array:
+        """Add up `function` of each block's rows and features; it makes `passes` products."""
+        work = self._plan.work + self._plan.size * passes // 2
+        step = min(max((1 << 22) // (work + 1), 128), 1 << 14)
+        if self.shape[0] <= step:
+            return function(slice(0, self.shape[0]), self)
+        return self._sum(lambda rows: function(rows, self._rows(rows)), shape, step, work)
+
+    def _sum(
+        self, function: Callable[[slice], Array], shape: Shape, step: int, row_work: int
+    ) -> Array:
         """Add up `function` of slices of `step` rows, holding few results at a time."""
         total = np.zeros(shape)
         slices = row_slices(self.shape[0], step)
@@ -100,20 +113,21 @@ class FeatureOperator(LinearOperator):
     def _gram(self, weights: Array | None, extra: tuple[Array | float, ...] = ()) -> Array:
         """The Gram matrix of the features followed by the `extra` columns."""
         n_rows, width = self.shape[0], self.shape[1] + len(extra)
-        if width > _NARROW:
+        if self.shape[1] > THREADED_BLAS_SIZE:
             gram = _zeros(width, " for the Gram matrix")
             step = min(max(_CALL_WORK // width**2, 64), 2048)
             for block in self._weighted_blocks(slice(0, n_rows), step, weights, extra):
                 blas.dsyrk(1.0, block.T, 1.0, gram, overwrite_c=True)
             return _mirror(gram)
 
-        def narrow_gram(rows: slice) -> Array:
-            gram = np.zeros((width, width))
-            for block in self._weighted_blocks(rows, _GRAM_ROWS, weights, extra):
-                gram += block.T @ block
-            return gram
+        # Narrow blocks stay in cache. Wide ones must be long, to repay adding up their products.
+        block_rows = 512 if width <= 256 else 2048
 
-        step = _GRAM_ROWS * (8 if width > 200 or n_rows < 1 << 16 else 16)
+        def narrow_gram(rows: slice) -> Array:
+            blocks = self._weighted_blocks(rows, block_rows, weights, extra)
+            return reduce(operator.iadd, (block.T @ block for block in blocks))
+
+        step = 2048 if width > 256 or n_rows < 1 << 16 else 8192
         with single_threaded_blas():
             return self._sum(narrow_gram, (width, width), step, width**2 // 16)
 

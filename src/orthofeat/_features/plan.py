@@ -36,6 +36,7 @@ class Plan:
         self.columns, self.terms, self.names = columns, terms, names
         self.normalize, self.smoothness, self.allow_gaps = normalize, smoothness, allow_gaps
         self.size = terms.size
+        self._last_pruned: tuple[bytes, Plan] | None = None
         self.program, self._derived = compile_terms(columns, terms, names, normalize, smoothness)
         self.work = self.program.cost + _DERIVED_WORK * len(self._derived)
         self.used: list[int] = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
@@ -68,6 +69,13 @@ class Plan:
 
     def select(self, outputs: Array) -> "Plan":
         return self.with_terms(self.terms.take(outputs))
+
+    def pruned(self, mask: Array) -> "Plan":
+        """`select` for a mask, remembering the last, since a model asks for the same each time."""
+        key, last = mask.tobytes(), self._last_pruned
+        if last is None or last[0] != key:
+            last = self._last_pruned = key, self.select(np.flatnonzero(mask))
+        return last[1]
 
     def inputs(self, table: Table) -> tuple[Array, ...]:
         """The program's inputs for a block of rows."""

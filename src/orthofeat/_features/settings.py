@@ -28,7 +28,7 @@ class ColumnIndex:
     """Finds columns by name or position."""
 
     def __init__(self, names: Sequence[str], named: bool) -> None:
-        self.names = names
+        self.names, self.is_named = names, named
         self._positions = {name: j for j, name in enumerate(names)} if named else {}
 
     def find(self, key: Any, parameter: str) -> int:

@@ -66,7 +66,7 @@ class Terms(NamedTuple):
         return np.array(names, dtype=object)
 
 
-def _block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
+def term_block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
     degrees = np.asarray(degrees, np.int32)
     degrees = degrees[:, None] if degrees.ndim == 1 else degrees
     return Terms(
@@ -77,7 +77,7 @@ def _block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
     )
 
 
-def _concatenate(blocks: Sequence[Terms]) -> Terms:
+def concatenate(blocks: Sequence[Terms]) -> Terms:
     size = sum(block.size for block in blocks)
     width = max(block.columns.shape[1] for block in blocks)
     columns, degrees = (
@@ -145,27 +145,29 @@ def list_terms(
     ]
     check_size(sum(main_degrees), interactions, index, caps)
 
-    blocks = [_block(BIAS, NO_COLUMN, [0] * include_bias, 1.0)]
+    blocks = [term_block(BIAS, NO_COLUMN, [0] * include_bias, 1.0)]
     for j, (column, setting) in enumerate(zip(columns, settings, strict=True)):
         if column.categories is not None:
-            blocks.append(_block(CATEGORY, j, np.arange(len(column.categories)), setting.penalty))
+            blocks.append(
+                term_block(CATEGORY, j, np.arange(len(column.categories)), setting.penalty)
+            )
         else:
             degrees = np.arange(column.divisor is None, main_degrees[j] + 1)
-            blocks.append(_block(POLYNOMIAL, j, degrees, setting.penalty))
+            blocks.append(term_block(POLYNOMIAL, j, degrees, setting.penalty))
             if include_linear:
-                blocks.append(_block(LINEAR, j, [1], setting.penalty))
+                blocks.append(term_block(LINEAR, j, [1], setting.penalty))
         if indicate_gaps and column.has_gaps:
-            blocks.append(_block(MISSING, j, [1], setting.penalty))
+            blocks.append(term_block(MISSING, j, [1], setting.penalty))
 
     main = sum(block.size for block in blocks)
-    products = [_block(POLYNOMIAL, NO_COLUMN, [], 1.0)]
+    products = [term_block(POLYNOMIAL, NO_COLUMN, [], 1.0)]
     for entry in interactions:
         products += [
-            _block(POLYNOMIAL, *block, entry.penalty) for block in entry._terms(index, caps)
+            term_block(POLYNOMIAL, *block, entry.penalty) for block in entry._terms(index, caps)
         ]
         if main + sum(block.size for block in products) > MAX_TERMS:
-            products = [_first_of_each(_concatenate(products))]
+            products = [_first_of_each(concatenate(products))]
             check_size(main + products[0].size, [], index)
     if len(interactions) > 1:
-        products = [_first_of_each(_concatenate(products))]
-    return _concatenate(blocks + products)
+        products = [_first_of_each(concatenate(products))]
+    return concatenate(blocks + products)

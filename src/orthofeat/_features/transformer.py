@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
-from orthofeat._core.arrays import Array, Order, allocate, check_out
+from orthofeat._core.arrays import Array, DType, Order, allocate, check_out
 from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
@@ -19,6 +19,7 @@ from orthofeat._core.estimator import (
     needs_no_validation,
     require_fitted,
 )
+from orthofeat._core.lazy import LazyTransformer
 from orthofeat._features.distributions import thaw
 from orthofeat._features.fitting import fit_plan
 from orthofeat._features.frames import as_table_like
@@ -52,7 +53,7 @@ def read_table(estimator: Any, plan: Plan, X: Any) -> Table:
     return plan.encode(X)
 
 
-class OrthogonalFeatures(VersionedPickle, TransformerMixin, BaseEstimator):
+class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator):
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
     Each column goes through its own CDF, which makes it uniform, and is expanded in
@@ -264,6 +265,9 @@ class OrthogonalFeatures(VersionedPickle, TransformerMixin, BaseEstimator):
         """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
         plan = self._fitted_plan()
         return plan.terms.names(plan.columns, input_names(self, input_features))
+
+    def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        return self.get_feature_names_out(), self._fitted_plan().encode(template).dtype
 
     def _fitted_plan(self) -> Plan:
         require_fitted(self, "_plan")

@@ -1,0 +1,1 @@
+"""Linear models on features that are never stored."""

@@ -1,0 +1,1 @@
+"""``features="auto"``: a search for terms and their penalties, on a bounded sample."""

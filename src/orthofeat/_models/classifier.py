@@ -1,0 +1,106 @@
+"""OrthogonalClassifier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+
+from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.estimator import require_fitted
+from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
+from orthofeat._models.losses import Loss, log_loss
+from orthofeat._models.targets import Target, class_target
+from orthofeat._rows import Rows
+
+
+class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
+    """Logistic regression on `OrthogonalFeatures`, without storing the feature matrix.
+
+    It minimises the summed log-loss, multinomial for more than two classes, plus
+    ``alpha * ((1 - l1_ratio) / 2 * |w|_2^2 + l1_ratio * |w|_1)``, with a free intercept. So
+    it equals ``LogisticRegression(C=1 / alpha)`` on ``features_.transform(X)``.
+
+    Parameters
+    ----------
+    features, degree, alpha, l1_ratio, cv, max_iter, tol, random_state, verbose
+        See `OrthogonalRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_output_features) or (n_classes, n_output_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    features_, alpha_, degree_, loss_, n_iter_, cv_results_, term_importances_
+        See `OrthogonalRegressor`. A score is the negative mean log-loss.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from orthofeat import OrthogonalClassifier
+    >>> X, y = make_moons(600, noise=0.2, random_state=0)
+    >>> OrthogonalClassifier().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        features: Any = "auto",
+        *,
+        degree: Any = None,
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        cv: Any = 5,
+        max_iter: int = DEFAULT_MAX_ITER,
+        tol: float = DEFAULT_TOL,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.features = features
+        self.degree = degree
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_target(self, rows: Rows) -> tuple[Rows, Target, Sequence[Loss]]:
+        rows, target, self.classes_ = class_target(rows)
+        return rows, target, [log_loss(len(self.classes_))]
+
+    def _keep_coefficients(self, coef: Array) -> None:
+        self.coef_, self.intercept_ = coef[:-1].T.copy(), coef[-1].copy()
+
+    def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        require_fitted(self, "coef_")
+        if method == "predict":
+            return None, self.classes_.dtype
+        is_vector = method == "decision_function" and len(self.classes_) == 2
+        return None if is_vector else self.classes_, FLOAT64
+
+    def decision_function(self, X: Any) -> Any:
+        """Return the log-odds of the second class, or with more classes a score for each."""
+        eta = self._linear_predictor(X)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's most probable class; lazily, if `X` is a Dask collection."""
+        eta = self._linear_predictor(X)
+        return self.classes_.take(eta[:, 0] > 0 if eta.shape[1] == 1 else eta.argmax(axis=1))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability; lazily, if `X` is a Dask collection."""
+        eta = self._linear_predictor(X)
+        return special.expit(eta * [-1, 1]) if eta.shape[1] == 1 else special.softmax(eta, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithms of `predict_proba`, accurate however small they are."""
+        eta = self._linear_predictor(X)
+        if eta.shape[1] == 1:
+            return -np.logaddexp(0, eta * [1, -1])
+        return special.log_softmax(eta, axis=1)

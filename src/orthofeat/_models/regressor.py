@@ -1,0 +1,143 @@
+"""OrthogonalRegressor."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+
+from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.estimator import require_fitted
+from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
+from orthofeat._models.losses import Loss, Poisson, SquaredError
+from orthofeat._models.targets import Target, numeric_target
+from orthofeat._rows import Rows
+
+
+class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
+    """Penalised regression on `OrthogonalFeatures`, without storing the feature matrix.
+
+    It minimises the summed loss plus
+    ``alpha * ((1 - l1_ratio) / 2 * |w|_2^2 + l1_ratio * |w|_1)``, with a free intercept. So
+    it equals ``Ridge(alpha)`` and ``Lasso(alpha / n)`` on ``features_.transform(X)``.
+
+    Parameters
+    ----------
+    features : OrthogonalFeatures or "auto", default="auto"
+        "auto" chooses degrees, interactions and their penalties from the data.
+    degree : int, list of int or None, default=None
+        Replaces the degree of `features`. A list gives candidates.
+    alpha : float, list of float or "auto", default="auto"
+        The penalty, or candidates. "auto" tries a grid scaled to the data. 0 gives the
+        solution of minimum norm for squared error.
+    l1_ratio : float, default=0.0
+        From 0 for a ridge to 1 for the lasso.
+    cv : int, splitter or list of index pairs, default=5
+        How candidates are compared. An integer gives shuffled folds. Mappings are fitted
+        once, on all rows, and a row counts by its weight.
+    loss : {"auto", "squared_error", "poisson"}, default="auto"
+        Half the squared error, or Poisson with a log link. "auto" is squared error, unless
+        `features` is "auto", the target is not negative and Poisson validates better.
+    clip : bool, default=False
+        Keep predictions within the range of the training target.
+    max_iter : int, default=1000
+        The most iterations of one fit. A ridge on squared error needs just one.
+    tol : float, default=1e-8
+        Iteration stops when a step would gain less than ``tol ** 2`` times the loss of a
+        model with no features.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds and the samples. None is a fixed seed.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    features_ : OrthogonalFeatures
+        Fitted, with an output for each coefficient.
+    coef_ : ndarray of shape (n_output_features,)
+    intercept_ : float
+    alpha_ : float
+    degree_ : int or dict
+    loss_ : str
+    n_iter_ : int
+    cv_results_ : dict
+        Training and validation scores of each candidate, named as in ``GridSearchCV``. A
+        score is the negative mean squared error or Poisson deviance.
+    term_importances_ : dict
+        From a column, or interacting columns such as ``"a:b"``, to the standard deviation
+        of its share of the linear predictor on the training rows; largest first.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only after a fit on a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from orthofeat import OrthogonalRegressor
+    >>> X, y = make_friedman1(2000, noise=0.5, random_state=0)
+    >>> model = OrthogonalRegressor().fit(X[:1500], y[:1500])
+    >>> model.score(X[1500:], y[1500:]) > 0.98
+    True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **OrthogonalModel._parameter_constraints,
+        "loss": [StrOptions({"auto", "squared_error", "poisson"})],
+        "clip": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        features: Any = "auto",
+        *,
+        degree: Any = None,
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        cv: Any = 5,
+        loss: str = "auto",
+        clip: bool = False,
+        max_iter: int = DEFAULT_MAX_ITER,
+        tol: float = DEFAULT_TOL,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.features = features
+        self.degree = degree
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.loss = loss
+        self.clip = clip
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_target(self, rows: Rows) -> tuple[Rows, Target, Sequence[Loss]]:
+        rows, target = numeric_target(rows)
+        self._target_range = (target.low, target.high)
+        suits_poisson = target.low >= 0 and target.mean[0] > 0
+        if self.loss != "poisson":
+            either = self.loss == "auto" and suits_poisson and target.low < target.high
+            return rows, target, [SquaredError(), Poisson()] if either else [SquaredError()]
+        if not suits_poisson:
+            raise ValueError(
+                "loss='poisson' needs a target that is never negative and not all zero, but y "
+                f"runs from {target.low:g} to {target.high:g}. Use loss='squared_error'."
+            )
+        return rows, target, [Poisson()]
+
+    def _keep_coefficients(self, coef: Array) -> None:
+        self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])
+
+    def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        require_fitted(self, "coef_")
+        return None, FLOAT64
+
+    def predict(self, X: Any) -> Any:
+        """Return the expected target of each row; lazily, if `X` is a Dask collection."""
+        prediction = self._linear_predictor(X)[:, 0]
+        if self.loss_ == Poisson.name:
+            prediction = Poisson().mean(prediction)
+        return np.clip(prediction, *self._target_range) if self.clip else prediction

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from model_data import mixed_frame, regression
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+from sklearn.linear_model import Ridge
+
+from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+def test_a_raw_frame_gives_a_model_near_the_noise():
+    frame, y = mixed_frame()
+    model = OrthogonalRegressor().fit(frame, y)
+    assert rmse(model, *mixed_frame(seed=1)) < 0.23
+    assert set(list(model.term_importances_)[:3]) == {"town", "income:town", "age"}
+    assert model.loss_ == "squared_error"
+    assert model.cv_results_["mean_test_score"][0] == pytest.approx(-0.04, rel=0.2)
+
+    assert type(model.features_) is OrthogonalFeatures
+    F = clone(model.features_).fit_transform(frame)
+    assert_allclose(model.coef_, Ridge(model.alpha_).fit(F, y).coef_, atol=1e-8)
+    same = pl.from_pandas(frame)
+    assert_allclose(OrthogonalRegressor().fit(same, y).predict(same), model.predict(frame))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_the_unit_of_the_target_does_not_matter(scale):
+    X, y = regression()
+    expected = OrthogonalRegressor().fit(X, y).predict(X)
+    assert_allclose(OrthogonalRegressor().fit(X, scale * y).predict(X), scale * expected, rtol=1e-4)
+
+
+def test_the_link_follows_the_data():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2000, 4))
+    counts = rng.poisson(np.exp(2 * X.sum(axis=1)))
+    assert OrthogonalRegressor().fit(X, counts).loss_ == "poisson"
+    assert OrthogonalRegressor(OrthogonalFeatures()).fit(X, counts).loss_ == "squared_error"
+    additive = 10 * X.sum(axis=1) + rng.random(2000)
+    assert OrthogonalRegressor().fit(X, additive).loss_ == "squared_error"
+
+
+def test_interactions_without_main_effects_are_found():
+    X = np.random.default_rng(0).normal(size=(3000, 6))
+    y = X[:, 1] * X[:, 4] > 0
+    model = OrthogonalClassifier().fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.95
+    assert next(iter(model.term_importances_)) == "x1:x4"
+
+
+def test_noise_is_not_fitted():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 10)), rng.normal(size=3000)
+    assert (
+        rmse(OrthogonalRegressor().fit(X[:1000], y[:1000]), X[1000:], y[1000:])
+        < 1.03 * y[1000:].std()
+    )
+
+
+def test_separable_classes_get_their_penalty_from_folds():
+    X, y = make_blobs(300, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model = OrthogonalClassifier().fit(X, y)
+    assert "split4_test_score" in model.cv_results_
+    assert model.score(X, y) == 1
+
+
+def test_wide_tables_and_many_categories_stay_within_the_budget():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 600))).add_prefix("c")
+    frame["shop"] = pd.Categorical(np.arange(300) % 280)
+    y = 3 * frame["c500"] + rng.normal(size=300)
+    model = OrthogonalRegressor().fit(frame, y)
+    assert len(model.coef_) == model.features_.n_output_features_ <= 700
+    assert next(iter(model.term_importances_)) == "c500"
+
+
+def test_candidates_and_lasso_apply_to_the_chosen_features():
+    frame, y = mixed_frame(600)
+    model = OrthogonalRegressor(degree=[1, 8], l1_ratio=1).fit(frame, y)
+    assert model.degree_ == 8
+    assert (model.coef_ == 0).any()
+    assert rmse(model, *mixed_frame(seed=1)) < 0.35
+
+
+@pytest.mark.parametrize("column", [np.zeros(30), np.full(30, np.nan), ["a"] * 30, np.arange(30)])
+@pytest.mark.parametrize("y", [np.full(30, 2.0), np.arange(30) % 2 * 4.0])
+def test_tables_with_nothing_to_learn(column, y):
+    frame = pd.DataFrame({"only": column})
+    assert_allclose(OrthogonalRegressor().fit(frame, y).predict(frame), 2, atol=0.5)
