@@ -15,10 +15,13 @@ from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
     input_names,
+    is_dask,
     needs_no_validation,
 )
+from orthofeat._core.lazy import LazyTransformer
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder, store
+from orthofeat._dropins.in_parts import checked_first_row
 from orthofeat._families import LEGENDRE, recurrence
 from orthofeat._kernels import SAW_OVERFLOW, Constants, Program
 
@@ -37,7 +40,9 @@ def _compile(n_columns: int, degree: int, include_bias: bool) -> Program:
     return builder.build()
 
 
-class LegendreScalarPolynomialFeatures(VersionedPickle, TransformerMixin, BaseEstimator):
+class LegendreScalarPolynomialFeatures(
+    VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator
+):
     """Expand each column in Legendre polynomials, with no scaling or clipping.
 
     The result equals ``legvander(X, degree)[..., 1:].reshape(len(X), -1)``. The transformer
@@ -77,6 +82,8 @@ class LegendreScalarPolynomialFeatures(VersionedPickle, TransformerMixin, BaseEs
         """Check the parameters and `X`, and note its columns."""
         self._validate_params()
         check_degree(self.degree)
+        if is_dask(X):
+            X = checked_first_row(X, self)
         with all_or_nothing(self):
             validate_data(self, X)
         return self

@@ -13,11 +13,14 @@ from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
     input_names,
+    is_dask,
     needs_no_validation,
     require_fitted,
 )
+from orthofeat._core.lazy import LazyTransformer
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import store
+from orthofeat._dropins.in_parts import checked_first_row
 from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_program, sparse_products
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._kernels import SAW_OVERFLOW
@@ -26,7 +29,7 @@ from orthofeat._kernels import SAW_OVERFLOW
 _STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
-class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
+class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.PolynomialFeatures):
     """All products of the columns, up to a total degree.
 
     A drop-in for ``sklearn.preprocessing.PolynomialFeatures``, and a subclass of it.
@@ -88,6 +91,8 @@ class PolynomialFeatures(VersionedPickle, preprocessing.PolynomialFeatures):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and `X`, and count the outputs."""
+        if is_dask(X):
+            X = checked_first_row(X, self)
         with all_or_nothing(self):
             try:
                 super().fit(X, y)

@@ -18,13 +18,17 @@ from orthofeat._core.curves import TAIL_PROBABILITY
 from orthofeat._core.estimator import (
     VersionedPickle,
     all_or_nothing,
+    is_dask,
     is_numeric_matrix,
     needs_no_validation,
     require_fitted,
 )
+from orthofeat._core.lazy import LazyTransformer
+from orthofeat._dropins.in_parts import quantiles_in_parts
 from orthofeat._dropins.quantile_fit import dense_quantiles, sparse_quantiles
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._kernels import SAW_INFINITY
+from orthofeat._rows import is_long_memmap, open_rows
 
 _Original = preprocessing.QuantileTransformer
 
@@ -46,7 +50,7 @@ def _needs_no_conversion(X: Any) -> bool:
     return bool(sparse.issparse(X) and X.format == "csc" and X.dtype.char in "df" and all(X.shape))
 
 
-class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,valid-type]
+class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type: ignore[misc,valid-type]
     """Map each column through its empirical CDF, to a uniform or normal distribution.
 
     A drop-in for ``sklearn.preprocessing.QuantileTransformer``, and a subclass of it.
@@ -96,26 +100,31 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
             return self
 
     def _fit(self, X: Any) -> None:
-        if _needs_no_conversion(X):
-            validate_data(self, X, skip_check_array=True)
-        else:
-            X = validate_data(self, X, **self._check_options() | {"force_writeable": False})
-        is_sparse = sparse.issparse(X)
-        if is_sparse:
-            X = self._checked_sparse(canonical(X), inverse=False)
-        else:
-            self._refuse_infinity(X)
-        self._choose_levels(X.shape[0], is_sparse)
         subsample = None if self.subsample is None else int(self.subsample)
-        settings = (self.references_, subsample, check_random_state(self.random_state))
-        if is_sparse:
-            self.quantiles_ = sparse_quantiles(X, *settings, self.ignore_implicit_zeros)
+        rng = check_random_state(self.random_state)
+        if is_dask(X) or is_long_memmap(X):
+            rows, name = open_rows(X), type(self).__name__
+            validate_data(self, rows.template, skip_check_array=True)
+            levels = self._choose_levels(rows.n_rows, is_sparse=False)
+            self.quantiles_ = quantiles_in_parts(rows, levels, subsample, rng, name)
         else:
-            self.quantiles_ = dense_quantiles(X, *settings)
+            if _needs_no_conversion(X):
+                validate_data(self, X, skip_check_array=True)
+            else:
+                X = validate_data(self, X, **self._check_options() | {"force_writeable": False})
+            if sparse.issparse(X):
+                X = self._checked_sparse(canonical(X), inverse=False)
+                levels = self._choose_levels(X.shape[0], is_sparse=True)
+                ignore_zeros = self.ignore_implicit_zeros
+                self.quantiles_ = sparse_quantiles(X, levels, subsample, rng, ignore_zeros)
+            else:
+                self._refuse_infinity(X)
+                levels = self._choose_levels(len(X), is_sparse=False)
+                self.quantiles_ = dense_quantiles(X, levels, subsample, rng)
         for _ in range(np.isnan(self.quantiles_[0]).sum()):
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 
-    def _choose_levels(self, n_rows: int, is_sparse: bool) -> None:
+    def _choose_levels(self, n_rows: int, is_sparse: bool) -> Array:
         if self.n_quantiles > n_rows:
             warnings.warn(
                 f"n_quantiles ({self.n_quantiles}) is greater than the total number of samples "
@@ -130,6 +139,7 @@ class QuantileTransformer(VersionedPickle, _Original):  # type: ignore[misc,vali
             )
         self.n_quantiles_ = min(self.n_quantiles, n_rows)
         self.references_ = np.linspace(0, 1, self.n_quantiles_)
+        return self.references_
 
     def transform(self, X: Any) -> Any:
         """Map each column to the output distribution. NaN passes through."""

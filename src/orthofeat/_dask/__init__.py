@@ -1,0 +1,1 @@
+"""Dask collections as input. Imported only when one is passed."""
