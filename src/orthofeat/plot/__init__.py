@@ -1,5 +1,6 @@
-"""Pictures of features. They need matplotlib: ``pip install 'orthofeat[plot]'``."""
+"""Pictures of features and models. They need matplotlib, which the ``plot`` extra installs."""
 
 from orthofeat.plot._features import basis, correlation
+from orthofeat.plot._models import degree_curve, effects, interaction, weights
 
-__all__ = ["basis", "correlation"]
+__all__ = ["basis", "correlation", "degree_curve", "effects", "interaction", "weights"]

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from model_data import classification, mixed_frame, regression
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+import orthofeat as of
+from orthofeat import plot
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def test_effects_are_the_curves_of_an_additive_model():
+    X, y = regression()
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(), alpha=1).fit(X, y)
+    axes = plot.effects(model)
+    assert [ax.get_xlabel() for ax in axes] == ["x0", "x1", "x2"]
+    x, curve = axes[1].lines[0].get_data()
+    assert (x[0], x[-1]) == (X[:, 1].min(), X[:, 1].max())
+    predictions = model.predict(np.column_stack([0 * x, x, 0 * x]))
+    assert_allclose(curve - curve[0], predictions - predictions[0], atol=1e-12)
+
+
+def test_the_surface_of_a_pair_is_the_prediction():
+    X, y = regression()
+    features = of.OrthogonalFeatures(3, interactions=[of.Tensor([0, 1], 3)], family="empirical")
+    X = X[:, :2].round(1)
+    model = of.OrthogonalRegressor(features, alpha=1).fit(X, y)
+    ax = pyplot.subplots()[1]
+    assert plot.interaction(model, 0, 1, ax=ax) is ax
+    grid = np.stack(np.meshgrid(np.unique(X[:, 0]), np.unique(X[:, 1])), axis=-1).reshape(-1, 2)
+    assert_allclose(ax.collections[0].get_array().ravel() + model.intercept_, model.predict(grid))
+
+
+def test_names_and_labels_stay_text():
+    frame, y = mixed_frame(300)
+    frame = frame.rename(columns={"age": r"$\nope_$"}).assign(town=frame["town"] + r"$\bad$")
+    labels = np.array(["_a", r"$\x$", "c"])[np.digitize(y, [-0.5, 1])]
+    model = of.OrthogonalClassifier(of.OrthogonalFeatures(2), alpha=1).fit(frame, labels)
+    axes = plot.effects(model)
+    assert len(axes[0].get_legend().get_texts()) == 3
+    assert len(axes[3].get_xticklabels()) == 4
+    axes[0].figure.canvas.draw()  # parsing them as mathematics would raise
+    plot.interaction(model, [r"$\nope_$", "town"], label=r"$\x$").figure.canvas.draw()
+
+
+def test_degree_curve_shows_the_best_alpha_of_each_degree():
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(), degree=[1, 4, 9], alpha=[1e3, 1])
+    scores = model.fit(*regression()).cv_results_["mean_test_score"].reshape(3, 2)
+    degrees, losses = plot.degree_curve(model).lines[1].get_data()
+    assert_array_equal(degrees, [1, 4, 9])
+    assert_array_equal(losses, -scores.max(axis=1))
+
+
+def test_weights_are_sorted_and_zeros_counted():
+    model = of.OrthogonalClassifier(of.OrthogonalFeatures(10), alpha=5, l1_ratio=1)
+    ax = plot.weights(model.fit(*classification(2)))
+    assert_array_equal(ax.lines[0].get_ydata(), np.sort(np.abs(model.coef_[0]))[::-1])
+    assert ax.get_title().startswith(f"{np.mean(model.coef_ == 0):.0%} of 30")
+
+
+def test_mistakes():
+    with pytest.raises(NotFittedError):
+        plot.effects(of.OrthogonalRegressor())
+    with pytest.raises(TypeError, match="OrthogonalRegressor"):
+        plot.effects(of.OrthogonalFeatures())
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(), alpha=1).fit(*regression())
+    with pytest.raises(ValueError, match="list of degrees"):
+        plot.degree_curve(model)
+    with pytest.raises(ValueError, match="two columns"):
+        plot.interaction(model, [0])
+    with pytest.raises(ValueError, match="3 columns to draw"):
+        plot.effects(model, ax=pyplot.subplots()[1])
+    assert len(pyplot.get_fignums()) == 1
