@@ -26,7 +26,7 @@ lint: $(VENV)/.with-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench $(KERNEL)
-	$(BIN)/python -m pytest benchmarks $(ARGS)
+	$(BIN)/python -m pytest benchmarks --import-mode=prepend --benchmark-columns=min,median,rounds $(ARGS)
 
 # Needs about 10 GB of memory.
 test-huge: $(TESTS)

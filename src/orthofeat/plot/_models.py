@@ -241,11 +241,11 @@ def degree_curve(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     ]
     best = np.argmin(ranks, axis=1)
     ax = get_axes(ax)
+    if degrees[-1] > 50 * max(degrees[0], 1):
+        ax.set_xscale("symlog", linthresh=1)
     for key, name in (("train", "training"), ("test", "validation")):
         ax.plot(degrees, -results[f"mean_{key}_score"][best], "o-", label=name)
     ax.axvline(model.degree_, color="0.5", linestyle=":", label="chosen")
-    if degrees[-1] > 50 * max(degrees[0], 1):
-        ax.set_xscale("symlog", linthresh=1)
     losses = {"squared_error": "mean squared error", "poisson": "mean Poisson deviance"}
     ax.set(xlabel="degree", ylabel=losses.get(model.loss_, "mean log-loss"))
     ax.legend()

@@ -20,7 +20,7 @@ from orthofeat._models.auto.evidence import Evidence
 from orthofeat._models.auto.sample import Block
 
 # Evidence, in nats, that a new block must promise, and that each of its terms must add.
-_BLOCK_PRICE = 2.0
+_BLOCK_PRICE = 1.0
 _TERM_PRICE = 0.03
 # By the number of factors: the degrees at which a new set is screened.
 _FIRST_LOOK = {1: 48, 2: 8, 3: 3, 4: 2}
@@ -28,6 +28,9 @@ _LARGEST_BOX = 1700
 # How many of the strongest sets of each size are tried with one more column, and with which.
 _EXTENDED_SETS = 8
 _EXTENDING_COLUMNS = 12
+# A block is busy if the data determine this many of its weights, and this share of them.
+_BUSY_WEIGHTS = 20
+_BUSY_SHARE = 0.25
 
 
 class _Proposal(NamedTuple):
@@ -67,6 +70,30 @@ class Growth:
                 others = set(columns[:_EXTENDING_COLUMNS]) - set(base)
                 sets |= {tuple(sorted((*base, j))) for j in others}
         return sorted(sets)
+
+    def extend_busy(self, room: int) -> tuple[dict[tuple[int, ...], int], float]:
+        """Double the degrees of sets whose outermost terms the data still determine.
+
+        Screening misses these where columns are far from independent, as on a map. Returns
+        the terms added to each set, and a guess at their evidence.
+        """
+        fit, added, gain = self.fit, {}, 0.0
+        blocks = [block for block in self._outermost.values() if len(block.columns) > 1]
+        for block in sorted(blocks, key=lambda block: -fit.effective[block]):
+            size = math.prod(block.box)
+            if fit.effective[block] < max(
+                _BUSY_WEIGHTS, _BUSY_SHARE * (size - math.prod(block.inner))
+            ):
+                continue
+            caps = [self.sample.caps[j] for j in block.columns]
+            for factor in (2, 1.8, 1.6, 1.4, 1.25):
+                box = tuple(np.minimum(np.multiply(block.box, factor).astype(int), caps).tolist())
+                if 0 < math.prod(box) - size <= room - sum(added.values()):
+                    fit.variances[Block(block.columns, box, block.box)] = fit.variances[block]
+                    added[block.columns] = math.prod(box) - size
+                    gain += fit.effective[block]
+                    break
+        return added, gain
 
     def add_best(self, sets: list[tuple[int, ...]], room: int) -> float:
         """Add up to `room` terms; return the evidence that they promise."""

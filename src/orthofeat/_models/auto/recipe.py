@@ -24,12 +24,12 @@ from orthofeat._weights import Weighting
 _SAMPLE_ROWS = 100_000
 _SAMPLE_VALUES = 10_000_000
 # Time grows with its square.
-_FEATURE_BUDGET = 1400
+_FEATURE_BUDGET = 1800
 _FIRST_DEGREE = 6
 _INTERACTING_COLUMNS = 32
 _ROUNDS = 6
 # A log link can blow up on unusual rows, so it must win by a margin.
-_POISSON_MARGIN = 0.98
+_POISSON_MARGIN = 0.95
 # Where classes are nearly separable the Laplace approximation penalises too much, so
 # folds choose among these shares of its penalty.
 _SEPARABLE_LOSS = 0.25
@@ -115,7 +115,9 @@ def _grow(fit: Evidence, most_factors: int, room: int) -> float:
     order = np.argsort(-strength, kind="stable").tolist()
     columns = [j for j in order if fit.sample.caps[j]][:_INTERACTING_COLUMNS]
     growth = Growth(fit)
-    gain = growth.add_best(growth.candidates(columns, most_factors), room)
+    sets = growth.candidates(columns, most_factors)
+    extended, gain = growth.extend_busy(room * 4 // 5)
+    gain += growth.add_best([s for s in sets if s not in extended], room - sum(extended.values()))
     if gain:
         fit.fit(3)
         # Only a set's outermost block can go, as Tensor's terms start from degree 1.
@@ -142,7 +144,7 @@ def _search(sample: Sample, losses: Sequence[Loss], target: Target, progress: Pr
     if fits[1:] and fits[1].leave_one_out_error() < _POISSON_MARGIN * fit.leave_one_out_error():
         fit = fits[1]
     for round_ in range(_ROUNDS):
-        room = min(max(fit.size * 2 // 3, 200), budget - fit.size)
+        room = min(max(fit.size, 200), budget - fit.size)
         if room < budget // 12 or _grow(fit, 4 if round_ else 3, room) < max(5, count / 300):
             break
         progress.advance()
