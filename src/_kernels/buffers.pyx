@@ -63,7 +63,7 @@ cdef void read_column(
     Column column, Py_ssize_t first, Py_ssize_t n, double *to
 ) noexcept nogil:
     cdef const char *start = column.data + first * column.stride
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, k
     cdef float single = 0
     if column.itemsize == 4:
         for i in range(n):
@@ -72,7 +72,10 @@ cdef void read_column(
     elif column.stride == 8:
         memcpy(to, start, n * 8)
     else:
-        for i in range(n):
+        for i in range(n >> 2):
+            for k in range(4):  # unrolled
+                memcpy(&to[4 * i + k], start + (4 * i + k) * column.stride, 8)
+        for i in range(n & -4, n):
             memcpy(&to[i], start + i * column.stride, 8)
 
 

@@ -116,10 +116,14 @@ cdef inline void store_column(
             steps.stream32(row + start, to + start * 4, stop - start)
         if start:  # the line that the next tile will share with the one after
             of_prefetch_later(<const char *>(<uintptr_t>to + 2 * n * itemsize))
-    elif itemsize == 8:
-        memcpy(to, row, stop * 8)
     else:
-        steps.narrow(row, to, stop)
+        # There are too many columns for the hardware to see each as a stream.
+        for i in range(n * itemsize, 2 * n * itemsize, 64):
+            of_prefetch_later(<const char *>(<uintptr_t>to + i))
+        if itemsize == 8:
+            memcpy(to, row, stop * 8)
+        else:
+            steps.narrow(row, to, stop)
     for i in range(start):
         write_value(to + i * itemsize, itemsize, row[i])
     for i in range(stop, n):

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 
 cdef extern from "simd/steps.h" nogil:
@@ -10,16 +10,13 @@ cdef extern from "simd/steps.h" nogil:
         OF_CURVE_SHIFT
         OF_CURVE_TERMS
 
-    ctypedef struct of_segment:
-        double x0, width, y0, rise
-
     ctypedef struct of_piecewise:
-        const of_segment *segments
-        const double *starts
-        const uint32_t *first
+        const double *xs
+        const double *ys
+        const uint16_t *first
         double low, high, centre, spread
         ptrdiff_t reach
-        int shift
+        int shift, first_shift
 
     ctypedef struct of_curve:
         const double *pieces

@@ -1,8 +1,8 @@
 # Immutable tables that instructions refer to. Each owns a checked copy of its numbers.
 
-from libc.float cimport DBL_MIN
+from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, isfinite, isinf, nextafter
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.stdlib cimport malloc
 from steps cimport (
     OF_CURVE_SHIFT,
@@ -11,7 +11,6 @@ from steps cimport (
     of_bucket,
     of_curve,
     of_piecewise,
-    of_segment,
 )
 
 
@@ -50,6 +49,10 @@ cdef class Curve:
         self.curve = of_curve(pieces.data + per_side * OF_CURVE_TERMS, floor)
 
 
+cdef struct Line:
+    double x0, y0, x1, y1
+
+
 cdef class Piecewise:
     """The function through the points (x, y), linear between them and flat outside.
 
@@ -59,16 +62,15 @@ cdef class Piecewise:
     """
 
     cdef of_piecewise map
-    cdef void *memory
-    cdef of_segment *segments
-    cdef double *starts
-    cdef uint32_t *buckets
+    cdef double *ys
+    cdef double *xs
+    cdef uint16_t *buckets
     cdef Py_ssize_t count
 
     def __cinit__(
         self, const double[:] x not None, const double[:] y not None, bint indexed=True
     ):
-        cdef Py_ssize_t i, m = x.shape[0], room = 2 * m + 2
+        cdef Py_ssize_t i, m = x.shape[0], room = 4 * m
         if not 0 < m < 2**28 or y.shape[0] != m:
             raise ValueError("knots and their values must have the same, positive length")
         if misaligned(&x[0], x.strides[0], 8):
@@ -78,69 +80,70 @@ cdef class Piecewise:
         for i in range(m):
             if not isfinite(x[i]) or (i and x[i] < x[i - 1]):
                 raise ValueError("knots must be finite and sorted in increasing order")
-            if i and (isinf(x[i] - x[i - 1]) or isinf(y[i] - y[i - 1])):
-                room += 1
-        self.memory = malloc((room + 2) * sizeof(of_segment))
-        if self.memory == NULL:
+        # A search may probe twice as far again past the last point.
+        self.ys = <double *>malloc((4 * room + 8) * sizeof(double))
+        if self.ys == NULL:
             raise MemoryError(f"cannot allocate a table of {m} knots")
-        self.segments = <of_segment *>cache_aligned(self.memory)
-        self.add_segments(x, y)
-        self.map.segments = self.segments
-        self.map.low = x[0]
-        self.map.high = self.segments[self.count - 1].x0
+        self.xs = self.ys + room + 1
+        self.add_points(x, y)
+        self.map.xs, self.map.ys = self.xs, self.ys
+        self.map.low, self.map.high = x[0], self.xs[self.count - 1]
+        while self.count >> self.map.first_shift > 0xFFFF:
+            self.map.first_shift += 1
         self.choose_buckets(indexed)
         self.fill_buckets()
 
     def __dealloc__(self):
-        free(self.memory)
-        free(self.starts)
+        free(self.ys)
         free(self.buckets)
 
-    cdef void add(self, double x0, double width, double y0, double rise) noexcept:
-        self.segments[self.count] = of_segment(x0, width, y0, rise)
+    cdef inline void add(self, double x, double y) noexcept:
+        self.xs[self.count], self.ys[self.count] = x, y
         self.count += 1
 
-    cdef void add_segments(self, const double[:] x, const double[:] y) noexcept:
+    cdef void add_points(self, const double[:] x, const double[:] y) noexcept:
+        """A jump becomes a line one float wide, and a line that would overflow, two lines."""
         cdef Py_ssize_t m = x.shape[0], first = 0, last
-        cdef double at, x0, y0, x1, y1, after, middle_x, middle_y
+        cdef double at
+        cdef Line line
         while first < m:
             last = first
             while last + 1 < m and x[last + 1] == x[first]:
                 last += 1
-            x0, y0 = x[last], y[last]
-            at = y[0] if first == 0 else y0 if last == m - 1 else y[first] / 2 + y0 / 2
-            # A jump is a segment one float wide.
-            after = x0
-            if first != last and at != y0:
-                self.add(x0, 1, at, 0)
-                after = nextafter(x0, INFINITY)
+            at = y[0] if first == 0 else y[last]
+            if 0 < first < last < m - 1:
+                at = y[first] / 2 + y[last] / 2
+            if first:
+                line = Line(x[first - 1], y[first - 1], x[first], y[first])
+                if self.ys[self.count - 1] != line.y0:
+                    self.add_on(line, nextafter(line.x0, INFINITY))
+                if isinf(line.x1 - line.x0) or isinf(line.y1 - line.y0):
+                    self.add_on(line, line.x0 / 2 + line.x1 / 2)
+                if at != line.y1:
+                    self.add_on(line, nextafter(line.x1, -INFINITY))
+            self.add(x[first], at)
             first = last + 1
-            if first == m:
-                if isfinite(after):
-                    self.add(after, 1, y0, 0)
-                return
-            x1, y1 = x[first], y[first]
-            middle_x, middle_y = x0 / 2 + x1 / 2, y0 / 2 + y1 / 2
-            if (isinf(x1 - x0) or isinf(y1 - y0)) and after < middle_x < x1:
-                self.add_line(after, x0, y0, middle_x, middle_y)
-                self.add_line(middle_x, middle_x, middle_y, x1, y1)
-            elif after < x1:
-                self.add_line(after, x0, y0, x1, y1)
+        if m > 1 and self.ys[self.count - 1] != y[m - 1] and x[m - 1] < DBL_MAX:
+            self.add(nextafter(x[m - 1], INFINITY), y[m - 1])
+        self.ys[self.count] = self.ys[self.count - 1]
 
-    cdef void add_line(
-        self, double start, double x0, double y0, double x1, double y1
-    ) noexcept:
-        """Add the line from (x0, y0) to (x1, y1), from `start` on."""
-        if start != x0:
-            y0 += (start - x0) / (x1 - x0) * (y1 - y0)
-        self.add(start, x1 - start, y0, y1 - y0)
+    cdef void add_on(self, Line line, double x) noexcept:
+        cdef double part = (x - line.x0) / (line.x1 - line.x0)
+        if isinf(line.x1 - line.x0):
+            part = (x / 2 - line.x0 / 2) / (line.x1 / 2 - line.x0 / 2)
+        if not self.xs[self.count - 1] < x < line.x1:
+            return
+        if isinf(line.y1 - line.y0):
+            self.add(x, (1 - part) * line.y0 + part * line.y1)
+        else:
+            self.add(x, line.y0 + part * (line.y1 - line.y0))
 
     cdef Py_ssize_t crowding(self, const of_piecewise *map) noexcept:
-        """The most segments that start in one bucket, the very first aside."""
+        """The most points in one bucket, the very first aside."""
         cdef Py_ssize_t i, run = 0, longest = 0
         cdef int64_t bucket, previous = 0
         for i in range(1, self.count):
-            bucket = of_bucket(map, self.segments[i].x0)
+            bucket = of_bucket(map, self.xs[i])
             run = run * (bucket == previous) + 1
             longest = max(longest, run)
             previous = bucket
@@ -154,19 +157,20 @@ cdef class Piecewise:
         trial = self.map
         for k in range(6 if indexed and n > 4 else 0):
             centre = n // 2 if k < 3 else 0
-            trial.centre = self.segments[centre].x0 / 4
+            trial.centre = self.xs[centre] / 4
             trial.spread = (
-                self.segments[centre + 1 + (n // 2 - 2 >> 3 * (k % 3))].x0 / 4 - trial.centre
+                self.xs[centre + 1 + (n // 2 - 2 >> 3 * (k % 3))] / 4 - trial.centre
             )
             # Well clear of subnormals, which another library may have turned off.
             if not 1e-280 < trial.spread < 1e300:
                 continue
             trial.shift = 32
-            while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 3 * n:
+            while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 4 * n:
                 trial.shift += 1
             crowding = self.crowding(&trial)
             if crowding < least:
                 least, self.map = crowding, trial
+        least += (1 << self.map.first_shift) - 1
         self.map.reach = 4 if least > 4 else 0
         while 0 < 2 * self.map.reach < least:
             self.map.reach *= 2
@@ -176,16 +180,14 @@ cdef class Piecewise:
         cdef int64_t lowest = of_bucket(&self.map, self.map.low) - 1
         cdef Py_ssize_t size = of_bucket(&self.map, self.map.high) - lowest + 2
         cdef Py_ssize_t i
-        self.buckets = <uint32_t *>allocate(size, sizeof(uint32_t))
+        self.buckets = <uint16_t *>allocate(size, sizeof(uint16_t))
         for i in range(1, self.count):
-            self.buckets[of_bucket(&self.map, self.segments[i].x0) - lowest + 1] = <uint32_t>i
+            self.buckets[of_bucket(&self.map, self.xs[i]) - lowest + 1] = <uint16_t>(
+                i >> self.map.first_shift
+            )
         for i in range(1, size):
             self.buckets[i] = max(self.buckets[i], self.buckets[i - 1])
         self.map.first = self.buckets - lowest
-
-        size = self.count + max(4, 2 * self.map.reach)
-        self.starts = <double *>allocate(size, sizeof(double))
-        for i in range(size):
-            self.starts[i] = self.segments[i].x0 if i < self.count else INFINITY
-        self.map.starts = self.starts
+        for i in range(max(4, 2 * self.map.reach)):
+            self.xs[self.count + i] = INFINITY
         return 0

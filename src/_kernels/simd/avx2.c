@@ -23,7 +23,7 @@ typedef __m256d vec;
 #define v_fms _mm256_fmsub_pd
 #define v_min _mm256_min_pd
 #define v_max _mm256_max_pd
-#define v_gather4 quad_gather
+#define v_gather2 quad_gather
 #define v_scatter4 quad_scatter
 #define v_scatter4_float quad_scatter_float
 

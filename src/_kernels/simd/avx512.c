@@ -66,11 +66,11 @@ STEP void v_keys(int64_t *out, vec size, vec sign, uint64_t base, int shift) {
         key, _mm512_cmp_pd_mask(sign, v_set(0), _CMP_LT_OQ), key, _mm512_set1_epi64(-1)));
 }
 
-STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
-    __m256d low[4], high[4];
+STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {
+    __m256d low[2], high[2];
     quad_gather(at, offset, low);
     quad_gather(at + 4, offset, high);
-    for (int j = 0; j < 4; j++)
+    for (int j = 0; j < 2; j++)
         v[j] = _mm512_insertf64x4(_mm512_castpd256_pd512(low[j]), high[j], 1);
 }
 

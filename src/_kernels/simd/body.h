@@ -11,8 +11,8 @@
  *   v_keys(out, size, sign, base, shift)
  *                                  (bits of size - base) >> shift, inverted where sign < 0
  *   v_count4(values, x)            how many of four values are <= *x
- *   v_gather4(at, offset, v)       v[j] holds at[lane][offset + j]
- *   v_scatter4(out, pitch, v)      the reverse, to rows `pitch` bytes apart
+ *   v_gather2(at, offset, v)       v[j] holds at[lane][offset + j]
+ *   v_scatter4(out, pitch, v)      the reverse for four, to rows `pitch` bytes apart
  *   v_scatter4_float
  */
 #include <float.h>
@@ -43,6 +43,11 @@
 
 STEP vec v_abs(vec x) { return v_and(x, ~(UINT64_C(1) << 63)); }
 
+STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
+    v_gather2(at, offset, v);
+    v_gather2(at, offset + 2, v + 2);
+}
+
 STEP int survey(const double *x, ptrdiff_t n) {
     /* x * 0 is NaN for NaN and infinity alike, so clean tiles need only this loop. */
     vec zero = v_set(0), probe[4] = {zero, zero, zero, zero};
@@ -64,12 +69,11 @@ STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdi
     const vec low = v_set(map->low), high = v_set(map->high);
     const vec centre = v_set(map->centre), spread = v_set(map->spread);
     const uint64_t base = of_bits(map->spread);
-    const of_segment *segments = map->segments;
-    const uint32_t *first = map->first;
-    const double *starts = map->starts;
+    const double *xs = map->xs, *ys = map->ys;
+    const uint16_t *first = map->first;
     const int shift = map->shift;
     int64_t index[OF_MAX_TILE];
-    const of_segment *found[OF_MAX_TILE];
+    const double *found[OF_MAX_TILE];
 
     /* Short passes over the tile keep many cache misses in flight. */
     for (ptrdiff_t i = 0; i < n; i += W) {
@@ -78,25 +82,32 @@ STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdi
         v_store(y + i, clamped);
         v_keys(index + i, v_add(v_abs(offset), spread), offset, base, shift);
     }
-    if (map->reach)
-        for (ptrdiff_t i = 0; i < n; i++) index[i] = first[index[i]];
-    for (ptrdiff_t half = map->reach; half >= 4; half /= 2)
-        for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE
-            index[i + lane] += half & -(ptrdiff_t)(starts[index[i + lane] + half] <= y[i + lane]);
-#define LAST_FOUR(from) \
+#define LAST_FOUR(start) \
     for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE { \
-        const int64_t at = from; \
-        found[i + lane] = segments + at + v_count4(starts + at + 1, y + i + lane); \
-        of_prefetch(found[i + lane]); \
+        const double *from = xs + (start); \
+        found[i + lane] = from + v_count4(from + 1, y + i + lane); \
     }
-    if (map->reach) LAST_FOUR(index[i + lane])
-    else LAST_FOUR(first[index[i + lane]])
+    if (map->reach || map->first_shift) {
+        for (ptrdiff_t i = 0; i < n; i++) index[i] = (int64_t)first[index[i]] << map->first_shift;
+        for (ptrdiff_t half = map->reach; half >= 4; half /= 2)
+            for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE
+                index[i + lane] += half & -(ptrdiff_t)(xs[index[i + lane] + half] <= y[i + lane]);
+        LAST_FOUR(index[i + lane])
+    } else {
+        LAST_FOUR(first[index[i + lane]])
+    }
     for (ptrdiff_t i = 0; i < n; i += W) {
-        const double *at[W];
-        vec s[4];
-        EACH_LANE at[lane] = (const double *)found[i + lane];
-        v_gather4(at, 0, s);
-        v_store(y + i, v_fma(v_div(v_sub(v_load(y + i), s[0]), s[1]), s[3], s[2]));
+        vec ends[2];
+        v_gather2(found + i, 0, ends);
+        /* At a tie with 0 the width is subnormal, and dividing by that is slow on some CPUs. */
+        vec past = v_sub(v_load(y + i), ends[0]);
+        vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(ends[1], ends[0])));
+        v_store(y + i, part);
+    }
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec ends[2];
+        v_gather2(found + i, ys - xs, ends);
+        v_store(y + i, v_fma(v_load(y + i), v_sub(ends[1], ends[0]), ends[0]));
     }
 }
 

@@ -49,12 +49,10 @@ STEP int64_t v_count4(const double *values, const double *x) {
     return -vaddvq_s64(vreinterpretq_s64_u64(vaddq_u64(low, high)));
 }
 
-STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
-    for (int j = 0; j < 4; j += 2) {
-        vec first = v_load(at[0] + offset + j), second = v_load(at[1] + offset + j);
-        v[j] = vzip1q_f64(first, second);
-        v[j + 1] = vzip2q_f64(first, second);
-    }
+STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {
+    vec first = v_load(at[0] + offset), second = v_load(at[1] + offset);
+    v[0] = vzip1q_f64(first, second);
+    v[1] = vzip2q_f64(first, second);
 }
 
 #define SCATTER(name, store, size) \

@@ -10,12 +10,10 @@ STEP __m256d quad_pair(const double *low, const double *high) {
 }
 
 STEP void quad_gather(const double *const *at, ptrdiff_t offset, __m256d *v) {
-    for (int j = 0; j < 4; j += 2) {
-        __m256d even = quad_pair(at[0] + offset + j, at[2] + offset + j);
-        __m256d odd = quad_pair(at[1] + offset + j, at[3] + offset + j);
-        v[j] = _mm256_unpacklo_pd(even, odd);
-        v[j + 1] = _mm256_unpackhi_pd(even, odd);
-    }
+    __m256d even = quad_pair(at[0] + offset, at[2] + offset);
+    __m256d odd = quad_pair(at[1] + offset, at[3] + offset);
+    v[0] = _mm256_unpacklo_pd(even, odd);
+    v[1] = _mm256_unpackhi_pd(even, odd);
 }
 
 STEP void quad_scatter(char *out, ptrdiff_t pitch, const __m256d *v) {

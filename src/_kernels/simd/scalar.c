@@ -43,8 +43,8 @@ STEP int v_count4(const double *values, const double *x) {
     return (values[0] <= *x) + (values[1] <= *x) + (values[2] <= *x) + (values[3] <= *x);
 }
 
-STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
-    for (int j = 0; j < 4; j++) v[j] = at[0][offset + j];
+STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {
+    for (int j = 0; j < 2; j++) v[j] = at[0][offset + j];
 }
 
 STEP void v_scatter4(char *out, ptrdiff_t pitch, const vec *v) {

@@ -23,23 +23,18 @@ enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8 };
 enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
 enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
 
-/* y = y0 + rise * (x - x0) / width, from x0 up to the next segment's x0. */
-typedef struct {
-    double x0, width, y0, rise;
-} of_segment;
-
-/* A piecewise linear function on [low, high], constant outside.
+/* The line through the points (xs, ys) from `low` to `high`, constant outside. The xs
+ * increase strictly and are followed by infinities, and the last y is repeated.
  *
- * x falls in bucket `of_bucket(map, x)`, and its segment is at most max(4, 2 * reach)
- * after `first[bucket]`. `starts` repeats each x0, then infinity. Buckets are even in the bits of
+ * x falls in bucket `of_bucket(map, x)`, and the last point at or below it is at most
+ * max(4, 2 * reach) after `first[bucket] << first_shift`. Buckets are even in the bits of
  * |x - centre| + spread: linear near the centre, logarithmic far from it. */
 typedef struct {
-    const of_segment *segments;
-    const double *starts;
-    const uint32_t *first;
+    const double *xs, *ys;
+    const uint16_t *first;
     double low, high, centre, spread;
     ptrdiff_t reach;
-    int shift;
+    int shift, first_shift;
 } of_piecewise;
 
 /* A smooth function on [0, 1] as polynomials on 16 pieces per octave of the distance
@@ -102,10 +97,8 @@ static inline int64_t of_bucket(const of_piecewise *map, double x) {
 }
 
 #if defined(__GNUC__)
-#define of_prefetch(address) __builtin_prefetch(address)
 #define of_prefetch_later(address) __builtin_prefetch((address), 0, 2)
 #else
-#define of_prefetch(address) ((void)(address))
 #define of_prefetch_later(address) ((void)(address))
 #endif
 
