@@ -1,0 +1,92 @@
+"""Fitted estimators as a release pickled them, with what they returned.
+
+Run this file once for each new pickle format. The files of earlier formats never change.
+"""
+
+import base64
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import orthofeat as of
+from orthofeat._core.estimator import PICKLE_FORMAT
+
+FOLDER = Path(__file__).parent
+
+
+def table(n_rows, kind):
+    """Made without a random generator, whose stream could change."""
+    i = np.arange(n_rows)
+    frame = pd.DataFrame(
+        {"a": (i * 37 % 101) / 101, "b": (i * 53 % 47) ** 2 / 500, "c": i % 4 * 1.0}
+    )
+    if kind == "frame":
+        return frame.assign(c=frame["c"].where(i % 7 > 0), d=np.array(["x", "y", "z"])[i % 3])
+    return frame.to_numpy()
+
+
+def outputs(estimator, kind):
+    X = table(66, kind)[58:]
+    methods = ("transform", "inverse_transform", "predict", "predict_proba")
+    results = {name: getattr(estimator, name)(X) for name in methods if hasattr(estimator, name)}
+    for name in ("degrees_", "kinds_", "powers_", "coef_", "intercept_", "alpha_", "classes_"):
+        if hasattr(estimator, name):
+            results[name] = getattr(estimator, name)
+    if hasattr(estimator, "get_feature_names_out"):
+        results["names"] = estimator.get_feature_names_out()
+    return {name: np.asarray(value).tolist() for name, value in results.items()}
+
+
+def fitted_estimators():
+    X, frame = table(60, "array"), table(60, "frame")
+    y = 2 + np.sin(6 * X[:, 0]) * X[:, 1] / 4 + X[:, 2] + np.cos(np.arange(60) ** 2) / 5
+    small = of.OrthogonalFeatures(3, n_quantiles=9)
+    varied = of.OrthogonalFeatures(
+        {"a": 3, None: 2},
+        family={"a": of.Jacobi(1, 2), "b": of.GeneralizedLaguerre(0.5), "c": "empirical"},
+        mapping={"b": "best_fit"},
+        divisor={"a": "linear", "b": "exp"},
+        penalty={"d": 4.0},
+        interactions=[of.Tensor(["d", "a"], (2, 1), 2.0), of.Hyperbolic(4), of.TotalDegree(3, 3)],
+        category_order={"d": ["z", "x", "y"]},
+        normalize=True,
+        include_bias=True,
+        include_linear=True,
+        smoothness=1,
+        n_quantiles=9,
+    )
+    no_cdf = of.OrthogonalFeatures(2, family=of.Gegenbauer(2), mapping={0: None, None: "minmax"})
+    normal = of.QuantileTransformer(n_quantiles=9, output_distribution="normal")
+    poisson = of.OrthogonalRegressor(small, alpha=1, l1_ratio=1, loss="poisson", clip=True)
+    return {
+        "legendre": ("array", of.LegendreScalarPolynomialFeatures(3, True).fit(X)),
+        "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),
+        "quantile": ("array", normal.fit(X)),
+        "features": ("array", small.fit(X)),
+        "features without a CDF": ("array", no_cdf.fit(X)),
+        "features with every option": ("frame", varied.fit(frame)),
+        "selected features": ("frame", varied.select([9, 2, 20])),
+        "automatic regressor": ("frame", of.OrthogonalRegressor().fit(frame, y)),
+        "Poisson lasso": ("array", poisson.fit(X, y)),
+        "binary": ("array", of.OrthogonalClassifier(small, degree=[1, 2], alpha=[1]).fit(X, y > 3)),
+        "multiclass": (
+            "array",
+            of.OrthogonalClassifier(small, alpha=1).fit(X, table(60, "frame")["d"]),
+        ),
+    }
+
+
+if __name__ == "__main__":
+    with open(FOLDER / f"format_{PICKLE_FORMAT}.jsonl", "x") as file:
+        for name, (kind, estimator) in fitted_estimators().items():
+            text = base64.b64encode(pickle.dumps(estimator, protocol=4)).decode()
+            record = {
+                "name": name,
+                "input": kind,
+                "outputs": outputs(estimator, kind),
+                "pickle": text,
+            }
+            print(json.dumps(record), file=file)
