@@ -13,7 +13,7 @@ from orthofeat._features.columns import Column, gap_error
 from orthofeat._features.compiler import compile_terms
 from orthofeat._features.order_statistics import infinity_error
 from orthofeat._features.table import Table
-from orthofeat._features.terms import NO_COLUMN, Terms
+from orthofeat._features.terms import NO_COLUMN, POLYNOMIAL, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
 
 # Values converted or derived in Python for one block of rows.
@@ -36,6 +36,7 @@ class Plan:
         self.columns, self.terms, self.names = columns, terms, names
         self.normalize, self.smoothness, self.allow_gaps = normalize, smoothness, allow_gaps
         self.size = terms.size
+        self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
         self._last_pruned: tuple[bytes, Plan] | None = None
         self.program, self._derived = compile_terms(columns, terms, names, normalize, smoothness)
         self.work = self.program.cost + _DERIVED_WORK * len(self._derived)

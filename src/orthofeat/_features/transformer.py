@@ -217,7 +217,8 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         """Return the features of `X`; lazily, if it is a Dask collection."""
         plan = self._fitted_plan()
         table = read_table(self, plan, X)
-        out = allocate((len(table), plan.size), table.dtype, self.order, " of features")
+        why = f" at degree {plan.degree}"
+        out = allocate((len(table), plan.size), table.dtype, self.order, why)
         plan.store(table, out)
         return out
 
