@@ -13,6 +13,9 @@ _SHUFFLE_BLOCK = 1 << 20
 # Sorting a value takes as long as making this many features.
 SORT_WORK = 20
 
+# A percentile method: from a count and levels, the ranks to read and how to blend them.
+Method = Callable[[float, Array], tuple[Array, Array]]
+
 
 def percentile_ranks(count: float, levels: Array) -> tuple[Array, Array]:
     """The ranks that ``np.percentile(x, 100 * levels)`` reads, and how it blends them.
@@ -23,6 +26,13 @@ def percentile_ranks(count: float, levels: Array) -> tuple[Array, Array]:
     position = (count - 1) * (levels * 100 / 100)
     below = np.floor(position)
     return np.stack([below, np.minimum(below + 1, count - 1)]), position - below
+
+
+def averaged_ranks(count: float, levels: Array) -> tuple[Array, Array]:
+    """Like `percentile_ranks`, for NumPy's ``method="averaged_inverted_cdf"``."""
+    position = count * (levels * 100 / 100) - 1
+    below = np.floor(position)
+    return np.clip([below, below + 1], 0, count - 1), np.where(position == below, 0.5, 1.0)
 
 
 def blend(values: Array, fraction: Array) -> Array:
@@ -37,10 +47,12 @@ def blend(values: Array, fraction: Array) -> Array:
     return np.maximum.accumulate(knots) + 0.0
 
 
-def percentiles(at_ranks: Callable[[Array], Array], count: int, levels: Array) -> Array:
+def percentiles(
+    at_ranks: Callable[[Array], Array], count: int, levels: Array, method: Method
+) -> Array:
     if not count:
         return np.full(len(levels), np.nan)
-    ranks, fraction = percentile_ranks(count, levels)
+    ranks, fraction = method(count, levels)
     return blend(at_ranks(ranks.astype(np.intp)), fraction)
 
 

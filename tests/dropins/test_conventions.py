@@ -38,7 +38,10 @@ def transformer(request):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks(transformer):
-    estimator_checks.check_estimator(transformer)
+    failures = {}
+    if isinstance(transformer, QuantileTransformer):
+        failures["check_sample_weight_equivalence_on_sparse_data"] = "the original refuses it too"
+    estimator_checks.check_estimator(transformer, expected_failed_checks=failures)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -1,4 +1,3 @@
-import importlib.util
 import inspect
 
 import numpy as np
@@ -20,10 +19,10 @@ from scipy import sparse, special
 from sklearn import preprocessing
 
 from orthofeat import QuantileTransformer, _cdf, quantile_transform
-from orthofeat._dropins import quantile
+from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS
+from orthofeat._percentiles import averaged_ranks, percentile_ranks, percentiles, sort_present
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_quantiles")
-needs_our_fit = pytest.mark.skipif(not quantile._FIT_IS_OURS, reason="fit is scikit-learn's")
 
 Original = preprocessing.QuantileTransformer
 Z = 5.199337582605575
@@ -72,7 +71,7 @@ def test_inverse_matches_scikit_learn(isa, X, rng, distribution, layout):
 @pytest.mark.parametrize("dtype", ["f", "e", "g", ">f4", ">f8", "i1", "u8", "?", object])
 def test_dtypes(distribution, dtype):
     X = np.random.default_rng(0).permutation(120).reshape(40, 3).astype(dtype)
-    ours, theirs = fit_both(X, output_distribution=distribution)
+    ours, theirs = fit_both(X, n_quantiles=40, output_distribution=distribution)
     assert_same(ours.quantiles_, theirs.quantiles_)
     result = theirs.transform(X)
     tolerance = {"f": 1e-5, "e": 1e-3}.get(dtype, 1e-9)
@@ -123,7 +122,8 @@ def test_sparse_matches_scikit_learn(isa, rng, kind, dtype, ignore, subsample, d
 def test_tables_too_large_to_keep(monkeypatch, distribution, kind):
     monkeypatch.setattr(_cdf, "_KEPT_KNOTS", 0)
     rng = np.random.default_rng(0)
-    ours, theirs = fit_both(rng.random((50, 20)).round(1), output_distribution=distribution)
+    X = rng.random((50, 20)).round(1)
+    ours, theirs = fit_both(X, n_quantiles=50, output_distribution=distribution)
     points = rng.uniform(0, 2, (2000, 20)) * (rng.random((2000, 20)) < np.linspace(0, 1, 20))
     points[:3, -1] = np.nan, 1, 9
     points = kind(points)
@@ -158,7 +158,7 @@ def test_copy_false(dtype, method):
 
 
 def test_changed_attributes_take_effect():
-    fitted = QuantileTransformer().fit(column([0, 4]))
+    fitted = QuantileTransformer(n_quantiles=2).fit(column([0, 4]))
     assert fitted.transform([[1]]) == 0.25
     fitted.quantiles_[1] = 2
     assert fitted.transform([[1]]) == 0.5
@@ -243,18 +243,32 @@ def test_function_matches_scikit_learn(axis, kind):
     assert_same(quantile_transform(X, **options), expected, atol=1e-14)
 
 
-def test_fit_is_inherited_where_it_takes_weights(monkeypatch):
-    def fit(self, X, y=None, sample_weight=None):
-        self.n_features_in_, self.references_ = 1, np.linspace(0, 1, 2)
-        self.quantiles_ = column([0, sample_weight[0]])
-        return self
+def test_fit_has_the_originals_parameters():
+    ours, theirs = (inspect.signature(kind.fit) for kind in (QuantileTransformer, Original))
+    assert list(ours.parameters) == list(theirs.parameters)
 
-    monkeypatch.setattr(Original, "fit", fit)
-    module = importlib.util.module_from_spec(quantile.__spec__)
-    quantile.__spec__.loader.exec_module(module)
-    transformer = module.QuantileTransformer()
-    assert "sample_weight" in inspect.signature(transformer.fit).parameters
-    assert transformer.fit_transform(column([1]), sample_weight=[4]) == 0.25
+
+@pytest.mark.skipif(not TAKES_WEIGHTS, reason="this scikit-learn takes no weights")
+@pytest.mark.parametrize("dtype", "df")
+@pytest.mark.parametrize("subsample", [None, 50])
+def test_weights(dtype, subsample):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(200, 3)).astype(dtype), rng.integers(0, 4, 200)
+    options = {"n_quantiles": 20, "subsample": subsample, "random_state": 0}
+    ours, theirs = QuantileTransformer(**options), Original(**options)
+    expected, atol = theirs.fit_transform(X, sample_weight=weights), 4 * np.finfo(dtype).eps
+    assert_same(ours.fit_transform(X, sample_weight=weights), expected, atol=atol)
+    with pytest.raises(ValueError, match="Negative"):
+        ours.fit(X[:, :1], sample_weight=-weights)
+    assert_same(ours.transform(X), expected, atol=atol)
+
+
+@given(X=tables(), m=st.integers(1, 700), dtype=st.sampled_from("dfe"))
+def test_both_percentile_methods_are_numpys(X, m, dtype):
+    values, levels = sort_present(X[:, 0], np.dtype(dtype)), np.linspace(0, 1, m)
+    for name, method in ("linear", percentile_ranks), ("averaged_inverted_cdf", averaged_ranks):
+        expected = np.percentile(values, 100 * levels, method=name)
+        assert_array_equal(percentiles(values.take, len(values), levels, method), expected)
 
 
 # Inputs on which the original fails.
@@ -271,7 +285,7 @@ def test_normal_output_does_not_depend_on_unit_or_dtype(isa, dtype, unit):
         ([1, 1, 3, 5, 5], [-Z, -Z, 0, Z, Z]),
     ]:
         X = column(np.multiply(values, unit), dtype)
-        fitted = QuantileTransformer(output_distribution="normal").fit(X)
+        fitted = QuantileTransformer(n_quantiles=5, output_distribution="normal").fit(X)
         result = fitted.transform(X)
         assert_allclose(result[:, 0], expected, rtol=tolerance, atol=1e-12)
         assert_allclose(fitted.inverse_transform(result), X, rtol=tolerance)
@@ -280,25 +294,31 @@ def test_normal_output_does_not_depend_on_unit_or_dtype(isa, dtype, unit):
 @pytest.mark.parametrize("dtype", "dfe")
 def test_normal_ends_return_to_the_extremes(dtype):
     X = column([-60_000, 1, 2, 3, 60_000], dtype)
-    fitted = QuantileTransformer(output_distribution="normal").fit(X)
+    fitted = QuantileTransformer(n_quantiles=5, output_distribution="normal").fit(X)
     assert_array_equal(fitted.inverse_transform(fitted.transform(X))[::4], X[::4])
 
 
-@needs_our_fit
 @pytest.mark.parametrize(("dtype", "top"), [("d", 1e308), ("f", 3e38), ("e", 6e4), ("d", 2e-323)])
 def test_no_overflow_between_knots(isa, dtype, top):
     X = column([-top, top], dtype)
-    fitted = QuantileTransformer().fit(X)
+    fitted = QuantileTransformer(n_quantiles=2).fit(X)
     points, levels = np.vstack([X, X / 2, 0 * X]), column([0, 1, 0.25, 0.75, 0.5, 0.5], dtype)
     assert_allclose(fitted.transform(points), levels, rtol=1e-15)
     assert_allclose(fitted.inverse_transform(levels), points, rtol=1e-15)
     if dtype != "e":  # SciPy has no sparse float16
-        fitted = QuantileTransformer(ignore_implicit_zeros=True).fit(sparse.csc_array(X))
+        fitted = QuantileTransformer(n_quantiles=2, ignore_implicit_zeros=True)
+        fitted.fit(sparse.csc_array(X))
         result = fitted.transform(sparse.csc_array(X / 2))
         assert_allclose(result.toarray(), levels[2:4], rtol=1e-15)
 
 
-@needs_our_fit
+@pytest.mark.parametrize(("dtype", "top"), [("d", 1e308), ("f", 3e38), ("e", 6e4)])
+def test_no_overflow_in_the_knots(dtype, top):
+    X = column([-top, -top, top, top], dtype)
+    fitted = QuantileTransformer(n_quantiles=3).fit(X)
+    assert_array_equal(fitted.quantiles_, [X[0], [0], X[-1]])
+
+
 @pytest.mark.parametrize("dtype", "dfi")
 @pytest.mark.parametrize("kind", ["csc", "csr", "coo"])
 def test_duplicates_and_unsorted_indices(dtype, kind):
@@ -309,11 +329,11 @@ def test_duplicates_and_unsorted_indices(dtype, kind):
         "coo": lambda: sparse.coo_array((data.copy(), (rows, [0] * 6)), shape=(5, 1)),
     }[kind]()
     before = X.data.copy()
-    assert_allclose(QuantileTransformer().fit_transform(X).toarray().T, [[0.25, 0.5, 0.75, 1, 0]])
+    result = QuantileTransformer(n_quantiles=5).fit_transform(X)
+    assert_allclose(result.toarray().T, [[0.25, 0.5, 0.75, 1, 0]])
     assert_array_equal(X.data, before)
 
 
-@needs_our_fit
 @pytest.mark.parametrize("ignore", [False, True])
 @pytest.mark.parametrize("n_rows", [1000, 100_000])
 def test_subsample_does_not_miss_a_sparse_column(ignore, n_rows):
@@ -329,7 +349,6 @@ def test_subsample_does_not_miss_a_sparse_column(ignore, n_rows):
         )
 
 
-@needs_our_fit
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("kind", [np.array, sparse.csc_array])
 @pytest.mark.parametrize("filler", [np.nan, 0.0])
@@ -344,7 +363,6 @@ def test_subsample_does_not_miss_a_mostly_empty_column(seed, kind, filler):
         assert fitted.quantiles_[0] < fitted.quantiles_[-1]
 
 
-@needs_our_fit
 @pytest.mark.parametrize("kind", [np.array, sparse.csc_array])
 def test_numpy_integer_parameters_do_not_wrap(kind):
     X = kind(np.random.default_rng(0).random((1000, 1)))
@@ -353,7 +371,6 @@ def test_numpy_integer_parameters_do_not_wrap(kind):
     assert_array_equal(ours.fit(X).quantiles_, theirs.fit(X).quantiles_)
 
 
-@needs_our_fit
 @pytest.mark.parametrize("subsample", [None, 10_000])
 def test_sparse_column_is_never_made_dense(subsample):
     X = sparse.csc_array(([7.0], [5], [0, 1]), shape=(10**7, 1))

@@ -8,10 +8,11 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import FLOAT_DTYPES
 
 from orthofeat._core.arrays import Array
+from orthofeat._dropins.quantile_fit import METHOD, draw_rows
 from orthofeat._features.order_statistics import quantiles, totals_of
 from orthofeat._features.queries import Inquiry, Values, inquire, inquire_all
 from orthofeat._features.table import Table
-from orthofeat._percentiles import misses_column, subsample_rows
+from orthofeat._percentiles import misses_column
 from orthofeat._rows import Part, Rows, open_rows
 
 
@@ -45,7 +46,7 @@ def _all_quantiles(levels: Array, in_parts: bool) -> Inquiry[Array]:
     totals = yield from totals_of(in_parts=in_parts)
     if not totals.size:
         return np.full(len(levels), np.nan)
-    return (yield from quantiles(totals, levels, totals.size))
+    return (yield from quantiles(totals, levels, totals.size, METHOD))
 
 
 def _column_quantiles(levels: Array, drawn: Values | None, subsample: int) -> Inquiry[Array]:
@@ -62,7 +63,7 @@ def quantiles_in_parts(
     names = [f"x{j}" for j in range(rows.template.shape[1])]
     drawn: list[Values | None] = [None] * len(names)
     if subsample is not None and subsample < rows.n_rows:
-        sample = rows.take(subsample_rows(rows.n_rows, subsample, rng))
+        sample = rows.take(draw_rows(rows.n_rows, subsample, rng))
         drawn = [Values.of(sample, j, column) for j, column in enumerate(names)]
     inquiries = [_column_quantiles(levels, values, subsample or 0) for values in drawn]
     return np.stack(inquire_all(rows, inquiries, names)).T

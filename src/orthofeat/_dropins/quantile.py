@@ -1,6 +1,5 @@
 """scikit-learn's QuantileTransformer on the kernel."""
 
-import inspect
 import warnings
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -25,16 +24,12 @@ from orthofeat._core.estimator import (
 )
 from orthofeat._core.lazy import LazyTransformer
 from orthofeat._dropins.in_parts import quantiles_in_parts
-from orthofeat._dropins.quantile_fit import dense_quantiles, sparse_quantiles
+from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS, dense_quantiles, sparse_quantiles
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._kernels import SAW_INFINITY
 from orthofeat._rows import is_long_memmap, open_rows
 
 _Original = preprocessing.QuantileTransformer
-
-# The scikit-learn that takes weights also has another percentile method, so there the
-# original's own fit keeps the knots the same.
-_FIT_IS_OURS = "sample_weight" not in inspect.signature(_Original.fit).parameters
 
 # Below this many values, scikit-learn's check for infinity is mostly overhead.
 _SMALL = 100_000
@@ -58,7 +53,8 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
     Parameters
     ----------
     n_quantiles : int, default=1000
-        How many quantiles describe a column; at most the number of rows are used.
+        How many quantiles describe a column. Before scikit-learn 1.10, at most the number
+        of rows are used.
     output_distribution : {"uniform", "normal"}, default="uniform"
     ignore_implicit_zeros : bool, default=False
         Leave a sparse matrix's implicit zeros out of the quantiles.
@@ -85,21 +81,32 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
            [0.75]])
     """
 
-    if _FIT_IS_OURS:
+    if TAKES_WEIGHTS:
 
-        def fit(self, X: Any, y: Any = None) -> Self:
+        def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+            """Find the quantiles of each column; with weights, by scikit-learn's own fit."""
+            with all_or_nothing(self):
+                if sample_weight is None:
+                    self._fit(X)
+                else:
+                    super().fit(X, y, sample_weight=sample_weight)
+            return self
+
+    else:
+
+        def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[misc]
             """Find the quantiles of each column."""
-            self._validate_params()
-            if self.subsample is not None and self.n_quantiles > self.subsample:
-                raise ValueError(
-                    "The number of quantiles cannot be greater than the number of samples used. "
-                    f"Got {self.n_quantiles} quantiles and {self.subsample} samples."
-                )
             with all_or_nothing(self):
                 self._fit(X)
             return self
 
     def _fit(self, X: Any) -> None:
+        self._validate_params()
+        if self.subsample is not None and self.n_quantiles > self.subsample:
+            raise ValueError(
+                "The number of quantiles cannot be greater than the number of samples used. "
+                f"Got {self.n_quantiles} quantiles and {self.subsample} samples."
+            )
         subsample = None if self.subsample is None else int(self.subsample)
         rng = check_random_state(self.random_state)
         if is_dask(X) or is_long_memmap(X):
@@ -125,7 +132,8 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 
     def _choose_levels(self, n_rows: int, is_sparse: bool) -> Array:
-        if self.n_quantiles > n_rows:
+        self.n_quantiles_ = self.n_quantiles if TAKES_WEIGHTS else min(self.n_quantiles, n_rows)
+        if self.n_quantiles_ < self.n_quantiles:
             warnings.warn(
                 f"n_quantiles ({self.n_quantiles}) is greater than the total number of samples "
                 f"({n_rows}). n_quantiles is set to n_samples.",
@@ -137,7 +145,6 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
                 "This parameter has no effect.",
                 stacklevel=4,
             )
-        self.n_quantiles_ = min(self.n_quantiles, n_rows)
         self.references_ = np.linspace(0, 1, self.n_quantiles_)
         return self.references_
 

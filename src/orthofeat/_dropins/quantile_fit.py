@@ -9,14 +9,29 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.threads import parallel_map
 from orthofeat._percentiles import (
     SORT_WORK,
+    Method,
+    averaged_ranks,
     misses_column,
+    percentile_ranks,
     percentiles,
     sort_present,
     subsample_rows,
 )
 
+_VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 # Before 1.9, ignored zeros still shrank a sparse column's subsample.
-_SHRINKS_SUBSAMPLE = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9)
+_SHRINKS_SUBSAMPLE = _VERSION < (1, 9)
+# From 1.10 a fit takes weights. With or without them, it then has another percentile method,
+# draws rows with replacement, and keeps n_quantiles however few the rows are.
+TAKES_WEIGHTS = _VERSION >= (1, 10)
+METHOD: Method = averaged_ranks if TAKES_WEIGHTS else percentile_ranks
+
+
+def draw_rows(n_rows: int, size: int, rng: np.random.RandomState) -> Array:
+    """The rows of scikit-learn's subsample of a dense table, sorted."""
+    if TAKES_WEIGHTS:
+        return np.sort(rng.choice(n_rows, size))
+    return subsample_rows(n_rows, size, rng)
 
 
 def _sorted(values: Array) -> Array:
@@ -26,10 +41,10 @@ def _sorted(values: Array) -> Array:
 def _quantiles(values: Array, levels: Array, zeros: int = 0) -> Array:
     """Of the sorted `values`, with `zeros` more zeros before them that are not stored."""
     if not zeros:
-        return percentiles(values.take, len(values), levels)
+        return percentiles(values.take, len(values), levels, METHOD)
     padded = np.concatenate([np.zeros(1, values.dtype), values])
     return percentiles(
-        lambda ranks: padded[np.maximum(ranks - zeros + 1, 0)], len(values) + zeros, levels
+        lambda ranks: padded[np.maximum(ranks - zeros + 1, 0)], len(values) + zeros, levels, METHOD
     )
 
 
@@ -38,7 +53,7 @@ def dense_quantiles(
 ) -> Array:
     sample = X
     if subsample is not None and subsample < len(X):
-        sample = X[subsample_rows(len(X), subsample, rng)]
+        sample = X[draw_rows(len(X), subsample, rng)]
 
     def column_quantiles(j: int) -> Array:
         values = _sorted(sample[:, j])

@@ -12,7 +12,7 @@ import numpy as np
 
 from orthofeat._core.arrays import Array, DType
 from orthofeat._features.queries import Inquiry, Query, Values
-from orthofeat._percentiles import blend, percentile_ranks
+from orthofeat._percentiles import Method, blend, percentile_ranks
 
 _SKETCH_POINTS = 1024
 _BINS = 1 << 15
@@ -212,9 +212,11 @@ def values_at(totals: Totals, positions: Array) -> Inquiry[Array]:
     return found
 
 
-def quantiles(totals: Totals, levels: Array, count: int) -> Inquiry[Array]:
+def quantiles(
+    totals: Totals, levels: Array, count: int, method: Method = percentile_ranks
+) -> Inquiry[Array]:
     """NumPy's percentiles of a column that stands for `count` rows of equal weight."""
-    ranks, fraction = percentile_ranks(count, levels)
+    ranks, fraction = method(count, levels)
     values = yield from values_at(totals, (ranks.ravel() + 0.5) * (totals.mass / count))
     values = values.reshape(ranks.shape)
     # However light the ends are, the knots span the training range.
