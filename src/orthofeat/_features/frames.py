@@ -150,7 +150,8 @@ def _from_pandas(series: Any, name: str) -> Array | Labels:
         codes, values = pandas.factorize(series)
     except (TypeError, NotImplementedError) as error:
         raise _unhashable(name, error) from None
-    return _from_objects(codes, values.tolist(), name)
+    # pandas 2.2 lists the gap of an Arrow column of nulls as a value, though no code names it.
+    return _from_objects(codes, values.tolist()[: codes.max(initial=-1) + 1], name)
 
 
 def _to_float(series: Any) -> Any:
