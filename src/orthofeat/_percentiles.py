@@ -48,7 +48,7 @@ def blend(values: Array, fraction: Array) -> Array:
 
 
 def percentiles(
-    at_ranks: Callable[[Array], Array], count: int, levels: Array, method: Method
+    at_ranks: Callable[[Array], Array], count: int, levels: Array, method: Method = percentile_ranks
 ) -> Array:
     if not count:
         return np.full(len(levels), np.nan)
