@@ -128,6 +128,8 @@ def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
     """`values` as an array with an entry for each row. One number stands for all weights."""
     if values is None:
         return None
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} contains masked values. Drop those rows.")
     array = np.asarray(values)
     if array.ndim == 0 and name == "sample_weight":
         return np.full(n_rows, array)

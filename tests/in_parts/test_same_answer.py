@@ -20,6 +20,7 @@ import orthofeat as of
 from orthofeat import _rows
 from orthofeat._core.threads import thread_count
 from orthofeat._features import order_statistics
+from orthofeat._models import problem
 
 
 def awkward_columns(n_rows, seed=0):
@@ -179,6 +180,35 @@ def test_classifier(options, n_classes):
     assert_array_equal(model.predict(lazy[list("abc")]).compute(), expected.predict(X))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", [of.OrthogonalRegressor, of.OrthogonalClassifier])
+def test_scores_of_unknown_chunks(kind, weighted):
+    X, y = classification(3)
+    weights = np.maximum(np.arange(400) - 150, 0) if weighted else None
+    model = kind(of.OrthogonalFeatures(3), alpha=1).fit(X, y)
+    lazy = dd.from_array(np.column_stack([X, y]), chunksize=150).to_dask_array()
+    score = model.score(lazy[:, :3], lazy[:, 3], weights)
+    assert score == pytest.approx(model.score(X, y, weights), rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_predicted_text_can_be_written_to_parquet(tmp_path, dtype):
+    X, y = classification(2, 60)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = of.OrthogonalClassifier(of.OrthogonalFeatures(2), alpha=1)
+    model.fit(frame, np.array(["no", "yes"], dtype)[y])
+    model.predict(dd.from_pandas(frame, npartitions=2)).to_frame("label").to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["label"].tolist() == model.predict(frame).tolist()
+
+
+@pytest.mark.parametrize("other", [bool, "int64", "Float32"])
+def test_lazy_results_of_mixed_columns_have_the_dtype_they_have_in_memory(other):
+    frame = pd.DataFrame({"a": np.arange(6, dtype="f4"), "b": [0, 1] * 3}).astype({"b": other})
+    model = of.PolynomialFeatures().fit(frame)
+    lazy = model.transform(dd.from_pandas(frame, npartitions=2))
+    assert set(lazy.dtypes) == set(lazy.compute().dtypes) == {model.transform(frame).dtype}
+
+
 def test_results_are_lazy_on_one_thread_and_unchanged_by_a_later_fit():
     X, y = regression()
     threads = []
@@ -256,6 +286,23 @@ def test_a_memmap_is_never_copied_whole(tmp_path, monkeypatch, dtype):
     assert peak < X.nbytes / 2
     assert_array_equal(quantiles.quantiles_, clone(quantiles).fit(X).quantiles_)
     assert_allclose(model.predict(mapped), clone(model).fit(X, y).predict(X), rtol=0, atol=1e-7)
+
+
+def test_a_fold_of_a_wide_table_is_copied_in_pieces(monkeypatch):
+    X = np.random.default_rng(0).random((30_000, 40))
+    features = of.OrthogonalFeatures(1, mapping=None)
+    model = of.OrthogonalRegressor(features, alpha=[1, 1000], cv=2)
+    expected = model.fit(X, X[:, 0] ** 2).cv_results_["mean_test_score"]
+    monkeypatch.setattr(problem, "_COPIED_VALUES", 1)
+    copied = []
+
+    def select_rows(part, rows):
+        copied.append(len(rows))
+        return _rows.select_rows(part, rows)
+
+    monkeypatch.setattr(problem, "select_rows", select_rows)
+    assert_allclose(model.fit(X, X[:, 0] ** 2).cv_results_["mean_test_score"], expected)
+    assert (max(copied), sum(copied)) == (2048, len(X))
 
 
 def test_importing_and_using_the_package_imports_neither_dask_nor_matplotlib():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from model_data import classification, mixed_frame, regression
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor, Tensor
@@ -42,6 +42,10 @@ LABELS = classification(2, 50)[1]
         ({}, (X, changed(Y, np.inf)), "y contains infinity"),
         ({}, (X, changed(Y, None)), "y contains NaN or missing"),
         ({}, (X, changed(Y, "a")), "y must hold numbers"),
+        ({}, (X, np.ma.masked_greater(Y, 4)), "y contains masked"),
+        ({}, (X, Y * 1e-200), "too little to square"),
+        ({"cv": "loo"}, (X, Y), "cv must be an integer"),
+        ({"cv": GroupKFold(2)}, (X, Y), r"cv=list\(splitter.split"),
         ({}, (X, Y[1:]), "X has 50 rows, but y has 49"),
         ({}, (X, X), "1d array"),
         ({}, (X, Y, changed(Y, -1.0)), "negative"),
@@ -82,6 +86,31 @@ def test_pandas_labels(dtype):
     model = OrthogonalClassifier(OrthogonalFeatures(3), alpha=1.0)
     expected = model.fit(X, labels).predict(X)
     assert_array_equal(model.fit(X, pd.Series(labels).astype(dtype)).predict(X), expected)
+
+
+@pytest.mark.parametrize("dtype", [int, bool])
+def test_integers_and_booleans_held_as_objects_are_labels(dtype):
+    labels = LABELS.astype(dtype)
+    model = OrthogonalClassifier(OrthogonalFeatures(3), alpha=1.0)
+    expected = model.fit(X, labels).predict(X)
+    assert_array_equal(model.fit(X, labels.astype(object)).predict(X), expected, strict=True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.5}, {"l1_ratio": 1}, {"loss": "poisson"}])
+@pytest.mark.parametrize("unit", [1e-130, 1e6, 1e135])
+def test_the_grid_of_alphas_suits_any_unit_of_y(settings, unit):
+    X, y = regression(200)
+    model = OrthogonalRegressor(OrthogonalFeatures(4), cv=2, **settings)
+    expected = model.fit(X, y).score(X, y)
+    assert model.fit(X, y * unit).score(X, y * unit) == pytest.approx(expected, abs=0.01)
+    results = model.cv_results_
+    if not settings:  # two folds of one size
+        gap = results["split0_test_score"] - results["split1_test_score"]
+        assert_allclose(results["std_test_score"], abs(gap) / 2)
+
+
+def test_a_large_offset_in_y_does_not_bring_in_the_log_link():
+    assert OrthogonalRegressor().fit(X, Y + 1e12).loss_ == "squared_error"
 
 
 def test_clip():

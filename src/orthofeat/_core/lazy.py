@@ -5,9 +5,9 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted
 
-from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.arrays import Array, DType
 from orthofeat._core.estimator import is_dask
 
 _ROW_WISE_METHODS = (
@@ -61,5 +61,5 @@ class LazyTransformer(LazyOnDask):
         if not hasattr(self, "n_features_in_"):
             given = getattr(template, "columns", [f"x{j}" for j in range(template.shape[1])])
         check_is_fitted(self)
-        dtype = np.asarray(template).dtype
-        return self.get_feature_names_out(given), dtype if dtype.char in "ef" else FLOAT64
+        empty = check_array(template, dtype=FLOAT_DTYPES, ensure_min_samples=0)
+        return self.get_feature_names_out(given), empty.dtype

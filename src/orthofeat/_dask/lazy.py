@@ -21,9 +21,8 @@ def _like_frame(values: Any, X: Any, names: Any) -> Any:
     import pandas as pd
 
     if names is None:
-        return pd.Series(
-            values, X.index, dtype=values.dtype if values.dtype.kind != "U" else object
-        )
+        # Dask cannot tell what an object column holds, so could not write it to Parquet.
+        return pd.Series(values, X.index, dtype="string" if values.dtype.kind in "OUT" else None)
     return pd.DataFrame(values, X.index, names, copy=False)
 
 

@@ -93,6 +93,8 @@ class OrthogonalModel(VersionedPickle, LazyOnDask, BaseEstimator):
         X : array, memmap, data frame or Dask collection of shape (n_samples, n_features)
         y : array_like of shape (n_samples,)
         sample_weight : array_like of shape (n_samples,), default=None
+            Whole weights count as repeated rows, so ``features="auto"`` takes them for more
+            data. If they are survey weights or exposures, divide them by their mean.
         """
         self._validate_params()
         if y is None:

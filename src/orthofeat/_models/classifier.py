@@ -8,11 +8,12 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
-from orthofeat._core.estimator import require_fitted
+from orthofeat._core.estimator import is_dask, require_fitted
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.losses import Loss, log_loss
+from orthofeat._models.scores import accuracy_in_parts
 from orthofeat._models.targets import Target, class_target
-from orthofeat._rows import Rows
+from orthofeat._rows import Rows, open_rows
 
 
 class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
@@ -104,3 +105,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         if eta.shape[1] == 1:
             return -np.logaddexp(0, eta * [1, -1])
         return special.log_softmax(eta, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy; of a Dask collection, from sums."""
+        if not is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        return accuracy_in_parts(self, open_rows(X, y, sample_weight))

@@ -95,7 +95,17 @@ def _targets(part: Part) -> list[Array]:
 def make_folds(cv: Any, rows: Rows, seed: int) -> Folds:
     if isinstance(cv, Integral):
         return ShuffledFolds(max(min(int(cv), rows.n_rows), 2), seed)
+    if isinstance(cv, str | bytes):
+        raise ValueError(f"cv must be an integer, a splitter or a list of index pairs, got {cv!r}.")
     if hasattr(cv, "split"):
         y = np.concatenate(rows.reduce(_targets, list.__add__))
-        cv = cv.split(np.broadcast_to(0.0, (rows.n_rows, 1)), y)
+        try:
+            return ListedFolds(cv.split(np.broadcast_to(0.0, (rows.n_rows, 1)), y), rows.n_rows)
+        except ValueError as error:
+            if "groups" not in str(error):
+                raise
+            raise ValueError(
+                f"{type(cv).__name__} needs groups, which fit does not take. Pass its splits "
+                "instead: cv=list(splitter.split(X, y, groups))."
+            ) from error
     return ListedFolds(cv, rows.n_rows)

@@ -10,8 +10,8 @@ from scipy import special
 
 from orthofeat._core.arrays import Array
 
-# Keeps exp finite; a line search steps back long before it matters.
-_LARGEST_LOG = 300.0
+# Keeps exp finite; a line search steps back long before it matters. No target is as large.
+_LARGEST_LOG = 330.0
 
 
 class Loss(ABC):

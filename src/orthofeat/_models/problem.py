@@ -5,7 +5,7 @@ column for each output of the loss.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.threads import row_slices
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
 from orthofeat._models.folds import Folds
@@ -22,6 +23,7 @@ from orthofeat._models.targets import Target
 from orthofeat._rows import Part, Rows, select_rows
 
 _QR_ROWS = 512
+_COPIED_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,14 @@ def linear_predictor(features: FeatureOperator, coef: Array) -> Array:
     return eta
 
 
-def _without_weightless(part: Part) -> Part:
-    """Copy the rows that count, if that saves much work."""
+def _without_weightless(plan: Plan, part: Part) -> Iterator[Part]:
+    """Copies of the rows that count, a bounded number at a time, if that saves much work."""
     if part.weights is None or np.count_nonzero(part.weights) > 0.6 * len(part.weights):
-        return part
-    return select_rows(part, np.flatnonzero(part.weights))
+        yield part
+        return
+    counted = np.flatnonzero(part.weights)
+    for rows in row_slices(len(counted), max(_COPIED_VALUES // len(plan.columns), 2048)):
+        yield select_rows(part, counted[rows])
 
 
 def _weighted(values: Array, part: Part) -> Array:
@@ -96,14 +101,16 @@ def _weighted(values: Array, part: Part) -> Array:
 
 
 def _total_loss(plan: Plan, loss: Loss, coef: Array, part: Part) -> Array:
-    part = _without_weightless(part)
-
-    def block_loss(rows: slice, features: FeatureOperator) -> Array:
-        block = select_rows(part, rows)
+    def block_loss(piece: Part, rows: slice, features: FeatureOperator) -> Array:
+        block = select_rows(piece, rows)
         values = loss.evaluate(linear_predictor(features, coef), block.y)[0]
         return np.array([_weighted(v, block).sum() for v in (values, np.ones_like(values))])
 
-    return FeatureOperator(plan, part.X)._sum_blocks(block_loss, (2,), loss.n_outputs)
+    total = np.zeros(2)
+    for piece in _without_weightless(plan, part):
+        features = FeatureOperator(plan, piece.X)
+        total += features._sum_blocks(partial(block_loss, piece), (2,), loss.n_outputs)
+    return total
 
 
 def _gradient(plan: Plan, loss: Loss, coef: Array, part: Part) -> Array:
@@ -150,12 +157,12 @@ def _curvature_moments(plan: Plan, loss: Loss, coef: Array, part: Part) -> Array
 
 
 def _moments(plan: Plan, shift: float, folds: Folds | None, part: Part) -> Array:
-    grams = np.empty((1 if folds is None else folds.count, plan.size + 2, plan.size + 2))
+    grams = np.zeros((1 if folds is None else folds.count, plan.size + 2, plan.size + 2))
     for fold in range(len(grams)):
-        X, y, weights, _ = _without_weightless(folds.restrict(fold, True, part) if folds else part)
-        if weights is not None and (weights == 1).all():
-            weights = None
-        grams[fold] = FeatureOperator(plan, X)._gram(weights, (1.0, y - shift))
+        held_out = folds.restrict(fold, True, part) if folds else part
+        for X, y, weights, _ in _without_weightless(plan, held_out):
+            needed = None if weights is None or (weights == 1).all() else weights
+            grams[fold] += FeatureOperator(plan, X)._gram(needed, (1.0, y - shift))
     return grams
 
 

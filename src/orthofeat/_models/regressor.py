@@ -8,11 +8,12 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
-from orthofeat._core.estimator import require_fitted
+from orthofeat._core.estimator import is_dask, require_fitted
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.losses import Loss, Poisson, SquaredError
+from orthofeat._models.scores import r2_in_parts
 from orthofeat._models.targets import Target, numeric_target
-from orthofeat._rows import Rows
+from orthofeat._rows import Rows, open_rows
 
 
 class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
@@ -119,7 +120,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self._target_range = (target.low, target.high)
         suits_poisson = target.low >= 0 and target.mean[0] > 0
         if self.loss != "poisson":
-            either = self.loss == "auto" and suits_poisson and target.low < target.high
+            # Over a narrow range the logarithm is a straight line, and only adds rounding.
+            either = self.loss == "auto" and suits_poisson and 1.001 * target.low < target.high
             return rows, target, [SquaredError(), Poisson()] if either else [SquaredError()]
         if not suits_poisson:
             raise ValueError(
@@ -141,3 +143,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         if self.loss_ == Poisson.name:
             prediction = Poisson().mean(prediction)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination; of a Dask collection, from sums."""
+        if not is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        return r2_in_parts(self, open_rows(X, y, sample_weight))

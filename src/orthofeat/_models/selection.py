@@ -103,9 +103,11 @@ def _summarise(name: str, totals: Array, weights: Array) -> dict[str, Array]:
     with np.errstate(invalid="ignore", divide="ignore"):
         scores = totals / weights
         mean = totals.sum(axis=1) / weights.sum(axis=1)
-        variance = np.nansum(weights * (scores - mean[:, None]) ** 2, axis=1) / weights.sum(axis=1)
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        deviations = np.where(weights > 0, scores - mean[:, None], 0) * np.sqrt(shares)
+    spread = np.hypot.reduce(deviations, axis=1, initial=0)  # squares could overflow
     splits = {f"split{fold}_{name}_score": column for fold, column in enumerate(scores.T)}
-    return {**splits, f"mean_{name}_score": mean, f"std_{name}_score": np.sqrt(variance)}
+    return {**splits, f"mean_{name}_score": mean, f"std_{name}_score": spread}
 
 
 def _ranked(results: dict[str, Any]) -> dict[str, Any]:

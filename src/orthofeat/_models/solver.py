@@ -70,13 +70,17 @@ class Solver(ABC):
         gradient, curvature = self._null_scales()
         curvature = curvature[curvature > 1e-12 * curvature.max(initial=0)]
         steepest = np.abs(gradient).max(initial=0)
-        if not curvature.size or (self.options.l1_ratio and not steepest):
+        ratio = self.options.l1_ratio
+        if not curvature.size or (ratio and not steepest):
             return [1.0]
         high, low = 100 * curvature.max(), 1e-4 * np.median(curvature) / n_rows
         per_decade = 4 if self.path_is_cheap else 2
-        if self.options.l1_ratio:
-            high, per_decade = steepest / max(self.options.l1_ratio, 1e-3), 4
-            low = 1e-4 * steepest
+        if ratio:
+            # The L1 term acts on the scale of the slopes, which follows y's units, and the L2
+            # term on that of the curvature. The grid must reach below both.
+            l2_reach = 1 / (1 - ratio) if ratio < 1 else np.inf
+            high = min(steepest / max(ratio, 1e-3), high * l2_reach)
+            low, per_decade = 1e-4 * min(steepest, np.median(curvature) * l2_reach), 4
         count = int(np.clip(np.log10(high / low) * per_decade + 1.5, 2, 80))
         grid: list[float] = np.geomspace(high, low, count).tolist()
         return grid

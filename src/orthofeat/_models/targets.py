@@ -1,6 +1,7 @@
 """Checking targets, and what a fit needs to know of them before it starts."""
 
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,11 +61,16 @@ def numeric_target(rows: Rows) -> tuple[Rows, Target]:
     weight, total, low, high = rows.reduce(_summarise, _merge_summaries)
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
+    if 0 < high - low < 1e-140:
+        raise ValueError(f"y varies by only {high - low:g}, too little to square. Rescale it.")
     return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
 
 
-def _as_labels(part: Part) -> Part:
-    return part._replace(y=_flat(part.y))
+def as_labels(part: Part) -> Part:
+    y = _flat(part.y)
+    if y.dtype == object and all(isinstance(label, Integral | np.bool_) for label in y):
+        y = np.array(y.tolist())  # as pandas leaves them once the gaps are dropped
+    return part._replace(y=y)
 
 
 def _class_weights(part: Part) -> tuple[Array, Array]:
@@ -89,7 +95,7 @@ def _as_codes(classes: Array, part: Part) -> Part:
 
 def class_target(rows: Rows) -> tuple[Rows, Target, Any]:
     """The rows with class numbers for y, the classes' shares, and the classes."""
-    rows = rows.map(_as_labels)
+    rows = rows.map(as_labels)
     classes, weights = rows.reduce(_class_weights, _merge_classes)
     if len(classes) < 2:
         raise ValueError(

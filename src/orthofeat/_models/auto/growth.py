@@ -77,7 +77,8 @@ class Growth:
         Screening misses these where columns are far from independent, as on a map. Returns
         the terms added to each set, and a guess at their evidence.
         """
-        fit, added, gain = self.fit, {}, 0.0
+        fit, gain = self.fit, 0.0
+        added: dict[tuple[int, ...], int] = {}
         blocks = [block for block in self._outermost.values() if len(block.columns) > 1]
         for block in sorted(blocks, key=lambda block: -fit.effective[block]):
             size = math.prod(block.box)
