@@ -38,6 +38,7 @@ def main(argv=None):
         threads_per_worker=1,
         memory_limit="auto" if arguments.quick else "1GB",
         processes=not arguments.quick,
+        protocol="tcp",
         host="127.0.0.1",
         dashboard_address=None,
     )

@@ -337,7 +337,9 @@ REFUSALS = {
     ),
     "ValueError: .*=1000000000 ": lambda: OrthogonalFeatures(10**9).fit(WIDE),
     "ValueError: .* 100000000 features": lambda: OrthogonalFeatures(10**6).fit(WIDE),
-    "MemoryError: .* 20000 x 80000 of": lambda: OrthogonalFeatures(40_000).fit_transform(LONG),
+    "MemoryError: .* 20000 x 80000 at degree": lambda: OrthogonalFeatures(40_000).fit_transform(
+        LONG
+    ),
     "ValueError: TotalDegree": lambda: OrthogonalFeatures(
         interactions=[TotalDegree(40, max_columns=20)]
     ).fit(WIDE),

@@ -100,5 +100,6 @@ def test_killing_a_worker_during_a_fit_changes_nothing(client):
     client.cluster.scheduler.add_plugin(plugin)
     model.fit(*lazy)
     assert len(plugin.removed) == 1
+    client.wait_for_workers(2, timeout=60)
     assert_array_equal(model.predict(X), expected.predict(X))
     assert_allclose(model.predict(X), clone(model).fit(X, y).predict(X), rtol=0, atol=1e-7)

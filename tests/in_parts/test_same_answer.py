@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_data import classification, mixed_frame, regression
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
@@ -76,7 +77,8 @@ def test_selection_refines_until_little_is_gathered(monkeypatch):
     X = awkward_columns(20_000)
     X[:2, 6] = -8e307, 8e307
     model = of.QuantileTransformer(n_quantiles=7, subsample=None).fit(chunked(X, [5, 9000]))
-    assert_array_equal(model.quantiles_, np.nanpercentile(X, np.linspace(0, 1, 7) * 100, axis=0))
+    original = preprocessing.QuantileTransformer(n_quantiles=7, subsample=None).fit(X)
+    assert_array_equal(model.quantiles_, original.quantiles_)
 
 
 @pytest.mark.parametrize(

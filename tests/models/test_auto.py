@@ -94,3 +94,9 @@ def test_candidates_and_lasso_apply_to_the_chosen_features():
 def test_tables_with_nothing_to_learn(column, y):
     frame = pd.DataFrame({"only": column})
     assert_allclose(OrthogonalRegressor().fit(frame, y).predict(frame), 2, atol=0.5)
+
+
+def test_few_rows_of_very_many_columns():
+    X = np.random.default_rng(0).normal(size=(600, 1200))
+    y = X[:, 7] + X[:, 1100] ** 2
+    assert OrthogonalRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.85

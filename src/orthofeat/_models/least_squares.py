@@ -71,7 +71,8 @@ class _Moments:
 
     def loss(self, coef: Array) -> float:
         v = np.append(coef, -1)
-        return max(float(v @ self.gram @ v), 0) / 2
+        # Below this floor only rounding would tell candidates apart.
+        return max(float(v @ self.gram @ v), 1e-14 * float(self.gram[-1, -1])) / 2
 
 
 class GramSolver(Solver):

@@ -55,6 +55,9 @@ class Growth:
             -fit.slopes().T * fit.unit**0.5 / fit.noise, np.float32, order="C"
         )
         self._curvature = np.array(fit.curvature().T * fit.unit / fit.noise, np.float32, order="C")
+        # The less the model explains, the likelier that a promising set is only luck.
+        unexplained = min(fit.expected_loss() / (fit.null_loss or 1), 1)
+        self._block_price = _BLOCK_PRICE + 2 * math.log(self.sample.n_columns) * unexplained**4
         self._outermost = {block.columns: block for block in fit.variances}
 
     def candidates(self, columns: Sequence[int], most_factors: int) -> list[tuple[int, ...]]:
@@ -147,10 +150,8 @@ class Growth:
         scores = np.array([left @ (right * r).T for r in self._residuals], float).reshape(shape)
         left, right = left * left, right * right
         precisions = np.array([left @ (right * h).T for h in self._curvature], float).reshape(shape)
-        # Where residuals are larger than the loss expects, as at outliers, a score says less.
-        spreads = np.array([left @ (right * r * r).T for r in self._residuals], float).reshape(
-            shape
-        )
+        # Some term fits any outlier, so trust scores less where residuals are large.
+        spreads = np.reshape([left @ (right * r * r).T for r in self._residuals], shape)
         trust = (precisions + 1e-9) / (np.maximum(spreads, precisions) + 1e-9)
         scores, precisions = scores * trust, precisions * trust
         old = (slice(None), *map(slice, inner))
@@ -168,7 +169,7 @@ class Growth:
         degrees = np.indices(reach) + 1
         sizes = degrees.prod(axis=0) - math.prod(inner)
         allowed = (inner <= degrees.T).T.all(axis=0) & (sizes > 0) & (sizes <= room)
-        price = _BLOCK_PRICE * (len(columns) > 1) + _TERM_PRICE * sizes
+        price = self._block_price * (len(columns) > 1) + _TERM_PRICE * sizes
         gains = np.where(allowed, gains - price, 0)
         best, *corner = np.unravel_index(gains.argmax(), gains.shape)
         if not gains.max() > 0:

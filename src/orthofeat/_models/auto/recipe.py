@@ -61,23 +61,32 @@ class Design(NamedTuple):
         return fitted if keep.all() else fitted.select(keep)
 
 
+def _own_blocks(sample: Sample, columns: Array, degree: int) -> tuple[list[Block], Array]:
+    """The columns' own blocks, and their sizes."""
+    blocks = [
+        Block((j,), (0 if j in sample.orders else min(degree, sample.caps[j]),), (0,))
+        for j in columns.tolist()
+    ]
+    return blocks, np.array([sample.terms(block).size for block in blocks])
+
+
 def _first_blocks(fit: Evidence, room: int) -> list[Block]:
     """Every column's own terms at a low degree; of a wide table, the most promising."""
-    sample = fit.sample
-    degree = int(np.clip(room * 2 // 3 // sample.n_columns - 1, 1, _FIRST_DEGREE))
-    blocks = [
-        Block((j,), (0 if j in sample.orders else min(degree, cap),), (0,))
-        for j, cap in enumerate(sample.caps)
-    ]
-    terms = [sample.terms(block) for block in blocks]
-    sizes = np.array([block.size for block in terms])
-    chosen = np.flatnonzero(sizes)
+    sample, columns = fit.sample, np.arange(fit.sample.n_columns)
+    sizes = _own_blocks(sample, columns, 1)[1]
     if sizes.sum() > room:
-        scores = np.square(sample.operator(terms)._rmatmat(fit.slopes())).sum(axis=1)
-        promise = np.bincount(np.repeat(np.arange(len(sizes)), sizes), scores, len(sizes))
-        order = chosen[np.argsort(-promise[chosen], kind="stable")]
-        chosen = np.sort(order[: max(np.searchsorted(np.cumsum(sizes[order]), room), 1)])
-    return [blocks[j] for j in chosen]
+        blocks, counts = _own_blocks(sample, columns, _FIRST_DEGREE)
+        operator = sample.operator([sample.terms(block) for block in blocks])
+        scores = np.square(operator._rmatmat(fit.slopes())).sum(axis=1)
+        order = np.argsort(-np.bincount(np.repeat(columns, counts), scores, len(columns)))
+        # Of many columns some fit by chance, which the evidence cannot tell. So take few.
+        most = min(np.searchsorted(np.cumsum(sizes[order]), room), sample.weights.sum() / 20)
+        columns = np.sort(order[: max(int(most), 1)])
+    degree = int(np.clip(room * 2 // 3 // len(columns) - 1, 1, _FIRST_DEGREE))
+    blocks, sizes = _own_blocks(sample, columns, degree)
+    if sizes.sum() > room:
+        blocks, sizes = _own_blocks(sample, columns, 1)
+    return [block for block, size in zip(blocks, sizes, strict=True) if size]
 
 
 def _additive(sample: Sample, loss: Loss, target: Target, budget: int, most_fits: int) -> Evidence:

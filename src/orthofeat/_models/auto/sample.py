@@ -44,7 +44,7 @@ class Sample:
         self.y: Array = part.y
         self.weights: Array = part.weights
         self.n_columns = count = len(names)
-        degree = int(np.clip(100 * _HIGHEST_DEGREE // count, 4, _HIGHEST_DEGREE))
+        degree = int(np.clip(100 * _HIGHEST_DEGREE // count, 16, _HIGHEST_DEGREE))
         # A column's ranks get polynomials only if an interaction asks for them.
         ranks = [Tensor([j, (j + 1) % count], (degree, 1)) for j in orders if count > 1]
         features = recipe_features(degree=degree, category_order=orders, interactions=ranks)
