@@ -35,11 +35,18 @@ def peak_memory():
     return peak // 1024
 
 
+def fetch(array):
+    """A chunk at a time, since a worker has no room to join them."""
+    return np.concatenate([block.compute() for block in array.blocks])
+
+
 def compare_quantiles(X):
     levels = np.linspace(0, 1, 1000)
-    for order, lazy in (("shuffled", X), ("sorted", da.from_array(np.sort(X, axis=0), X.chunks))):
+    # Later chunks hold larger values, as in a table sorted by time.
+    drifting = X + da.arange(len(X), chunks=CHUNK_ROWS)[:, None] ** 2 / len(X) ** 1.8
+    for order, lazy in (("shuffled", X), ("drifting", drifting)):
         lazy = lazy.persist()
-        columns = np.sort(lazy.compute(), axis=0).T
+        columns = np.sort(fetch(lazy), axis=0).T
         for name, model in (
             ("orthofeat", of.QuantileTransformer(subsample=None)),
             ("dask-ml", DaskMLQuantiles(subsample=len(X))),
@@ -75,7 +82,7 @@ def main():
             )
         X, y = (part.persist() for part in table(sizes[0]))
         on_workers = min(timed(model.fit, X, y) for _ in range(2))
-        arrays = X.compute(), y.compute()
+        arrays = fetch(X), fetch(y)
         in_memory = min(timed(model.fit, *arrays) for _ in range(2))
         print(f"{sizes[0]:,} stored rows: workers {on_workers:.1f} s, in memory {in_memory:.1f} s")
         del X, y

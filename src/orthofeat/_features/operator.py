@@ -20,7 +20,7 @@ from orthofeat._weights import checked_weights
 Shape = tuple[int, ...]
 
 # Up to this many features, each thread has its own Gram matrix; beyond, BLAS shares out one.
-THREADED_BLAS_SIZE = 2000
+THREADED_BLAS_SIZE = 2400
 _BLOCK_VALUES = 1 << 20
 # Multiply-adds in one call to BLAS, during which Ctrl-C cannot be heard.
 _CALL_WORK = 1 << 34

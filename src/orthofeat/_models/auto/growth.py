@@ -20,7 +20,7 @@ from orthofeat._models.auto.evidence import Evidence
 from orthofeat._models.auto.sample import Block
 
 # Evidence, in nats, that a new block must promise, and that each of its terms must add.
-_BLOCK_PRICE = 1.0
+_BLOCK_PRICE = 0.3
 _TERM_PRICE = 0.03
 # By the number of factors: the degrees at which a new set is screened.
 _FIRST_LOOK = {1: 48, 2: 8, 3: 3, 4: 2}
@@ -30,7 +30,9 @@ _EXTENDED_SETS = 8
 _EXTENDING_COLUMNS = 12
 # A block is busy if the data determine this many of its weights, and this share of them.
 _BUSY_WEIGHTS = 20
-_BUSY_SHARE = 0.25
+_BUSY_SHARE = 0.2
+# It must also have this share of the busiest block's, to be worth the budget.
+_RIVAL = 0.5
 
 
 class _Proposal(NamedTuple):
@@ -83,11 +85,11 @@ class Growth:
         fit, gain = self.fit, 0.0
         added: dict[tuple[int, ...], int] = {}
         blocks = [block for block in self._outermost.values() if len(block.columns) > 1]
+        busiest = max((fit.effective[block] for block in blocks), default=0)
         for block in sorted(blocks, key=lambda block: -fit.effective[block]):
             size = math.prod(block.box)
-            if fit.effective[block] < max(
-                _BUSY_WEIGHTS, _BUSY_SHARE * (size - math.prod(block.inner))
-            ):
+            share = _BUSY_SHARE * (size - math.prod(block.inner))
+            if fit.effective[block] < max(_BUSY_WEIGHTS, share, busiest * _RIVAL):
                 continue
             caps = [self.sample.caps[j] for j in block.columns]
             for factor in (2, 1.8, 1.6, 1.4, 1.25):

@@ -24,7 +24,8 @@ from orthofeat._weights import Weighting
 _SAMPLE_ROWS = 100_000
 _SAMPLE_VALUES = 10_000_000
 # Time grows with its square.
-_FEATURE_BUDGET = 1800
+_FEATURE_BUDGET = 2300
+_ITERATED_BUDGET = 1300
 _FIRST_DEGREE = 6
 _INTERACTING_COLUMNS = 32
 _ROUNDS = 6
@@ -125,7 +126,7 @@ def _grow(fit: Evidence, most_factors: int, room: int) -> float:
     columns = [j for j in order if fit.sample.caps[j]][:_INTERACTING_COLUMNS]
     growth = Growth(fit)
     sets = growth.candidates(columns, most_factors)
-    extended, gain = growth.extend_busy(room * 4 // 5)
+    extended, gain = growth.extend_busy(room * 9 // 10)
     gain += growth.add_best([s for s in sets if s not in extended], room - sum(extended.values()))
     if gain:
         fit.fit(3)
@@ -152,6 +153,8 @@ def _search(sample: Sample, losses: Sequence[Loss], target: Target, progress: Pr
     fit = fits[0]
     if fits[1:] and fits[1].leave_one_out_error() < _POISSON_MARGIN * fit.leave_one_out_error():
         fit = fits[1]
+    if fit.loss.name != "squared_error":  # its final fit iterates, at twice the cost
+        budget = min(budget, _ITERATED_BUDGET)
     for round_ in range(_ROUNDS):
         room = min(max(fit.size, 200), budget - fit.size)
         if room < budget // 12 or _grow(fit, 4 if round_ else 3, room) < max(5, count / 300):
