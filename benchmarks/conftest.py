@@ -15,20 +15,30 @@ import pytest
 OURS = "orthofeat"
 _times = defaultdict(dict)
 _targets = {}
-_figures = []
+_figures = {}
+
+
+def pytest_generate_tests(metafunc):
+    """Slow spells last for seconds, so quick jobs run in several sweeps, minutes apart."""
+    if "race" in metafunc.fixturenames:
+        metafunc.parametrize("sweep", range(getattr(metafunc.module, "SWEEPS", 1)), scope="session")
 
 
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, request, sweep):
+    sweeps = getattr(request.module, "SWEEPS", 1)
+
     def run(job, contender, function, *, at_least=None, at_most=None, per=1, rounds=9):
         """Targets: ours is `at_least` times as fast, or takes `at_most` times as long.
 
         Times are compared `per` unit of work. The best of `rounds` counts, after a warm-up.
         """
-        benchmark.group, benchmark.name = job, contender
+        benchmark.group, benchmark.name = job, f"{contender}, sweep {sweep + 1}"
+        rounds = -(-rounds // sweeps)
         result = benchmark.pedantic(lambda: function() is None, rounds=rounds, warmup_rounds=1)
         if benchmark.stats is not None:
-            _times[job][contender] = benchmark.stats.stats.min, per
+            this = benchmark.stats.stats.min, per
+            _times[job][contender] = min(this, _times[job].get(contender, this))
             _targets[job, contender] = at_least, at_most
         return result
 
@@ -49,7 +59,7 @@ def extra_memory():
         Path("/proc/self/clear_refs").write_text("5")
         before = resident("VmRSS")
         function()
-        _figures.append(f"{label}: {(resident('VmHWM') - before - allowed) / 1e6:.0f} MB")
+        _figures[label] = max(resident("VmHWM") - before - allowed, _figures.get(label, 0))
 
     return measure
 
@@ -80,5 +90,5 @@ def pytest_terminal_summary(terminalreporter):
                     line += f"  {ratio:.2f}x ours{_verdict(ratio, at_least, operator.ge)}"
                     line += _verdict(ratio, at_most, operator.le)
             write(line)
-    for figure in _figures:
-        write(figure)
+    for label, size in _figures.items():
+        write(f"{label}: {size / 1e6:.0f} MB")

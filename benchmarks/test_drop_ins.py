@@ -8,6 +8,7 @@ from sklearn import preprocessing
 
 import orthofeat as of
 
+SWEEPS = 4
 LIBRARIES = {"orthofeat": of, "scikit-learn": preprocessing}
 FAMILIES = ["chebvander", "hermvander", "hermevander", "lagvander", "polyvander"]
 

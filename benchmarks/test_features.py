@@ -12,6 +12,8 @@ import orthofeat as of
 from orthofeat import _kernels
 from orthofeat._core.config import available_instruction_sets
 
+SWEEPS = 4
+
 
 @numba.njit(parallel=True, fastmath=True)
 def numba_loop(T, out, a, c):

@@ -155,8 +155,11 @@ cdef class Piecewise:
         cdef of_piecewise trial
         self.map.centre, self.map.spread, self.map.shift = self.map.low / 4, 1, 63
         trial = self.map
-        for k in range(6 if indexed and n > 4 else 0):
-            centre = n // 2 if k < 3 else 0
+        for k in range(18 if indexed and n > 4 else 0):
+            # Four points to a bucket cost one comparison. Double the buckets to get there.
+            if k % 6 == 0 and least <= 4:
+                break
+            centre = n // 2 if k % 6 < 3 else 0
             trial.centre = self.xs[centre] / 4
             trial.spread = (
                 self.xs[centre + 1 + (n // 2 - 2 >> 3 * (k % 3))] / 4 - trial.centre
@@ -165,7 +168,7 @@ cdef class Piecewise:
             if not 1e-280 < trial.spread < 1e300:
                 continue
             trial.shift = 32
-            while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 4 * n:
+            while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 4 * n << k // 6:
                 trial.shift += 1
             crowding = self.crowding(&trial)
             if crowding < least:
