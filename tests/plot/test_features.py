@@ -129,7 +129,7 @@ def test_errors_leave_no_figure(frame, draw, error, message):
 
 def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"orthofeat\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         plot.basis("legendre")
 
 

@@ -15,7 +15,7 @@ def get_axes(ax: "Axes | None") -> "Axes":
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            "orthofeat.plot needs matplotlib. Install it with: pip install 'orthofeat[plot]'"
+            "orthofeat.plot needs matplotlib. Install it with: pip install matplotlib"
         ) from error
     return pyplot.subplots(layout="constrained")[1]
 
