@@ -14,6 +14,7 @@ from orthofeat._models.linalg import (
     QUICK_SIZE,
     add_to_diagonal,
     interruptibly,
+    overflow_error,
     solve_if_well_conditioned,
     solve_singular,
     spectral_solver,
@@ -45,7 +46,7 @@ def _ridge_path(
 
 def _check_finite(gram: Array) -> Array:
     if not np.isfinite(gram).all():
-        raise ValueError("The features overflow float64. Lower the degree, or map the columns.")
+        raise overflow_error()
     return gram
 
 

@@ -77,6 +77,10 @@ def add_to_diagonal(matrix: Array, values: Array | float) -> Array:
     return matrix
 
 
+def overflow_error() -> ValueError:
+    return ValueError("The features overflow float64. Lower the degree, or map the columns.")
+
+
 def damped_cholesky(matrix: Array) -> Array:
     """The factor of a semi-definite matrix, with the least damping that gives it one."""
     diagonal = np.maximum(matrix.diagonal(), matrix.diagonal().max() * 1e-20 + 1e-200)
@@ -84,7 +88,7 @@ def damped_cholesky(matrix: Array) -> Array:
         factor = cholesky(add_to_diagonal(matrix.copy(), damping * diagonal))
         if factor is not None:
             return factor
-    raise ValueError("The features overflow float64. Lower the degree, or map the columns.")
+    raise overflow_error()
 
 
 def solve_if_well_conditioned(matrix: Array, right: Array, diagonal: Array) -> Array | None:
