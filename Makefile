@@ -11,7 +11,7 @@ TESTS := $(VENV)/.with-test $(KERNEL)
 CHECKS := sanitize test-avx512 test-compilers test-install test-neon test-no-avx2 test-oldest
 
 .NOTPARALLEL:
-.PHONY: test demo lint bench test-huge $(CHECKS)
+.PHONY: test demo lint bench accuracy test-huge $(CHECKS)
 
 test: $(TESTS)
 	$(BIN)/python -m pytest $(ARGS)
@@ -27,6 +27,10 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench $(KERNEL)
 	$(BIN)/python -m pytest benchmarks --import-mode=prepend --benchmark-columns=min,median,rounds $(ARGS)
+
+# Reads the real tables, from ORTHOFEAT_DATA if that is set.
+accuracy: $(TESTS)
+	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 # Needs about 10 GB of memory.
 test-huge: $(TESTS)
