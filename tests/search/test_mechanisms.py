@@ -1,0 +1,121 @@
+"""Each test has data on which the search does badly without one of its mechanisms.
+
+Errors are against the true function, on new rows. A bound lies well between the outcomes with
+and without the mechanism, so that it holds for any search that does the same job.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from orthofeat import OrthogonalRegressor
+
+NEW_ROWS = 2000
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def uniform(rng, n_rows, n_columns):
+    """`n_rows` to fit, then the new rows."""
+    return rng.uniform(-1, 1, (n_rows + NEW_ROWS, n_columns))
+
+
+def fit(X, truth, noise):
+    return OrthogonalRegressor().fit(X[:-NEW_ROWS], truth[:-NEW_ROWS] + noise)
+
+
+def error(model, X, truth):
+    return float(np.sqrt(np.mean((model.predict(X[-NEW_ROWS:]) - truth[-NEW_ROWS:]) ** 2)))
+
+
+def n_interactions(model):
+    return sum(":" in term for term in model.term_importances_)
+
+
+def test_categories_interact_in_the_order_of_their_effects(rng):
+    # The slope is smooth in a shop's effect, and erratic in its label.
+    shop = rng.integers(100, size=2000 + NEW_ROWS)
+    effect = rng.permutation(np.linspace(-1, 1, 100))[shop]
+    x = rng.uniform(-1, 1, len(shop))
+    frame, truth = pd.DataFrame({"shop": pd.Categorical(shop), "x": x}), effect * (2 + x)
+    assert error(fit(frame, truth, rng.normal(0, 0.2, 2000)), frame, truth) < 0.13
+
+
+def test_three_columns_interact(rng):
+    X = uniform(rng, 1500, 6)
+    truth = X[:, :2].prod(axis=1) + 3 * X[:, :3].prod(axis=1)
+    assert error(fit(X, truth, rng.normal(0, 0.1, 1500)), X, truth) < 0.15
+
+
+def test_four_columns_interact(rng):
+    X = uniform(rng, 1500, 6)
+    truth = X[:, :2].prod(axis=1) + X[:, :3].prod(axis=1) + 3 * X[:, :4].prod(axis=1)
+    assert error(fit(X, truth, rng.normal(0, 0.1, 1500)), X, truth) < 0.12
+
+
+def test_a_map_of_a_narrow_diagonal_strip_is_resolved(rng):
+    # On the strip, products of the two coordinates are far from orthogonal, so each alone
+    # promises little.
+    along, across = uniform(rng, 2000, 2).T
+    X = np.column_stack([along + 0.1 * across, along - 0.1 * across])
+    truth = np.sin(6 * along) * np.cos(3 * across)
+    assert error(fit(X, truth, rng.normal(0, 0.1, 2000)), X, truth) < 0.068
+
+
+def test_the_link_is_not_chosen_for_fitting_the_training_rows(rng):
+    # The truth is additive, but a log link can chase the largest values of a skewed target.
+    losses = []
+    for _ in range(5):
+        X = rng.uniform(size=(200, 10))
+        y = (1 + 5 * X[:, 0] + 5 * X[:, 1]) * rng.lognormal(size=200)
+        losses.append(OrthogonalRegressor().fit(X, y).loss_)
+    assert losses.count("squared_error") >= 3
+
+
+def test_a_wavy_column_gets_a_high_degree(rng):
+    X = uniform(rng, 1000, 3)
+    truth = np.sin(15 * X[:, 0]) + X[:, 1]
+    assert error(fit(X, truth, rng.normal(0, 0.1, 1000)), X, truth) < 0.2
+
+
+def test_each_column_gets_its_own_penalty(rng):
+    # A penalty that is light enough for the first column lets the other five fit noise.
+    codes = rng.integers(60, size=(600 + NEW_ROWS, 6))
+    frame = pd.DataFrame(codes).add_prefix("c").astype("category")
+    truth = rng.normal(0, 3, 60)[codes[:, 0]]
+    assert error(fit(frame, truth, rng.normal(size=600)), frame, truth) < 0.7
+
+
+def test_outliers_do_not_attract_interactions(rng):
+    X = uniform(rng, 1000, 16)
+    truth = 10 * X[:, 0] + 3 * X[:, 1] * X[:, 2]
+    noise = rng.normal(0, 0.1, 1000)
+    noise[:3] = rng.choice([-10, 10], 3)
+    assert error(fit(X, truth, noise), X, truth) < 0.2
+
+
+def test_twin_columns_do_not_repeat_an_interaction(rng):
+    # Any one of sixteen pairs would do.
+    X = np.repeat(uniform(rng, 1000, 2), 4, axis=1)
+    truth = np.sin(3 * X[:, 0] * X[:, 4])
+    model = fit(X, truth, rng.normal(0, 0.1, 1000))
+    assert n_interactions(model) < 8
+    assert error(model, X, truth) < 0.1
+
+
+def test_noise_gets_hardly_any_interactions(rng):
+    X = uniform(rng, 1000, 20)
+    truth = np.zeros(len(X))
+    model = fit(X, truth, rng.normal(size=1000))
+    assert n_interactions(model) < 10
+    assert error(model, X, truth) < 0.35
+
+
+def test_the_few_useful_columns_of_a_wide_table_are_found(rng):
+    # They come late, and one has no linear effect.
+    X = uniform(rng, 150, 500)
+    truth = X[:, 450] + 2 * X[:, 490] ** 2
+    assert error(fit(X, truth, rng.normal(0, 0.3, 150)), X, truth) < 0.55
