@@ -2,9 +2,11 @@
 
 from importlib import import_module as _import_module
 
-from orthofeat._cdf import interp_cdf
+from orthofeat._basis.families import Gegenbauer, GeneralizedLaguerre, Jacobi
+from orthofeat._basis.vander import orthovander
 from orthofeat._core import config as _config
 from orthofeat._core.config import show_config
+from orthofeat._core.version import __version__ as __version__
 from orthofeat._dropins.legendre import LegendreScalarPolynomialFeatures
 from orthofeat._dropins.polynomial import PolynomialFeatures
 from orthofeat._dropins.quantile import QuantileTransformer, quantile_transform
@@ -28,13 +30,11 @@ from orthofeat._dropins.vander import (
     polyvander2d,
     polyvander3d,
 )
-from orthofeat._families import Gegenbauer, GeneralizedLaguerre, Jacobi
 from orthofeat._features.interactions import Hyperbolic, Tensor, TotalDegree
 from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._models.classifier import OrthogonalClassifier
 from orthofeat._models.regressor import OrthogonalRegressor
-from orthofeat._vander import orthovander
-from orthofeat._version import __version__ as __version__
+from orthofeat._quantiles.cdf import interp_cdf
 
 __all__ = [
     "Gegenbauer",

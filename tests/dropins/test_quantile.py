@@ -18,9 +18,15 @@ from parity import (
 from scipy import sparse, special
 from sklearn import preprocessing
 
-from orthofeat import QuantileTransformer, _cdf, quantile_transform
+from orthofeat import QuantileTransformer, quantile_transform
 from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS
-from orthofeat._percentiles import averaged_ranks, percentile_ranks, percentiles, sort_present
+from orthofeat._quantiles import cdf
+from orthofeat._quantiles.percentiles import (
+    averaged_ranks,
+    percentile_ranks,
+    percentiles,
+    sort_present,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_quantiles")
 
@@ -120,7 +126,7 @@ def test_sparse_matches_scikit_learn(isa, rng, kind, dtype, ignore, subsample, d
 @pytest.mark.parametrize("distribution", ["uniform", "normal"])
 @pytest.mark.parametrize("kind", [np.array, sparse.csc_array])
 def test_tables_too_large_to_keep(monkeypatch, distribution, kind):
-    monkeypatch.setattr(_cdf, "_KEPT_KNOTS", 0)
+    monkeypatch.setattr(cdf, "_KEPT_KNOTS", 0)
     rng = np.random.default_rng(0)
     X = rng.random((50, 20)).round(1)
     ours, theirs = fit_both(X, n_quantiles=50, output_distribution=distribution)

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.special import eval_legendre
 
 from orthofeat import Hyperbolic, OrthogonalFeatures, Tensor, TotalDegree
+from orthofeat._data.names import ColumnIndex
 from orthofeat._features import fitting, interactions, terms
-from orthofeat._features.settings import ColumnIndex
 
 budgeted = st.builds(Hyperbolic, st.integers(0, 20), st.integers(2, 5)) | st.builds(
     TotalDegree, st.integers(0, 7), st.integers(2, 5)
@@ -114,7 +114,7 @@ class TestHugeRequests:
 
     @pytest.fixture
     def no_fitting(self, monkeypatch):
-        monkeypatch.setattr(fitting, "fit_column", None)
+        monkeypatch.setattr(fitting, "fit_numbers", None)
 
     @pytest.mark.parametrize(
         ("degree", "entries", "count"),

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import orthofeat as of
-from orthofeat._dask.rows import DaskRows
+from orthofeat._data.dask.rows import DaskRows
 
 
 @pytest.fixture(scope="module")

@@ -18,10 +18,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
 
 import orthofeat as of
-from orthofeat import _rows
 from orthofeat._core.threads import thread_count
-from orthofeat._features import order_statistics
-from orthofeat._models import problem
+from orthofeat._data import rows as data_rows
+from orthofeat._data import sources
+from orthofeat._glm import problem
+from orthofeat._quantiles import order_statistics
 
 
 def awkward_columns(n_rows, seed=0):
@@ -271,7 +272,8 @@ def test_mistakes_are_reported_before_anything_is_computed():
 
 @pytest.mark.parametrize("dtype", ["f8", "i8", ">f8"])
 def test_a_memmap_is_never_copied_whole(tmp_path, monkeypatch, dtype):
-    monkeypatch.setattr(_rows, "_MEMMAP_PART_ROWS", 1 << 16)
+    for module in (data_rows, sources):
+        monkeypatch.setattr(module, "MEMMAP_PART_ROWS", 1 << 16)
     X = (np.random.default_rng(0).lognormal(size=(2_500_000, 2)) * 1e6).astype(dtype)
     y = np.log1p(X[:, 0].astype(float))
     np.save(tmp_path / "X.npy", X)
@@ -299,8 +301,8 @@ def test_a_fold_of_a_wide_table_is_copied_in_pieces(monkeypatch):
     copied = []
 
     def select_rows(part, rows):
-        copied.append(len(rows))
-        return _rows.select_rows(part, rows)
+        copied.append(len(part.y[rows]))
+        return data_rows.select_rows(part, rows)
 
     monkeypatch.setattr(problem, "select_rows", select_rows)
     assert_allclose(model.fit(X, X[:, 0] ** 2).cv_results_["mean_test_score"], expected)

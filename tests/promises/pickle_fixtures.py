@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import orthofeat as of
-from orthofeat._core.estimator import PICKLE_FORMAT
+from orthofeat._estimator.pickles import PICKLE_FORMAT
 
 FOLDER = Path(__file__).parent
 

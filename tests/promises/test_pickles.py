@@ -10,11 +10,11 @@ from promises.pickle_fixtures import FOLDER, fitted_estimators, outputs
 from sklearn.base import BaseEstimator, clone
 
 import orthofeat as of
-from orthofeat._core import estimator as core
+from orthofeat._estimator import pickles
 
 RECORDS = [
     pytest.param(record, id=f"format {version}: {record['name']}")
-    for version in range(1, core.PICKLE_FORMAT + 1)
+    for version in range(1, pickles.PICKLE_FORMAT + 1)
     for record in map(json.loads, (FOLDER / f"format_{version}.jsonl").read_text().splitlines())
 ]
 
@@ -59,9 +59,9 @@ def test_pickles_name_only_public_paths(estimators):
 
 
 def test_a_newer_format_is_refused(estimators, monkeypatch):
-    monkeypatch.setattr(core, "PICKLE_FORMAT", core.PICKLE_FORMAT + 1)
-    pickles = [pickle.dumps(estimator) for estimator in estimators.values()]
+    monkeypatch.setattr(pickles, "PICKLE_FORMAT", pickles.PICKLE_FORMAT + 1)
+    stored = [pickle.dumps(estimator) for estimator in estimators.values()]
     monkeypatch.undo()
-    for data in pickles:
+    for data in stored:
         with pytest.raises(ValueError, match=r"newer orthofeat.*Upgrade"):
             pickle.loads(data)

@@ -1,1 +1,1 @@
-"""What every public object stands on: kernel programs, threads, arrays and limits."""
+"""What everything stands on: arrays, limits, threads, kernel programs and progress."""

@@ -84,3 +84,19 @@ def _overlap(a: Array, b: Array) -> bool:
 def report_overflow() -> None:
     """Overflow in NumPy, so that the caller's ``np.errstate`` decides what happens."""
     np.multiply(np.finfo(np.float64).max, 2.0)
+
+
+def is_numeric_matrix(X: Any) -> bool:
+    """Whether `X` is a non-empty 2-D array or memmap of real numbers."""
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
+
+
+def allocate_like(X: Array, dtype: DType) -> Array:
+    """An array of the shape of `X`, in the memory order that a copy of it would have."""
+    return allocate(X.shape, dtype, "F" if abs(X.strides[0]) < abs(X.strides[1]) else "C")
+
+
+def even_grid(low: float, high: float, count: int) -> Array:
+    """``np.linspace``, for ends whose difference may overflow."""
+    part = np.linspace(0, 1, count)
+    return np.clip(low * (1 - part) + high * part, low, high)

@@ -4,12 +4,10 @@ import os
 import warnings
 
 import numpy as np
-import scipy
-import sklearn
 
 from orthofeat import _kernels
 from orthofeat._core.threads import thread_count
-from orthofeat._version import __version__
+from orthofeat._core.version import __version__
 
 # From narrowest to widest.
 _INSTRUCTION_SETS = ("scalar", "neon", "avx2", "avx512")
@@ -43,6 +41,9 @@ def show_config() -> None:
     instruction set: ...
     threads: ...
     """
+    import scipy
+    import sklearn
+
     print(f"orthofeat {__version__}")
     print(f"instruction set: {_kernels.get_isa()}")
     print(f"threads: {thread_count()}")

@@ -26,8 +26,9 @@ def describe_count(count: int) -> str:
 
 
 def too_many_terms(count: int, source: object, at_most: bool = False) -> ValueError:
+    amount = f"up to {describe_count(count)}" if at_most else describe_count(count)
     return ValueError(
-        f"{source} would give {'up to ' * at_most}{describe_count(count)} features, above the "
+        f"{source} would give {amount} features, above the "
         f"limit of {MAX_TERMS}. Lower the degree or max_columns, use Hyperbolic in place of "
         "TotalDegree, or name the columns that interact with Tensor."
     )

@@ -1,22 +1,17 @@
-"""Writing kernel programs, and running them over rows on all threads.
+"""Writing kernel programs.
 
 A program says what to do to a tile of rows; ``src/_kernels/program.pyx`` defines it.
 """
 
-from collections.abc import Iterable
-from functools import reduce
-from operator import or_
+from collections.abc import Callable
 from typing import Any
 
-from orthofeat._core.arrays import Array, kernel_ready
-from orthofeat._core.threads import PARALLEL_WORK, map_rows
+from orthofeat._core.arrays import Array
+from orthofeat._core.routine import Derived, Routine
 from orthofeat._kernels import OPCODES, Constants, Curve, Piecewise, Program
 
-ONES = 1  # the slot that holds 1.0
+ZEROS, ONES = 0, 1  # the slots that hold those numbers
 NOWHERE = -1  # as a slot: do not keep; as an output: not a feature
-
-# An output larger than this will have left the cache before anyone reads it.
-_STREAMING_BYTES = 1 << 25
 
 
 class ProgramBuilder:
@@ -24,9 +19,13 @@ class ProgramBuilder:
 
     Each method makes rows from slots. It keeps them in the slots from `to` on, and emits
     them as the features from number `output` on. It returns `to`.
+
+    Only a program that calls `derive` needs `n_columns`, the width of its input.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, n_columns: int = 0) -> None:
+        self._n_columns = n_columns
+        self._derived: list[Derived] = []
         self._instructions: list[tuple[Any, ...]] = []
         self._n_slots = ONES + 1
 
@@ -35,8 +34,8 @@ class ProgramBuilder:
         self._n_slots += count
         return self._n_slots - count
 
-    def build(self) -> Program:
-        return Program(self._instructions)
+    def build(self) -> Routine:
+        return Routine(Program(self._instructions), self._derived)
 
     def _add(
         self,
@@ -59,6 +58,11 @@ class ProgramBuilder:
 
     def load(self, column: int, to: int = NOWHERE, output: int = NOWHERE) -> int:
         return self._add("load", column, to, output)
+
+    def derive(self, column: int, function: Callable[[Array], Array], to: int) -> int:
+        """Load a function of a column that only Python can evaluate."""
+        self._derived.append(Derived(column, function))
+        return self.load(self._n_columns + len(self._derived) - 1, to=to)
 
     def apply(
         self, function: Piecewise | Curve, x: int, to: int = NOWHERE, output: int = NOWHERE
@@ -123,24 +127,3 @@ class ProgramBuilder:
     ) -> int:
         """The `count` slots from `run` on, each times `factor` and `scale`."""
         return self._add("multiply", run, to, output, b=factor, count=count, numbers=(scale,))
-
-
-def merge_status(statuses: Iterable[int]) -> int:
-    return reduce(or_, statuses, 0)
-
-
-def should_stream(out: Array) -> bool:
-    return out.nbytes > _STREAMING_BYTES
-
-
-def store(program: Program, inputs: tuple[Array, ...], out: Array) -> int:
-    """Write the features of `inputs` to `out`, and return the kernel's status bits."""
-    if len(out) * program.cost < PARALLEL_WORK:
-        return program.store(tuple(map(kernel_ready, inputs)), out)
-    streaming = should_stream(out)
-
-    def store_rows(rows: slice) -> int:
-        block = tuple(kernel_ready(array[rows]) for array in inputs)
-        return program.store(block, out[rows], streaming)
-
-    return merge_status(map_rows(store_rows, len(out), program.cost))

@@ -11,13 +11,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import joblib
-import sklearn.utils  # noqa: F401  (loads the OpenMP runtime and both BLAS libraries)
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from orthofeat._core.arrays import Array
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,6 +28,10 @@ R = TypeVar("R")
 PARALLEL_WORK = 400_000
 # Long enough to own its huge pages, short enough that Ctrl-C is heard at once.
 _CHUNK_WORK = 16_000_000
+# Up to this many features, each thread has its own Gram matrix; beyond, BLAS shares out one.
+THREADED_BLAS_SIZE = 2400
+# Values in the partial sums that `sum_rows` holds at a time.
+_HELD_VALUES = 1 << 21
 
 _serial = contextvars.ContextVar("orthofeat_serial", default=False)
 
@@ -54,6 +60,8 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _libraries(user_api: str) -> Any:
+    import sklearn.utils  # noqa: F401  (loads the OpenMP runtime and both BLAS libraries)
+
     return ThreadpoolController().select(user_api=user_api)
 
 
@@ -100,6 +108,11 @@ def single_threaded_blas() -> Iterator[None]:
             shared.blas_users -= 1
             if not shared.blas_users:
                 shared.blas_limit.restore_original_limits()
+
+
+def blas_threads_for(size: int) -> AbstractContextManager[None]:
+    """BLAS threads pay only on large matrices. Elsewhere they spin and slow the kernel's."""
+    return single_threaded_blas() if size <= THREADED_BLAS_SIZE else nullcontext()
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) -> list[R]:
@@ -184,3 +197,23 @@ def map_rows(
     pieces += -pieces % n_threads
     step = -(-n_rows // pieces)
     return parallel_map(function, row_slices(n_rows, step + -step % 16), work)
+
+
+def sum_rows(
+    function: Callable[[slice], Array], n_rows: int, step: int, row_work: int, shape: Sequence[int]
+) -> Array:
+    """Add up `function` of slices of `step` rows, in an order that no thread count changes."""
+    total = np.zeros(shape)
+    slices = row_slices(n_rows, step)
+    if len(slices) == 1:
+        return np.add(total, function(slices[0]), out=total)
+    batch = max(_HELD_VALUES // (total.size + 1), 2 * thread_count())
+    for first in range(0, len(slices), batch):
+        for part in parallel_map(function, slices[first : first + batch], n_rows * row_work):
+            total += part
+    return total
+
+
+def cached_rows(row_work: int) -> int:
+    """A step for `sum_rows` that repays a call from Python, and keeps its inputs in cache."""
+    return min(max((1 << 22) // (row_work + 1), 128), 1 << 14)

@@ -7,36 +7,31 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, assert_all_finite, check_array
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
+from orthofeat._basis.families import LEGENDRE, recurrence
 from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
-from orthofeat._core.estimator import (
-    VersionedPickle,
-    all_or_nothing,
-    input_names,
-    is_dask,
-    needs_no_validation,
-)
-from orthofeat._core.lazy import LazyTransformer
 from orthofeat._core.limits import check_degree
-from orthofeat._core.program import ONES, ProgramBuilder, store
-from orthofeat._dropins.in_parts import checked_first_row
-from orthofeat._families import LEGENDRE, recurrence
-from orthofeat._kernels import SAW_OVERFLOW, Constants, Program
+from orthofeat._core.program import ONES, ProgramBuilder
+from orthofeat._core.routine import Routine
+from orthofeat._dropins.in_parts import columns_of
+from orthofeat._estimator.conventions import all_or_nothing, input_names, needs_no_validation
+from orthofeat._estimator.foreign import Interval
+from orthofeat._estimator.lazy import LazyTransformer
+from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._kernels import SAW_OVERFLOW, Constants
 
 
 @lru_cache(16)
-def _compile(n_columns: int, degree: int, include_bias: bool) -> Program:
+def _compile(n_columns: int, degree: int, n_constants: int) -> Routine:
     builder = ProgramBuilder()
     table = Constants(recurrence(LEGENDRE, degree))
     x = builder.slots()
     for column in range(n_columns):
-        first = column * (degree + include_bias)
+        first = column * (degree + n_constants)
         builder.load(column, to=x)
-        if include_bias:
-            builder.multiply(ONES, output=first)
-        builder.recur(table, x, ONES, range(1, degree + 1), output=first + include_bias)
+        builder.multiply(ONES, count=n_constants, output=first)
+        builder.recur(table, x, ONES, range(1, degree + 1), output=first + n_constants)
     return builder.build()
 
 
@@ -54,7 +49,7 @@ class LegendreScalarPolynomialFeatures(
     degree : int, default=2
         The highest degree.
     include_bias : bool, default=False
-        Keep the constant P0 in every column's block.
+        Keep the constant P0 among every column's outputs.
 
     Attributes
     ----------
@@ -82,27 +77,26 @@ class LegendreScalarPolynomialFeatures(
         """Check the parameters and `X`, and note its columns."""
         self._validate_params()
         check_degree(self.degree)
-        if is_dask(X):
-            X = checked_first_row(X, self)
+        X = columns_of(X, self)
         with all_or_nothing(self):
             validate_data(self, X)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return a block of polynomials for each column of `X`."""
-        degree, include_bias = check_degree(self.degree), bool(self.include_bias)
+        """Return the polynomials of each column of `X` in turn."""
+        degree, n_constants = check_degree(self.degree), 1 if self.include_bias else 0
         if not needs_no_validation(self, X):
             if hasattr(self, "n_features_in_"):
                 X = validate_data(self, X, reset=False, ensure_all_finite=False)
             else:  # there are no names to compare, so none to warn of
                 X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
-        shape = (len(X), X.shape[1] * (degree + include_bias))
+        shape = (len(X), X.shape[1] * (degree + n_constants))
         if X.dtype.char in "eg":  # float16 and long double keep their precision, in NumPy
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
-            blocks = np.polynomial.legendre.legvander(X, degree)[..., 1 - include_bias :]
-            return np.ascontiguousarray(blocks).reshape(shape)
+            planes = np.polynomial.legendre.legvander(X, degree)[..., 1 - n_constants :]
+            return np.ascontiguousarray(planes).reshape(shape)
         out = allocate(shape, result_dtype(X.dtype), why=f" at degree {degree}")
-        status = store(_compile(X.shape[1], degree, include_bias), (X,), out)
+        status = _compile(X.shape[1], degree, n_constants).store((X,), out)
         if status:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if status & SAW_OVERFLOW:

@@ -16,6 +16,7 @@ from scipy import sparse
 from orthofeat import _kernels
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.program import NOWHERE, ONES, ProgramBuilder
+from orthofeat._core.routine import Routine
 from orthofeat._core.threads import map_rows
 
 # Stands for any larger count, whose exact value could take minutes to find.
@@ -34,13 +35,13 @@ class Monomials(NamedTuple):
     min_degree: int  # 1 or more
     max_degree: int
     distinct: bool
-    bias: bool
+    n_constants: int  # 1 with a bias, else 0
 
     @classmethod
     def of(cls, n_columns: Any, low: Any, high: Any, distinct: Any, bias: Any) -> "Monomials":
         """From scikit-learn's parameters, in Python integers, which cannot wrap."""
         top = min(int(high), int(n_columns)) if distinct else int(high)
-        return cls(int(n_columns), max(int(low), 1), top, bool(distinct), bool(bias))
+        return cls(int(n_columns), max(int(low), 1), top, bool(distinct), 1 if bias else 0)
 
     @property
     def degrees(self) -> range:
@@ -64,7 +65,7 @@ class Monomials(NamedTuple):
             total = _binomial(n + self.max_degree, n)
             if total != UNCOUNTABLE:
                 total -= _binomial(n + self.min_degree - 1, n)
-        return min(total + self.bias, UNCOUNTABLE)
+        return min(total + self.n_constants, UNCOUNTABLE)
 
     def runs(self, degree: int) -> Iterator[tuple[int, int]]:
         """Pairs of a first column and the length of the tail that it multiplies.
@@ -74,11 +75,12 @@ class Monomials(NamedTuple):
         first = max(self.min_degree - degree, 0) if self.distinct else 0
         stop = self.n_columns - degree + 1 if self.distinct else self.n_columns
         for column in range(first, stop):
-            yield column, self.of_degree(degree - 1, self.n_columns - column - self.distinct)
+            second = column + 1 if self.distinct else column
+            yield column, self.of_degree(degree - 1, self.n_columns - second)
 
     def fill_powers(self, powers: Array) -> None:
-        powers[: self.bias] = 0
-        level, position = np.zeros((1, self.n_columns), np.intp), int(self.bias)
+        powers[: self.n_constants] = 0
+        level, position = np.zeros((1, self.n_columns), np.intp), self.n_constants
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
             columns, lengths = zip(*self.runs(degree), strict=True)
             level = np.concatenate([level[-length:] for length in lengths])
@@ -89,7 +91,7 @@ class Monomials(NamedTuple):
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         """Such as ``x0^2 x1``, without the table of powers, which is far larger."""
-        names = ["1"] * self.bias
+        names = ["1"] * self.n_constants
         # Each monomial's first column, its power, the name of the rest, and the whole name.
         level = [(-1, 0, "", "")]
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
@@ -109,8 +111,8 @@ class Monomials(NamedTuple):
 
     def fill_products(self, X: Array, out: Array) -> None:
         """In NumPy, for a dtype that the kernel lacks."""
-        out[:, : self.bias] = 1
-        level, position = np.ones((1, len(X)), X.dtype), int(self.bias)
+        out[:, : self.n_constants] = 1
+        level, position = np.ones((1, len(X)), X.dtype), self.n_constants
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
             level = np.concatenate([level[-length:] * X[:, j] for j, length in self.runs(degree)])
             if degree >= self.min_degree:
@@ -119,15 +121,16 @@ class Monomials(NamedTuple):
 
 
 @lru_cache(16)
-def dense_program(monomials: Monomials) -> _kernels.Program:
+def dense_routine(monomials: Monomials) -> Routine:
     builder = ProgramBuilder()
-    position = int(monomials.bias)
+    position = monomials.n_constants
     builder.multiply(ONES, count=position, output=0)
     inputs = builder.slots(monomials.n_columns)
     linear = 1 in monomials.degrees
     for column in range(monomials.n_columns):
         builder.load(column, to=inputs + column, output=position + column if linear else NOWHERE)
-    position += monomials.n_columns * linear
+    if linear:
+        position += monomials.n_columns
     if not monomials.degrees:
         return builder.build()
 
@@ -137,11 +140,8 @@ def dense_program(monomials: Monomials) -> _kernels.Program:
     regions = [builder.slots(max(sizes[parity::2], default=0)) for parity in (0, 1)]
     end_of_previous = inputs + monomials.n_columns
     for degree, runs in enumerate(levels, 2):
-        slot, kept, emitted = (
-            regions[degree % 2],
-            runs is not levels[-1],
-            degree in monomials.degrees,
-        )
+        slot = regions[degree % 2]
+        kept, emitted = degree < monomials.max_degree, degree in monomials.degrees
         for column, length in runs:
             builder.multiply(
                 end_of_previous - length,
@@ -151,7 +151,8 @@ def dense_program(monomials: Monomials) -> _kernels.Program:
                 output=position if emitted else NOWHERE,
             )
             slot += length
-            position += length * emitted
+            if emitted:
+                position += length
         end_of_previous = slot
     return builder.build()
 
@@ -174,7 +175,7 @@ def sparse_products(monomials: Monomials, X: Any) -> Any:
     indptr = np.zeros(len(starts), index_dtype)
     np.cumsum(frequency[lengths], out=indptr[1:])
     sizes = (monomials.of_degree(degree, monomials.n_columns) for degree in monomials.degrees)
-    last_columns = np.fromiter(accumulate(sizes), np.int64) + (monomials.bias - 1)
+    last_columns = np.fromiter(accumulate(sizes), np.int64) + (monomials.n_constants - 1)
 
     def expand(rows: slice) -> None:
         span = slice(indptr[rows.start], indptr[rows.stop])
@@ -186,7 +187,7 @@ def sparse_products(monomials: Monomials, X: Any) -> Any:
             min(monomials.min_degree, monomials.max_degree + 1),
             last_columns,
             monomials.distinct,
-            monomials.bias,
+            monomials.n_constants > 0,
             data[span],
             indices[span],
         )

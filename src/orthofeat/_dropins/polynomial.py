@@ -9,20 +9,18 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
-from orthofeat._core.estimator import (
-    VersionedPickle,
+from orthofeat._core.limits import check_degree
+from orthofeat._dropins.in_parts import columns_of
+from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_routine, sparse_products
+from orthofeat._dropins.sparse_input import canonical
+from orthofeat._estimator.conventions import (
     all_or_nothing,
     input_names,
-    is_dask,
     needs_no_validation,
     require_fitted,
 )
-from orthofeat._core.lazy import LazyTransformer
-from orthofeat._core.limits import check_degree
-from orthofeat._core.program import store
-from orthofeat._dropins.in_parts import checked_first_row
-from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_program, sparse_products
-from orthofeat._dropins.sparse_input import canonical
+from orthofeat._estimator.lazy import LazyTransformer
+from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW
 
 # scikit-learn stacks its sparse result, and SciPy 1.11 makes a matrix of stacked arrays.
@@ -91,8 +89,7 @@ class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.Polynom
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and `X`, and count the outputs."""
-        if is_dask(X):
-            X = checked_first_row(X, self)
+        X = columns_of(X, self)
         with all_or_nothing(self):
             try:
                 super().fit(X, y)
@@ -132,7 +129,7 @@ class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.Polynom
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
             monomials.fill_products(X, out)
             return out
-        status = store(dense_program(monomials), (X,), out)
+        status = dense_routine(monomials).store((X,), out)
         if status:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if status & SAW_OVERFLOW:

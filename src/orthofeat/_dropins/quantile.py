@@ -1,6 +1,7 @@
 """scikit-learn's QuantileTransformer on the kernel."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -8,26 +9,25 @@ import numpy as np
 from scipy import sparse, special
 from sklearn import preprocessing
 from sklearn.utils import assert_all_finite, check_array, check_random_state
-from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
-from orthofeat._cdf import QuantileMap, allocate_like
-from orthofeat._core.arrays import Array, DType, result_dtype
-from orthofeat._core.curves import TAIL_PROBABILITY
-from orthofeat._core.estimator import (
-    VersionedPickle,
-    all_or_nothing,
-    is_dask,
-    is_numeric_matrix,
-    needs_no_validation,
-    require_fitted,
+from orthofeat._basis.curves import TAIL_PROBABILITY
+from orthofeat._core.arrays import Array, DType, allocate_like, is_numeric_matrix, result_dtype
+from orthofeat._data.sources import is_in_parts, open_rows
+from orthofeat._dropins.quantile_fit import (
+    TAKES_WEIGHTS,
+    as_checked_table,
+    as_table,
+    dense_quantiles,
+    sparse_quantiles,
 )
-from orthofeat._core.lazy import LazyTransformer
-from orthofeat._dropins.in_parts import quantiles_in_parts
-from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS, dense_quantiles, sparse_quantiles
 from orthofeat._dropins.sparse_input import canonical
+from orthofeat._estimator.conventions import all_or_nothing, needs_no_validation, require_fitted
+from orthofeat._estimator.foreign import InvalidParameterError
+from orthofeat._estimator.lazy import LazyTransformer
+from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_INFINITY
-from orthofeat._rows import is_long_memmap, open_rows
+from orthofeat._quantiles.cdf import QuantileMap
 
 _Original = preprocessing.QuantileTransformer
 
@@ -109,11 +109,11 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
             )
         subsample = None if self.subsample is None else int(self.subsample)
         rng = check_random_state(self.random_state)
-        if is_dask(X) or is_long_memmap(X):
-            rows, name = open_rows(X), type(self).__name__
+        if is_in_parts(X):
+            rows = open_rows(X).convert(partial(as_checked_table, type(self).__name__))
             validate_data(self, rows.template, skip_check_array=True)
             levels = self._choose_levels(rows.n_rows, is_sparse=False)
-            self.quantiles_ = quantiles_in_parts(rows, levels, subsample, rng, name)
+            self.quantiles_ = dense_quantiles(rows, levels, subsample, rng)
         else:
             if _needs_no_conversion(X):
                 validate_data(self, X, skip_check_array=True)
@@ -127,7 +127,8 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
             else:
                 self._refuse_infinity(X)
                 levels = self._choose_levels(len(X), is_sparse=False)
-                self.quantiles_ = dense_quantiles(X, levels, subsample, rng)
+                rows = open_rows(X).convert(as_table)
+                self.quantiles_ = dense_quantiles(rows, levels, subsample, rng)
         for _ in range(np.isnan(self.quantiles_[0]).sum()):
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 

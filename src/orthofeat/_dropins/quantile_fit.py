@@ -1,21 +1,30 @@
 """QuantileTransformer's knots: scikit-learn's, unless its subsample misses a column."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.utils import check_array
+from sklearn.utils.validation import FLOAT_DTYPES
 
-from orthofeat._core.arrays import Array
-from orthofeat._core.threads import parallel_map
-from orthofeat._percentiles import (
-    SORT_WORK,
+from orthofeat._core.arrays import FLOAT64, Array
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.table import Table
+from orthofeat._quantiles.order_statistics import Totals, quantiles
+from orthofeat._quantiles.percentiles import (
     Method,
     averaged_ranks,
-    misses_column,
     percentile_ranks,
     percentiles,
     sort_present,
+)
+from orthofeat._quantiles.queries import Inquiry, inquire_all
+from orthofeat._quantiles.subsample import (
+    fit_subsample_or_all,
+    misses_column,
     subsample_rows,
+    take_subsamples,
 )
 
 _VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
@@ -48,21 +57,34 @@ def _quantiles(values: Array, levels: Array, zeros: int = 0) -> Array:
     )
 
 
+def as_table(X: Array) -> Table:
+    return Table((X,), X.dtype if X.dtype.char in "ef" else FLOAT64)
+
+
+def as_checked_table(estimator_name: str, X: Raw) -> Table:
+    with np.errstate(invalid="ignore"):  # it sums the values first
+        options = {"dtype": FLOAT_DTYPES, "ensure_all_finite": "allow-nan", "input_name": "X"}
+        return as_table(check_array(X, estimator=estimator_name, **options))
+
+
+def _column_quantiles(levels: Array, totals: Totals) -> Inquiry[Array]:
+    if not totals.size:
+        return np.full(len(levels), np.nan)
+    return (yield from quantiles(totals, levels, totals.size, METHOD))
+
+
 def dense_quantiles(
-    X: Array, levels: Array, subsample: int | None, rng: np.random.RandomState
+    rows: Rows[Table], levels: Array, subsample: int | None, rng: np.random.RandomState
 ) -> Array:
-    sample = X
-    if subsample is not None and subsample < len(X):
-        sample = X[draw_rows(len(X), subsample, rng)]
-
-    def column_quantiles(j: int) -> Array:
-        values = _sorted(sample[:, j])
-        if sample is not X and misses_column(values, len(sample), len(levels)):
-            values = _sorted(X[:, j])
-        return _quantiles(values, levels)
-
-    columns = parallel_map(column_quantiles, range(X.shape[1]), sample.size * SORT_WORK)
-    return np.stack(columns).T
+    names = [f"x{j}" for j in range(rows.template.shape[1])]
+    drawn = None
+    if subsample is not None and subsample < rows.n_rows:
+        drawn = draw_rows(rows.n_rows, subsample, rng)
+    inquiries = [
+        fit_subsample_or_all(partial(_column_quantiles, levels), values)
+        for values in take_subsamples(rows, drawn, names, len(levels))
+    ]
+    return np.stack(inquire_all(rows, inquiries, names)).T
 
 
 def sparse_quantiles(
@@ -70,7 +92,7 @@ def sparse_quantiles(
 ) -> Array:
     """Of a canonical CSC matrix, whose values are not negative unless zeros are ignored."""
     n_rows = X.shape[0]
-    quantiles = np.zeros((X.shape[1], len(levels)))
+    knots = np.zeros((X.shape[1], len(levels)))
     for j in np.flatnonzero(np.diff(X.indptr)):
         stored = X.data[X.indptr[j] : X.indptr[j + 1]]
         if subsample is not None and len(stored) > subsample:
@@ -80,8 +102,8 @@ def sparse_quantiles(
             values = _sorted(rng.choice(stored, size=size, replace=False))
             zeros = 0 if ignore_zeros else subsample - size
             if not misses_column(values, subsample, len(levels), zeros):
-                quantiles[j] = _quantiles(values, levels, zeros)
+                knots[j] = _quantiles(values, levels, zeros)
                 continue
         zeros = 0 if ignore_zeros else n_rows - len(stored)
-        quantiles[j] = _quantiles(_sorted(stored), levels, zeros)
-    return quantiles.T
+        knots[j] = _quantiles(_sorted(stored), levels, zeros)
+    return knots.T

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import polynomial
 from numpy.typing import ArrayLike
 
+from orthofeat._basis.families import NAMED_FAMILIES
+from orthofeat._basis.vander import Basis, vander
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
-from orthofeat._families import NAMED_FAMILIES
-from orthofeat._vander import Basis, vander
 
 F = TypeVar("F", bound=Callable[..., Array])
 

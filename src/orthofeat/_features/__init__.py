@@ -1,1 +1,1 @@
-"""OrthogonalFeatures and its parts: table -> mapping -> basis -> products."""
+"""OrthogonalFeatures: terms of fitted columns, compiled to a program."""

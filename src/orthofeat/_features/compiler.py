@@ -1,37 +1,15 @@
 """From fitted columns and a list of terms to a kernel program that computes only those."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
-from orthofeat._core.program import NOWHERE, ONES, ProgramBuilder
-from orthofeat._families import LEGENDRE, Family, inverse_cdf, recurrence, resolve_family
-from orthofeat._features import distributions
-from orthofeat._features.columns import Column
-from orthofeat._features.divisors import reciprocal
-from orthofeat._features.terms import BIAS, CATEGORY, LINEAR, NO_COLUMN, POLYNOMIAL, Terms
-from orthofeat._kernels import Constants, Piecewise, Program
-
-# A function of one input column that only Python can evaluate. Its values follow the
-# table's columns among the program's inputs.
-Derived = tuple[int, Callable[[Array], Array]]
-
-_UNIT = np.array([0.0, 1.0])
-
-
-class Run:
-    """Consecutive outputs that differ only in their last factor, whose degree rises by 1."""
-
-    __slots__ = ("columns", "count", "degrees", "kind", "output", "scale")
-
-    def __init__(self, terms: Terms, output: int, count: int) -> None:
-        self.kind, self.scale = int(terms.kinds[output]), float(terms.scales[output])
-        self.columns: list[int] = [j for j in terms.columns[output].tolist() if j != NO_COLUMN]
-        self.degrees: list[int] = terms.degrees[output].tolist()[: len(self.columns)]
-        self.output, self.count = output, count
+from orthofeat._columns.column import Column
+from orthofeat._columns.outputs import BIAS, CATEGORY, MISSING, POLYNOMIAL, Run, Writer
+from orthofeat._core.program import ONES, ProgramBuilder
+from orthofeat._core.routine import Routine
+from orthofeat._features.terms import NO_COLUMN, Terms
 
 
 def _runs(terms: Terms) -> Iterator[Run]:
@@ -42,18 +20,16 @@ def _runs(terms: Terms) -> Iterator[Run]:
         (terms.kinds[1:] == terms.kinds[:-1])
         & (terms.scales[1:] == terms.scales[:-1])
         & (terms.columns[1:] == terms.columns[:-1]).all(axis=1)
-        & (terms.degrees[1:] == terms.degrees[:-1] + is_last[:-1]).all(axis=1)
+        & (terms.degrees[1:] - terms.degrees[:-1] == np.where(is_last[:-1], 1, 0)).all(axis=1)
     )
     starts = np.flatnonzero(np.append(True, ~continues))
-    for start, count in zip(
-        starts.tolist(), np.diff(starts, append=terms.size).tolist(), strict=True
+    lengths = np.diff(starts, append=terms.size).tolist()
+    firsts = (array.tolist() for array in terms.take(starts))
+    for kind, columns, degrees, scale, start, length in zip(
+        *firsts, starts.tolist(), lengths, strict=True
     ):
-        yield Run(terms, start, count)
-
-
-@lru_cache(32)
-def _recurrence(family: Family, degree: int, normalize: bool, smoothness: float) -> Constants:
-    return Constants(recurrence(family, degree, normalize, smoothness))
+        columns = [j for j in columns if j != NO_COLUMN]
+        yield Run(kind, columns, degrees[: len(columns)], scale, start, length)
 
 
 class _Compiler:
@@ -61,57 +37,41 @@ class _Compiler:
         self, columns: Sequence[Column], names: Sequence[str], normalize: bool, smoothness: float
     ) -> None:
         self.columns, self.names = columns, names
-        self.normalize, self.smoothness = normalize, smoothness
-        self.builder = ProgramBuilder()
-        self.derived: list[Derived] = []
-        # Every column reuses these: its value, where it is present, and two for passing use.
-        self.x, self.present, self.t, self.spare = (self.builder.slots() for _ in range(4))
+        self.builder = ProgramBuilder(len(columns))
+        slots = [self.builder.slots() for _ in range(4)]
+        self.writer = Writer(self.builder, NO_COLUMN, "", normalize, smoothness, *slots)
         self.kept: dict[int, int] = {}  # the slot of degree 1, for columns that keep any
-
-    def load_derived(self, j: int, function: Callable[[Array], Array], to: int) -> int:
-        self.derived.append((j, function))
-        return self.builder.load(len(self.columns) + len(self.derived) - 1, to=to)
 
     def column(self, j: int, runs: list[Run], keep: int) -> None:
         """Emit a column's own `runs`, and keep its polynomials up to degree `keep`."""
-        builder, column = self.builder, self.columns[j]
-        builder.load(j, to=self.x)
+        column, writer = self.columns[j], self.writer._replace(j=j, name=self.names[j])
+        self.builder.load(j, to=writer.x)
+        if keep or any(run.kind not in (CATEGORY, MISSING) for run in runs):
+            column.write_presence(writer)
         polynomials = sorted((r for r in runs if r.kind == POLYNOMIAL), key=lambda r: r.degrees)
-        if keep or any(run.kind in (POLYNOMIAL, LINEAR) for run in runs):
-            lowest = -np.inf if column.categories is None else 0.0
-            builder.within(self.x, (lowest, np.inf), (not column.is_empty, 0), to=self.present)
         if keep or polynomials:
-            self.polynomials(j, polynomials, keep)
+            self.polynomials(column, writer, polynomials, keep)
         for run in runs:
-            if run.kind == CATEGORY:
-                code = run.degrees[0]
-                builder.within(self.x, (code, code), (run.scale, 0), NOWHERE, run.output, run.count)
-            elif run.kind == LINEAR:
-                if column.linear is not None:
-                    line = Piecewise(np.array([column.low, column.high]), column.linear * run.scale)
-                    builder.apply(line, self.x, to=self.t)
-                builder.mask(self.x if column.is_empty else self.t, self.present, output=run.output)
+            if run.kind == MISSING:
+                self.builder.within(writer.x, (-np.inf, np.inf), (0, run.scale), output=run.output)
             elif run.kind != POLYNOMIAL:
-                builder.within(self.x, (-np.inf, np.inf), (0, run.scale), output=run.output)
+                column.write_run(writer, run)
 
-    def polynomials(self, j: int, runs: list[Run], keep: int) -> None:
-        builder, column = self.builder, self.columns[j]
+    def polynomials(self, column: Column, writer: Writer, runs: list[Run], keep: int) -> None:
+        builder, j = self.builder, writer.j
         # The recurrence is linear, so starting it from 0 at gaps, or from 1 / u, scales it all.
-        start = self.present
-        if column.divisor is not None and not column.is_empty:
-            divide = partial(reciprocal, column.divisor, name=self.names[j])
-            start = self.load_derived(j, divide, self.spare)
-        top = max([keep] + [run.degrees[0] + run.count - 1 for run in runs])
+        start = column.write_start(writer)
+        top = max([keep] + [run.degrees[0] + run.length - 1 for run in runs])
         if any(run.scale != 1 for run in runs):
             keep = top
-        make = self.basis(j, start, top) if top else None
+        make = column.basis.write(writer, start, top) if top else None
         if keep and make:
             self.kept[j] = builder.slots(keep)
             make(range(1, keep + 1), to=self.kept[j])
 
         reached = keep
         for run in runs:
-            first, stop, output = run.degrees[0], run.degrees[0] + run.count, run.output
+            first, stop, output = run.degrees[0], run.degrees[0] + run.length, run.output
             if first == 0:
                 builder.multiply(start, output=output, scale=run.scale)
                 first, output = 1, output + 1
@@ -120,41 +80,17 @@ class _Compiler:
                 builder.multiply(slot, count=count, output=output, scale=run.scale)
                 first, output = first + count, output + count
             if first < stop and make:
-                if column.table is None:
+                if column.basis.is_recurrence:
                     make(range(reached + 1, first))  # passed through, but not stored
                 make(range(first, stop), output=output)
                 reached = stop - 1
-
-    def basis(self, j: int, start: int, top: int) -> Callable[..., int]:
-        """Map the column, and return what makes a range of its polynomials."""
-        builder, column = self.builder, self.columns[j]
-        t, knots, levels = self.x, column.knots, column.levels
-        if column.table is not None and knots is not None and levels is not None:
-            builder.apply(Piecewise(knots, levels), self.x, to=self.t)
-            table = column.table[:, :top] * np.arange(1.0, top + 1) ** (-self.smoothness / 2)
-            return partial(builder.lookup, Constants(np.ascontiguousarray(table)), self.t, start)
-
-        family = resolve_family(column.family)
-        if column.distribution is not None:
-            cdf = partial(distributions.cdf, distributions.thaw(column.distribution))
-            t = self.load_derived(j, cdf, self.t)
-        if column.is_cdf and (knots is None or levels is None):
-            knots = levels = _UNIT
-        if knots is not None and levels is not None:
-            uniform = column.is_cdf and family is LEGENDRE
-            t = builder.apply(Piecewise(knots, 2 * levels - 1 if uniform else levels), t, self.t)
-            if column.is_cdf and not uniform:
-                builder.apply(inverse_cdf(family), t, to=t)
-        builder.mask(t, self.present, to=self.t)
-        constants = _recurrence(family, top, self.normalize, self.smoothness)
-        return partial(builder.recur, constants, self.t, start)
 
     def product(self, run: Run) -> None:
         slots = [self.kept[j] + k - 1 for j, k in zip(run.columns, run.degrees, strict=True)]
         factor = slots[0]
         for slot in slots[1:-1]:
-            factor = self.builder.multiply(slot, factor, to=self.spare)
-        self.builder.multiply(slots[-1], factor, run.count, output=run.output, scale=run.scale)
+            factor = self.builder.multiply(slot, factor, to=self.writer.spare)
+        self.builder.multiply(slots[-1], factor, run.length, output=run.output, scale=run.scale)
 
 
 def compile_terms(
@@ -163,7 +99,7 @@ def compile_terms(
     names: Sequence[str],
     normalize: bool,
     smoothness: float,
-) -> tuple[Program, list[Derived]]:
+) -> Routine:
     compiler = _Compiler(columns, names, normalize, smoothness)
     runs = list(_runs(terms))
     products = terms.take(terms.n_factors > 1)
@@ -181,4 +117,4 @@ def compile_terms(
     for run in runs:
         if len(run.columns) > 1:
             compiler.product(run)
-    return compiler.builder.build(), compiler.derived
+    return compiler.builder.build()

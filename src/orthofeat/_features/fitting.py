@@ -1,41 +1,59 @@
-"""Fitting a `Plan` to rows, from OrthogonalFeatures' parameters."""
+"""Fitting, from OrthogonalFeatures' parameters: rows to columns, then columns to a `Plan`."""
 
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
-from orthofeat._features.categories import Encoder, learn_categories
-from orthofeat._features.columns import Job, fit_column
-from orthofeat._features.interactions import Interaction, check_interactions
-from orthofeat._features.plan import Plan
-from orthofeat._features.queries import Values, inquire_all
-from orthofeat._features.settings import (
-    ColumnIndex,
+from orthofeat._columns.categorical import CategoryColumn, fit_categories
+from orthofeat._columns.column import Column
+from orthofeat._columns.numeric import fit_numbers
+from orthofeat._columns.settings import (
+    Job,
     Setting,
     column_settings,
     declared_categories,
     is_empirical,
 )
+from orthofeat._core.arrays import Array
+from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
+from orthofeat._data.encoder import encode_rows
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.rows import Raw, Rows, sample_rows
+from orthofeat._data.table import Table, recode
+from orthofeat._data.weights import Weighting
+from orthofeat._features.interactions import Interaction, check_interactions
+from orthofeat._features.plan import Plan
 from orthofeat._features.terms import check_size, list_terms
-from orthofeat._percentiles import subsample_rows
-from orthofeat._rows import Rows, sample_rows
-from orthofeat._weights import Weighting
+from orthofeat._quantiles.queries import Values, inquire_all
+from orthofeat._quantiles.subsample import subsample_rows, take_subsamples
 
 
-def find_categories(features: Any, rows: Rows, index: ColumnIndex) -> dict[int, list[Any]]:
-    return learn_categories(
-        rows,
-        index.names,
-        declared_categories(features.categorical_features, index),
-        isinstance(features.categorical_features, str),
-        index.by_position(features.category_order or {}, "category_order"),
-    )
+@dataclass(frozen=True)
+class FittedTable:
+    """Rows that have been encoded, and their fitted columns. Many plans can be made of it."""
+
+    rows: Rows[Table]
+    index: ColumnIndex
+    columns: list[Column]
+    settings: list[Setting]  # each with the degree that its column was fitted to
+    job: Job
+
+    def reranked(self, orders: Mapping[int, Array]) -> "FittedTable":
+        """With some columns' categories in new orders, each a list of their present codes."""
+        columns = list(self.columns)
+        for j, order in orders.items():
+            column = columns[j]
+            assert isinstance(column, CategoryColumn)
+            columns[j] = column.reranked(order, self.settings[j], self.job)
+        return replace(self, rows=self.rows.convert(partial(recode, orders)), columns=columns)
 
 
 def _refuse_if_too_large(
-    rows: Rows,
+    rows: Rows[Table],
     settings: list[Setting],
     categories: dict[int, list[Any]],
     interactions: list[Interaction],
@@ -52,54 +70,71 @@ def _refuse_if_too_large(
     if empirical:
         sample = sample_rows(rows, 4096, seed=0)
         for j in empirical:
-            caps[j] = max(len(np.unique(Values.of(sample, j, index.names[j]).unsorted)) - 1, 0)
+            values = Values.of(sample, j, index.names[j]).present().values
+            caps[j] = max(len(np.unique(values)) - 1, 0)
     own = (min(s.degree, int(caps[j])) for j, s in enumerate(settings) if j not in categories)
     check_size(sum(own), interactions, index, caps)
 
 
-def fit_plan(
-    features: Any, rows: Rows, weighting: Weighting, index: ColumnIndex
-) -> tuple[Plan, Rows]:
-    """The plan for `features`, and the rows with their X encoded as a `Table`."""
-    settings = column_settings(features, index)
-    interactions = check_interactions(features.interactions)
-    asked = [entry._degrees(index) for entry in interactions]
-    categories = find_categories(features, rows, index)
-    rows = rows.map(Encoder(index.names, categories).part)
-    _refuse_if_too_large(rows, settings, categories, interactions, index)
-
-    degrees = [0 if j in categories else setting.degree for j, setting in enumerate(settings)]
+def _needed_degrees(
+    settings: Sequence[Setting], categorical: Collection[int], asked: Sequence[dict[int, int]]
+) -> list[int]:
+    """The highest degree of each column in any term. Categories have no polynomials alone."""
+    degrees = [0 if j in categorical else setting.degree for j, setting in enumerate(settings)]
     for entry in asked:
         for j, degree in entry.items():
             degrees[j] = max(degrees[j], degree)
-    sample = None
+    return degrees
+
+
+def fit_table(
+    features: Any, rows: Rows[Raw], weighting: Weighting, index: ColumnIndex, least_degree: int = 0
+) -> FittedTable:
+    """Fit each column to the degree that `features` needs of it, or `least_degree` if higher."""
+    settings = column_settings(features, index)
+    interactions = check_interactions(features.interactions)
+    asked = [entry._degrees(index) for entry in interactions]
+    encoded, categories = encode_rows(
+        rows,
+        index.names,
+        declared_categories(features.categorical_features, index),
+        isinstance(features.categorical_features, str),
+        index.by_position(features.category_order or {}, "category_order"),
+    )
+    _refuse_if_too_large(encoded, settings, categories, interactions, index)
+    degrees = _needed_degrees(settings, categories, asked)
+    settings = [
+        setting._replace(degree=max(degree, least_degree))
+        for setting, degree in zip(settings, degrees, strict=True)
+    ]
+
+    allow_gaps = features.handle_missing != "error"
+    job = Job(int(features.n_quantiles), weighting, features.include_linear, allow_gaps)
+    drawn = None
     if features.subsample is not None and features.subsample < rows.n_rows:
         rng = check_random_state(features.random_state)
-        sample = rows.take(subsample_rows(rows.n_rows, features.subsample, rng))
-    job = Job(
-        int(features.n_quantiles),
-        weighting.count,
-        weighting.scale,
-        features.include_linear,
-        features.handle_missing != "error",
-        rows.whole is None,
-        features.subsample,
-    )
+        drawn = subsample_rows(rows.n_rows, features.subsample, rng)
     inquiries = [
-        fit_column(
-            setting,
-            categories.get(j),
-            degrees[j],
-            job,
-            None if sample is None else Values.of(sample, j, setting.name),
-        )
-        for j, setting in enumerate(settings)
+        fit_categories(categories[j], settings[j], job, subsample)
+        if j in categories
+        else fit_numbers(settings[j], job, subsample)
+        for j, subsample in enumerate(take_subsamples(encoded, drawn, index.names, job.n_quantiles))
     ]
     # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
     threads = all(setting.mapping != "best_fit" for setting in settings)
     with np.errstate(under="ignore"):
-        columns = inquire_all(rows, inquiries, index.names, threads)
+        columns = inquire_all(encoded, inquiries, index.names, threads)
+    return FittedTable(encoded, index, columns, settings, job)
 
+
+def make_plan(features: Any, table: FittedTable) -> Plan:
+    """The terms of `features`, on columns that were fitted to degrees at least as high."""
+    index = table.index
+    settings = column_settings(features, index)
+    interactions = check_interactions(features.interactions)
+    categorical = {j for j, column in enumerate(table.columns) if column.labels is not None}
+    degrees = _needed_degrees(settings, categorical, [e._degrees(index) for e in interactions])
+    columns = [column.up_to(d) for column, d in zip(table.columns, degrees, strict=True)]
     terms = list_terms(
         columns,
         settings,
@@ -110,4 +145,4 @@ def fit_plan(
         features.handle_missing == "indicator",
     )
     scaling = (bool(features.normalize), float(features.smoothness))
-    return Plan(columns, terms, index.names, *scaling, job.allow_gaps), rows
+    return Plan(columns, terms, index.names, *scaling, table.job.allow_gaps)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from orthofeat._columns.settings import check_penalty
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, check_degree, too_many_terms
-from orthofeat._features.settings import ColumnIndex, check_penalty
+from orthofeat._data.names import ColumnIndex
 
 
 class Interaction(ABC):
@@ -34,7 +35,7 @@ class Interaction(ABC):
 
     @abstractmethod
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
-        """Blocks of columns and degrees, with a row for each term."""
+        """Batches of columns and degrees, with a row for each term."""
 
 
 @dataclass(frozen=True)

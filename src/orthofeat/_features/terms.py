@@ -5,17 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orthofeat._columns.column import Column
+from orthofeat._columns.outputs import BIAS, MISSING, POLYNOMIAL
+from orthofeat._columns.settings import Setting
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
-from orthofeat._features.categories import category_name
-from orthofeat._features.columns import Column
-from orthofeat._features.divisors import formula
+from orthofeat._data.names import ColumnIndex
 from orthofeat._features.interactions import Interaction, Tensor
-from orthofeat._features.settings import ColumnIndex, Setting
 
-# The numbers are pickled.
-KINDS = ("bias", "polynomial", "linear", "missing", "category")
-BIAS, POLYNOMIAL, LINEAR, MISSING, CATEGORY = range(len(KINDS))
 NO_COLUMN = -1
 
 
@@ -48,25 +45,23 @@ class Terms(NamedTuple):
         return matrix
 
     def names(self, columns: Sequence[Column], inputs: Sequence[str]) -> Array:
-        suffixes = [
-            "" if column.divisor is None else "/" + formula(column.divisor, name)
-            for column, name in zip(columns, inputs, strict=True)
-        ]
         names = []
         for kind, js, degrees in zip(*(array.tolist() for array in self[:3]), strict=True):
-            j = js[0]
-            if kind == POLYNOMIAL:
-                factors = zip(js, degrees, strict=True)
-                name = " ".join(f"P{k}({inputs[i]}){suffixes[i]}" for i, k in factors if i >= 0)
-            elif kind == CATEGORY:
-                name = f"{inputs[j]}={category_name((columns[j].categories or [])[degrees[0]])}"
-            else:
-                name = "1" if kind == BIAS else f"{KINDS[kind]}({inputs[j]})"
-            names.append(name)
+            factors = [(j, k) for j, k in zip(js, degrees, strict=True) if j != NO_COLUMN]
+            parts = [columns[j].term_name(kind, k, inputs[j]) for j, k in factors]
+            names.append(" ".join(parts) or "1")
         return np.array(names, dtype=object)
 
+    def identities(self) -> list[tuple[int, ...]]:
+        """For each term, a key that ignores its scale and the order of its factors."""
+        factors = _factor_keys(self).tolist()
+        return [
+            (kind, *(key for key in keys if key >= 0))
+            for kind, keys in zip(self.kinds.tolist(), factors, strict=True)
+        ]
 
-def term_block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
+
+def make_terms(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
     degrees = np.asarray(degrees, np.int32)
     degrees = degrees[:, None] if degrees.ndim == 1 else degrees
     return Terms(
@@ -77,25 +72,30 @@ def term_block(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
     )
 
 
-def concatenate(blocks: Sequence[Terms]) -> Terms:
-    size = sum(block.size for block in blocks)
-    width = max(block.columns.shape[1] for block in blocks)
+def concatenate_terms(pieces: Sequence[Terms]) -> Terms:
+    size = sum(piece.size for piece in pieces)
+    width = max(piece.columns.shape[1] for piece in pieces)
     columns, degrees = (
         np.full((size, width), NO_COLUMN, np.int32),
         np.zeros((size, width), np.int32),
     )
     start = 0
-    for block in blocks:
-        where = np.s_[start : start + block.size, : block.columns.shape[1]]
-        columns[where], degrees[where] = block.columns, block.degrees
-        start += block.size
-    kinds, _, _, scales = zip(*blocks, strict=True)
+    for piece in pieces:
+        where = np.s_[start : start + piece.size, : piece.columns.shape[1]]
+        columns[where], degrees[where] = piece.columns, piece.degrees
+        start += piece.size
+    kinds, _, _, scales = zip(*pieces, strict=True)
     return Terms(np.concatenate(kinds), columns, degrees, np.concatenate(scales))
+
+
+def _factor_keys(terms: Terms) -> Array:
+    """Each factor's column and degree as one number, negative for NO_COLUMN; sorted."""
+    return np.sort(terms.columns.astype(np.int64) << 32 | terms.degrees, axis=1)
 
 
 def _first_of_each(terms: Terms) -> Terms:
     """Drop terms that repeat an earlier one, whatever the order of their factors."""
-    keys = np.sort(terms.columns.astype(np.int64) << 32 | terms.degrees, axis=1)
+    keys = _factor_keys(terms)
     order = np.lexsort(keys.T)
     keys = keys[order]
     is_first = np.ones(terms.size, bool)
@@ -137,37 +137,26 @@ def list_terms(
     include_linear: bool,
     indicate_gaps: bool,
 ) -> Terms:
-    """The bias, then a block for each column, then the interactions."""
+    """The bias, then each column's own terms, then the interactions."""
     caps = np.array([column.max_degree for column in columns])
-    main_degrees = [
-        min(setting.degree, cap) if column.categories is None else 0
-        for column, setting, cap in zip(columns, settings, caps.tolist(), strict=True)
-    ]
-    check_size(sum(main_degrees), interactions, index, caps)
+    own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, settings, strict=True)]
+    check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
 
-    blocks = [term_block(BIAS, NO_COLUMN, [0] * include_bias, 1.0)]
+    pieces = [make_terms(BIAS, NO_COLUMN, [0] if include_bias else [], 1.0)]
     for j, (column, setting) in enumerate(zip(columns, settings, strict=True)):
-        if column.categories is not None:
-            blocks.append(
-                term_block(CATEGORY, j, np.arange(len(column.categories)), setting.penalty)
-            )
-        else:
-            degrees = np.arange(column.divisor is None, main_degrees[j] + 1)
-            blocks.append(term_block(POLYNOMIAL, j, degrees, setting.penalty))
-            if include_linear:
-                blocks.append(term_block(LINEAR, j, [1], setting.penalty))
+        pieces += [make_terms(kind, j, degrees, setting.penalty) for kind, degrees in own[j]]
         if indicate_gaps and column.has_gaps:
-            blocks.append(term_block(MISSING, j, [1], setting.penalty))
+            pieces.append(make_terms(MISSING, j, [1], setting.penalty))
 
-    main = sum(block.size for block in blocks)
-    products = [term_block(POLYNOMIAL, NO_COLUMN, [], 1.0)]
+    main = sum(piece.size for piece in pieces)
+    products = [make_terms(POLYNOMIAL, NO_COLUMN, [], 1.0)]
     for entry in interactions:
         products += [
-            term_block(POLYNOMIAL, *block, entry.penalty) for block in entry._terms(index, caps)
+            make_terms(POLYNOMIAL, *piece, entry.penalty) for piece in entry._terms(index, caps)
         ]
-        if main + sum(block.size for block in products) > MAX_TERMS:
-            products = [_first_of_each(concatenate(products))]
+        if main + sum(piece.size for piece in products) > MAX_TERMS:
+            products = [_first_of_each(concatenate_terms(products))]
             check_size(main + products[0].size, [], index)
     if len(interactions) > 1:
-        products = [_first_of_each(concatenate(products))]
-    return concatenate(blocks + products)
+        products = [_first_of_each(concatenate_terms(products))]
+    return concatenate_terms(pieces + products)

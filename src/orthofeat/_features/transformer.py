@@ -2,50 +2,43 @@
 
 import copy
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
+from orthofeat._columns.outputs import KINDS
+from orthofeat._columns.settings import DEFAULT_DEGREE
 from orthofeat._core.arrays import Array, DType, Order, allocate, check_out
-from orthofeat._core.estimator import (
-    VersionedPickle,
+from orthofeat._data.frames import as_table_like
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.sources import open_rows, require_at_hand
+from orthofeat._data.table import Table
+from orthofeat._data.weights import Weighting, weigh
+from orthofeat._estimator.conventions import (
     all_or_nothing,
+    check_parameters,
     input_names,
-    is_dask,
     needs_no_validation,
+    note_columns,
     require_fitted,
 )
-from orthofeat._core.lazy import LazyTransformer
-from orthofeat._features.distributions import thaw
-from orthofeat._features.fitting import fit_plan
-from orthofeat._features.frames import as_table_like
+from orthofeat._estimator.foreign import Interval, StrOptions
+from orthofeat._estimator.lazy import LazyTransformer
+from orthofeat._estimator.migrations import State
+from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._features.fitting import fit_table, make_plan
+from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
-from orthofeat._features.settings import DEFAULT_DEGREE, ColumnIndex
-from orthofeat._features.table import Table
-from orthofeat._features.terms import KINDS
-from orthofeat._rows import Rows, open_rows
-from orthofeat._weights import Weighting, weigh
-
-
-def note_columns(estimator: Any, rows: Rows) -> ColumnIndex:
-    """Record the input's column count and names on an estimator that is being fitted."""
-    validate_data(estimator, rows.template, skip_check_array=True)
-    return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
 
 
 def read_table(estimator: Any, plan: Plan, X: Any) -> Table:
     """Check that `X` has the columns that `estimator` was fitted on, and encode it."""
     if not needs_no_validation(estimator, X):
-        if is_dask(X):
-            raise TypeError(
-                "This method needs X in memory. Use transform on a Dask collection, or call "
-                "the method on each partition."
-            )
+        require_at_hand(X)
         X = as_table_like(X, estimator)
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if X.shape[1] != len(plan.columns):
@@ -57,7 +50,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
     Each column goes through its own CDF, which makes it uniform, and is expanded in
-    Legendre polynomials. The outputs are the bias, a block for each column, and then the
+    Legendre polynomials. The outputs are the bias, each column's own, and then the
     interactions. float32 input gives float32 output.
 
     `degree`, `family`, `mapping`, `divisor` and `penalty` also take a dict. A string key is
@@ -107,7 +100,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     order : {"C", "F"}, default="C"
         The memory order of the output.
     penalty : float or dict, default=1.0
-        Scale a column's own block by ``penalty ** -0.5``, as interactions scale theirs.
+        Scale a column's own outputs by ``penalty ** -0.5``, as interactions scale theirs.
 
     Attributes
     ----------
@@ -136,7 +129,9 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     ['P1(x0)', 'P2(x0)']
     """
 
-    # Those that may vary by column are checked in settings.py.
+    _plan: Plan
+
+    # Those that may vary by column are checked in _columns/settings.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
         **dict.fromkeys(["family", "mapping", "divisor", "penalty"], "no_validation"),
@@ -203,20 +198,29 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         sample_weight : array_like of shape (n_samples,), default=None
             Whole weights count as repeated rows. Of others, only the ratios matter.
         """
-        self._fit_rows(*weigh(open_rows(as_table_like(X, self), None, sample_weight)))
+        self._fit(X, sample_weight)
         return self
 
-    def _fit_rows(self, rows: Rows, weighting: Weighting) -> Rows:
-        """Fit, and return the rows with their X encoded."""
-        self._validate_params()
-        with all_or_nothing(self):
-            self._plan, encoded = fit_plan(self, rows, weighting, note_columns(self, rows))
-        return encoded
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit to `X`, then transform it. A frame is read only once."""
+        cls = type(self)
+        if (
+            cls.fit is not OrthogonalFeatures.fit
+            or cls.transform is not OrthogonalFeatures.transform
+        ):
+            return self.fit(X, y, **fit_params).transform(X)  # a subclass has its own
+        whole = self._fit(X, **fit_params).whole
+        return self.transform(X) if whole is None else self._features_of(whole.X)
+
+    def _fit(self, X: Any, sample_weight: Any = None) -> Rows[Table]:
+        return fit_to_rows(self, *weigh(open_rows(as_table_like(X, self), None, sample_weight)))
 
     def transform(self, X: Any) -> Any:
         """Return the features of `X`; lazily, if it is a Dask collection."""
-        plan = self._fitted_plan()
-        table = read_table(self, plan, X)
+        return self._features_of(read_table(self, plan_of(self), X))
+
+    def _features_of(self, table: Table) -> Array:
+        plan = self._plan
         why = f" at degree {plan.degree}"
         out = allocate((len(table), plan.size), table.dtype, self.order, why)
         plan.store(table, out)
@@ -228,7 +232,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         `out` is an array or memmap with the shape and dtype of ``transform(X)``, and any
         strides. All input is checked before anything is written.
         """
-        plan = self._fitted_plan()
+        plan = plan_of(self)
         table = read_table(self, plan, X)
         sources = (X,) if isinstance(X, np.ndarray) else table.arrays
         check_out(out, (len(table), plan.size), table.dtype, *sources)
@@ -242,76 +246,93 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         It computes in float64, and reads `X` whenever it is used. It also has
         ``gram(sample_weight=None)``, ``row_gram()`` and ``blocks()``.
         """
-        plan = self._fitted_plan()
+        plan = plan_of(self)
         table = read_table(self, plan, X)
         plan.check(table)
-        return FeatureOperator(plan, table)
+        return FeatureOperator(FeatureMatrix(plan, table))
 
     def select(self, mask_or_indices: Any) -> Self:
         """Return a fitted transformer that computes only these outputs, in this order.
 
         It takes the same input. Fitting it again brings back all outputs.
         """
-        plan = self._fitted_plan()
-        return self._with_plan(plan.select(_output_indices(mask_or_indices, plan.size)))
-
-    def _with_plan(self, plan: Plan) -> Self:
-        twin = object.__new__(type(self))
-        # Copy the parameters and any output setting, but share nothing mutable.
-        twin.__dict__.update({k: copy.copy(v) for k, v in vars(self).items() if k != "_plan"})
-        twin._plan = plan
-        return twin
+        plan = plan_of(self)
+        return with_plan(
+            self, plan.with_terms(plan.terms.take(_output_indices(mask_or_indices, plan.size)))
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
-        plan = self._fitted_plan()
+        plan = plan_of(self)
         return plan.terms.names(plan.columns, input_names(self, input_features))
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
-        return self.get_feature_names_out(), self._fitted_plan().encode(template).dtype
-
-    def _fitted_plan(self) -> Plan:
-        require_fitted(self, "_plan")
-        return self._plan
+        return self.get_feature_names_out(), plan_of(self).encode(template).dtype
 
     @property
     def n_output_features_(self) -> int:
-        return self._fitted_plan().size
+        return plan_of(self).size
 
     @property
     def degrees_(self) -> Array:
-        plan = self._fitted_plan()
+        plan = plan_of(self)
         return plan.terms.degree_matrix(len(plan.columns))
 
     @property
     def kinds_(self) -> Array:
-        kinds: Array = np.array(KINDS, dtype=object)[self._fitted_plan().terms.kinds]
+        kinds: Array = np.array(KINDS, dtype=object)[plan_of(self).terms.kinds]
         return kinds
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        return [copy.copy(column.categories) for column in self._fitted_plan().columns]
+        return [copy.copy(column.labels) for column in plan_of(self).columns]
 
     @property
     def distributions_(self) -> list[Any]:
-        return [thaw(column.distribution) for column in self._fitted_plan().columns]
+        return [column.basis.scipy_distribution() for column in plan_of(self).columns]
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+    def _to_state(self, attributes: State) -> State:
+        if "_plan" in attributes:
+            attributes["_plan"] = self._plan.to_state()
+        return attributes
+
+    def _from_state(self, state: State) -> State:
         if "_plan" in state:
-            state["_plan"] = self._plan.to_state()
+            state["_plan"] = Plan.from_state(state["_plan"])
         return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_plan" in state:
-            self._plan = Plan.from_state(state["_plan"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.handle_missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+# The package's own ways in. As methods they would look public.
+
+Features = TypeVar("Features", bound=OrthogonalFeatures)
+
+
+def plan_of(features: OrthogonalFeatures) -> Plan:
+    require_fitted(features, "_plan")
+    return features._plan
+
+
+def with_plan(features: Features, plan: Plan) -> Features:
+    """A twin with copies of the parameters and any output setting, fitted as `plan`."""
+    twin = object.__new__(type(features))
+    twin.__dict__.update({k: copy.copy(v) for k, v in vars(features).items() if k != "_plan"})
+    twin._plan = plan
+    return twin
+
+
+def fit_to_rows(features: OrthogonalFeatures, rows: Rows[Raw], weighting: Weighting) -> Rows[Table]:
+    """Fit, and return the rows as the features read them."""
+    check_parameters(features)
+    with all_or_nothing(features):
+        table = fit_table(features, rows, weighting, note_columns(features, rows.template))
+        features._plan = make_plan(features, table)
+    return table.rows
 
 
 def _output_indices(selection: Any, size: int) -> Array:
@@ -323,8 +344,9 @@ def _output_indices(selection: Any, size: int) -> Array:
             f"select takes a mask of {size} booleans or a list of output numbers, got an array "
             f"of {chosen.dtype} with shape {chosen.shape}."
         )
-    for index in chosen[(chosen >= size) | (chosen < -size)][:1]:
-        raise ValueError(f"select was given output {index}, but there are {size} outputs.")
+    outside = chosen[(chosen >= size) | (chosen < -size)]
+    if len(outside):
+        raise ValueError(f"select was given output {outside[0]}, but there are {size} outputs.")
     indices: Array = chosen.astype(np.intp) % max(size, 1)
     if len(np.unique(indices)) < len(indices):
         raise ValueError("select was given an output twice; each may appear once.")

@@ -1,1 +1,1 @@
-"""Linear models on features that are never stored."""
+"""The two estimators, and the view of a fitted model."""

@@ -3,38 +3,47 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
+from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import Array
-from orthofeat._core.estimator import VersionedPickle, all_or_nothing, require_fitted
-from orthofeat._core.lazy import LazyOnDask
 from orthofeat._core.limits import check_degree
-from orthofeat._features.frames import as_table_like
-from orthofeat._features.operator import FeatureOperator
-from orthofeat._features.terms import POLYNOMIAL, Terms
-from orthofeat._features.transformer import OrthogonalFeatures, note_columns, read_table
-from orthofeat._models.auto.recipe import Design, design_features
-from orthofeat._models.folds import make_folds, seed_from
-from orthofeat._models.importances import term_importances
-from orthofeat._models.linalg import blas_threads_for
-from orthofeat._models.losses import Loss
-from orthofeat._models.problem import Problem
-from orthofeat._models.progress import Progress
-from orthofeat._models.selection import choose_solver, cross_validate, single_candidate
-from orthofeat._models.solver import Options
-from orthofeat._models.targets import Target
-from orthofeat._rows import Rows, open_rows
-from orthofeat._weights import weigh
+from orthofeat._core.progress import Progress
+from orthofeat._core.threads import blas_threads_for
+from orthofeat._data.frames import as_table_like
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.sources import open_rows
+from orthofeat._data.table import Table
+from orthofeat._data.weights import Weighting, weigh
+from orthofeat._estimator.conventions import all_or_nothing, note_columns, require_fitted
+from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
+from orthofeat._estimator.lazy import LazyOutput
+from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.transformer import (
+    OrthogonalFeatures,
+    fit_to_rows,
+    plan_of,
+    read_table,
+    with_plan,
+)
+from orthofeat._glm.folds import make_folds, seed_from
+from orthofeat._glm.losses import Loss
+from orthofeat._glm.problem import Problem
+from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
+from orthofeat._glm.solver import Options, Solution
+from orthofeat._glm.targets import Target
+from orthofeat._models.view import ModelView
+from orthofeat._search.recipe import Recipe, find_recipe
 
-DEFAULT_MAX_ITER = 1000
-DEFAULT_TOL = 1e-8
+DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
@@ -50,15 +59,33 @@ def _check_alpha(alpha: Any) -> float:
     return float(alpha)
 
 
-def _up_to_degree(terms: Terms, degree: int | None) -> Array:
-    """The outputs that remain when each column's own polynomials stop at `degree`."""
-    if degree is None:
-        return np.arange(terms.size)
+def _outputs_by_degree(features: OrthogonalFeatures, degrees: list[int] | None) -> dict[Any, Array]:
+    """For each candidate, the outputs that remain when columns' own polynomials stop there."""
+    terms = plan_of(features).terms
+    if degrees is None:
+        label = features.degree if isinstance(features.degree, Integral) else None
+        return {label: np.arange(terms.size)}
     own = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1)
-    return np.flatnonzero(~own | (terms.degrees[:, 0] <= degree))
+    return {degree: np.flatnonzero(~own | (terms.degrees[:, 0] <= degree)) for degree in degrees}
 
 
-class OrthogonalModel(VersionedPickle, LazyOnDask, BaseEstimator):
+class _Setup(NamedTuple):
+    """What a fit knows before it solves."""
+
+    features: OrthogonalFeatures
+    rows: Rows[Table]
+    weighting: Weighting
+    loss: Loss
+    target: Target
+    recipe: Recipe | None  # if a search chose the features
+
+    def problem(self) -> Problem:
+        plan = plan_of(self.features)
+        matrices = self.rows.convert(partial(FeatureMatrix, plan))
+        return Problem(matrices, plan.size, self.loss, self.target)
+
+
+class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "features": [StrOptions({"auto"}), OrthogonalFeatures],
         "degree": [
@@ -78,7 +105,7 @@ class OrthogonalModel(VersionedPickle, LazyOnDask, BaseEstimator):
         "verbose": ["verbose"],
     }
 
-    def _read_target(self, rows: Rows) -> tuple[Rows, Target, Sequence[Loss]]:
+    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         """The rows with y encoded, its summary, and the losses to choose from."""
         raise NotImplementedError
 
@@ -105,78 +132,85 @@ class OrthogonalModel(VersionedPickle, LazyOnDask, BaseEstimator):
             self._fit(open_rows(as_table_like(X, self), y, sample_weight), progress)
         return self
 
-    def _fit(self, rows: Rows, progress: Progress) -> None:
-        degrees: list[Any] = [None]
-        if self.degree is not None:
-            degrees = _candidates(self.degree, "degree", check_degree)
+    def _fit(self, rows: Rows[Raw], progress: Progress) -> None:
+        degrees = None if self.degree is None else _candidates(self.degree, "degree", check_degree)
         alphas = None
         if not isinstance(self.alpha, str):
             alphas = _candidates(self.alpha, "alpha", _check_alpha)
         seed = seed_from(self.random_state)
-        features, problem, design, count = self._fit_features(rows, degrees, seed, progress)
-        if design is not None and alphas is None and not self.l1_ratio:
-            # The search has weighed the evidence for alpha. Folds only look near it.
-            by_folds = len(degrees) > 1 or not isinstance(self.cv, Integral)
-            alphas = design.alpha_candidates(by_folds)
+        setup = self._set_up(rows, None if degrees is None else max(degrees), seed, progress)
+        features, plan = setup.features, plan_of(setup.features)
+        outputs = _outputs_by_degree(features, degrees)
+        with blas_threads_for(plan.size):
+            results, best, solution = self._solve(setup, outputs, alphas, seed, progress)
+            if degrees is not None:
+                chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
+                features = with_plan(features, chosen).set_params(degree=best["degree"])
+            self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
+            self.loss_, self.n_iter_, self.cv_results_ = setup.loss.name, solution.n_iter, results
+            self._keep_coefficients(solution.coef)
+            self.term_importances_ = ModelView(self).importances(setup.rows, seed)
+        progress.advance()
 
-        if self.degree is None and isinstance(features.degree, Integral):
-            degrees = [features.degree]
-        outputs = {degree: _up_to_degree(problem.plan.terms, degree) for degree in degrees}
-        searching = alphas is None or len(alphas) * len(degrees) > 1
-        folds = make_folds(self.cv, problem.rows, seed) if searching else None
-        options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
-        solver = choose_solver(problem, folds, options)
-        with blas_threads_for(problem.plan.size):
-            if alphas is None or searching:
-                results, converged = cross_validate(solver, outputs, alphas, count, progress)
-            else:
-                estimated = design is not None and alphas == [design.alpha]
-                scores = design.scores if design is not None and estimated else (np.nan, np.nan)
-                results, converged = single_candidate(degrees[0], alphas[0], *scores), True
-            best = results["params"][results["rank_test_score"].argmin()]
-            progress.start("solving", 1)
-            solution = solver.solve(outputs[best["degree"]], best["alpha"])
-            problem = problem.with_outputs(outputs[best["degree"]])
-            self.term_importances_ = term_importances(problem, solution.coef, seed)
-            progress.advance()
-        if not (converged and solution.converged):
-            warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations"
-                f"{' during cross-validation' * solution.converged}. Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        if self.degree is not None:
-            features = features._with_plan(problem.plan).set_params(degree=best["degree"])
-        self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
-        self.loss_, self.n_iter_, self.cv_results_ = problem.loss.name, solution.n_iter, results
-        self._keep_coefficients(solution.coef)
-
-    def _fit_features(
-        self, rows: Rows, degrees: list[Any], seed: int, progress: Progress
-    ) -> tuple[OrthogonalFeatures, Problem, Design | None, int]:
-        """Features at the highest degree, their problem, any search's result, and the rows."""
-        index = note_columns(self, rows)
+    def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
+        """Read the target, and fit the features; at `degree`, if that is given."""
+        index = note_columns(self, rows.template)
         rows, weighting = weigh(rows)
         rows, target, losses = self._read_target(rows)
-        design = None
         if isinstance(self.features, str):
-            design = design_features(rows, weighting, index, target, losses, seed, progress)
-        features = clone(self.features) if design is None else design.features
-        if self.degree is not None:
-            features.set_params(degree=max(degrees))
+            recipe = find_recipe(rows, weighting, index, target, losses, degree, seed, progress)
+            return _Setup(recipe.features, recipe.rows, weighting, recipe.loss, target, recipe)
+        features = clone(self.features)
+        if degree is not None:
+            features.set_params(degree=degree)
         progress.start("fitting mappings", 1)
-        rows = features._fit_rows(rows, weighting)
+        encoded = fit_to_rows(features, rows, weighting)
         progress.advance()
-        loss = losses[0]
-        if design is not None:
-            features, loss = design.within_budget(features), design.loss
-        return features, Problem(rows, features._plan, loss, target), design, weighting.count
+        return _Setup(features, encoded, weighting, losses[0], target, None)
+
+    def _solve(
+        self,
+        setup: _Setup,
+        outputs: dict[Any, Array],
+        alphas: list[float] | None,
+        seed: int,
+        progress: Progress,
+    ) -> tuple[dict[str, Any], dict[str, Any], Solution]:
+        """The results of all candidates, the parameters of the best, and its solution."""
+        recipe, start, estimates = setup.recipe, None, (np.nan, np.nan)
+        if recipe is not None and alphas is None and not self.l1_ratio:
+            # The search has weighed the evidence for alpha. Folds only look near it.
+            alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
+            start = recipe.start
+        if recipe is not None and alphas == [recipe.alpha]:
+            estimates = recipe.scores
+
+        problem = setup.problem()
+        options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
+        if alphas is None or len(alphas) * len(outputs) > 1:
+            solver = choose_solver(problem, make_folds(self.cv, problem.rows, seed), options)
+            count = setup.weighting.count
+            results, converged = cross_validate(solver, outputs, alphas, count, progress)
+        else:
+            solver = choose_solver(problem, None, options)
+            results, converged = single_candidate(next(iter(outputs)), alphas[0], *estimates), True
+        best = results["params"][results["rank_test_score"].argmin()]
+        progress.start("solving", 1)
+        solution = solver.solve(outputs[best["degree"]], best["alpha"], start)
+        if not (converged and solution.converged):
+            when = " during cross-validation" if solution.converged else ""
+            warnings.warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations"
+                f"{when}. Raise max_iter, tol or alpha.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return results, best, solution
 
     def _linear_predictor(self, X: Any) -> Array:
         """A column for each output. Features whose weights are all zero are not computed."""
         require_fitted(self, "coef_")
-        plan = self.features_._fitted_plan()
+        plan = plan_of(self.features_)
         weights: Array = np.atleast_2d(self.coef_)
         if weights.ndim != 2 or weights.shape[1] != plan.size:
             raise ValueError(
@@ -184,8 +218,8 @@ class OrthogonalModel(VersionedPickle, LazyOnDask, BaseEstimator):
             )
         used = np.asarray(weights.any(axis=0))
         if not used.all():
-            plan, weights = plan.pruned(used), weights[:, used]
-        eta = FeatureOperator(plan, read_table(self, plan, X))._matmat(weights.T)
+            plan, weights = plan.select(np.flatnonzero(used)), weights[:, used]
+        eta = FeatureMatrix(plan, read_table(self, plan, X)).dot(weights.T)
         eta += self.intercept_
         return eta
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassifierMixin
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
-from orthofeat._core.estimator import is_dask, require_fitted
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.sources import is_in_parts, open_rows
+from orthofeat._estimator.conventions import require_fitted
+from orthofeat._glm.losses import Loss, log_loss
+from orthofeat._glm.targets import Target, class_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
-from orthofeat._models.losses import Loss, log_loss
 from orthofeat._models.scores import accuracy_in_parts
-from orthofeat._models.targets import Target, class_target
-from orthofeat._rows import Rows, open_rows
 
 
 class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
@@ -70,7 +70,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _read_target(self, rows: Rows) -> tuple[Rows, Target, Sequence[Loss]]:
+    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target, self.classes_ = class_target(rows)
         return rows, target, [log_loss(len(self.classes_))]
 
@@ -92,22 +92,21 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     def predict(self, X: Any) -> Any:
         """Return each row's most probable class; lazily, if `X` is a Dask collection."""
         eta = self._linear_predictor(X)
-        return self.classes_.take(eta[:, 0] > 0 if eta.shape[1] == 1 else eta.argmax(axis=1))
+        codes = np.where(eta[:, 0] > 0, 1, 0) if eta.shape[1] == 1 else eta.argmax(axis=1)
+        return self.classes_.take(codes)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability; lazily, if `X` is a Dask collection."""
         eta = self._linear_predictor(X)
-        return special.expit(eta * [-1, 1]) if eta.shape[1] == 1 else special.softmax(eta, axis=1)
+        return log_loss(len(self.classes_)).probabilities(eta)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of `predict_proba`, accurate however small they are."""
         eta = self._linear_predictor(X)
-        if eta.shape[1] == 1:
-            return -np.logaddexp(0, eta * [1, -1])
-        return special.log_softmax(eta, axis=1)
+        return log_loss(len(self.classes_)).log_probabilities(eta)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy; of a Dask collection, from sums."""
-        if not is_dask(X):
+        if not is_in_parts(X):
             return float(super().score(X, y, sample_weight))
         return accuracy_in_parts(self, open_rows(X, y, sample_weight))

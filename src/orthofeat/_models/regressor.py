@@ -5,15 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import StrOptions
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
-from orthofeat._core.estimator import is_dask, require_fitted
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.sources import is_in_parts, open_rows
+from orthofeat._estimator.conventions import require_fitted
+from orthofeat._estimator.foreign import StrOptions
+from orthofeat._glm.losses import REGRESSION_LOSSES, Loss
+from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
-from orthofeat._models.losses import Loss, Poisson, SquaredError
 from orthofeat._models.scores import r2_in_parts
-from orthofeat._models.targets import Target, numeric_target
-from orthofeat._rows import Rows, open_rows
 
 
 class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
@@ -84,7 +85,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
-        "loss": [StrOptions({"auto", "squared_error", "poisson"})],
+        "loss": [StrOptions({"auto", *REGRESSION_LOSSES})],
         "clip": ["boolean"],
     }
 
@@ -115,20 +116,15 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _read_target(self, rows: Rows) -> tuple[Rows, Target, Sequence[Loss]]:
+    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
         self._target_range = (target.low, target.high)
-        suits_poisson = target.low >= 0 and target.mean[0] > 0
-        if self.loss != "poisson":
-            # Over a narrow range the logarithm is a straight line, and only adds rounding.
-            either = self.loss == "auto" and suits_poisson and 1.001 * target.low < target.high
-            return rows, target, [SquaredError(), Poisson()] if either else [SquaredError()]
-        if not suits_poisson:
-            raise ValueError(
-                "loss='poisson' needs a target that is never negative and not all zero, but y "
-                f"runs from {target.low:g} to {target.high:g}. Use loss='squared_error'."
-            )
-        return rows, target, [Poisson()]
+        if self.loss == "auto":
+            losses = [loss for loss in REGRESSION_LOSSES.values() if loss.is_worth_trying(target)]
+            return rows, target, losses
+        loss = REGRESSION_LOSSES[self.loss]
+        loss.check_target(target)
+        return rows, target, [loss]
 
     def _keep_coefficients(self, coef: Array) -> None:
         self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])
@@ -139,13 +135,12 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def predict(self, X: Any) -> Any:
         """Return the expected target of each row; lazily, if `X` is a Dask collection."""
-        prediction = self._linear_predictor(X)[:, 0]
-        if self.loss_ == Poisson.name:
-            prediction = Poisson().mean(prediction)
+        eta = self._linear_predictor(X)[:, 0]
+        prediction = REGRESSION_LOSSES[self.loss_].mean(eta)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination; of a Dask collection, from sums."""
-        if not is_dask(X):
+        if not is_in_parts(X):
             return float(super().score(X, y, sample_weight))
         return r2_in_parts(self, open_rows(X, y, sample_weight))

@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from orthofeat._core.arrays import FLOAT64, Array, allocate
-from orthofeat._core.estimator import input_names
+from orthofeat._basis.families import (
+    Family,
+    is_bounded,
+    resolve_family,
+    weight_quantiles,
+)
+from orthofeat._basis.vander import orthovander
+from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.limits import check_degree
-from orthofeat._core.program import ProgramBuilder, store
 from orthofeat._core.threads import row_slices
-from orthofeat._families import Family, inverse_cdf, resolve_family
-from orthofeat._features.plan import Plan
-from orthofeat._features.settings import ColumnIndex
-from orthofeat._features.table import Table
-from orthofeat._features.terms import NO_COLUMN, POLYNOMIAL
 from orthofeat._features.transformer import OrthogonalFeatures
-from orthofeat._vander import orthovander
+from orthofeat._features.view import FeatureView
 from orthofeat.plot._axes import add_legend, as_text, get_axes
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def correlation(
     blocks: Iterable[Array]
     if isinstance(features, OrthogonalFeatures) and X is not None:
         names = features.get_feature_names_out().tolist()
-        groups = _groups(features._fitted_plan())
+        owners = _owners(FeatureView(features))
         blocks = (block for _, block in features.operator(X).blocks())
     elif X is not None or isinstance(features, BaseEstimator):
         raise TypeError("Pass a fitted OrthogonalFeatures and X, or a matrix of features alone.")
@@ -72,7 +72,7 @@ def correlation(
         F = check_array(features, input_name="features")
         labels = getattr(features, "column_names", getattr(features, "columns", None))
         names = [str(name) for name in (range(F.shape[1]) if labels is None else labels)]
-        groups = names
+        owners = names
         blocks = (F[rows].astype(np.float64) for rows in row_slices(len(F), 1024))
     if not 0 < len(names) <= _MOST_FEATURES:
         raise ValueError(
@@ -86,7 +86,7 @@ def correlation(
     image.set_cmap(image.get_cmap().with_extremes(bad="0.8"))
     if colorbar:
         axes.figure.colorbar(image, ax=axes, label="correlation" if center else "cosine")
-    _label_features(axes, names if len(names) <= _MOST_LABELS else groups)
+    _label_features(axes, names if len(names) <= _MOST_LABELS else owners)
     return axes
 
 
@@ -112,12 +112,11 @@ def _cosines(blocks: Iterable[Array], size: int, center: bool) -> Array:
     return matrix
 
 
-def _groups(plan: Plan) -> list[str]:
-    """For each output, the name of the block that it belongs to."""
-    firsts, counts = plan.terms.columns[:, 0].tolist(), plan.terms.n_factors.tolist()
+def _owners(view: FeatureView) -> list[str]:
+    """For each output, its column's name, or what stands in for one."""
     return [
-        "" if j == NO_COLUMN else plan.names[j] if count == 1 else "interactions"
-        for j, count in zip(firsts, counts, strict=True)
+        "interactions" if len(columns) > 1 else "".join(view.names[j] for j in columns)
+        for columns in view.factors()
     ]
 
 
@@ -173,10 +172,10 @@ def basis(
     if limits is not None and not (len(limits) == 2 and -np.inf < limits[0] < limits[1] < np.inf):
         raise ValueError(f"limits must be two finite numbers in increasing order, got {limits}.")
     if isinstance(features, OrthogonalFeatures):
-        index = ColumnIndex(input_names(features), hasattr(features, "feature_names_in_"))
-        j = index.find(column, "column")
-        x, curves, names = _column_curves(features._fitted_plan(), j, degrees, limits)
-        x_label = index.names[j]
+        view = FeatureView(features)
+        j = view.index.find(column, "column")
+        x, curves, names = _column_curves(view, j, degrees, limits)
+        x_label = view.names[j]
     else:
         x, curves, names = _family_curves(features, degrees, limits)
         x_label = "x"
@@ -201,20 +200,16 @@ def _listed(degrees: int | Iterable[int], lowest: int) -> list[int]:
     return list(dict.fromkeys(listed))
 
 
-def _grid(low: float, high: float, count: int) -> Array:
-    part = np.linspace(0, 1, count)
-    return np.clip(low * (1 - part) + high * part, low, high)
-
-
 def _column_curves(
-    plan: Plan, j: int, degrees: int | Iterable[int] | None, limits: tuple[float, float] | None
+    view: FeatureView,
+    j: int,
+    degrees: int | Iterable[int] | None,
+    limits: tuple[float, float] | None,
 ) -> tuple[Array, Array, list[str]]:
-    terms, column = plan.terms, plan.columns[j]
-    own = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1) & (terms.columns[:, 0] == j)
-    outputs = dict(zip(terms.degrees[own, 0].tolist(), np.flatnonzero(own).tolist(), strict=True))
-    if not outputs or column.is_empty:
+    outputs, x = view.own_polynomials(j), view.columns[j].grid(2 * _POINTS)
+    if not outputs or not len(x):
         raise ValueError(
-            f"Column {plan.names[j]!r} has no polynomials to draw. Choose a numeric column that "
+            f"Column {view.names[j]!r} has no polynomials to draw. Choose a numeric column that "
             "has values and a degree of 1 or more."
         )
     wanted = (
@@ -222,19 +217,16 @@ def _column_curves(
     )
     if absent := [degree for degree in wanted if degree not in outputs]:
         raise ValueError(
-            f"Column {plan.names[j]!r} has no output of degree {absent[0]}; its degrees run from "
+            f"Column {view.names[j]!r} has no output of degree {absent[0]}; its degrees run from "
             f"{min(outputs)} to {max(outputs)}."
         )
 
-    low, high = (column.low, column.high) if limits is None else limits
-    x = _grid(low, high, _POINTS)
     # The curves change fastest where the data are dense, which an even grid can miss.
-    if column.knots is not None and column.distribution is None:
-        x = np.union1d(x, column.knots[(column.knots >= low) & (column.knots <= high)])
-    chosen = plan.select(np.array([outputs[degree] for degree in wanted]))
-    curves = allocate((len(x), chosen.size), FLOAT64)
-    chosen.store(Table((x,) * len(plan.columns), FLOAT64), curves)
-    return x, curves, chosen.terms.names(plan.columns, plan.names).tolist()
+    low, high = (x[0], x[-1]) if limits is None else limits
+    x = np.union1d(even_grid(low, high, _POINTS), x[(x >= low) & (x <= high)])
+    chosen = np.array([outputs[degree] for degree in wanted])
+    blocks = view.matrix(view.table({j: x}), chosen).blocks()
+    return x, np.vstack([block for _, block in blocks]), view.output_names(chosen)
 
 
 def _family_curves(
@@ -242,16 +234,13 @@ def _family_curves(
 ) -> tuple[Array, Array, list[str]]:
     family = resolve_family(name, also="a fitted OrthogonalFeatures, ")
     wanted = _listed(_DEFAULT_CURVES if degrees is None else degrees, 1)
-    x = _grid(*(limits or _domain(family)), _POINTS)
+    x = even_grid(*(limits or _domain(family)), _POINTS)
     return x, orthovander(x, max(wanted), family)[:, wanted], [f"P{k}" for k in wanted]
 
 
 def _domain(family: Family) -> tuple[float, float]:
     """[-1, 1], or else the middle 99% of the weight."""
-    if family._bounded:
+    if is_bounded(family):
         return -1.0, 1.0
-    builder = ProgramBuilder()
-    builder.apply(inverse_cdf(family), builder.load(0, to=builder.slots()), output=0)
-    ends = np.empty((2, 1))
-    store(builder.build(), (np.array([0.005, 0.995]),), ends)
-    return ends[0, 0], ends[1, 0]
+    low, high = weight_quantiles(family, np.array([0.005, 0.995]))
+    return low, high

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from orthofeat._cdf import interpolate
-from orthofeat._core.arrays import FLOAT64, Array
-from orthofeat._core.estimator import require_fitted
-from orthofeat._features.columns import Column
-from orthofeat._features.operator import FeatureOperator
-from orthofeat._features.plan import Plan
-from orthofeat._features.settings import ColumnIndex
-from orthofeat._features.table import Table
-from orthofeat._features.terms import NO_COLUMN
-from orthofeat._models.base import OrthogonalModel
+from orthofeat._core.arrays import Array
+from orthofeat._features.view import FeatureView
+from orthofeat._models.classifier import OrthogonalClassifier
+from orthofeat._models.regressor import OrthogonalRegressor
+from orthofeat._models.view import ModelView
 from orthofeat.plot._axes import add_legend, as_text, get_axes
 
 if TYPE_CHECKING:
@@ -22,64 +18,24 @@ if TYPE_CHECKING:
 
 _MOST_PANELS = 24
 _MOST_TICKS = 60
-_UNITS = {
-    "squared_error": "effect",
-    "poisson": "effect on log(mean)",
-    "log_loss": "effect on log-odds",
-}
 
 
-class _Fitted:
-    """A model's parts, as plots need them."""
-
-    def __init__(self, model: Any) -> None:
-        if not isinstance(model, OrthogonalModel):
-            raise TypeError(
-                "Expected an OrthogonalRegressor or OrthogonalClassifier, "
-                f"got {type(model).__name__}."
-            )
-        require_fitted(model, "coef_")
-        self.plan: Plan = model.features_._fitted_plan()
-        self.index = ColumnIndex(self.plan.names, hasattr(model, "feature_names_in_"))
-        self.coef: Array = np.atleast_2d(model.coef_)
-        self.classes: list[Any] = model.classes_.tolist() if len(self.coef) > 1 else []
-        self.unit = _UNITS[model.loss_]
-
-    def effect(self, values: dict[int, Array], fewest_factors: int = 1) -> Array:
-        """The sum of the terms made only of these columns; a column for each output."""
-        terms, n_rows = self.plan.terms, len(next(iter(values.values())))
-        chosen = np.isin(terms.columns, [*values, NO_COLUMN]).all(axis=1)
-        chosen &= terms.n_factors >= fewest_factors
-        unused = np.broadcast_to(0.0, n_rows)
-        table = Table(tuple(values.get(j, unused) for j in range(len(self.plan.names))), FLOAT64)
-        return FeatureOperator(self.plan.select(np.flatnonzero(chosen)), table)._matmat(
-            self.coef[:, chosen].T
+def _view_of(model: Any) -> ModelView:
+    if not isinstance(model, OrthogonalRegressor | OrthogonalClassifier):
+        raise TypeError(
+            f"Expected an OrthogonalRegressor or OrthogonalClassifier, got {type(model).__name__}."
         )
+    return ModelView(model)
 
 
-def _grid(column: Column, size: int) -> Array:
-    """Codes of categories, or values over the training range, denser where the data are."""
-    if column.categories is not None:
-        return np.arange(float(len(column.categories)))
-    if column.is_empty:
-        return np.empty(0)
-    knots = column.knots if column.distribution is None else None
-    if knots is not None and column.table is not None and len(knots) <= size:
-        return knots  # the values seen
-    steps = np.linspace(0, 1, size // 2)
-    grid = column.low * (1 - steps) + column.high * steps
-    if knots is not None:
-        grid = np.append(grid, interpolate(steps, np.linspace(0, 1, len(knots)), knots))
-    return np.unique(grid)
-
-
-def _label(axis: Any, name: str, column: Column, **options: Any) -> None:
-    axis.set_label_text(as_text(name))
-    if column.categories is not None:
-        step = len(column.categories) // _MOST_TICKS + 1
-        labels = [as_text(label) for label in column.categories[::step]]
+def _label(axis: Any, view: FeatureView, j: int, **options: Any) -> None:
+    axis.set_label_text(as_text(view.names[j]))
+    categories = view.columns[j].labels
+    if categories is not None:
+        step = len(categories) // _MOST_TICKS + 1
+        labels = [as_text(label) for label in categories[::step]]
         size = "x-small" if len(labels) > 10 else "small"
-        axis.set_ticks(range(0, len(column.categories), step), labels, fontsize=size, **options)
+        axis.set_ticks(range(0, len(categories), step), labels, fontsize=size, **options)
 
 
 def _panels(count: int, ax: Any) -> Array:
@@ -124,26 +80,26 @@ def effects(model: Any, columns: Any = None, *, ax: Any = None) -> Any:
     >>> plot.effects(model, "bmi").get_xlabel()
     'bmi'
     """
-    fitted = _Fitted(model)
-    names, is_single = fitted.plan.names, np.isscalar(columns)
+    view = _view_of(model)
+    names, is_single = view.features.names, np.isscalar(columns)
     if columns is None:
         importance = [-model.term_importances_.get(name, 0) for name in names]
         chosen = sorted(np.argsort(importance, kind="stable")[:_MOST_PANELS].tolist())
     else:
-        chosen = fitted.index.find_all([columns] if is_single else columns, "columns")
+        chosen = view.features.index.find_all([columns] if is_single else columns, "columns")
     if not chosen:
         raise ValueError("columns is empty; name at least one column.")
     axes = _panels(len(chosen), ax)
     for panel, j in zip(axes, chosen, strict=True):
-        column = fitted.plan.columns[j]
-        x = _grid(column, 600)
-        style = "-" if column.categories is None and len(x) > 1 else "o"
-        lines = panel.plot(x, fitted.effect({j: x}), style, markersize=4)
+        column = view.features.columns[j]
+        x = column.grid(600)
+        style = "-" if column.labels is None and len(x) > 1 else "o"
+        lines = panel.plot(x, view.joint_effect({j: x}), style, markersize=4)
         panel.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-        _label(panel.xaxis, names[j], column, rotation=90)
-        panel.set_ylabel(fitted.unit)
-        if fitted.classes and panel is axes[0]:
-            add_legend(panel, lines, fitted.classes, fontsize="small")
+        _label(panel.xaxis, view.features, j, rotation=90)
+        panel.set_ylabel(view.loss.effect_label)
+        if view.classes and panel is axes[0]:
+            add_legend(panel, lines, view.classes, fontsize="small")
     return axes[0] if is_single or (ax is not None and not np.ndim(ax)) else axes
 
 
@@ -182,29 +138,33 @@ def interaction(
     >>> plot.interaction(model, (0, 1)).get_ylabel()
     'x1'
     """
-    fitted = _Fitted(model)
+    view = _view_of(model)
     pair: Any = columns if second is None else (columns, second)
     if np.isscalar(pair) or len(pair) != 2:
         raise ValueError(f"interaction needs two columns, got {pair!r}.")
-    i, j = fitted.index.find_all(pair, "columns")
-    if label is not None and label not in fitted.classes:
+    i, j = view.features.index.find_all(pair, "columns")
+    if label is not None and label not in view.classes:
         raise ValueError(
-            f"label is for one of more than two classes, {fitted.classes}; got {label!r}."
+            f"label is for one of more than two classes, {view.classes}; got {label!r}."
         )
-    output = 0 if label is None else fitted.classes.index(label)
-    x, y = (_grid(fitted.plan.columns[k], 200) for k in (i, j))
+    output = 0 if label is None else view.classes.index(label)
+    x, y = (view.features.columns[k].grid(200) for k in (i, j))
     if not (len(x) and len(y)):
-        raise ValueError(f"Column {fitted.plan.names[j if len(x) else i]!r} had no values in fit.")
+        raise ValueError(
+            f"Column {view.features.names[j if len(x) else i]!r} had no values in fit."
+        )
     values = {i: np.tile(x, len(y)), j: np.repeat(y, len(x))}
-    surface = fitted.effect(values, 1 if main_effects else 2)[:, output].reshape(len(y), len(x))
+    surface = view.joint_effect(values, 1 if main_effects else 2)[:, output].reshape(len(y), len(x))
 
     ax = get_axes(ax)
     reach = float(np.percentile(np.abs(surface), 99)) or 1.0
     mesh = ax.pcolormesh(x, y, surface, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)
-    unit = f"{fitted.unit} of {as_text(fitted.classes[output])}" if fitted.classes else fitted.unit
+    unit = view.loss.effect_label
+    if view.classes:
+        unit += f" of {as_text(view.classes[output])}"
     ax.figure.colorbar(mesh, ax=ax, label=unit, extend="both")
-    _label(ax.xaxis, fitted.plan.names[i], fitted.plan.columns[i], rotation=90)
-    _label(ax.yaxis, fitted.plan.names[j], fitted.plan.columns[j])
+    _label(ax.xaxis, view.features, i, rotation=90)
+    _label(ax.yaxis, view.features, j)
     return ax
 
 
@@ -229,7 +189,7 @@ def degree_curve(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     >>> plot.degree_curve(model.fit(*load_diabetes(return_X_y=True))).get_xlabel()
     'degree'
     """
-    _Fitted(model)
+    loss = _view_of(model).loss
     results = model.cv_results_
     degrees = sorted(set(results["param_degree"].tolist()))
     if len(degrees) < 2:
@@ -246,8 +206,7 @@ def degree_curve(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     for key, name in (("train", "training"), ("test", "validation")):
         ax.plot(degrees, -results[f"mean_{key}_score"][best], "o-", label=name)
     ax.axvline(model.degree_, color="0.5", linestyle=":", label="chosen")
-    losses = {"squared_error": "mean squared error", "poisson": "mean Poisson deviance"}
-    ax.set(xlabel="degree", ylabel=losses.get(model.loss_, "mean log-loss"))
+    ax.set(xlabel="degree", ylabel=loss.score_label)
     ax.legend()
     return ax
 
@@ -273,7 +232,7 @@ def weights(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     '100% of 80 weights are zero'
     """
     model = model[-1] if hasattr(model, "steps") else model
-    require_fitted(model, "coef_")
+    check_is_fitted(model, "coef_")
     sizes = np.sort(np.abs(np.ravel(model.coef_)))[::-1]
     zeros = np.count_nonzero(sizes == 0)
     ax = get_axes(ax)

@@ -1,0 +1,1 @@
+"""Polynomial families, their Vandermonde matrices, and tabulated curves."""

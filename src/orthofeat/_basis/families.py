@@ -1,0 +1,255 @@
+"""Families of orthogonal polynomials. Each is a recurrence table and a weight."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from orthofeat._basis.curves import tabulate
+from orthofeat._core.arrays import Array
+from orthofeat._core.program import ProgramBuilder
+from orthofeat._kernels import Curve
+
+Coefficients: TypeAlias = tuple[Array | float, Array | float, Array | float]
+
+
+class Family(ABC):
+    """Polynomials with p[0] = 1 and p[k+1] = (a[k] x + b[k]) p[k] - c[k] p[k-1]."""
+
+    # Whether the weight lives on [-1, 1].
+    _bounded: ClassVar[bool] = True
+
+    @abstractmethod
+    def _coefficients(self, k: Array) -> Coefficients:
+        """a, b and c for k = 0, 1, ..., in the conventions of ``scipy.special``."""
+
+    @abstractmethod
+    def _inverse_cdf(self) -> Curve:
+        """The inverse CDF of the weight."""
+
+
+def _check_above(family: Family, name: str, bound: float) -> None:
+    value = getattr(family, name)
+    label = f"{type(family).__name__}'s {name}"
+    if not isinstance(value, Real):
+        raise TypeError(f"{label} must be a real number, got {value!r}.")
+    if not bound < float(value) < math.inf:
+        raise ValueError(f"{label} must be finite and greater than {bound}, got {value}.")
+    object.__setattr__(family, name, float(value))
+
+
+def _beta_inverse_cdf(alpha: float, beta: float) -> Curve:
+    """For the weight (1 - x)^alpha (1 + x)^beta."""
+    from scipy import special
+
+    return tabulate(
+        lambda v: 2 * special.betaincinv(beta + 1, alpha + 1, v) - 1,
+        lambda v: 1 - 2 * special.betaincinv(alpha + 1, beta + 1, v),
+        ends=(-1.0, 1.0),
+    )
+
+
+@dataclass(frozen=True)
+class Jacobi(Family):
+    """Jacobi polynomials, orthogonal for (1 - x)^alpha (1 + x)^beta on [-1, 1].
+
+    Parameters
+    ----------
+    alpha, beta : float
+        Both greater than -1.
+
+    Examples
+    --------
+    >>> from orthofeat import Jacobi, orthovander
+    >>> orthovander([1.0], 3, Jacobi(1, 2)).round(12)
+    array([[1., 2., 3., 4.]])
+    """
+
+    alpha: float
+    beta: float
+
+    def __post_init__(self) -> None:
+        _check_above(self, "alpha", -1)
+        _check_above(self, "beta", -1)
+
+    def _coefficients(self, k: Array) -> Coefficients:
+        alpha, beta = self.alpha, self.beta
+        # The general formulas are 0 / 0 at k = 0 if alpha + beta is 0 or -1.
+        k = k[1:]
+        total = (alpha + 1) + (beta + 1)
+        s = 2 * (k - 1) + total
+        shared = 2 * (k + 1) * (k - 1 + total)
+        a = (s + 1) * (s + 2) / shared
+        b = (s + 1) * (alpha - beta) * (alpha + beta) / (shared * s)
+        c = 2 * (k + alpha) * (k + beta) * (s + 2) / (shared * s)
+        return np.append(total / 2, a), np.append((alpha - beta) / 2, b), np.append(0.0, c)
+
+    def _inverse_cdf(self) -> Curve:
+        return _beta_inverse_cdf(self.alpha, self.beta)
+
+
+@dataclass(frozen=True)
+class Gegenbauer(Family):
+    """Gegenbauer polynomials, orthogonal for (1 - x^2)^(alpha - 1/2) on [-1, 1].
+
+    Parameters
+    ----------
+    alpha : float
+        Greater than -1/2, and not 0.
+
+    Examples
+    --------
+    >>> from orthofeat import Gegenbauer, orthovander
+    >>> orthovander([0.5], 2, Gegenbauer(2))
+    array([[1., 2., 1.]])
+    """
+
+    alpha: float
+
+    def __post_init__(self) -> None:
+        _check_above(self, "alpha", -0.5)
+        if self.alpha == 0:
+            raise ValueError(
+                "Gegenbauer's alpha must not be 0, where its polynomials vanish. "
+                "Use family='chebyshev', which has the same weight."
+            )
+
+    def _coefficients(self, k: Array) -> Coefficients:
+        return 2 * (k + self.alpha) / (k + 1), 0.0, (k - 1 + 2 * self.alpha) / (k + 1)
+
+    def _inverse_cdf(self) -> Curve:
+        return _beta_inverse_cdf(self.alpha - 0.5, self.alpha - 0.5)
+
+
+@dataclass(frozen=True)
+class GeneralizedLaguerre(Family):
+    """Generalised Laguerre polynomials, orthogonal for x^alpha exp(-x) on x > 0.
+
+    Parameters
+    ----------
+    alpha : float
+        Greater than -1.
+
+    Examples
+    --------
+    >>> from orthofeat import GeneralizedLaguerre, orthovander
+    >>> orthovander([0.0], 2, GeneralizedLaguerre(1))
+    array([[1., 2., 3.]])
+    """
+
+    alpha: float
+    _bounded: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _check_above(self, "alpha", -1)
+
+    def _coefficients(self, k: Array) -> Coefficients:
+        return -1 / (k + 1), (2 * k + 1 + self.alpha) / (k + 1), (k + self.alpha) / (k + 1)
+
+    def _inverse_cdf(self) -> Curve:
+        from scipy import special
+
+        return tabulate(
+            lambda v: special.gammaincinv(self.alpha + 1, v),
+            lambda v: special.gammainccinv(self.alpha + 1, v),
+        )
+
+
+class _Legendre(Family):
+    def _coefficients(self, k: Array) -> Coefficients:
+        a = (2 * k + 1) / (k + 1)
+        return a, 0.0, a - 1  # a - c is exactly 1, and so is P(1)
+
+    def _inverse_cdf(self) -> Curve:
+        return _beta_inverse_cdf(0, 0)
+
+
+class _Chebyshev(Family):
+    def _coefficients(self, k: Array) -> Coefficients:
+        return np.where(k == 0, 1.0, 2.0), 0.0, 1.0
+
+    def _inverse_cdf(self) -> Curve:
+        return tabulate(lambda v: -np.cos(np.pi * v), lambda v: np.cos(np.pi * v), (-1.0, 1.0))
+
+
+@dataclass(frozen=True)
+class _Hermite(Family):
+    """Orthogonal for exp(-precision x^2 / 2)."""
+
+    precision: float
+    _bounded: ClassVar[bool] = False
+
+    def _coefficients(self, k: Array) -> Coefficients:
+        return self.precision, 0.0, self.precision * k
+
+    def _inverse_cdf(self) -> Curve:
+        from scipy import special
+
+        scale = self.precision**-0.5
+        return tabulate(lambda v: scale * special.ndtri(v), lambda v: -scale * special.ndtri(v))
+
+
+LEGENDRE = _Legendre()
+NAMED_FAMILIES: dict[str, Family] = {
+    "legendre": LEGENDRE,
+    "chebyshev": _Chebyshev(),
+    "chebyshev_u": Gegenbauer(1),
+    "hermite": _Hermite(2.0),
+    "hermite_e": _Hermite(1.0),
+    "laguerre": GeneralizedLaguerre(0),
+}
+
+
+def resolve_family(family: Any, also: str = "") -> Family:
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, str) and family in NAMED_FAMILIES:
+        return NAMED_FAMILIES[family]
+    raise ValueError(
+        f"Unknown family {family!r}. Use {', '.join(map(repr, NAMED_FAMILIES))}, {also}"
+        "Jacobi(alpha, beta), Gegenbauer(alpha) or GeneralizedLaguerre(alpha)."
+    )
+
+
+def recurrence(
+    family: Family, degree: int, normalize: bool = False, smoothness: float = 0.0
+) -> Array:
+    """The (degree, 3) table of a, b and c, with any scaling of the polynomials folded in.
+
+    Only ratios of consecutive scales are formed, so nothing overflows at high degree.
+    """
+    k = np.arange(degree + 1.0)
+    table = np.empty((degree + 1, 3))
+    table[:, 0], table[:, 1], table[:, 2] = family._coefficients(k)
+    table[0, 2] = 0
+    if not (normalize or smoothness):
+        return table[:-1]
+
+    ratio = (k[1:] / np.maximum(k[:-1], 1)) ** (-smoothness / 2)
+    if normalize:  # squared norms obey h[k+1] / h[k] = c[k+1] a[k] / a[k+1]
+        a, _, c = np.sqrt(np.abs(table.T))
+        ratio *= a[1:] / a[:-1] / c[1:]
+    scaled: Array = table[:-1] * ratio[:, None]
+    scaled[1:, 2] *= ratio[:-1]
+    return scaled
+
+
+inverse_cdf: Callable[[Family], Curve] = lru_cache(64)(lambda family: family._inverse_cdf())
+
+
+def is_bounded(family: Family) -> bool:
+    """Whether the family's weight lives on [-1, 1]."""
+    return family._bounded
+
+
+def weight_quantiles(family: Family, levels: Array) -> Array:
+    builder = ProgramBuilder()
+    builder.apply(inverse_cdf(family), builder.load(0, to=builder.slots()), output=0)
+    quantiles = np.empty(len(levels))
+    builder.build().store((levels,), quantiles)
+    return quantiles

@@ -1,0 +1,155 @@
+"""Vandermonde matrices of any recurrence, in NumPy's layout."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from orthofeat._basis.families import Family, recurrence, resolve_family
+from orthofeat._core.arrays import Array, allocate, check_out, result_dtype
+from orthofeat._core.limits import check_degree
+from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.routine import Routine
+from orthofeat._kernels import SAW_NAN, Constants
+
+# A family and whether to normalise it, or plain powers.
+Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
+
+_LARGEST = float(np.finfo(np.float64).max)
+_KERNEL_DTYPES = "df?bBhHiIlLqQ"
+_CACHED_DEGREE = 10_000
+
+
+def _table(basis: Basis, degree: int) -> Array:
+    if basis == "monomial":
+        return np.tile([1.0, 0.0, 0.0], (degree, 1))
+    return recurrence(basis[0], degree, basis[1])
+
+
+def _compile(basis: Basis, degrees: tuple[int, ...]) -> Routine:
+    """The tensor product of one basis for each input; the last degree varies fastest."""
+    builder = ProgramBuilder()
+    table = Constants(_table(basis, max(degrees)))
+    x = builder.slots()
+    alone = len(degrees) == 1
+    factors = []
+    for column, degree in enumerate(degrees):
+        builder.load(column, to=x)
+        first = builder.slots(1 if alone else degree + 1)
+        # As in NumPy, degree 0 is NaN where x is not finite.
+        builder.within(x, (-_LARGEST, _LARGEST), (1.0, math.nan), first, 0 if alone else -1)
+        where = {"output": 1} if alone else {"to": first + 1}
+        builder.recur(table, x, first, range(1, degree + 1), **where)
+        factors.append(range(first, first + degree + 1))
+    if not alone:
+        *outer, last = factors
+        for position, index in enumerate(np.ndindex(*map(len, outer))):
+            factor = outer[0][index[0]]
+            if len(outer) == 2:
+                factor = builder.multiply(factor, outer[1][index[1]], to=x)
+            builder.multiply(last.start, factor, len(last), output=position * len(last))
+    return builder.build()
+
+
+_compile_cached = lru_cache(128)(_compile)
+
+
+def vander(
+    basis: Basis,
+    points: tuple[Array, ...],
+    degrees: tuple[int, ...],
+    reference: Callable[..., Array],
+    out: Array | None = None,
+) -> Array:
+    """The Vandermonde matrix of `points`, arrays of one shape and dtype.
+
+    ``reference(*points)`` computes the same in NumPy. It serves dtypes that the kernel
+    lacks, and rows that overflow, which gives them NumPy's values and warnings.
+    """
+    first = points[0]
+    if first.dtype.char not in _KERNEL_DTYPES:
+        result = reference(*points)
+        if out is None:
+            return result
+        check_out(out, result.shape, result.dtype, *points)
+        out[...] = result
+        return out
+
+    width = degrees[0] + 1 if len(degrees) == 1 else math.prod(d + 1 for d in degrees)
+    shape, dtype = first.shape or (1,), result_dtype(first.dtype)
+    if out is None:
+        planes = allocate((width, *shape), dtype, why=" (one plane for each degree)")
+        if len(shape) == 1:
+            result = matrix = planes.T
+        else:
+            result = planes.transpose(*range(1, planes.ndim), 0)
+            matrix = planes.reshape(width, first.size).T
+    else:
+        check_out(out, (*shape, width), dtype, *points)
+        result, matrix = out, np.asarray(out).reshape(first.size, width)
+    if not first.size:
+        return result
+
+    columns = points if first.ndim == 1 else tuple(array.reshape(-1) for array in points)
+    routine = (_compile_cached if width <= _CACHED_DEGREE else _compile)(basis, degrees)
+    if routine.store(columns, matrix) & ~SAW_NAN:
+        rows = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+        matrix[rows] = reference(*(column[rows] for column in columns))
+    if out is not None and not np.may_share_memory(matrix, out):
+        out[...] = matrix.reshape(out.shape)  # its strides did not allow a 2-D view
+    return result
+
+
+def _recur_in_numpy(basis: Basis, degree: int, x: Array) -> Array:
+    x = np.atleast_1d(x) + 0.0
+    planes = np.empty((degree + 1, *x.shape), x.dtype)
+    planes[0] = x * 0 + 1
+    for k, (a, b, c) in enumerate(_table(basis, degree).tolist()):
+        planes[k + 1] = (a * x + b) * planes[k] - c * planes[k - 1] if k else a * x + b
+    return np.moveaxis(planes, 0, -1)
+
+
+def orthovander(
+    x: ArrayLike,
+    deg: int,
+    family: Any = "legendre",
+    *,
+    normalize: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Evaluate a family's polynomials of degree 0 to `deg`.
+
+    Parameters
+    ----------
+    x : array_like
+        Points. float32 stays float32; other real numbers become float64.
+    deg : int
+        The highest degree.
+    family : str, Jacobi, Gegenbauer or GeneralizedLaguerre, default="legendre"
+        The names are "legendre", "chebyshev", "chebyshev_u", "hermite", "hermite_e" and
+        "laguerre". All follow the conventions of ``scipy.special``.
+    normalize : bool, default=False
+        Make the polynomials orthonormal for the family's weight, scaled to a probability.
+    out : ndarray, optional
+        Where to write the result. It must have the result's shape and dtype.
+
+    Returns
+    -------
+    ndarray of shape ``x.shape + (deg + 1,)``
+
+    Examples
+    --------
+    >>> from orthofeat import orthovander
+    >>> orthovander([0.0, 1.0], 3, "chebyshev_u") + 0
+    array([[ 1.,  0., -1.,  0.],
+           [ 1.,  2.,  3.,  4.]])
+    """
+    degree = check_degree(deg, "deg")
+    basis = (resolve_family(family), bool(normalize))
+    points = np.asarray(x)
+    if points.dtype.kind not in "biufcO":
+        raise TypeError(f"x must hold numbers, not values of dtype {points.dtype}.")
+    return vander(basis, (points,), (degree,), partial(_recur_in_numpy, basis, degree), out)

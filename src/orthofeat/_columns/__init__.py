@@ -1,0 +1,1 @@
+"""Fitted columns: a class for each kind, which fits, lists its terms, compiles and describes."""

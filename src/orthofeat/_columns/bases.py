@@ -1,0 +1,175 @@
+"""A column's polynomials: of a family in a mapped variable, or tabulated at knots."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from orthofeat._basis.families import Family, recurrence, resolve_family
+from orthofeat._columns import distributions
+from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical
+from orthofeat._columns.mappings import UNIT, ColumnMapping, fit_mapping, rows_stood_for
+from orthofeat._columns.outputs import Writer
+from orthofeat._columns.records import Record
+from orthofeat._columns.settings import Job, Setting, is_empirical
+from orthofeat._core.arrays import Array
+from orthofeat._core.limits import MAX_DEGREE
+from orthofeat._core.program import NOWHERE
+from orthofeat._kernels import Constants, Piecewise
+from orthofeat._quantiles.cdf import interpolate
+from orthofeat._quantiles.order_statistics import Totals, distinct_values, values_at
+from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
+
+
+class Polynomials(Protocol):
+    """Writes a range of degrees, as the methods of `ProgramBuilder` write their rows."""
+
+    def __call__(self, degrees: range, to: int = ..., output: int = ...) -> int: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnBasis(Record, ABC):
+    # Whether degrees must be written in turn from 1, wanted or not.
+    is_recurrence: ClassVar[bool] = False
+
+    @abstractmethod
+    def highest_degree(self) -> int: ...
+
+    @abstractmethod
+    def write(self, writer: Writer, start: int, top: int) -> Polynomials:
+        """Map the column, for its polynomials up to degree `top`, each times slot `start`."""
+
+    def up_to(self, degree: int) -> "ColumnBasis":
+        """The basis, less what only higher degrees need."""
+        return self
+
+    def landmarks(self) -> Array | None:
+        """Values of the column that lie as densely as its rows do, if any are known."""
+        return None
+
+    def scipy_distribution(self) -> Any:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroBasis(ColumnBasis, kind="zero"):
+    """Of a column that had no values, or whose polynomials nothing needs."""
+
+    max_degree: int
+
+    @classmethod
+    def in_place_of(cls, family: Any) -> "ZeroBasis":
+        return cls(0 if is_empirical(family) else MAX_DEGREE)
+
+    def highest_degree(self) -> int:
+        return self.max_degree
+
+    def write(self, writer: Writer, start: int, top: int) -> Polynomials:
+        def zeros(degrees: range, to: int = NOWHERE, output: int = NOWHERE) -> int:
+            return writer.builder.within(writer.x, (0, 0), (0, 0), to, output, len(degrees))
+
+        return zeros
+
+
+@lru_cache(32)
+def _recurrence(family: Family, degree: int, normalize: bool, smoothness: float) -> Constants:
+    return Constants(recurrence(family, degree, normalize, smoothness))
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyBasis(ColumnBasis, kind="family"):
+    family: Any  # as the user named it
+    mapping: ColumnMapping
+    is_recurrence: ClassVar[bool] = True
+
+    def highest_degree(self) -> int:
+        return MAX_DEGREE
+
+    def write(self, writer: Writer, start: int, top: int) -> Polynomials:
+        family = resolve_family(self.family)
+        writer.builder.mask(self.mapping.write(writer, family), writer.present, to=writer.t)
+        constants = _recurrence(family, top, writer.normalize, writer.smoothness)
+        return partial(writer.builder.recur, constants, writer.t, start)
+
+    def landmarks(self) -> Array | None:
+        return self.mapping.landmarks()
+
+    def scipy_distribution(self) -> Any:
+        return self.mapping.scipy_distribution()
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalBasis(ColumnBasis, kind="empirical"):
+    knots: Array
+    table: Array  # a row for each knot, and a column for each degree from 1
+    distribution: Any  # whose CDF they are polynomials in, if any
+
+    def highest_degree(self) -> int:
+        return int(self.table.shape[1])
+
+    def write(self, writer: Writer, start: int, top: int) -> Polynomials:
+        positions = Piecewise(self.knots, np.arange(len(self.knots), dtype=np.float64))
+        writer.builder.apply(positions, writer.x, to=writer.t)
+        table = self.table[:, :top] * np.arange(1.0, top + 1) ** (-writer.smoothness / 2)
+        constants = Constants(np.ascontiguousarray(table))
+        return partial(writer.builder.lookup, constants, writer.t, start)
+
+    def up_to(self, degree: int) -> ColumnBasis:
+        if degree >= self.highest_degree():
+            return self
+        return replace(self, table=self.table[:, :degree].copy())
+
+    def landmarks(self) -> Array:
+        return self.knots
+
+    def scipy_distribution(self) -> Any:
+        return distributions.thaw(self.distribution)
+
+
+def fit_basis(
+    setting: Setting, job: Job, totals: Totals, drawn: Subsample | None
+) -> Inquiry[ColumnBasis]:
+    """`setting.degree` is the highest that any term needs. "empirical" ignores a subsample."""
+    ends = np.array([totals.low, totals.high])
+    if is_empirical(setting.family):
+        return _fit_empirical(setting, ends, job, totals)
+    fit = partial(_fit_family, setting, ends, job)
+    return fit_subsample_or_all(fit, drawn, totals.density, totals)
+
+
+def _chosen_mapping(setting: Setting, job: Job, totals: Totals) -> Inquiry[Any]:
+    """The setting's mapping, with "best_fit" resolved."""
+    if setting.mapping != "best_fit":
+        return setting.mapping
+    size = min(rows_stood_for(totals, job), distributions.FIT_POINTS)
+    plain = totals._replace(density=None, mass=totals.weight)
+    points = yield from values_at(plain, (np.arange(size) + 0.5) * (plain.mass / size))
+    return distributions.best_fit(points.astype(np.float64)) or "quantile"
+
+
+def _fit_family(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
+    mapping = yield from _chosen_mapping(setting, job, totals)
+    return FamilyBasis(setting.family, (yield from fit_mapping(mapping, ends, job, totals)))
+
+
+def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
+    limit = MAX_EMPIRICAL_DEGREE
+    if setting.degree > limit and (yield distinct_values(limit + 1)) is None:
+        raise ValueError(
+            f"Column {setting.name!r} would need family='empirical' to degree {setting.degree}, "
+            f"above the limit of {limit}. Lower the degree, or use family='legendre'."
+        )
+    mapping = yield from _chosen_mapping(setting, job, totals)
+    distribution = None
+    variable: Callable[[Array], Array] | None = None
+    if mapping is None or mapping == "minmax":
+        variable = partial(interpolate, knots=ends, levels=UNIT)
+    elif mapping != "quantile":
+        distribution = mapping
+        variable = partial(distributions.cdf, distributions.thaw(mapping))
+    knots, table = yield from fit_empirical(totals, setting.degree, job.n_quantiles, variable)
+    return EmpiricalBasis(knots, table, distribution)

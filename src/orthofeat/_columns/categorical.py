@@ -1,0 +1,93 @@
+"""Columns of categories: one-hot outputs, and polynomials of the rank for interactions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
+from orthofeat._columns.column import Column, survey
+from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
+from orthofeat._columns.settings import Job, Setting
+from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._data.categories import category_name
+from orthofeat._quantiles.order_statistics import totals_of
+from orthofeat._quantiles.queries import Inquiry, Query, Values, inquire
+from orthofeat._quantiles.subsample import Subsample
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryColumn(Column, kind="category"):
+    categories: list[Any]  # a category's place here is its code and its rank
+    masses: Array | None  # the weight of each one's rows; pickle format 1 lacked it
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.categories
+
+    @property
+    def max_degree(self) -> int:
+        return min(max(len(self.categories) - 1, 0), self.basis.highest_degree())
+
+    def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
+        return [OwnTerms(CATEGORY, np.arange(len(self.categories)))]
+
+    def up_to(self, degree: int) -> Self:
+        return super().up_to(degree) if degree else replace(self, basis=ZeroBasis(0))
+
+    def write_presence(self, writer: Writer) -> None:
+        writer.builder.within(writer.x, (0.0, np.inf), to=writer.present)
+
+    def write_run(self, writer: Writer, run: Run) -> None:
+        code = run.degrees[0]
+        writer.builder.within(
+            writer.x, (code, code), (run.scale, 0), output=run.output, count=run.length
+        )
+
+    def term_name(self, kind: int, degree: int, name: str) -> str:
+        if kind == CATEGORY:
+            return f"{name}={category_name(self.categories[degree])}"
+        return super().term_name(kind, degree, name)
+
+    def grid(self, size: int) -> Array:
+        return np.arange(float(len(self.categories)))
+
+    def reranked(self, order: Array, setting: Setting, job: Job) -> "CategoryColumn":
+        """The column with its codes in this order. That takes no pass over the rows."""
+        assert self.masses is not None
+        masses = self.masses[order]
+        basis = _rank_basis(masses, FLOAT64, setting, job, None)
+        return CategoryColumn(self.has_gaps, basis, [self.categories[k] for k in order], masses)
+
+
+def _of_ranks(setting: Setting) -> Setting:
+    mapping = "minmax" if setting.mapping == "minmax" else "quantile"
+    return setting._replace(mapping=mapping, divisor=None)
+
+
+def _masses(count: int, column: Values) -> Array:
+    codes, weights, _ = column.present()
+    return np.bincount(codes.astype(np.intp), weights, count).astype(np.float64)
+
+
+def _rank_basis(
+    masses: Array, dtype: DType, setting: Setting, job: Job, drawn: Subsample | None
+) -> ColumnBasis:
+    if not setting.degree:
+        return ZeroBasis(0)
+    if not masses.any():
+        return ZeroBasis.in_place_of(setting.family)
+    ranks = Values(np.arange(len(masses)), masses, dtype, setting.name)
+    return inquire(fit_basis(_of_ranks(setting), job, inquire(totals_of(), ranks), drawn), ranks)
+
+
+def fit_categories(
+    categories: list[Any], setting: Setting, job: Job, drawn: Subsample | None
+) -> Inquiry[Column]:
+    totals = yield from survey(_of_ranks(setting), job)
+    if totals.low < 0:
+        raise ValueError(f"Column {setting.name!r} mixes numbers and text. Give it one dtype.")
+    masses = yield Query(partial(_masses, len(categories)))
+    basis = _rank_basis(masses, totals.dtype, setting, job, drawn)
+    return CategoryColumn(totals.has_gaps, basis, categories, masses)

@@ -1,0 +1,60 @@
+"""Divisors: positive functions u that make a column's features decay as 1 / u(x)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._quantiles.queries import Density
+
+
+def check_divisor(divisor: Any) -> None:
+    named = isinstance(divisor, str) and divisor in ("linear", "exp")
+    if not (divisor is None or named or callable(divisor)):
+        raise ValueError(f"Unknown divisor {divisor!r}. Use 'linear', 'exp' or a function.")
+
+
+def formula(divisor: Any, name: str) -> str:
+    if callable(divisor):
+        return f"u({name})"
+    return f"(1+{name})" if divisor == "linear" else f"exp({name})"
+
+
+def reciprocal(divisor: Any, x: Array, name: str) -> Array:
+    """1 / u(x) in float64, and 0 where x is not finite."""
+    finite = np.isfinite(x)
+    values = x[finite].astype(np.float64, copy=False)
+    label = getattr(divisor, "__name__", repr(divisor))
+    with np.errstate(all="ignore"):
+        if not callable(divisor):
+            u = 1 + values if divisor == "linear" else np.exp(values)
+        else:
+            u = np.asarray(divisor(values.copy()) if len(values) else values, dtype=np.float64)
+        if u.shape not in (values.shape, ()):
+            raise ValueError(
+                f"divisor {label} must return a value for each value of column {name!r}, but "
+                f"returned shape {u.shape} for shape {values.shape}."
+            )
+        u = np.broadcast_to(u, values.shape)
+        inverse = 1 / u
+    usable = (u > 0) & np.isfinite(inverse)
+    if not usable.all():
+        i = usable.argmin()
+        raise ValueError(
+            f"divisor {label} must be positive on column {name!r}, but is {u[i]:g} at "
+            f"{values[i]:g}. Shift or rescale the column, or choose another divisor."
+        )
+    result = np.zeros(len(x))
+    result[finite] = inverse
+    return result
+
+
+def _squared_reciprocal(divisor: Any, name: str, x: Array) -> Array:
+    with np.errstate(over="ignore", under="ignore"):
+        return reciprocal(divisor, x, name) ** 2
+
+
+def density_of(divisor: Any, name: str) -> Density | None:
+    """The weight 1 / u^2, under which a column's CDF keeps the divided polynomials orthogonal."""
+    return None if divisor is None else partial(_squared_reciprocal, divisor, name)

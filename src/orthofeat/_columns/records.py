@@ -1,0 +1,30 @@
+"""Fitted parts as plain data, for pickles."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+_CLASSES: dict[str, type["Record"]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A dataclass that is pickled as a dict, under the `kind` given in its class statement.
+
+    Kinds and field names belong to the pickle format; classes and modules are free to move.
+    """
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind, _CLASSES[kind] = kind, cls
+
+    def to_state(self) -> dict[str, Any]:
+        parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in vars(self).items()}
+        return {"kind": self.kind, **parts}
+
+
+def record_from_state(state: dict[str, Any]) -> Any:
+    """The inverse of `Record.to_state`. No field of a record is itself a dict."""
+    parts = {k: record_from_state(v) if type(v) is dict else v for k, v in state.items()}
+    return _CLASSES[parts.pop("kind")](**parts)

@@ -1,0 +1,92 @@
+"""OrthogonalFeatures' parameters, checked and resolved for each column."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orthofeat._basis.families import is_bounded, resolve_family
+from orthofeat._columns.distributions import check_distribution
+from orthofeat._columns.divisors import check_divisor
+from orthofeat._core.limits import check_degree
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.weights import Weighting
+
+DEFAULT_DEGREE = 8
+_NAMED_MAPPINGS = ("quantile", "minmax", "best_fit")
+
+
+class Job(NamedTuple):
+    """What all columns of a fit share."""
+
+    n_quantiles: int
+    weighting: Weighting
+    include_linear: bool
+    allow_gaps: bool
+
+
+class Setting(NamedTuple):
+    """What is asked of one column."""
+
+    name: str
+    degree: int
+    family: Any
+    mapping: Any
+    divisor: Any
+    penalty: float
+
+
+def check_penalty(penalty: Any) -> float:
+    if not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:
+        raise ValueError(f"penalty must be a positive, finite number, got {penalty!r}.")
+    return float(penalty)
+
+
+def is_empirical(family: Any) -> bool:
+    return isinstance(family, str) and family == "empirical"
+
+
+def _check(setting: Setting) -> Setting:
+    name, degree, family, mapping, divisor, penalty = setting
+    bounded = is_empirical(family) or is_bounded(resolve_family(family, also="'empirical', "))
+    if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:
+        raise ValueError(
+            f"Unknown mapping {mapping!r}. Use 'quantile', 'minmax', 'best_fit', None or a "
+            "frozen scipy.stats distribution."
+        )
+    if not (mapping is None or isinstance(mapping, str)):
+        check_distribution(mapping)
+    if mapping == "minmax" and not bounded:
+        raise ValueError(
+            f"mapping='minmax' maps column {name!r} to [-1, 1], but family={family!r} lives on "
+            "an unbounded domain. Use mapping='quantile'."
+        )
+    check_divisor(divisor)
+    return setting._replace(degree=check_degree(degree), penalty=check_penalty(penalty))
+
+
+def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
+    defaults = {
+        "degree": DEFAULT_DEGREE,
+        "family": "legendre",
+        "mapping": "quantile",
+        "divisor": None,
+        "penalty": 1.0,
+    }
+    spread = [index.spread(getattr(features, key), defaults[key], key) for key in defaults]
+    return [_check(Setting(*values)) for values in zip(index.names, *spread, strict=True)]
+
+
+def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[int]:
+    """The columns that `categorical_features` lists, by name, position or mask."""
+    if categorical_features is None or isinstance(categorical_features, str):
+        return []
+    keys = list(categorical_features)
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != len(index.names):
+            raise ValueError(
+                f"categorical_features is a mask of {len(keys)} entries, but X has "
+                f"{len(index.names)} columns."
+            )
+        return [j for j, chosen in enumerate(keys) if chosen]
+    return index.find_all(keys, "categorical_features")

@@ -1,0 +1,79 @@
+"""Running a kernel program over rows, on all threads."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
+from orthofeat._core.arrays import Array, is_kernel_ready, kernel_ready
+from orthofeat._core.threads import PARALLEL_WORK, map_rows
+from orthofeat._kernels import Program
+
+Inputs: TypeAlias = tuple[Array, ...]  # one matrix, or a vector for each column
+
+# An output larger than this will have left the cache before anyone reads it.
+_STREAMING_BYTES = 1 << 25
+# Values converted or derived in Python for one block of rows.
+_BLOCK_VALUES = 1 << 19
+_DERIVED_WORK = 100
+
+
+class Derived(NamedTuple):
+    """A function of a column. Its values follow the columns among the program's inputs."""
+
+    column: int
+    function: Callable[[Array], Array]
+
+
+def column_of(inputs: Inputs, j: int) -> Array:
+    return inputs[0][:, j] if inputs[0].ndim == 2 else inputs[j]
+
+
+def merge_status(statuses: Iterable[int]) -> int:
+    return reduce(operator.or_, statuses, 0)
+
+
+class Routine:
+    """A program, fed a block of rows at a time. Each run returns the kernel's status bits."""
+
+    def __init__(self, program: Program, derived: Sequence[Derived] = ()) -> None:
+        self._program, self.derived = program, tuple(derived)
+        self.work = program.cost + _DERIVED_WORK * len(derived)  # for one row
+
+    def store(self, inputs: Inputs, out: Array, read_soon: bool = False) -> int:
+        """out = features. Unless they are `read_soon`, many are written past the cache."""
+        if len(out) * self.work < PARALLEL_WORK:
+            return self._program.store(self._ready(inputs), out)
+        streaming = not read_soon and out.nbytes > _STREAMING_BYTES
+        return self._run(
+            lambda block, rows: self._program.store(block, out[rows], streaming), inputs, self.work
+        )
+
+    def dot(self, inputs: Inputs, weights: Array, out: Array) -> int:
+        """out = features @ weights.T"""
+        work = self.work + self._program.n_outputs * (len(weights) // 2)
+        return self._run(
+            lambda block, rows: self._program.dot(block, weights, out[rows]), inputs, work
+        )
+
+    def project(self, inputs: Inputs, values: Array, sums: Array) -> int:
+        """sums += values.T @ features, on this thread, so that the caller orders the sums."""
+        return self._program.project(self._ready(inputs), values, sums)
+
+    def _ready(self, inputs: Inputs) -> Inputs:
+        arrays = tuple(map(kernel_ready, inputs))
+        if self.derived:
+            arrays += tuple(function(column_of(inputs, j)) for j, function in self.derived)
+        return arrays
+
+    def _run(self, function: Callable[[Inputs, slice], int], inputs: Inputs, work: int) -> int:
+        """Call `function` on blocks of rows whose converted and derived values are few."""
+        n_rows = len(inputs[0])
+        made = len(self.derived) + sum(a[:1].size for a in inputs if not is_kernel_ready(a))
+        max_rows = max(_BLOCK_VALUES // made, 256) if made else max(n_rows, 1)
+
+        def run_block(rows: slice) -> int:
+            whole = rows.stop - rows.start == n_rows
+            return function(self._ready(inputs if whole else tuple(a[rows] for a in inputs)), rows)
+
+        return merge_status(map_rows(run_block, n_rows, work, max_rows))

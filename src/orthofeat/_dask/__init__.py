@@ -1,1 +1,0 @@
-"""Dask collections as input. Imported only when one is passed."""

@@ -1,0 +1,53 @@
+"""Lazy results of a function of rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, DType
+from orthofeat._data.dask.partitions import Task, in_whole_rows, is_array, template_of
+from orthofeat._data.rows import Raw
+
+RowFunction: TypeAlias = Callable[[Raw], Any]
+
+
+def _on_array(function: RowFunction, tail: tuple[int, ...], dtype: DType, X: Raw) -> Array:
+    if not len(X):
+        return np.empty((0, *tail), dtype)
+    return np.asarray(function(X), dtype)
+
+
+def _on_frame(function: RowFunction, names: Array | None, X: Raw) -> Any:
+    import pandas as pd
+
+    values = function(X)
+    if names is None:
+        # Dask cannot tell what an object column holds, so could not write it to Parquet.
+        return pd.Series(values, X.index, dtype="string" if values.dtype.kind in "OUT" else None)
+    return pd.DataFrame(values, X.index, names, copy=False)
+
+
+class LazyTable:
+    def __init__(self, X: Any) -> None:
+        self._X = in_whole_rows(X)
+        self.template: Raw = template_of(self._X)
+
+    def map(self, function: RowFunction, names: Array | None, dtype: DType) -> Any:
+        """An array for an array; for a frame, a frame or series with the same index.
+
+        `names` are those of the result's columns, or None if it is a vector.
+        """
+        tail = () if names is None else (len(names),)
+        on_array = partial(_on_array, function, tail, dtype)
+        if is_array(self._X):
+            return self._X.map_blocks(
+                Task(on_array),
+                chunks=(self._X.chunks[0], *((size,) for size in tail)),
+                drop_axis=[] if tail else 1,
+                meta=on_array(self.template),
+            )
+        on_frame = partial(_on_frame, on_array, names)
+        meta = on_frame(self.template)
+        return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)

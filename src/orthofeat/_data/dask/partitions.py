@@ -1,0 +1,60 @@
+"""The row partitions of Dask arrays and data frames."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+
+from orthofeat._core.threads import serial, single_threaded_blas
+
+
+class Task:
+    """A function for Dask to call. It keeps to one thread, since Dask runs one per core.
+
+    Dask neither searches nor hashes what the function holds, which can be large.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._token = function, uuid4().hex
+
+    def __call__(self, *arguments: Any) -> Any:
+        with serial(), single_threaded_blas():
+            return self._function(*arguments)
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+def is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")
+
+
+def in_whole_rows(X: Any) -> Any:
+    """A 2-D collection whose partitions each hold all the columns."""
+    if not hasattr(type(X), "ndim"):
+        raise TypeError(f"X must be a Dask array or data frame, not a {type(X).__name__}.")
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D input, got a {X.ndim}D Dask collection. Reshape your data.")
+    if is_array(X) and np.isnan(X.shape[1]):
+        X = X.copy().compute_chunk_sizes()
+    return X.rechunk({1: -1}) if is_array(X) and X.numblocks[1] > 1 else X
+
+
+def template_of(X: Any) -> Any:
+    """An array or frame with the columns of `X` and no rows."""
+    return np.empty((0, X.shape[1]), X.dtype) if is_array(X) else X._meta
+
+
+def partitions_of(*collections: Any) -> list[tuple[list[Any], list[int]]]:
+    """Each collection's partitions, delayed, and their lengths; found in one pass if unknown."""
+    pieces, lengths = [], []
+    for collection in collections:
+        if is_array(collection) and collection.ndim > 1:
+            collection = in_whole_rows(collection)
+        delayed = collection.to_delayed()
+        pieces.append(delayed.ravel().tolist() if is_array(collection) else delayed)
+        known = is_array(collection) and not np.isnan(collection.shape[0])
+        lengths.append(collection.chunks[0] if known else [*map(dask.delayed(len), pieces[-1])])
+    return list(zip(pieces, map(list, dask.compute(*lengths)), strict=True))

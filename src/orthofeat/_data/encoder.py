@@ -1,0 +1,105 @@
+"""From what a user passed to a `Table`, in which labels have become codes."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, result_dtype
+from orthofeat._data.categories import category_name, learn_categories
+from orthofeat._data.frames import Columns, Labels, as_labels, is_number, read_column
+from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.table import UNSEEN, Table
+
+
+def _codes_of(categories: list[Any]) -> dict[Any, float]:
+    """By value and by name, since a CSV reader may take "1" for text in only some batches."""
+    by_name = {category_name(label): float(code) for code, label in enumerate(categories)}
+    return by_name | {label: float(code) for code, label in enumerate(categories)}
+
+
+class Encoder:
+    """Turns input like that of `fit` into a `Table`.
+
+    Columns outside `needed` are not converted, and read as zeros.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        categories: dict[int, list[Any]],
+        needed: Collection[int] | None = None,
+    ) -> None:
+        self._names, self._needed = names, needed
+        self._codes = {j: _codes_of(labels) for j, labels in categories.items()}
+
+    def __call__(self, X: Raw) -> Table:
+        if not self._codes and isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+            return Table((np.asarray(X),), result_dtype(X.dtype))
+        return self.encode(_read(self._names, (), X))
+
+    def encode(self, columns: Columns) -> Table:
+        arrays, dtypes = [], []
+        for j, (column, name) in enumerate(zip(columns, self._names, strict=True)):
+            if j not in self._codes:
+                dtypes.append(_dtype_of(column))
+            if self._needed is not None and j not in self._needed:
+                n_rows = len(column.codes if isinstance(column, Labels) else column)
+                arrays.append(np.broadcast_to(0.0, n_rows))
+            elif j in self._codes:
+                codes, values, *_ = as_labels(column)
+                find = self._codes[j].get
+                known = [find(value, find(category_name(value), UNSEEN)) for value in values]
+                arrays.append(np.array([*known, np.nan])[codes])
+            else:
+                arrays.append(_as_numbers(column, name))
+        single = dtypes and np.result_type(*set(dtypes)).char == "f"
+        return Table(tuple(arrays), FLOAT32 if single else FLOAT64)
+
+
+def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
+    columns = (read_column(X, j, name) for j, name in enumerate(names))
+    return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
+
+
+def encode_rows(
+    rows: Rows[Raw],
+    names: Sequence[str],
+    declared: Collection[int],
+    from_dtype: bool,
+    orders: dict[int, Sequence[Any]],
+) -> tuple[Rows[Table], dict[int, list[Any]]]:
+    """The rows as codes and numbers, and the categories. Rows in memory are read once."""
+    declared = {*declared, *orders}
+    from_dtype = from_dtype and not isinstance(rows.template, np.ndarray)
+    if not (declared or from_dtype):
+        return rows.convert(Encoder(names, {})), {}
+    columns = rows.convert(partial(_read, names, declared))
+    categories = learn_categories(columns, names, declared, from_dtype, orders)
+    return columns.convert(Encoder(names, categories).encode), categories
+
+
+def _dtype_of(column: Array | Labels) -> DType:
+    if not isinstance(column, Labels):
+        return column.dtype
+    return np.dtype(bool) if all(isinstance(value, bool) for value in column.values) else FLOAT64
+
+
+def _as_numbers(column: Array | Labels, name: str) -> Array:
+    if not isinstance(column, Labels):
+        return column
+    for value in column.values:
+        if not is_number(value):
+            raise ValueError(
+                f"Column {name!r} must hold numbers, but has text or objects such as {value!r}, "
+                "which could not convert to float. Convert it, or fit with it named in "
+                "categorical_features."
+            )
+    try:
+        numbers: Array = np.array([*column.values, np.nan], dtype=np.float64)[column.codes]
+    except OverflowError:
+        raise ValueError(
+            f"Column {name!r} has a value too large for float64. Rescale it."
+        ) from None
+    return numbers

@@ -1,0 +1,56 @@
+"""Opening what a user passed: in memory, in a long memmap, or in Dask."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from orthofeat._data.dask import is_dask
+from orthofeat._data.rows import (
+    MEMMAP_PART_ROWS,
+    MemmapRows,
+    MemoryRows,
+    Part,
+    Raw,
+    Rows,
+    as_vector,
+)
+
+if TYPE_CHECKING:
+    from orthofeat._data.dask.lazy import LazyTable
+
+
+def _is_long_memmap(X: Any) -> bool:
+    return isinstance(X, np.memmap) and X.ndim == 2 and len(X) > MEMMAP_PART_ROWS
+
+
+def is_in_parts(X: Any) -> bool:
+    """Whether `X` must not be read all at once."""
+    return is_dask(X) or _is_long_memmap(X)
+
+
+def open_rows(X: Any, y: Any = None, weights: Any = None) -> Rows[Raw]:
+    """Rows of an array, frame or Dask collection. Only their number is checked."""
+    if is_dask(X):
+        from orthofeat._data.dask.rows import DaskRows
+
+        return DaskRows.open(X, y, weights)
+    n_rows = X.shape[0]
+    part = Part(X, as_vector(y, "y", n_rows), as_vector(weights, "sample_weight", n_rows))
+    return MemmapRows(part) if _is_long_memmap(X) else MemoryRows(part, n_rows, X)
+
+
+def open_lazy(X: Any) -> "LazyTable | None":
+    """A table whose row-wise results are computed later; None if they are due now."""
+    if type(X) is np.ndarray or not is_dask(X):
+        return None
+    from orthofeat._data.dask.lazy import LazyTable
+
+    return LazyTable(X)
+
+
+def require_at_hand(X: Any) -> None:
+    if is_dask(X):
+        raise TypeError(
+            "This method needs X in memory. Use transform on a Dask collection, or call "
+            "the method on each partition."
+        )

@@ -1,0 +1,58 @@
+"""A table of numbers as the kernel reads it, with categories as codes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, DType
+from orthofeat._core.routine import Inputs, column_of
+
+UNSEEN = -1.0  # the code of a category that `fit` did not see; a gap is NaN
+
+
+class Table:
+    """Either one matrix or a vector for each column, often views of the user's data.
+
+    `dtype` is that of the features.
+    """
+
+    __slots__ = ("arrays", "dtype")
+
+    def __init__(self, arrays: Inputs, dtype: DType) -> None:
+        self.arrays, self.dtype = arrays, dtype
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def __getitem__(self, rows: slice | Array) -> "Table":
+        return Table(tuple(array[rows] for array in self.arrays), self.dtype)
+
+    def column(self, j: int) -> Array:
+        return column_of(self.arrays, j)
+
+    def stack(self, others: Sequence["Table"]) -> "Table":
+        columns = zip(self.arrays, *(table.arrays for table in others), strict=True)
+        return Table(tuple(map(np.concatenate, columns)), self.dtype)
+
+
+def recode(orders: Mapping[int, Array], table: Table) -> Table:
+    """`table`, where in each given column the code ``order[k]`` becomes k."""
+    arrays = list(table.arrays)
+    for j, order in orders.items():
+        known = arrays[j] >= 0
+        arrays[j] = arrays[j].copy()
+        arrays[j][known] = np.argsort(order)[arrays[j][known].astype(np.intp)]
+    return Table(tuple(arrays), table.dtype)
+
+
+def infinity_error(name: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} contains infinity. Replace it with a finite value, or with NaN for a gap."
+    )
+
+
+def gap_error(name: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} contains NaN or missing values, and handle_missing='error'. "
+        "Fill them, or use handle_missing='indicator'."
+    )

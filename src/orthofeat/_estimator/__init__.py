@@ -1,0 +1,1 @@
+"""What every estimator shares: scikit-learn's conventions, pickles and lazy output."""

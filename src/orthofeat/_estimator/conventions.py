@@ -1,0 +1,60 @@
+"""scikit-learn's conventions: all-or-nothing fits, and quick checks of the input's columns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from orthofeat._core.arrays import is_numeric_matrix
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.rows import Raw
+
+
+@contextmanager
+def all_or_nothing(estimator: object) -> Iterator[None]:
+    """Put the estimator back as it was if the body fails or is interrupted."""
+    before = dict(estimator.__dict__)
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__.clear()
+        estimator.__dict__.update(before)
+        raise
+
+
+def require_fitted(estimator: object, attribute: str) -> None:
+    if not hasattr(estimator, attribute):
+        check_is_fitted(estimator, attribute)
+
+
+def needs_no_validation(estimator: object, X: Any) -> bool:
+    """Whether scikit-learn's checks of shape and names, slow for one row, would all pass."""
+    fitted = estimator.__dict__
+    return (
+        is_numeric_matrix(X)
+        and X.shape[1] == fitted.get("n_features_in_", X.shape[1])
+        and "feature_names_in_" not in fitted
+    )
+
+
+def input_names(estimator: Any, input_features: Any = None) -> list[str]:
+    """The input columns' names, checked as ``get_feature_names_out`` must check them."""
+    if input_features is not None and not hasattr(estimator, "n_features_in_"):
+        return [str(name) for name in input_features]
+    if not hasattr(estimator, "n_features_in_"):
+        raise NotFittedError(f"Fit this {type(estimator).__name__}, or pass input_features.")
+    names = OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
+    return [str(name) for name in names]
+
+
+def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
+    """Record the input's column count and names on an estimator that is being fitted."""
+    validate_data(estimator, template, skip_check_array=True)
+    return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
+
+
+def check_parameters(estimator: Any) -> None:
+    estimator._validate_params()

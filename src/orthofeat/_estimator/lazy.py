@@ -1,0 +1,77 @@
+"""Methods that give a lazy result for a Dask collection, without importing Dask otherwise."""
+
+import copy
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
+
+from orthofeat._core.arrays import Array, DType
+from orthofeat._data.rows import Raw
+from orthofeat._data.sources import open_lazy
+
+_ROW_WISE_METHODS = (
+    "transform",
+    "fit_transform",
+    "inverse_transform",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+)
+
+
+def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        table = open_lazy(X)
+        if table is None:
+            return method(self, X, *args, **kwargs)
+        if name == "fit_transform":
+            return self.fit(X, *args, **kwargs).transform(X)
+        # A later fit must not change this result, and a partition must not be overwritten.
+        estimator = copy.deepcopy(self)
+        if hasattr(estimator, "copy"):
+            estimator.copy = True
+        if name != "inverse_transform":
+            validate_data(estimator, table.template, reset=False, skip_check_array=True)
+        names, dtype = estimator._describe_output(name, table.template)
+        return table.map(partial(_call, estimator, name), names, dtype)
+
+    return dispatch
+
+
+def _call(estimator: Any, name: str, X: Raw) -> Any:
+    return getattr(estimator, name)(X)
+
+
+class LazyOutput:
+    """Wraps the row-wise methods of its subclasses. Put it before scikit-learn's bases.
+
+    The wrapper must lie outside that of ``set_output``, which would compute the result.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in _ROW_WISE_METHODS:
+            if name in vars(cls) and cls.__module__.startswith("orthofeat"):
+                setattr(cls, name, _lazy_method(name, vars(cls)[name]))
+
+    def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        """The column names of a method's result, or None for a vector, and its dtype."""
+        raise NotImplementedError
+
+
+class LazyTransformer(LazyOutput):
+    def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit to `X`, then transform it."""
+        return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]
+
+    def _describe_output(self: Any, method: str, template: Any) -> tuple[Array | None, DType]:
+        given = None  # the stateless transformer needs no fit, so has no names of its own
+        if not hasattr(self, "n_features_in_"):
+            given = getattr(template, "columns", [f"x{j}" for j in range(template.shape[1])])
+        check_is_fitted(self)
+        empty = check_array(template, dtype=FLOAT_DTYPES, ensure_min_samples=0)
+        return self.get_feature_names_out(given), empty.dtype

@@ -1,0 +1,61 @@
+"""From each pickle format to the next, as plain data.
+
+A migration names no class of the package, so it holds however the code moves on.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeAlias
+
+from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests
+
+State: TypeAlias = dict[str, Any]
+
+_ANY_DEGREE = 1_000_000
+
+
+def _mapping_from_1(column: State) -> State:
+    knots, levels = column["knots"], column["levels"]
+    if column["distribution"] is not None:
+        fields = {"distribution": column["distribution"], "knots": knots, "levels": levels}
+        return {"kind": "distribution", **fields}
+    if knots is None:
+        return {"kind": "identity"}
+    if column["is_cdf"]:
+        return {"kind": "quantile", "knots": knots}
+    return {"kind": "minmax", "knots": knots}
+
+
+def _basis_from_1(column: State) -> State:
+    table, categories = column["table"], column["categories"]
+    if column["low"] > column["high"]:
+        return {"kind": "zero", "max_degree": _ANY_DEGREE if table is None else 0}
+    if column["knots"] is None and categories is not None:  # it is in no interaction
+        return {"kind": "zero", "max_degree": 0}
+    if table is None:
+        return {"kind": "family", "family": column["family"], "mapping": _mapping_from_1(column)}
+    fields = {"knots": column["knots"], "table": table, "distribution": column["distribution"]}
+    return {"kind": "empirical", **fields}
+
+
+def _column_from_1(column: State) -> State:
+    """Format 1 had one record for all kinds, told apart by which fields were None."""
+    shared = {"has_gaps": column["has_gaps"], "basis": _basis_from_1(column)}
+    if column["categories"] is not None:
+        return {"kind": "category", **shared, "categories": column["categories"], "masses": None}
+    if column["low"] > column["high"]:
+        return {"kind": "empty", **shared, "divisor": column["divisor"]}
+    fields = {name: column[name] for name in ("divisor", "low", "high", "linear")}
+    return {"kind": "number", **shared, **fields}
+
+
+def _from_1(state: State, classes: Collection[str]) -> State:
+    if ROUTING_ATTRIBUTE in state:
+        state[ROUTING_ATTRIBUTE] = plain_requests(state[ROUTING_ATTRIBUTE])
+    if "OrthogonalFeatures" in classes and "_plan" in state:
+        plan = state["_plan"]
+        state["_plan"] = {**plan, "columns": list(map(_column_from_1, plan["columns"]))}
+    return state
+
+
+# Each takes a state of its format to the next, given the names of the estimator's public classes.
+MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {1: _from_1}

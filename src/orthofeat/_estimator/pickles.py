@@ -1,0 +1,44 @@
+"""Pickles that carry a format version, and load in every later release."""
+
+from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests, restore_requests
+from orthofeat._estimator.migrations import MIGRATIONS, State
+
+PICKLE_FORMAT = 2
+_FORMAT_KEY = "_orthofeat_format"
+
+
+class VersionedPickle:
+    """Put it before scikit-learn's bases.
+
+    State holds only plain Python, NumPy and public classes. A subclass that keeps anything
+    else converts it in `_to_state` and `_from_state`, which see only the present format.
+    """
+
+    def _to_state(self, attributes: State) -> State:
+        return attributes
+
+    def _from_state(self, state: State) -> State:
+        return state
+
+    def __getstate__(self) -> State:
+        state = self._to_state({**self.__dict__, _FORMAT_KEY: PICKLE_FORMAT})
+        if ROUTING_ATTRIBUTE in state:
+            state[ROUTING_ATTRIBUTE] = plain_requests(state[ROUTING_ATTRIBUTE])
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        version = state.pop(_FORMAT_KEY, 1)
+        if version > PICKLE_FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was pickled in format {version} by a newer orthofeat, "
+                f"and this version reads formats up to {PICKLE_FORMAT}. Upgrade orthofeat."
+            )
+        # By name, so that a user's subclass is migrated like the class that it extends.
+        ours = {cls.__name__ for cls in type(self).__mro__ if cls.__module__ == "orthofeat"}
+        for older in range(version, PICKLE_FORMAT):
+            state = MIGRATIONS[older](state, ours)
+        requests = state.pop(ROUTING_ATTRIBUTE, None)
+        self.__dict__.update(self._from_state(state))
+        if requests is not None:
+            restore_requests(self, requests)

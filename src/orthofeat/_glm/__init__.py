@@ -1,0 +1,1 @@
+"""Penalised linear models on any design matrix: losses, penalties, folds and solvers."""

@@ -1,0 +1,114 @@
+"""Cross-validation folds, as the number of times that each row of a part counts."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.rows import Part, Rows, Sliceable
+
+S = TypeVar("S", bound=Sliceable)
+
+
+class Folds(ABC):
+    count: int
+    # Whether every row is held out once, and trains in all other folds.
+    is_partition: bool
+
+    @abstractmethod
+    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array: ...
+
+    def restrict(self, fold: int, held_out: bool, part: Part[S]) -> Part[S]:
+        """`part`, with zero weight outside a fold's training or held-out rows."""
+        counts = self._counts(fold, held_out, part.start, part.start + len(part.X))
+        weights = counts.astype(np.float64) if part.weights is None else counts * part.weights
+        return part._replace(weights=weights)
+
+
+class ShuffledFolds(Folds):
+    """Each `count` consecutive rows are dealt to the folds from a pseudo-random start.
+
+    So folds are balanced, and a row's fold follows from its number, however rows are split.
+    """
+
+    is_partition = True
+
+    def __init__(self, count: int, seed: int) -> None:
+        self.count, self._seed = count, seed
+
+    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+        k = self.count
+        first = start // k
+        mixed = np.arange(first, -(-stop // k), dtype=np.uint64) + np.uint64(self._seed << 32)
+        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            mixed = (mixed + np.uint64(1)) * np.uint64(multiplier)
+            mixed ^= mixed >> np.uint64(29)
+        place = ((mixed >> np.uint64(1)).astype(np.int64) % k + fold) % k
+        counts = np.full(len(place) * k, not held_out)
+        counts[np.arange(0, len(counts), k) + place] = held_out
+        return counts[start - first * k : stop - first * k]
+
+
+class ListedFolds(Folds):
+    def __init__(self, pairs: Any, n_rows: int) -> None:
+        self._pairs = [(_indices(train, n_rows), _indices(test, n_rows)) for train, test in pairs]
+        self.count = len(self._pairs)
+        if not self.count:
+            raise ValueError("cv gave no splits. If it is a generator, it may be used up.")
+
+        def covers_once(arrays: Any) -> bool:
+            if sum(map(len, arrays)) != n_rows:
+                return False
+            return bool(np.bincount(np.concatenate(arrays), minlength=n_rows).all())
+
+        self.is_partition = covers_once([test for _, test in self._pairs]) and all(
+            map(covers_once, self._pairs)
+        )
+
+    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+        train, test = self._pairs[fold]
+        rows = test if held_out else train
+        first, last = np.searchsorted(rows, [start, stop])
+        return np.bincount(rows[first:last] - start, minlength=stop - start)
+
+
+def _indices(rows: Any, n_rows: int) -> Array:
+    array = np.asarray(rows)
+    if array.dtype == bool and array.shape == (n_rows,):
+        return np.flatnonzero(array)
+    if array.ndim != 1 or not len(array) or array.dtype.kind not in "iu":
+        raise ValueError("cv must give pairs of non-empty arrays of row numbers.")
+    if array.min() < -n_rows or array.max() >= n_rows:
+        raise ValueError(f"cv names rows from {array.min()} to {array.max()}, but X has {n_rows}.")
+    return np.sort(array.astype(np.intp) % n_rows)
+
+
+def seed_from(random_state: Any) -> int:
+    """None is a fixed seed too, so that a fit is the same on every run."""
+    return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _targets(part: Part[Any]) -> list[Array]:
+    return [part.y]
+
+
+def make_folds(cv: Any, rows: Rows[Any], seed: int) -> Folds:
+    if isinstance(cv, Integral):
+        return ShuffledFolds(max(min(int(cv), rows.n_rows), 2), seed)
+    if isinstance(cv, str | bytes):
+        raise ValueError(f"cv must be an integer, a splitter or a list of index pairs, got {cv!r}.")
+    if hasattr(cv, "split"):
+        y = np.concatenate(rows.reduce(_targets, list.__add__))
+        try:
+            return ListedFolds(cv.split(np.broadcast_to(0.0, (rows.n_rows, 1)), y), rows.n_rows)
+        except ValueError as error:
+            if "groups" not in str(error):
+                raise
+            raise ValueError(
+                f"{type(cv).__name__} needs groups, which fit does not take. Pass its splits "
+                "instead: cv=list(splitter.split(X, y, groups))."
+            ) from error
+    return ListedFolds(cv, rows.n_rows)

@@ -1,0 +1,240 @@
+"""The Newton solver, for any loss: whitened L-BFGS for a ridge, proximal steps with an L1 term.
+
+With a ridge, each round whitens by a Hessian and runs L-BFGS, whose first step is then
+Newton's, for as long as measuring another Hessian would take. How a round ends sets the next:
+
+=========  ====================================================  ===========================
+State      When                                                  Next
+=========  ====================================================  ===========================
+converged  No whitened slope is above the tolerance              Stop
+gaining    The round gained, or its Hessian was an older one     New Hessian, less damping
+slow       No gain to speak of, but it used all its steps        New Hessian
+misled     No gain, and it gave up: as where classes separate    New Hessian, more damping
+exhausted  The same, although the damping is large               Stop: only rounding is left,
+                                                                 or an optimum at infinity
+=========  ====================================================  ===========================
+
+Damping is added to the Hessian only, so it changes the path and never the optimum.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from orthofeat._core.arrays import Array
+from orthofeat._glm.lasso import minimise_l1_quadratic, steepest_slope
+from orthofeat._glm.linalg import add_to_diagonal
+from orthofeat._glm.penalty import Penalty
+from orthofeat._glm.problem import Problem, Slope
+from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solution, Solver, held_out_problems
+from orthofeat._glm.whitening import Whitening, measure_curvature
+
+# Comparing candidates needs fewer digits than the final fit.
+_VALIDATION_TOL = 1e-4
+# As shares of the loss with no features.
+_LEAST_DAMPING = 1e-13
+_MOST_DAMPING = 1e-6
+
+
+class Outcome(NamedTuple):
+    steps: int
+    converged: bool
+
+
+class _Point(NamedTuple):
+    coef: Array
+    slope: Slope
+
+
+class Newton:
+    """Minimises one problem for one penalty after another, each from the last solution.
+
+    It stops when a Newton step would gain less than tol^2 times the loss with no features.
+    """
+
+    def __init__(self, problem: Problem, options: Options, start: Array | None = None) -> None:
+        self.problem, self.options = problem, options
+        coef = problem.null_coefficients() if start is None else start
+        # The best point so far, and the last one tried; neither is ever evaluated twice.
+        self._best = self._tried = _Point(coef, problem.slope(coef))
+        self._null_loss = max(self.loss if start is None else problem.null_loss(), 0)
+        self._tolerance = options.tol * np.sqrt(self._null_loss)
+        self._whitening: Whitening | None = None
+
+    @property
+    def coef(self) -> Array:
+        return self._best.coef
+
+    @property
+    def loss(self) -> float:
+        """The summed loss at `coef`, without the penalty."""
+        return self._best.slope.loss
+
+    def minimise(self, penalty: Penalty) -> Solution:
+        with np.errstate(under="ignore"):
+            steps, converged = (self._proximal if penalty.l1.any() else self._ridge)(penalty)
+        coef = self.coef.copy()
+        if coef.shape[1] > 1:
+            coef[-1] -= coef[-1].mean()
+        return Solution(coef, max(steps, 1), converged)
+
+    def _visit(self, coef: Array) -> _Point:
+        if np.array_equal(coef, self.coef):
+            return self._best
+        if not np.array_equal(coef, self._tried.coef):
+            self._tried = _Point(coef, self.problem.slope(coef))
+            if self.options.on_iteration is not None:
+                self.options.on_iteration()
+        return self._tried
+
+    def _smooth(self, coef: Array, penalty: Penalty) -> Slope:
+        """The loss plus the ridge penalty, and its gradient."""
+        loss, gradient = self._visit(coef).slope
+        value, shrinkage = penalty.ridge(coef)
+        return Slope(loss + value, gradient + shrinkage)
+
+    def _ridge(self, penalty: Penalty) -> Outcome:
+        """The states are those of the table above."""
+        total, damping = 0, 0.0
+        while total < self.options.max_iter:
+            is_older = self._whitening is not None
+            whitening = self._whitening or measure_curvature(self.problem, self.coef)
+            budget = min(whitening.patience, self.options.max_iter - total)
+            before = self._smooth(self.coef, penalty).loss
+            steps, converged = self.descend(whitening, penalty, budget, damping)
+            total += steps
+            self._whitening = whitening if converged else None
+            del whitening  # before the next is measured, as both may be large
+            if converged:
+                return Outcome(total, True)
+
+            gain = before - self._smooth(self.coef, penalty).loss
+            is_gaining = is_older or gain > self.options.tol * self._null_loss
+            is_slow = steps == budget and penalty.l2.any()
+            if is_gaining:
+                damping /= 10
+            elif not is_slow:
+                if damping > _MOST_DAMPING * self._null_loss:  # exhausted
+                    return Outcome(total, True)
+                damping = max(100 * damping, _LEAST_DAMPING * self._null_loss) + 1e-200  # misled
+        return Outcome(total, False)
+
+    def descend(
+        self, whitening: Whitening, penalty: Penalty, budget: int, damping: float = 0.0
+    ) -> Outcome:
+        """One round: up to `budget` steps on a ridge penalty, with the given curvature."""
+        whitening.penalise(penalty.damped(damping))
+        start = self.coef
+        value, gradient = self._smooth(start, penalty)
+        first_slope = whitening.slope(gradient).ravel()
+        if np.abs(first_slope).max() <= self._tolerance:
+            return Outcome(0, True)
+        # SciPy's first step has length 1, which this scale makes the Newton step.
+        scale = float(np.linalg.norm(first_slope))
+
+        def position(z: Array) -> Array:
+            return start + whitening.step(scale * z.reshape(start.shape))
+
+        def objective(z: Array) -> tuple[float, Array]:
+            new_value, gradient = self._smooth(position(z), penalty)
+            slope = whitening.slope(gradient).ravel()
+            change = new_value - value
+            # Gains too small to see in the loss are exact from the slopes of a quadratic.
+            by_slopes = float((first_slope + slope) @ z) * scale / 2
+            if abs(change - by_slopes) < 1e-13 * self._null_loss:
+                change = by_slopes
+            return change / scale**2, slope / scale
+
+        options = {"maxiter": budget, "maxcor": 30, "ftol": 0, "gtol": self._tolerance / scale}
+        result = optimize.minimize(
+            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        )
+        if not result.fun < 0:
+            return Outcome(1, False)
+        self._best = self._visit(position(result.x))
+        converged = bool(np.abs(result.jac).max() * scale <= self._tolerance)
+        return Outcome(max(result.nit, 1), converged)
+
+    def _proximal(self, penalty: Penalty) -> Outcome:
+        """Each step sees only the features that are in the model or want to be."""
+        n_outputs, l1 = self.coef.shape[1], penalty.l1[:, None]
+        for n_iter in range(1, self.options.max_iter + 1):
+            value, gradient = self._smooth(self.coef, penalty)
+            urgency = np.abs(steepest_slope(self.coef, gradient, l1))[:-1].max(axis=1)
+            active = self.coef[:-1].any(axis=1)
+            entering = np.flatnonzero(~active & (urgency > 0))
+            entering = entering[
+                np.argsort(-urgency[entering])[: max(200, np.count_nonzero(active))]
+            ]
+            outputs = np.union1d(np.flatnonzero(active), entering)
+            if len(outputs) * n_outputs > DENSE_SIZE // 2:
+                steps, converged = self._split_lbfgs(penalty, self.options.max_iter - n_iter + 1)
+                return Outcome(n_iter - 1 + steps, converged)
+
+            rows = np.append(outputs, len(self.coef) - 1)
+            w, slope = self.coef[rows].T.ravel(), gradient[rows].T.ravel()
+            thresholds = np.tile(penalty.l1[rows], n_outputs)
+            hessian = self.problem.with_outputs(outputs).full_hessian(self.coef[rows])
+            add_to_diagonal(hessian, np.tile(penalty.l2[rows], n_outputs))
+            aim = minimise_l1_quadratic(
+                hessian, hessian @ w - slope, thresholds, w, self._tolerance / 100, 1000
+            )[0]
+            promised = float(slope @ (aim - w) + thresholds @ (np.abs(aim) - np.abs(w)))
+            step = np.zeros_like(self.coef)
+            step[rows] = (aim - w).reshape(n_outputs, -1).T
+            for length in 0.5 ** np.arange(30):
+                trial = self.coef + length * step
+                change = self._smooth(trial, penalty).loss - value
+                change += float((l1 * (np.abs(trial) - np.abs(self.coef))).sum())
+                if change <= 1e-4 * length * promised or -promised <= 1e-12 * value:
+                    self._best = self._visit(trial)
+                    break
+            if -length * promised <= max(self._tolerance**2, 1e-15 * value):
+                return Outcome(n_iter, True)
+        return Outcome(self.options.max_iter, False)
+
+    def _split_lbfgs(self, penalty: Penalty, budget: int) -> Outcome:
+        """For too many non-zeros to form a Hessian: w = u - v, with u and v at least 0."""
+        l1, curvature = penalty.l1[:, None], self.problem.curvature_moments(self.coef).second
+        scales = (curvature + penalty.l2[:, None] + 1e-200) ** -0.5
+
+        def position(z: Array) -> Array:
+            up, down = z.reshape(2, *scales.shape)
+            return np.asarray((up - down) * scales)
+
+        def objective(z: Array) -> tuple[float, Array]:
+            value, gradient = self._smooth(position(z), penalty)
+            value += float((z.reshape(2, *scales.shape) * l1 * scales).sum())
+            return value, (np.array([l1 + gradient, l1 - gradient]) * scales).ravel()
+
+        result = optimize.minimize(
+            objective,
+            np.maximum([self.coef / scales, -self.coef / scales], 0).ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(0, np.inf),
+            options={"maxiter": budget, "ftol": 0, "gtol": self._tolerance},
+        )
+        self._best = self._visit(position(result.x))
+        return Outcome(result.nit, result.status != 1)
+
+
+class IterativeSolver(Solver):
+    def _penalty(self, alpha: float, outputs: Array) -> Penalty:
+        return Penalty.elastic_net(alpha, self.options.l1_ratio, len(outputs))
+
+    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
+        start = None if start is None else start[np.append(outputs, -1)]
+        newton = Newton(self.problem.with_outputs(outputs), self.options, start)
+        return newton.minimise(self._penalty(alpha, outputs))
+
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+        train, test = held_out_problems(self, fold, outputs)
+        newton = Newton(train, replace(self.options, tol=max(self.options.tol, _VALIDATION_TOL)))
+        train_weight = train.total_loss(newton.coef).weight
+        for alpha in alphas:
+            coef, _, converged = newton.minimise(self._penalty(alpha, outputs))
+            yield Scores(newton.loss, train_weight, *test.total_loss(coef), converged)

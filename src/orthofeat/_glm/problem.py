@@ -1,0 +1,223 @@
+"""All that solvers may ask of the data: a few sums over rows, each made by a design matrix.
+
+Coefficients are a matrix with a row for each feature, a last row of intercepts, and a
+column for each output of the loss.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.threads import cached_rows, row_slices, sum_rows
+from orthofeat._data.rows import Part, Rows, select_rows
+from orthofeat._glm.design import DesignMatrix
+from orthofeat._glm.folds import Folds
+from orthofeat._glm.losses import Loss
+from orthofeat._glm.targets import Target
+
+Piece: TypeAlias = Part[DesignMatrix]
+
+_QR_ROWS = 512
+_COPIED_VALUES = 1 << 21
+
+
+class LossTotal(NamedTuple):
+    loss: float  # the weighted sum
+    weight: float
+
+
+class Slope(NamedTuple):
+    """The summed loss at some coefficients, and its gradient in them."""
+
+    loss: float
+    gradient: Array
+
+
+class CurvatureMoments(NamedTuple):
+    """The last row and the diagonal of each output's Hessian, each shaped like `coef`."""
+
+    first: Array
+    second: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Rows[DesignMatrix]  # y is ready for the loss
+    size: int  # the number of features
+    loss: Loss
+    target: Target
+
+    def with_outputs(self, outputs: Array) -> "Problem":
+        """The problem with only these features, in increasing order."""
+        if len(outputs) == self.size:
+            return self
+        rows = self.rows.convert(operator.methodcaller("take_columns", outputs))
+        return replace(self, rows=rows, size=len(outputs))
+
+    def restrict(self, folds: Folds, fold: int, held_out: bool) -> "Problem":
+        return replace(self, rows=self.rows.map(partial(folds.restrict, fold, held_out)))
+
+    def null_coefficients(self) -> Array:
+        coef = np.zeros((self.size + 1, self.loss.n_outputs))
+        coef[-1] = self.loss.null_intercept(self.target)
+        return coef
+
+    def _sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return self.rows.reduce(partial(function, *arguments), operator.add)
+
+    def null_loss(self) -> float:
+        """The summed loss with no features, none of which is computed."""
+        return float(self._sum(_constant_loss, self.loss, self.loss.null_intercept(self.target)))
+
+    def total_loss(self, coef: Array) -> LossTotal:
+        return LossTotal(*self._sum(_total_loss, self.loss, coef).tolist())
+
+    def slope(self, coef: Array) -> Slope:
+        sums = self._sum(_loss_and_gradient, self.loss, coef)
+        return Slope(float(sums[0]), sums[1:].reshape(coef.shape))
+
+    def hessians(self, coef: Array) -> Array:
+        """For each output, the Hessian in its own coefficients."""
+        return self._sum(_hessians, self.loss, coef)
+
+    def full_hessian(self, coef: Array) -> Array:
+        """The Hessian in ``coef.T.ravel()``."""
+        return self._sum(_full_hessian, self.loss, coef)
+
+    def curvature_moments(self, coef: Array) -> CurvatureMoments:
+        return CurvatureMoments(*self._sum(_curvature_moments, self.loss, coef))
+
+    def moments(self, folds: Folds | None = None) -> Array:
+        """Gram matrices of [features, 1, y less its mean]: one, or one for each held-out fold."""
+        return self._sum(_moments, float(self.target.mean[0]), folds)
+
+    def triangular_factor(self) -> Array:
+        """R of the QR decomposition of the weighted [1, features, y less its mean]."""
+        return self.rows.reduce(partial(_factor, float(self.target.mean[0])), _stack)
+
+
+def linear_predictor(features: DesignMatrix, coef: Array) -> Array:
+    eta = features.dot(coef[:-1])
+    eta += coef[-1]
+    return eta
+
+
+def _without_weightless(part: Piece) -> Iterator[Piece]:
+    """Copies of the rows that count, a bounded number at a time, if that saves much work."""
+    if part.weights is None or np.count_nonzero(part.weights) > 0.6 * len(part.weights):
+        yield part
+        return
+    counted = np.flatnonzero(part.weights)
+    for rows in row_slices(len(counted), max(_COPIED_VALUES // part.X.row_size, 2048)):
+        yield select_rows(part, counted[rows])
+
+
+def _weighted(values: Array, part: Piece) -> Array:
+    return values if part.weights is None else (values.T * part.weights).T
+
+
+def _gram(features: DesignMatrix, weights: Array | None, *extra: Array | float) -> Array:
+    return features.gram(None if weights is None or (weights == 1).all() else weights, extra)
+
+
+def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, passes: int) -> Array:
+    """Add up vectors of `size`, from blocks that stay in cache for `passes` products."""
+    work = part.X.row_work + part.X.shape[1] * passes // 2
+    return sum_rows(
+        lambda rows: function(select_rows(part, rows)), len(part.X), cached_rows(work), work, [size]
+    )
+
+
+def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
+    def of_block(block: Piece) -> Array:
+        values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
+        return np.array([_weighted(values, block).sum()])
+
+    return np.asarray(_sum_blocks(of_block, part, 1, 0)[0])
+
+
+def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
+    def of_block(block: Piece) -> Array:
+        values = loss.evaluate(linear_predictor(block.X, coef), block.y)[0]
+        return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
+
+    pieces = _without_weightless(part)
+    return sum((_sum_blocks(of_block, piece, 2, loss.n_outputs) for piece in pieces), np.zeros(2))
+
+
+def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
+    """As one vector, so that blocks and parts add up as they are."""
+
+    def of_block(block: Piece) -> Array:
+        values, slopes = loss.evaluate(linear_predictor(block.X, coef), block.y)
+        slopes = _weighted(slopes, block)
+        gradient = np.vstack([block.X.transposed_dot(slopes), slopes.sum(axis=0)])
+        return np.append(_weighted(values, block).sum(), gradient)
+
+    return _sum_blocks(of_block, part, coef.size + 1, 2 * loss.n_outputs)
+
+
+def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
+    """Each row's, times its weight."""
+    if loss.is_least_squares:
+        return part.each_weight()[:, None]
+    return _weighted(loss.curvature(linear_predictor(part.X, coef)), part)
+
+
+def _hessians(loss: Loss, coef: Array, part: Piece) -> Array:
+    return np.array([_gram(part.X, weights, 1.0) for weights in _curvature(loss, coef, part).T])
+
+
+def _full_hessian(loss: Loss, coef: Array, part: Piece) -> Array:
+    hessian = np.zeros(coef.T.shape * 2)
+    for weights, direction in loss.hessian_terms(linear_predictor(part.X, coef)):
+        gram = _gram(part.X, _weighted(weights, part), 1.0)
+        for k, m in product(np.flatnonzero(direction), repeat=2):
+            hessian[k, :, m] += direction[k] * direction[m] * gram
+    return hessian.reshape(coef.size, coef.size)
+
+
+def _curvature_moments(loss: Loss, coef: Array, part: Piece) -> Array:
+    curvature = _curvature(loss, coef, part)
+    moments = np.zeros((2, *coef.shape))
+    first, second = moments
+    first[-1] = second[-1] = curvature.sum(axis=0)
+    first[:-1] = part.X.transposed_dot(curvature)
+    for rows, block in part.X.blocks():
+        second[:-1] += np.square(block, out=block).T @ curvature[rows]
+    return moments
+
+
+def _moments(shift: float, folds: Folds | None, part: Piece) -> Array:
+    width = part.X.shape[1] + 2
+    grams = np.zeros((1 if folds is None else folds.count, width, width))
+    for fold in range(len(grams)):
+        held_out = folds.restrict(fold, True, part) if folds else part
+        for piece in _without_weightless(held_out):
+            grams[fold] += _gram(piece.X, piece.weights, 1.0, piece.y - shift)
+    return grams
+
+
+def _factor(shift: float, part: Piece) -> Array:
+    width = part.X.shape[1] + 2
+    factor = np.zeros((width, width), order="F")
+    for rows, features in part.X.blocks(_QR_ROWS):
+        block = np.empty((len(features), width), order="F")
+        block[:, 0], block[:, 1:-1], block[:, -1] = 1, features, part.y[rows] - shift
+        if part.weights is not None:
+            block *= np.sqrt(part.weights[rows])[:, None]
+        factor = _stack(factor, block)
+    return factor
+
+
+def _stack(factor: Array, rows: Array) -> Array:
+    """The triangular factor of `factor` with `rows` beneath it."""
+    stacked: Array = lapack.dtpqrt(0, min(32, len(factor)), factor, rows)[0]
+    return stacked

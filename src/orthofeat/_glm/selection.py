@@ -1,0 +1,114 @@
+"""Choosing a solver, and choosing alpha and the degree by cross-validation."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.progress import Progress
+from orthofeat._glm.folds import Folds
+from orthofeat._glm.iterative import IterativeSolver
+from orthofeat._glm.least_squares import DualSolver, GramSolver
+from orthofeat._glm.linalg import QUICK_SIZE
+from orthofeat._glm.problem import Problem
+from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solver
+
+_MOST_DUAL_ROWS = 12_000
+
+
+def choose_solver(problem: Problem, folds: Folds | None, options: Options) -> Solver:
+    n_rows, size = problem.rows.n_rows, problem.size
+    if problem.loss.is_least_squares:
+        wide = size > max(n_rows, 2 * QUICK_SIZE) or size > DENSE_SIZE
+        if wide and n_rows <= _MOST_DUAL_ROWS and not options.l1_ratio:
+            return DualSolver(problem, folds, options)
+        if size <= DENSE_SIZE:
+            return GramSolver(problem, folds, options)
+    return IterativeSolver(problem, folds, options)
+
+
+def _is_past_its_best(path: Sequence[Scores]) -> bool:
+    """Whether the held-out loss has risen three times running, and clearly."""
+    losses = np.array([scores.test_loss for scores in path])
+    rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
+    return bool(rising and losses[-1] > 1.1 * losses.min())
+
+
+def cross_validate(
+    solver: Solver,
+    degrees: dict[Any, Array],
+    alphas: Sequence[float] | None,
+    n_rows: int,
+    progress: Progress,
+) -> tuple[dict[str, Any], bool]:
+    """Results named as in ``GridSearchCV.cv_results_``, and whether all fits converged.
+
+    `degrees` maps each candidate to its features' numbers. Without `alphas` the solver
+    gives a grid, and where fits are costly the first fold decides how far down it to go.
+    """
+    assert solver.folds is not None
+    n_folds = solver.folds.count
+    progress.start("cross-validating", len(degrees) * n_folds)
+    may_stop_early = alphas is None and not solver.path_is_cheap
+    alphas = solver.alpha_grid(n_rows) if alphas is None else alphas
+    candidates, tables = [], []
+    for degree, outputs in degrees.items():
+        tried, paths = sorted(set(alphas), reverse=True), []
+        for fold in range(n_folds):
+            path: list[Scores] = []
+            for scores in solver.validate(fold, outputs, tried):
+                path.append(scores)
+                if may_stop_early and not fold and _is_past_its_best(path):
+                    break
+            tried = tried[: len(path)]
+            paths.append(path)
+            progress.advance()
+        order = [tried.index(alpha) for alpha in alphas if alpha in tried]
+        candidates += list(product([degree], [tried[i] for i in order]))
+        tables.append(np.array(paths, dtype=np.float64)[:, order])
+
+    train_loss, train_weight, test_loss, test_weight, converged = np.hstack(tables).T
+    usable = train_weight > 1e-12 * (train_weight + test_weight)
+    factor = solver.problem.loss.score_factor
+    results = _describe(candidates)
+    for name, loss, weight in (
+        ("train", train_loss, train_weight),
+        ("test", test_loss, test_weight),
+    ):
+        results |= _summarise(name, factor * np.where(usable, loss, 0), np.where(usable, weight, 0))
+    return _ranked(results), bool(converged[usable].all())
+
+
+def single_candidate(degree: Any, alpha: float, train: float, test: float) -> dict[str, Any]:
+    """Results where there was nothing to compare; the scores are estimates, or NaN."""
+    scores = {"mean_train_score": np.array([train]), "mean_test_score": np.array([test])}
+    return _ranked(_describe([(degree, alpha)]) | scores)
+
+
+def _describe(candidates: Sequence[tuple[Any, float]]) -> dict[str, Any]:
+    degrees, alphas = zip(*candidates, strict=True)
+    return {
+        "params": [{"degree": degree, "alpha": alpha} for degree, alpha in candidates],
+        "param_degree": np.array(degrees),
+        "param_alpha": np.array(alphas),
+    }
+
+
+def _summarise(name: str, totals: Array, weights: Array) -> dict[str, Array]:
+    """Scores of candidates (rows) on folds (columns), in which each row counts by its weight."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scores = totals / weights
+        mean = totals.sum(axis=1) / weights.sum(axis=1)
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        deviations = np.where(weights > 0, scores - mean[:, None], 0) * np.sqrt(shares)
+    spread = np.hypot.reduce(deviations, axis=1, initial=0)  # squares could overflow
+    splits = {f"split{fold}_{name}_score": column for fold, column in enumerate(scores.T)}
+    return {**splits, f"mean_{name}_score": mean, f"std_{name}_score": spread}
+
+
+def _ranked(results: dict[str, Any]) -> dict[str, Any]:
+    scores = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
+    return {**results, "rank_test_score": rankdata(-scores, "min").astype(np.int32)}

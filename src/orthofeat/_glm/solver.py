@@ -1,0 +1,93 @@
+"""What every solver offers: fits along a path of penalties, on all rows or on a fold."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._glm.folds import Folds
+from orthofeat._glm.problem import Problem
+
+# The most coefficients whose Gram matrix or Hessian is formed: 290 MB.
+DENSE_SIZE = 6000
+
+
+@dataclass(frozen=True)
+class Options:
+    l1_ratio: float = 0.0
+    max_iter: int = 1000
+    tol: float = 1e-8
+    on_iteration: Callable[[], object] | None = None
+
+
+class Solution(NamedTuple):
+    coef: Array
+    n_iter: int = 1
+    converged: bool = True
+
+
+class Scores(NamedTuple):
+    """Summed losses and weights of a fold's training and held-out rows."""
+
+    train_loss: float
+    train_weight: float
+    test_loss: float
+    test_weight: float
+    converged: bool = True
+
+
+class Solver(ABC):
+    """`outputs` are the numbers of the features to use, so one solver serves all degrees."""
+
+    def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
+        self.problem, self.folds, self.options = problem, folds, options
+
+    @abstractmethod
+    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
+        """Fit all rows. `start`, coefficients of all features, only saves iterations."""
+
+    @abstractmethod
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+        """Fit and score a fold at each of the decreasing `alphas`."""
+
+    @property
+    def path_is_cheap(self) -> bool:
+        """Whether more values of alpha cost next to nothing."""
+        return False
+
+    def _null_scales(self) -> tuple[Array, Array]:
+        """With no features: the loss's gradient in each, and its centred curvature."""
+        coef = self.problem.null_coefficients()
+        first, second = self.problem.curvature_moments(coef)
+        gradient = self.problem.slope(coef).gradient if self.options.l1_ratio else coef
+        return gradient[:-1], (second - first**2 / first[-1])[:-1]
+
+    def alpha_grid(self, n_rows: int) -> list[float]:
+        """Decreasing penalties, from one that leaves little to one that hardly matters."""
+        gradient, curvature = self._null_scales()
+        curvature = curvature[curvature > 1e-12 * curvature.max(initial=0)]
+        steepest = np.abs(gradient).max(initial=0)
+        ratio = self.options.l1_ratio
+        if not curvature.size or (ratio and not steepest):
+            return [1.0]
+        high, low = 100 * curvature.max(), 1e-4 * np.median(curvature) / n_rows
+        per_decade = 4 if self.path_is_cheap else 2
+        if ratio:
+            # The L1 term acts on the scale of the slopes, which follows y's units, and the L2
+            # term on that of the curvature. The grid must reach below both.
+            l2_reach = 1 / (1 - ratio) if ratio < 1 else np.inf
+            high = min(steepest / max(ratio, 1e-3), high * l2_reach)
+            low, per_decade = 1e-4 * min(steepest, np.median(curvature) * l2_reach), 4
+        count = int(np.clip(np.log10(high / low) * per_decade + 1.5, 2, 80))
+        grid: list[float] = np.geomspace(high, low, count).tolist()
+        return grid
+
+
+def held_out_problems(solver: Solver, fold: int, outputs: Array) -> tuple[Problem, Problem]:
+    """A fold's training and held-out problems."""
+    assert solver.folds is not None
+    problem = solver.problem.with_outputs(outputs)
+    return problem.restrict(solver.folds, fold, False), problem.restrict(solver.folds, fold, True)

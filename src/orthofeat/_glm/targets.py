@@ -1,0 +1,116 @@
+"""Checking targets, and what a fit needs to know of them before it starts."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.frames import is_gap
+from orthofeat._data.rows import Part, Raw, Rows
+
+
+class Target(NamedTuple):
+    """Of the rows that have positive weight."""
+
+    mean: Array  # an entry for each output of the loss
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def _counted(part: Part[Raw]) -> tuple[Array, Array]:
+    if part.weights is None:
+        return part.y, np.broadcast_to(1.0, len(part.y))
+    return part.y[part.weights > 0], part.weights[part.weights > 0]
+
+
+def _flat(y: Array) -> Array:
+    flat: Array = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
+    if flat.dtype == object and any(map(is_gap, flat)):
+        raise ValueError("Input y contains NaN or missing values. Drop those rows.")
+    if flat.dtype.kind == "f":
+        assert_all_finite(flat, input_name="y")
+    return flat
+
+
+def _as_numbers(part: Part[Raw]) -> Part[Raw]:
+    y = _flat(part.y)
+    try:
+        if y.dtype.kind in "Mm":
+            raise TypeError(f"it has dtype {y.dtype}")
+        numbers = y.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers, but {error}.") from None
+    return part._replace(y=numbers if numbers is y else _flat(numbers))
+
+
+class _Summary(NamedTuple):
+    weight: float
+    total: float
+    low: float
+    high: float
+
+    def merge(self, other: "_Summary") -> "_Summary":
+        sums = self.weight + other.weight, self.total + other.total
+        return _Summary(*sums, min(self.low, other.low), max(self.high, other.high))
+
+
+def _summarise(part: Part[Raw]) -> _Summary:
+    y, weights = _counted(part)
+    return _Summary(
+        weights.sum(), (y * weights).sum(), y.min(initial=np.inf), y.max(initial=-np.inf)
+    )
+
+
+def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
+    rows = rows.map(_as_numbers)
+    weight, total, low, high = rows.reduce(_summarise, _Summary.merge)
+    if max(-low, high) > 1e140:
+        raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
+    if 0 < high - low < 1e-140:
+        raise ValueError(f"y varies by only {high - low:g}, too little to square. Rescale it.")
+    return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
+
+
+def as_classes(part: Part[Raw]) -> Part[Raw]:
+    y = _flat(part.y)
+    if y.dtype == object and all(isinstance(label, Integral | np.bool_) for label in y):
+        y = np.array(y.tolist())  # as pandas leaves them once the gaps are dropped
+    return part._replace(y=y)
+
+
+def _class_weights(part: Part[Raw]) -> tuple[Array, Array]:
+    y, weights = _counted(part)
+    if y.dtype == object and not all(isinstance(label, str) for label in y):
+        raise ValueError("Unknown label type: y holds objects. Use all integers or all strings.")
+    classes, codes = np.unique(y, return_inverse=True)
+    if y.dtype.kind == "f" and (classes != np.round(classes)).any():
+        check_classification_targets(classes)
+    return classes, np.bincount(codes, weights, len(classes))
+
+
+def _merge_classes(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    classes, codes = np.unique(np.concatenate([a[0], b[0]]), return_inverse=True)
+    return classes, np.bincount(codes, np.concatenate([a[1], b[1]]), len(classes))
+
+
+def _as_codes(classes: Array, part: Part[Raw]) -> Part[Raw]:
+    # A class that only weightless rows have takes any code.
+    return part._replace(y=np.minimum(np.searchsorted(classes, part.y), len(classes) - 1))
+
+
+def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Any]:
+    """The rows with class numbers for y, the classes' shares, and the classes."""
+    rows = rows.map(as_classes)
+    classes, weights = rows.reduce(_class_weights, _merge_classes)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}, among the rows with positive weight; "
+            "a classifier needs at least 2 classes."
+        )
+    shares = weights / weights.sum()
+    target = Target(shares[1:] if len(classes) == 2 else shares)
+    return rows.map(partial(_as_codes, classes)), target, classes

@@ -1,0 +1,1 @@
+"""Exact order statistics, and the CDF through them."""

@@ -1,0 +1,61 @@
+"""NumPy's percentiles, to the last bit, from order statistics."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, DType
+
+# Sorting a value takes as long as making this many features.
+SORT_WORK = 20
+
+# A percentile method: from a count and levels, the ranks to read and how to blend them.
+Method = Callable[[float, Array], tuple[Array, Array]]
+
+
+def percentile_ranks(count: float, levels: Array) -> tuple[Array, Array]:
+    """The ranks that ``np.percentile(x, 100 * levels)`` reads, and how it blends them.
+
+    The ranks have shape (2, m). Rounding decides whether a knot falls inside a run of
+    ties, so the operations are NumPy's, in NumPy's order.
+    """
+    position = (count - 1) * (levels * 100 / 100)
+    below = np.floor(position)
+    return np.stack([below, np.minimum(below + 1, count - 1)]), position - below
+
+
+def averaged_ranks(count: float, levels: Array) -> tuple[Array, Array]:
+    """Like `percentile_ranks`, for NumPy's ``method="averaged_inverted_cdf"``."""
+    position = count * (levels * 100 / 100) - 1
+    below = np.floor(position)
+    return np.clip([below, below + 1], 0, count - 1), np.where(position == below, 0.5, 1.0)
+
+
+def blend(values: Array, fraction: Array) -> Array:
+    """Percentiles from the `values` at `percentile_ranks`, in their original dtype."""
+    low, high = values
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        gap = high - low
+        knots = np.where(fraction < 0.5, low + gap * fraction, high - gap * (1 - fraction))
+        # NumPy gives NaN where the gap overflows; the ends then differ in sign.
+        knots = np.where(np.isinf(gap), low * (1 - fraction) + high * fraction, knots)
+    # Adding zero makes -0.0 and 0.0, whose order a sort leaves open, the same.
+    return np.maximum.accumulate(knots) + 0.0
+
+
+def percentiles(
+    at_ranks: Callable[[Array], Array], count: int, levels: Array, method: Method = percentile_ranks
+) -> Array:
+    if not count:
+        return np.full(len(levels), np.nan)
+    ranks, fraction = method(count, levels)
+    return blend(at_ranks(ranks.astype(np.intp)), fraction)
+
+
+def sort_present(column: Array, dtype: DType) -> Array:
+    """A sorted copy of `column`, without its NaNs."""
+    values = np.array(column, dtype=dtype)
+    values.sort()
+    if len(values) and values[-1] != values[-1]:
+        return values[: np.searchsorted(values, values[-1])]
+    return values

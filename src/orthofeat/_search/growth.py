@@ -1,0 +1,225 @@
+"""Finding the terms that would most raise the evidence, from the present fit's residuals.
+
+A set of columns is screened as if its terms were orthogonal to each other and to the
+model. For a term f, with residuals r and curvatures h in units where the noise is 1, let
+
+    score = sum(f r),    precision = sum(f^2 h).
+
+Under a prior of variance v its weight would be ``score / (precision + 1 / v)``, and it would
+raise the log marginal likelihood by
+
+    gain = (score^2 v / (1 + precision v) - log(1 + precision v)) / 2.
+
+Some term fits any outlier, so both sums are first scaled by
+
+    trust = precision / max(precision, sum(f^2 r^2)),
+
+the score's variance under the model over what the residuals say it is. Each sum takes one
+small matrix product for a whole box of degrees. A set proposes the box and the variance with
+the largest total gain, less the prices in `Settings`.
+
+Sets are then taken greedily, each explaining its share of the residual before the next is
+judged, so that twins are not all taken.
+"""
+
+import heapq
+import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.threads import parallel_map
+from orthofeat._search.evidence import Evidence
+from orthofeat._search.sample import Group
+
+ColumnSet: TypeAlias = tuple[int, ...]
+
+
+class _Proposal(NamedTuple):
+    gain: float
+    group: Group
+    variance: float
+    weights: Array  # for each output, shaped like the box
+
+
+class _Window(NamedTuple):
+    """A set's present degrees, and those up to which to look."""
+
+    inner: tuple[int, ...]
+    reach: tuple[int, ...]
+
+
+def _outer_rows(bases: Sequence[Array]) -> Array:
+    """All products of a row of each basis."""
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), bases)
+
+
+def _n_terms(group: Group) -> int:
+    return math.prod(group.box) - math.prod(group.inner)
+
+
+class Growth:
+    """One round of additions to `fit`."""
+
+    def __init__(self, fit: Evidence) -> None:
+        self.fit, self.sample = fit, fit.sample
+        self.settings = settings = fit.settings
+        # In units where the noise is 1 and `unit` is 1, which float32 can hold.
+        residuals = -fit.slopes().T * fit.unit**0.5 / fit.noise
+        self._residuals = np.array(residuals, np.float32, order="C")
+        self._curvature = np.array(fit.curvature().T * fit.unit / fit.noise, np.float32, order="C")
+        # The less the model explains, the likelier that a promising set is only luck.
+        unexplained = min(fit.expected_loss() / (fit.null_loss or 1), 1)
+        luck = math.log(self.sample.n_columns) * unexplained**settings.luck_exponent
+        self._interaction_price = settings.group_price + settings.luck_price * luck
+        self._outermost = fit.outermost()
+        first, last, step = settings.trial_variances
+        self._trial_variances = 10.0 ** np.arange(first, last + step / 2, step)
+
+    def candidates(self, columns: Sequence[int], most_factors: int) -> list[ColumnSet]:
+        """Sets of `columns`, which come strongest first."""
+        groups, present, settings = self.fit.groups, self._outermost, self.settings
+        sets: set[ColumnSet] = {(j,) for j in columns if j not in self.sample.common}
+        sets &= present.keys()
+        if most_factors > 1:
+            sets |= set(combinations(sorted(columns), 2)) | {s for s in present if len(s) > 1}
+        for size in range(2, most_factors):
+            of_size = (group for group in groups if len(group.columns) == size)
+            strongest = sorted(of_size, key=lambda group: groups[group].spread)[::-1]
+            bases = list(dict.fromkeys(group.columns for group in strongest))
+            for base in bases[: settings.extended_sets]:
+                others = set(columns[: settings.extending_columns]) - set(base)
+                sets |= {tuple(sorted((*base, j))) for j in others}
+        return sorted(sets)
+
+    def extend_busy(self, room: int) -> tuple[dict[ColumnSet, int], float]:
+        """Double the degrees of sets whose outermost terms the data still determine.
+
+        Screening misses these where columns are far from independent, as on a map. Returns
+        the terms added to each set, and a guess at their evidence.
+        """
+        settings, gain = self.settings, 0.0
+        added: dict[ColumnSet, int] = {}
+        fits = {g: self.fit.groups[g] for g in self._outermost.values() if g.interacts}
+        busiest = max((fit.effective for fit in fits.values()), default=0)
+        enough = max(settings.busy_weights, settings.busy_rival * busiest)
+        for group, fit in sorted(fits.items(), key=lambda item: -item[1].effective):
+            if fit.effective < max(enough, settings.busy_share * _n_terms(group)):
+                continue
+            caps = [self.sample.caps[j] for j in group.columns]
+            for factor in settings.busy_factors:
+                box = np.minimum(np.multiply(group.box, factor).astype(int), caps)
+                larger = Group(group.columns, tuple(box.tolist()), group.box)
+                if 0 < _n_terms(larger) <= room - sum(added.values()):
+                    self.fit.add(larger, fit.variance)
+                    added[group.columns] = _n_terms(larger)
+                    gain += fit.effective
+                    break
+        return added, gain
+
+    def add_best(self, sets: list[ColumnSet], room: int) -> float:
+        """Add up to `room` terms; return the evidence that they promise."""
+        for columns in sets:  # before threads share them
+            for j, degree in zip(columns, self._window(columns).reach, strict=True):
+                self.sample.basis(j, degree)
+        work = len(sets) * self._residuals.size * 20
+        screened = parallel_map(lambda columns: self._propose(columns, room), sets, work)
+        queue = [self._entry(proposal) for proposal in screened if proposal is not None]
+        heapq.heapify(queue)
+        added, total = 0, 0.0
+        while queue and added < room:
+            _, columns = heapq.heappop(queue)
+            proposal = self._propose(columns, room - added)
+            if proposal is None:
+                continue
+            if queue and proposal.gain < self.settings.staleness * -queue[0][0]:
+                heapq.heappush(queue, self._entry(proposal))
+                continue
+            self._accept(proposal)
+            added += _n_terms(proposal.group)
+            total += proposal.gain
+        return total
+
+    def _entry(self, proposal: _Proposal) -> tuple[float, ColumnSet]:
+        """For a heap that gives the largest gain first."""
+        return -float(f"{proposal.gain:.{self.settings.gain_digits}g}"), proposal.group.columns
+
+    def _window(self, columns: ColumnSet) -> _Window:
+        settings = self.settings
+        inner = self._outermost[columns].box if columns in self._outermost else (0,) * len(columns)
+        first_look = settings.first_look[len(columns) - 1]
+        reach = tuple(
+            min(max(first_look, int(settings.look_ahead * degree) + 1), self.sample.caps[j])
+            for j, degree in zip(columns, inner, strict=True)
+        )
+        while math.prod(reach) > settings.largest_box and reach != inner:
+            reach = tuple(max(top - 1, degree) for top, degree in zip(reach, inner, strict=True))
+        return _Window(inner, reach)
+
+    def _halves(self, columns: ColumnSet, box: Sequence[int]) -> tuple[Array, Array]:
+        """Two matrices whose rows' products are the box's terms."""
+        bases = [self.sample.basis(j, degree) for j, degree in zip(columns, box, strict=True)]
+        split = (len(bases) + 1) // 2
+        ones = np.ones((1, bases[0].shape[1]), np.float32)
+        return _outer_rows(bases[:split]), _outer_rows(bases[split:] or [ones])
+
+    def _screen(self, columns: ColumnSet, window: _Window) -> tuple[Array, Array]:
+        """Trusted scores and precisions: for each output, a box with zeros for present terms."""
+        left, right = self._halves(columns, window.reach)
+        shape = (len(self._residuals), *window.reach)
+        scores = np.array([left @ (right * r).T for r in self._residuals], float).reshape(shape)
+        left, right = left * left, right * right
+        precisions = np.array([left @ (right * h).T for h in self._curvature], float).reshape(shape)
+        spreads = np.reshape([left @ (right * r * r).T for r in self._residuals], shape)
+        trust = (precisions + 1e-9) / (np.maximum(spreads, precisions) + 1e-9)
+        trust[(slice(None), *map(slice, window.inner))] = 0
+        return scores * trust, precisions * trust
+
+    def _propose(self, columns: ColumnSet, room: int) -> _Proposal | None:
+        inner, reach = window = self._window(columns)
+        if reach == inner or 0 in reach:
+            return None
+        scores, precisions = self._screen(columns, window)
+        variances, price = self._trial_variances, self._interaction_price
+        if len(columns) == 1:  # more degrees share the column's variance
+            variance = self.fit.groups[self._outermost[columns]].variance
+            variances, price = np.array([variance / self.fit.unit]), 0.0
+
+        # Axes: the variance, the output, then the degree of each column.
+        prior = variances.reshape(-1, *[1] * scores.ndim)
+        gains = scores**2 * prior / (1 + precisions * prior) - np.log1p(precisions * prior)
+        gains = gains.sum(axis=1) / 2
+        for axis in range(1, gains.ndim):  # from each term's gain to that of the box up to it
+            gains = gains.cumsum(axis)
+        degrees = np.indices(reach) + 1
+        sizes = degrees.prod(axis=0) - math.prod(inner)
+        allowed = (inner <= degrees.T).T.all(axis=0) & (sizes > 0) & (sizes <= room)
+        gains = np.where(allowed, gains - (price + self.settings.term_price * sizes), 0)
+        if not gains.max() > 0:
+            return None
+        best, *corner = np.unravel_index(gains.argmax(), gains.shape)
+        box = tuple(int(k) + 1 for k in corner)
+        weights = (scores / (precisions + 1 / variances[best]))[(slice(None), *map(slice, box))]
+        return _Proposal(float(gains.max()), Group(columns, box, inner), variances[best], weights)
+
+    def _accept(self, proposal: _Proposal) -> None:
+        """Add the group, and take its effect e out of the residuals.
+
+        Its terms are not quite orthogonal, so e is taken at the length that is best for the
+        penalised quadratic: ``sum(r e) / (sum(h e^2) + sum(w^2) / v)``.
+        """
+        _, group, variance, weights = proposal
+        left, right = self._halves(group.columns, group.box)
+        for residual, curvature, w in zip(self._residuals, self._curvature, weights, strict=True):
+            effect = ((w.reshape(len(left), -1).T.astype(np.float32) @ left) * right).sum(axis=0)
+            pull = curvature * effect
+            stiffness = float(pull @ effect) + np.square(w).sum() / variance
+            residual -= np.float32(float(residual @ effect) / (stiffness or 1)) * pull
+        if group.interacts:
+            self.fit.add(group, variance * self.fit.unit)
+        else:
+            self.fit.widen(self._outermost[group.columns], group._replace(inner=(0,)))

@@ -1,0 +1,91 @@
+import pickle
+
+import numpy as np
+import pytest
+from features.reference import chained, column, largest_correlation
+from numpy.polynomial.legendre import legvander
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from orthofeat import OrthogonalFeatures
+from orthofeat._columns import distributions
+
+GIVEN = [stats.gamma(8, 2), stats.rv_histogram(([1, 3], [0, 9, 20]), density=False)]
+if hasattr(stats, "Normal"):
+    GIVEN.append(stats.Normal(mu=9, sigma=2))
+
+
+@pytest.mark.parametrize("distribution", GIVEN)
+def test_a_given_distribution(distribution):
+    x = column(-3, 5, 9.5, 14, 1e9, np.nan)
+    features = OrthogonalFeatures(5, mapping=distribution).fit(column(1, 2))
+    expected = np.nan_to_num(legvander(2 * distribution.cdf(x[:, 0]) - 1, 5)[:, 1:])
+    assert_allclose(features.transform(x), expected, atol=1e-13)
+    assert features.distributions_ == [distribution]
+    with pytest.raises(ValueError, match="infinity"):
+        features.transform(column(np.inf))
+
+
+def test_a_known_gamma_is_uncorrelated():
+    x = stats.gamma(8, 2).rvs((200_000, 1), random_state=0)
+    F = OrthogonalFeatures(20, mapping=stats.gamma(8, 2)).fit_transform(x)
+    assert largest_correlation(F) <= 0.02
+
+
+@pytest.mark.parametrize(
+    "mapping", [stats.norm, stats.poisson(3), stats.norm(0, -1), stats.norm([0, 1]), np.tanh, 3]
+)
+def test_other_objects_are_refused(mapping):
+    with pytest.raises(ValueError, match="mapping"):
+        OrthogonalFeatures(mapping=mapping).fit(column(1, 2))
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        stats.gamma(8, 2),
+        stats.gamma(0.3),
+        stats.norm(-5, 10),
+        stats.lognorm(1, scale=1e-200),
+        stats.t(3, 1e200, 1e199),
+    ],
+    ids=lambda truth: f"{truth.dist.name}{truth.args}",
+)
+def test_best_fit_finds_the_distribution(truth):
+    x = truth.rvs((200_000, 1), random_state=0)
+    features = OrthogonalFeatures(10, mapping="best_fit").fit(x)
+    found = features.distributions_[0]
+    assert found.dist.name == truth.dist.name
+    levels = np.linspace(0.01, 0.99, 20)
+    assert_allclose(found.cdf(truth.ppf(levels)), levels, atol=0.01)
+    F = features.transform(x)
+    assert largest_correlation(F) <= 0.05
+    assert_array_equal(pickle.loads(pickle.dumps(features)).transform(x[:9]), F[:9])
+
+
+def test_best_fit_survives_failing_candidates(monkeypatch, rng):
+    def fail(*args, **kwargs):
+        raise RuntimeError("no convergence")
+
+    x = rng.normal(size=(100, 1))
+    monkeypatch.setattr(stats.norm, "fit", fail)
+    monkeypatch.setattr(distributions, "CANDIDATES", ("norm", "logistic"))
+    features = OrthogonalFeatures(3, mapping="best_fit")
+    assert features.fit(x).distributions_[0].dist.name == "logistic"
+
+    monkeypatch.setattr(distributions, "CANDIDATES", ("norm",))
+    assert_allclose(features.fit_transform(x), chained(x, x, 3), atol=1e-13)
+    assert features.distributions_ == [None]
+
+
+@pytest.mark.parametrize("values", [[4], [4, 4], [0, 1, 1], [-1e308, 0, 1e308], [0, 5e-324]])
+def test_best_fit_on_degenerate_columns(values):
+    F = OrthogonalFeatures(3, mapping="best_fit").fit_transform(column(*values))
+    assert np.abs(F).max() <= 1
+
+
+def test_best_fit_takes_weights_as_repeats(rng):
+    x, weights = rng.gamma(3, size=(60, 1)), rng.integers(0, 4, 60)
+    features = OrthogonalFeatures(3, mapping="best_fit")
+    expected = features.fit(x.repeat(weights, axis=0)).transform(x)
+    assert_array_equal(features.fit_transform(x, sample_weight=weights), expected)
