@@ -11,6 +11,14 @@ with tarfile.open(sdist) as archive:
     names = [member.name for member in archive if member.isfile()]
 built = [name for name in names if name.endswith(("_kernels.c", ".so", ".o", ".pyc"))]
 assert not built, f"The sdist holds build products: {built}"
+read_by_tests = {
+    path.relative_to(source).as_posix()
+    for folder in ("benchmarks", "docs", "examples", "tests")
+    for path in (source / folder).rglob("*")
+    if path.is_file()
+}
+lacking = read_by_tests - {name.partition("/")[2] for name in names}
+assert not lacking, f"The sdist lacks {sorted(lacking)}"
 
 assert "-cp311-abi3-" in wheel.name, wheel.name
 with zipfile.ZipFile(wheel) as archive:

@@ -1,6 +1,7 @@
 """Fitted estimators as a release pickled them, with what they returned.
 
-Run this file once for each new pickle format. The files of earlier formats never change.
+Run this file once for each new pickle format. The files of earlier formats never change;
+`format_1_more.jsonl` holds further estimators as the first release pickled them.
 """
 
 import base64
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn import clone, config_context
 
 import orthofeat as of
 from orthofeat._estimator.pickles import PICKLE_FORMAT
@@ -23,6 +25,9 @@ def table(n_rows, kind):
     frame = pd.DataFrame(
         {"a": (i * 37 % 101) / 101, "b": (i * 53 % 47) ** 2 / 500, "c": i % 4 * 1.0}
     )
+    if kind == "blanks":
+        blank = np.where(i < 60, np.nan, 1.0)  # until the rows that `outputs` adds
+        return table(n_rows, "frame").assign(e=blank, f=blank, g=blank, h=pd.Categorical(blank))
     if kind == "frame":
         return frame.assign(c=frame["c"].where(i % 7 > 0), d=np.array(["x", "y", "z"])[i % 3])
     return frame.to_numpy()
@@ -61,7 +66,22 @@ def fitted_estimators():
     no_cdf = of.OrthogonalFeatures(2, family=of.Gegenbauer(2), mapping={0: None, None: "minmax"})
     normal = of.QuantileTransformer(n_quantiles=9, output_distribution="normal")
     poisson = of.OrthogonalRegressor(small, alpha=1, l1_ratio=1, loss="poisson", clip=True)
+    blanks = of.OrthogonalFeatures(
+        2,
+        family={"b": "empirical", "f": "empirical", "g": "hermite"},
+        mapping={"a": "best_fit", "b": "best_fit"},
+        divisor={"g": "exp"},
+        interactions=[of.Tensor(["a", "e"], 2), of.Tensor(["a", "h"], 1)],
+        category_order={"h": [1.0, 2.0]},
+        include_linear=True,
+        n_quantiles=9,
+    )
+    with config_context(enable_metadata_routing=True):
+        requesting = of.OrthogonalRegressor(clone(small).set_fit_request(sample_weight=False))
+        requesting.set_fit_request(sample_weight="exposure").set_score_request(sample_weight=True)
     return {
+        "features of blank columns": ("blanks", blanks.fit(table(60, "blanks"))),
+        "routing requests": ("array", requesting.fit(X, y)),
         "legendre": ("array", of.LegendreScalarPolynomialFeatures(3, True).fit(X)),
         "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),
         "quantile": ("array", normal.fit(X)),

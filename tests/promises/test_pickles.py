@@ -6,16 +6,18 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from promises.pickle_fixtures import FOLDER, fitted_estimators, outputs
+from promises.pickle_fixtures import FOLDER, fitted_estimators, outputs, table
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import make_pipeline
 
 import orthofeat as of
 from orthofeat._estimator import pickles
 
 RECORDS = [
-    pytest.param(record, id=f"format {version}: {record['name']}")
-    for version in range(1, pickles.PICKLE_FORMAT + 1)
-    for record in map(json.loads, (FOLDER / f"format_{version}.jsonl").read_text().splitlines())
+    pytest.param(record, id=f"{path.stem}: {record['name']}")
+    for path in sorted(FOLDER.glob("format_*.jsonl"))
+    for record in map(json.loads, path.read_text().splitlines())
 ]
 
 
@@ -41,7 +43,8 @@ def test_every_estimator_has_a_fixture(estimators):
     public = [getattr(of, name) for name in of.__all__]
     classes = {c for c in public if isinstance(c, type) and issubclass(c, BaseEstimator)}
     assert classes == set(map(type, estimators.values()))
-    assert estimators.keys() == {param.values[0]["name"] for param in RECORDS}
+    newest = (FOLDER / f"format_{pickles.PICKLE_FORMAT}.jsonl").read_text().splitlines()
+    assert estimators.keys() == {json.loads(line)["name"] for line in newest}
 
 
 def test_pickles_name_only_public_paths(estimators):
@@ -65,3 +68,34 @@ def test_a_newer_format_is_refused(estimators, monkeypatch):
     for data in stored:
         with pytest.raises(ValueError, match=r"newer orthofeat.*Upgrade"):
             pickle.loads(data)
+
+
+@pytest.mark.parametrize("record", [p for p in RECORDS if "routing" in p.id])
+def test_routing_requests_survive(record):
+    model = pickle.loads(base64.b64decode(record["pickle"]))
+    for twin in (model, clone(model), pickle.loads(pickle.dumps(model))):
+        routing = twin.get_metadata_routing()
+        assert routing.fit.requests == {"sample_weight": "exposure"}
+        assert routing.score.requests == {"sample_weight": True}
+        assert twin.features.get_metadata_routing().fit.requests == {"sample_weight": False}
+
+    X = table(60, "array")
+    y, weights = X[:, 0] ** 2, X[:, 1]
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(model).fit(X, y, exposure=weights)
+    assert_allclose(routed.predict(X), clone(model).fit(X, y, weights).predict(X))
+
+
+class Extended(of.OrthogonalFeatures):
+    pass
+
+
+def test_a_subclass_is_migrated_like_its_base():
+    class AsExtended(pickle.Unpickler):
+        def find_class(self, module, name):
+            return Extended if name == "OrthogonalFeatures" else super().find_class(module, name)
+
+    record = next(p.values[0] for p in RECORDS if p.id == "format_1: features")
+    loaded = AsExtended(io.BytesIO(base64.b64decode(record["pickle"]))).load()
+    assert type(loaded) is Extended
+    assert_allclose(outputs(loaded, "array")["transform"], record["outputs"]["transform"])
