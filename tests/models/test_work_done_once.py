@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 from orthofeat import Hyperbolic, OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
 from orthofeat._columns import column
 from orthofeat._data import encoder
+from orthofeat._data.table import recode
+from orthofeat._features.transformer import plan_of
 from orthofeat._glm import iterative
 
 
@@ -61,3 +63,12 @@ def test_fit_transform_uses_a_subclass_s_own_transform():
     assert_array_equal(
         Doubled().fit_transform(frame), 2 * OrthogonalFeatures().fit_transform(frame)
     )
+
+
+def test_ranking_categories_copies_no_column():
+    frame, _ = mixed_frame(200)
+    table = plan_of(OrthogonalFeatures().fit(frame)).encode(frame)
+    order = np.array([2, 0, 3, 1])
+    ranked = recode({3: order}, table)
+    assert ranked.arrays[3].codes is table.arrays[3].codes
+    assert_array_equal(order[ranked.column(3).astype(int)], table.column(3))

@@ -22,13 +22,36 @@ def result_dtype(dtype: DType) -> DType:
     return FLOAT32 if dtype.char == "f" else FLOAT64
 
 
-def is_kernel_ready(array: Array) -> bool:
+class Coded:
+    """The vector ``values[codes]``, of which only a block at a time is ever spelt out."""
+
+    __slots__ = ("codes", "values")
+    ndim = 1
+
+    def __init__(self, codes: Array, values: Array) -> None:
+        self.codes, self.values = codes, values
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.values.take(self.codes), dtype)
+
+
+def is_kernel_ready(array: Array | Coded) -> bool:
+    if isinstance(array, Coded):
+        return False
     dtype = array.dtype
     return dtype is FLOAT64 or (dtype.char in "df" and dtype.byteorder == "=")
 
 
-def kernel_ready(array: Array) -> Array:
+def kernel_ready(array: Array | Coded) -> Array:
     """`array` itself if the kernels can read it, or else a converted copy."""
+    if isinstance(array, Coded):
+        return np.asarray(array)
     return array if is_kernel_ready(array) else array.astype(result_dtype(array.dtype))
 
 

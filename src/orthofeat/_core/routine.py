@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
-from orthofeat._core.arrays import Array, is_kernel_ready, kernel_ready
+import numpy as np
+
+from orthofeat._core.arrays import Array, Coded, is_kernel_ready, kernel_ready
 from orthofeat._core.threads import PARALLEL_WORK, map_rows
 from orthofeat._kernels import Program
 
-Inputs: TypeAlias = tuple[Array, ...]  # one matrix, or a vector for each column
+Inputs: TypeAlias = tuple[Array | Coded, ...]  # one matrix, or a vector for each column
 
 # An output larger than this will have left the cache before anyone reads it.
 _STREAMING_BYTES = 1 << 25
@@ -26,7 +28,7 @@ class Derived(NamedTuple):
 
 
 def column_of(inputs: Inputs, j: int) -> Array:
-    return inputs[0][:, j] if inputs[0].ndim == 2 else inputs[j]
+    return np.asarray(inputs[0])[:, j] if inputs[0].ndim == 2 else np.asarray(inputs[j])
 
 
 def merge_status(statuses: Iterable[int]) -> int:
@@ -60,16 +62,18 @@ class Routine:
         """sums += values.T @ features, on this thread, so that the caller orders the sums."""
         return self._program.project(self._ready(inputs), values, sums)
 
-    def _ready(self, inputs: Inputs) -> Inputs:
+    def _ready(self, inputs: Inputs) -> tuple[Array, ...]:
         arrays = tuple(map(kernel_ready, inputs))
         if self.derived:
             arrays += tuple(function(column_of(inputs, j)) for j, function in self.derived)
         return arrays
 
-    def _run(self, function: Callable[[Inputs, slice], int], inputs: Inputs, work: int) -> int:
+    def _run(
+        self, function: Callable[[tuple[Array, ...], slice], int], inputs: Inputs, work: int
+    ) -> int:
         """Call `function` on blocks of rows whose converted and derived values are few."""
         n_rows = len(inputs[0])
-        made = len(self.derived) + sum(a[:1].size for a in inputs if not is_kernel_ready(a))
+        made = len(self.derived) + sum(np.size(a[:1]) for a in inputs if not is_kernel_ready(a))
         max_rows = max(_BLOCK_VALUES // made, 256) if made else max(n_rows, 1)
 
         def run_block(rows: slice) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, result_dtype
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, Coded, DType, result_dtype
 from orthofeat._data.categories import category_name, learn_categories
 from orthofeat._data.frames import Columns, Labels, as_labels, is_number, read_column
 from orthofeat._data.rows import Raw, Rows
@@ -40,7 +40,8 @@ class Encoder:
         return self.encode(_read(self._names, (), X))
 
     def encode(self, columns: Columns) -> Table:
-        arrays, dtypes = [], []
+        arrays: list[Array | Coded] = []
+        dtypes = []
         for j, (column, name) in enumerate(zip(columns, self._names, strict=True)):
             if j not in self._codes:
                 dtypes.append(_dtype_of(column))
@@ -51,7 +52,7 @@ class Encoder:
                 codes, values, *_ = as_labels(column)
                 find = self._codes[j].get
                 known = [find(value, find(category_name(value), UNSEEN)) for value in values]
-                arrays.append(np.array([*known, np.nan])[codes])
+                arrays.append(Coded(codes, np.array([*known, np.nan])))
             else:
                 arrays.append(_as_numbers(column, name))
         single = dtypes and np.result_type(*set(dtypes)).char == "f"

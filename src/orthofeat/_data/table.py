@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, DType
+from orthofeat._core.arrays import Array, Coded, DType
 from orthofeat._core.routine import Inputs, column_of
 
 UNSEEN = -1.0  # the code of a category that `fit` did not see; a gap is NaN
@@ -32,16 +32,26 @@ class Table:
 
     def stack(self, others: Sequence["Table"]) -> "Table":
         columns = zip(self.arrays, *(table.arrays for table in others), strict=True)
-        return Table(tuple(map(np.concatenate, columns)), self.dtype)
+        return Table(tuple(map(_concatenate, columns)), self.dtype)
+
+
+def _concatenate(pieces: Sequence[Array | Coded]) -> Array | Coded:
+    joined = np.concatenate(pieces)
+    if not isinstance(pieces[0], Coded):
+        return joined
+    values, codes = np.unique(joined, return_inverse=True)  # each piece has codes of its own
+    return Coded(codes, values)
 
 
 def recode(orders: Mapping[int, Array], table: Table) -> Table:
-    """`table`, where in each given column the code ``order[k]`` becomes k."""
+    """`table`, where in each given column the code ``order[k]`` becomes k. No row is copied."""
     arrays = list(table.arrays)
     for j, order in orders.items():
-        known = arrays[j] >= 0
-        arrays[j] = arrays[j].copy()
-        arrays[j][known] = np.argsort(order)[arrays[j][known].astype(np.intp)]
+        column = arrays[j]
+        assert isinstance(column, Coded)
+        values, known = column.values.copy(), column.values >= 0
+        values[known] = np.argsort(order)[values[known].astype(np.intp)]
+        arrays[j] = Coded(column.codes, values)
     return Table(tuple(arrays), table.dtype)
 
 

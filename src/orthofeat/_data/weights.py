@@ -1,6 +1,5 @@
 """Sample weights: their checks, and how many rows they stand for."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +33,20 @@ def _check_part(part: Part[Raw]) -> Part[Raw]:
     return part._replace(weights=checked_weights(part.weights))
 
 
-def _tally(part: Part[Raw]) -> Array:
+class _Tally(NamedTuple):
+    total: float
+    positive: int
+    are_whole: bool
+
+    def merge(self, other: "_Tally") -> "_Tally":
+        sums = self.total + other.total, self.positive + other.positive
+        return _Tally(*sums, self.are_whole and other.are_whole)
+
+
+def _tally(part: Part[Raw]) -> _Tally:
     weights = np.asarray(part.weights)
-    return np.array([weights.sum(), np.count_nonzero(weights), np.count_nonzero(weights % 1)])
+    are_whole = np.array_equal(weights, np.floor(weights))
+    return _Tally(weights.sum(), int(np.count_nonzero(weights)), are_whole)
 
 
 def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
@@ -44,9 +54,9 @@ def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
     if not rows.weighted:
         return rows, Weighting(rows.n_rows)
     rows = rows.map(_check_part)
-    total, positive, fractional = rows.reduce(_tally, operator.add)
+    total, positive, are_whole = rows.reduce(_tally, _Tally.merge)
     if not positive:
         raise ValueError("sample_weight must contain at least one non-zero weight.")
-    if fractional or total > 2**52:
+    if not are_whole or total > 2**52:
         return rows, Weighting(int(positive), float(positive / total))
     return rows, Weighting(int(total))

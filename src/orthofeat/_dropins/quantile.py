@@ -129,7 +129,7 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
                 levels = self._choose_levels(len(X), is_sparse=False)
                 rows = open_rows(X).convert(as_table)
                 self.quantiles_ = dense_quantiles(rows, levels, subsample, rng)
-        for _ in range(np.isnan(self.quantiles_[0]).sum()):
+        for _ in range(np.count_nonzero(np.isnan(self.quantiles_[0]))):
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 
     def _choose_levels(self, n_rows: int, is_sparse: bool) -> Array:

@@ -203,12 +203,10 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit to `X`, then transform it. A frame is read only once."""
-        cls = type(self)
-        if (
-            cls.fit is not OrthogonalFeatures.fit
-            or cls.transform is not OrthogonalFeatures.transform
-        ):
-            return self.fit(X, y, **fit_params).transform(X)  # a subclass has its own
+        methods = [getattr(method, "__func__", None) for method in (self.fit, self.transform)]
+        is_replaced = methods != [OrthogonalFeatures.fit, OrthogonalFeatures.transform]
+        if is_replaced or fit_params.keys() - {"sample_weight"}:
+            return self.fit(X, y, **fit_params).transform(X)
         whole = self._fit(X, **fit_params).whole
         return self.transform(X) if whole is None else self._features_of(whole.X)
 
@@ -234,7 +232,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         """
         plan = plan_of(self)
         table = read_table(self, plan, X)
-        sources = (X,) if isinstance(X, np.ndarray) else table.arrays
+        sources = [a for a in (X, *table.arrays) if isinstance(a, np.ndarray)]
         check_out(out, (len(table), plan.size), table.dtype, *sources)
         plan.check(table)
         plan.store(table, np.asarray(out))

@@ -8,7 +8,7 @@ State      When                                                  Next
 =========  ====================================================  ===========================
 converged  No whitened slope is above the tolerance              Stop
 gaining    The round gained, or its Hessian was an older one     New Hessian, less damping
-slow       No gain to speak of, but it used all its steps        New Hessian
+slow       No gain to speak of, but a ridge used all its steps   New Hessian
 misled     No gain, and it gave up: as where classes separate    New Hessian, more damping
 exhausted  The same, although the damping is large               Stop: only rounding is left,
                                                                  or an optimum at infinity
@@ -19,6 +19,7 @@ Damping is added to the Hessian only, so it changes the path and never the optim
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,15 @@ _MOST_DAMPING = 1e-6
 class Outcome(NamedTuple):
     steps: int
     converged: bool
+
+
+class _State(Enum):
+    """How a round that did not converge ended; see the table above."""
+
+    GAINING = auto()
+    SLOW = auto()
+    MISLED = auto()
+    EXHAUSTED = auto()
 
 
 class _Point(NamedTuple):
@@ -97,7 +107,6 @@ class Newton:
         return Slope(loss + value, gradient + shrinkage)
 
     def _ridge(self, penalty: Penalty) -> Outcome:
-        """The states are those of the table above."""
         total, damping = 0, 0.0
         while total < self.options.max_iter:
             is_older = self._whitening is not None
@@ -112,15 +121,21 @@ class Newton:
                 return Outcome(total, True)
 
             gain = before - self._smooth(self.coef, penalty).loss
-            is_gaining = is_older or gain > self.options.tol * self._null_loss
-            is_slow = steps == budget and penalty.l2.any()
-            if is_gaining:
+            state = self._judge(is_older, gain, steps == budget and bool(penalty.l2.any()), damping)
+            if state is _State.EXHAUSTED:
+                return Outcome(total, True)
+            if state is _State.GAINING:
                 damping /= 10
-            elif not is_slow:
-                if damping > _MOST_DAMPING * self._null_loss:  # exhausted
-                    return Outcome(total, True)
-                damping = max(100 * damping, _LEAST_DAMPING * self._null_loss) + 1e-200  # misled
+            elif state is _State.MISLED:
+                damping = max(100 * damping, _LEAST_DAMPING * self._null_loss) + 1e-200
         return Outcome(total, False)
+
+    def _judge(self, is_older: bool, gain: float, ran_out: bool, damping: float) -> _State:
+        if is_older or gain > self.options.tol * self._null_loss:
+            return _State.GAINING
+        if ran_out:
+            return _State.SLOW
+        return _State.EXHAUSTED if damping > _MOST_DAMPING * self._null_loss else _State.MISLED
 
     def descend(
         self, whitening: Whitening, penalty: Penalty, budget: int, damping: float = 0.0

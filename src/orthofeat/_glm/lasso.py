@@ -32,7 +32,7 @@ def minimise_l1_quadratic(
             return w, iteration, True
         held = (w != 0) | (l1 == 0)
         entering = np.flatnonzero(~held & (urgency > tolerance))
-        entering = entering[np.argsort(-urgency[entering])[: max(8, held.sum() // 2)]]
+        entering = entering[np.argsort(-urgency[entering])[: max(8, np.count_nonzero(held) // 2)]]
         free = np.concatenate([np.flatnonzero(held), entering])
         while True:
             submatrix = matrix[np.ix_(free, free)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -82,9 +82,19 @@ def cross_validate(
     return _ranked(results), bool(converged[usable].all())
 
 
-def single_candidate(degree: Any, alpha: float, train: float, test: float) -> dict[str, Any]:
-    """Results where there was nothing to compare; the scores are estimates, or NaN."""
-    scores = {"mean_train_score": np.array([train]), "mean_test_score": np.array([test])}
+class Estimates(NamedTuple):
+    """Scores that no folds gave: on the training rows, and as expected on new ones."""
+
+    train: float = np.nan
+    test: float = np.nan
+
+
+def single_candidate(degree: Any, alpha: float, estimates: Estimates) -> dict[str, Any]:
+    """Results where there was nothing to compare."""
+    scores = {
+        "mean_train_score": np.array([estimates.train]),
+        "mean_test_score": np.array([estimates.test]),
+    }
     return _ranked(_describe([(degree, alpha)]) | scores)
 
 

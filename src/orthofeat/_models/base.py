@@ -37,7 +37,7 @@ from orthofeat._features.transformer import (
 from orthofeat._glm.folds import make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
+from orthofeat._glm.selection import Estimates, choose_solver, cross_validate, single_candidate
 from orthofeat._glm.solver import Options, Solution
 from orthofeat._glm.targets import Target
 from orthofeat._models.view import ModelView
@@ -177,7 +177,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         progress: Progress,
     ) -> tuple[dict[str, Any], dict[str, Any], Solution]:
         """The results of all candidates, the parameters of the best, and its solution."""
-        recipe, start, estimates = setup.recipe, None, (np.nan, np.nan)
+        recipe, start, estimates = setup.recipe, None, Estimates()
         if recipe is not None and alphas is None and not self.l1_ratio:
             # The search has weighed the evidence for alpha. Folds only look near it.
             alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
@@ -193,7 +193,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
             results, converged = cross_validate(solver, outputs, alphas, count, progress)
         else:
             solver = choose_solver(problem, None, options)
-            results, converged = single_candidate(next(iter(outputs)), alphas[0], *estimates), True
+            results, converged = single_candidate(next(iter(outputs)), alphas[0], estimates), True
         best = results["params"][results["rank_test_score"].argmin()]
         progress.start("solving", 1)
         solution = solver.solve(outputs[best["degree"]], best["alpha"], start)

@@ -21,6 +21,7 @@ from scipy.linalg import blas
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import MemoryRows, Part
+from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.terms import Terms
 from orthofeat._glm.iterative import Newton
 from orthofeat._glm.losses import Loss
@@ -48,6 +49,9 @@ class Evidence:
         self.sample, self.loss, self.settings = sample, loss, sample.settings
         self._target = target
         self.groups: dict[Group, GroupFit] = {}
+        # Of the last fit: its features, and for each output a root of inverse(H + P).
+        self._matrix: FeatureMatrix
+        self._roots: list[Array]
         self.intercept = loss.null_intercept(target)
         self.eta = np.tile(self.intercept, (len(sample.y), 1))
         self._count = float(sample.weights.sum())

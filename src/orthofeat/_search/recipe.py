@@ -20,6 +20,7 @@ from orthofeat._features.plan import Plan
 from orthofeat._features.terms import concatenate_terms
 from orthofeat._features.transformer import OrthogonalFeatures, with_plan
 from orthofeat._glm.losses import Loss
+from orthofeat._glm.selection import Estimates
 from orthofeat._glm.targets import Target
 from orthofeat._search.evidence import Evidence
 from orthofeat._search.rounds import run_rounds
@@ -33,7 +34,7 @@ class Recipe(NamedTuple):
     loss: Loss
     alpha: float
     start: Array  # the search's own coefficients
-    scores: tuple[float, float]  # on the training rows, and as expected on new ones
+    scores: Estimates
     is_separable: bool
     settings: Settings
 
@@ -118,7 +119,7 @@ def find_recipe(
         fit.loss,
         alpha / weighting.scale,
         _coefficients(plan, fit),
-        (factor * fit.mean_loss(), factor * fit.expected_loss()),
+        Estimates(factor * fit.mean_loss(), factor * fit.expected_loss()),
         fit.loss.can_separate and fit.mean_loss() < settings.separable_loss * fit.null_loss,
         settings,
     )

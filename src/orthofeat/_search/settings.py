@@ -1,4 +1,4 @@
-"""Every tuned number of the search, with what it trades."""
+"""The tuned numbers of the search, each with what it trades. Guards against 0 / 0 are not here."""
 
 from dataclasses import dataclass
 

@@ -206,7 +206,7 @@ def _column_curves(
     degrees: int | Iterable[int] | None,
     limits: tuple[float, float] | None,
 ) -> tuple[Array, Array, list[str]]:
-    outputs, x = view.own_polynomials(j), view.columns[j].grid(2 * _POINTS)
+    outputs, x = view.own_polynomials(j), view.columns[j].grid(_POINTS)
     if not outputs or not len(x):
         raise ValueError(
             f"Column {view.names[j]!r} has no polynomials to draw. Choose a numeric column that "
@@ -221,9 +221,11 @@ def _column_curves(
             f"{min(outputs)} to {max(outputs)}."
         )
 
-    # The curves change fastest where the data are dense, which an even grid can miss.
     low, high = (x[0], x[-1]) if limits is None else limits
-    x = np.union1d(even_grid(low, high, _POINTS), x[(x >= low) & (x <= high)])
+    x = even_grid(low, high, _POINTS)
+    # The curves change fastest where the data are dense, which an even grid can miss.
+    if (knots := view.columns[j].basis.landmarks()) is not None:
+        x = np.union1d(x, knots[(knots >= low) & (knots <= high)])
     chosen = np.array([outputs[degree] for degree in wanted])
     blocks = view.matrix(view.table({j: x}), chosen).blocks()
     return x, np.vstack([block for _, block in blocks]), view.output_names(chosen)
