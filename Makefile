@@ -26,7 +26,7 @@ lint: $(VENV)/.with-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench $(KERNEL)
-	$(BIN)/python -m pytest benchmarks --import-mode=prepend --benchmark-columns=min,median,rounds $(ARGS)
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 # Reads the real tables, from ORTHOFEAT_DATA if that is set.
 accuracy: $(TESTS)
