@@ -50,3 +50,11 @@ def lognormal():
     x = np.random.default_rng(0).lognormal(size=(200_000, 1))
     x.flags.writeable = False
     return x
+
+
+@pytest.fixture
+def coarse_sieves(monkeypatch):
+    """Selection takes many passes even on a short column."""
+    for name, value in [("_CELLS", 16), ("_MOST_GATHERED", 10), ("SHORT_COLUMN", 10)]:
+        monkeypatch.setattr(f"orthofeat._quantiles.order_statistics.{name}", value)
+    monkeypatch.setattr("orthofeat._quantiles.totals.SAMPLE_SIZE", 4)

@@ -8,6 +8,7 @@ from libc.string cimport memset
 cdef enum:
     PANEL = 32
     AHEAD_BYTES = 256 << 10
+    STAGED_BYTES = 160 << 10
 
 cdef enum Purpose:
     STORE  # matrix = features
@@ -18,7 +19,12 @@ cdef enum Purpose:
 cdef struct Consumer:
     Purpose purpose
     Matrix matrix  # a row for each row of input
-    bint streaming  # store columns past the cache
+    bint streaming  # store past the cache
+    bint resuming  # DOT: `matrix` holds the sums of earlier sections
+    # STORE: if its data is not NULL, rows of the features from `staged_from` on are gathered
+    # here, and streamed when they are complete. Only whole cache lines can be.
+    Matrix stage
+    Py_ssize_t staged_from
     double *weights  # (matrix.columns, n_outputs), C order
     Py_ssize_t n_outputs
     double *tiles  # the tile's part of each column of `matrix`
@@ -38,7 +44,7 @@ cdef void begin_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
     if consumer.purpose == STORE:
         return
     memset(consumer.tiles, 0, consumer.matrix.columns * tile.pitch * sizeof(double))
-    if consumer.purpose == PROJECT:
+    if consumer.purpose == PROJECT or consumer.resuming:
         for k in range(consumer.matrix.columns):
             read_column(
                 column_of(&consumer.matrix, k), tile.first, tile.rows,
@@ -68,13 +74,35 @@ cdef void consume(
             )
 
 
+cdef inline void stream_bytes(
+    const of_steps *steps, const char *source, char *to, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t start = min(<Py_ssize_t>(-<uintptr_t>to & 63), size)
+    cdef Py_ssize_t stop = start + ((size - start) & -64)
+    memcpy(to, source, start)
+    steps.stream_lines(source + start, to + start, stop - start)
+    memcpy(to + stop, source + stop, size - stop)
+
+
 cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
     cdef Py_ssize_t k
     cdef double *row
+    cdef char *to
+    cdef Matrix out = consumer.matrix, stage = consumer.stage
     if consumer.purpose == DOT:
         for k in range(consumer.matrix.columns):
             row = consumer.tiles + k * tile.pitch
             store_panel(consumer, tile, &row, 1, k)
+    elif stage.data != NULL:
+        to = out.data + tile.first * out.row_stride + consumer.staged_from * out.itemsize
+        if out.row_stride == stage.row_stride:
+            stream_bytes(tile.steps, stage.data, to, tile.rows * stage.row_stride)
+        else:
+            for k in range(tile.rows):
+                stream_bytes(
+                    tile.steps, stage.data + k * stage.row_stride, to + k * out.row_stride,
+                    stage.row_stride,
+                )
 
 
 cdef void end_rows(const Consumer *consumer, const of_steps *steps) noexcept nogil:
@@ -92,6 +120,7 @@ cdef const char *next_destination(const Consumer *consumer, const Tile *tile) no
     cdef Matrix out = consumer.matrix
     if (
         consumer.purpose == STORE
+        and consumer.stage.data == NULL
         and out.row_stride == out.columns * out.itemsize
         and out.row_stride * tile.pitch <= AHEAD_BYTES
         and tile.first + 3 * tile.pitch <= out.rows
@@ -136,6 +165,9 @@ cdef void store_panel(
 ) noexcept nogil:
     cdef Matrix out = consumer.matrix
     cdef char *corner = out.data + tile.first * out.row_stride + output * out.column_stride
+    if consumer.stage.data != NULL:
+        out = consumer.stage
+        corner = out.data + (output - consumer.staged_from) * out.itemsize
     cdef char *to
     cdef Py_ssize_t i, k, n = tile.rows
     cdef Py_ssize_t done = n & -tile.steps.lanes  # rows that the vector steps store

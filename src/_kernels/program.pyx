@@ -4,6 +4,9 @@
 # kept in the slots from `slot` on if later instructions read them, and go to the consumer
 # as the features from `output` on if they are features. Either may be -1. Slot 0 holds
 # zeros and slot 1 ones.
+#
+# A section is a run of instructions that reads no slot from before it. Each goes over all the
+# rows before the next begins, so that only its own tables need be in cache.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN
@@ -45,6 +48,11 @@ cdef struct Instruction:
     const void *table
     Py_ssize_t table_rows, table_columns
     double numbers[4]
+
+
+cdef struct Section:
+    Py_ssize_t start, stop  # of its instructions
+    Py_ssize_t output, width  # of its features, if they are consecutive; else the width is 0
 
 
 cdef struct Machine:
@@ -148,30 +156,66 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
         done += count
 
 
+cdef void run_section(Machine *m, const Instruction *code, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i, n = m.consumer.matrix.rows, lanes = m.tile.steps.lanes
+    m.tile.first = 0
+    while m.tile.first < n:
+        m.tile.rows = min(m.tile.pitch, n - m.tile.first)
+        m.tile.padded = (m.tile.rows + lanes - 1) & -lanes
+        m.ahead = next_destination(m.consumer, &m.tile)
+        begin_tile(m.consumer, &m.tile)
+        for i in range(length):
+            execute(m, &code[i])
+        flush(m)
+        end_tile(m.consumer, &m.tile)
+        m.tile.first += m.tile.pitch
+
+
 cdef class Program:
     """A checked list of instructions, which any number of threads may run at once.
 
     Each is `(code, a, b, count, slot, output, table, offset, numbers)`. `offset` is the
     first row of a recurrence's Constants, or the first column of a lookup's. A run
-    returns its status bits.
+    returns its status bits. `breaks` are the instructions that begin new sections.
     """
 
     cdef Instruction *code
+    cdef Section *sections
     cdef Py_ssize_t length, n_slots
+    cdef readonly Py_ssize_t n_sections
     cdef list tables
     cdef readonly Py_ssize_t n_inputs, n_outputs
     cdef readonly Py_ssize_t cost  # scratch rows made, as a measure of the work per row
 
-    def __cinit__(self, list instructions not None):
+    def __cinit__(self, list instructions not None, tuple breaks not None=()):
         self.code = <Instruction *>allocate(len(instructions), sizeof(Instruction))
         self.tables = []
         self.n_slots = 2
         for instruction in tuple(instructions):
             self.append(&self.code[self.length], instruction)
             self.length += 1
+        self.sections = <Section *>allocate(len(breaks) + 1, sizeof(Section))
+        for start, stop in zip((0, *breaks), (*breaks, self.length)):
+            self.add_section(start, stop)
 
     def __dealloc__(self):
         free(self.code)
+        free(self.sections)
+
+    cdef int add_section(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Py_ssize_t i, low = self.n_outputs, high = 0, emitted = 0
+        if not 0 <= start <= stop <= self.length:
+            raise ValueError("the breaks must be increasing numbers of instructions")
+        for i in range(start, stop):
+            if self.code[i].output >= 0:
+                low = min(low, self.code[i].output)
+                high = max(high, self.code[i].output + self.code[i].count)
+                emitted += self.code[i].count
+        self.sections[self.n_sections] = Section(
+            start, stop, low, emitted if emitted == high - low else 0
+        )
+        self.n_sections += 1
+        return 0
 
     cdef int append(self, Instruction *op, tuple instruction) except -1:
         cdef Py_ssize_t offset, k
@@ -223,7 +267,7 @@ cdef class Program:
         return 0
 
     def store(self, tuple inputs not None, out, bint streaming=False):
-        """out = features. `streaming` is for columns that nobody will read soon."""
+        """out = features. `streaming` is for features that nobody will read soon."""
         return self.run(STORE, inputs, out, None, streaming)
 
     def dot(self, tuple inputs not None, const double[:, ::1] weights not None, out):
@@ -253,6 +297,8 @@ cdef class Program:
                     raise ValueError(f"the output must have {self.n_outputs} columns")
             elif weights.shape[0] != consumer.matrix.columns or weights.shape[1] != self.n_outputs:
                 raise ValueError("the weights do not match the features")
+            elif purpose == DOT and self.n_sections > 1 and consumer.matrix.itemsize != 8:
+                raise ValueError("sums that pass from section to section need float64")
             else:
                 consumer.weights = <double *>&weights[0, 0]
             return self.run_rows(&consumer, Inputs(arrays, consumer.matrix.rows, self.n_inputs))
@@ -278,12 +324,16 @@ cdef class Program:
         cdef Py_ssize_t sums = 0
         if consumer.purpose == PROJECT:
             sums = columns * self.n_outputs * OF_MAX_LANES
-        cdef void *memory = allocate(tiles + sums + 8, sizeof(double))
+        cdef Matrix out = consumer.matrix
+        cdef bint may_stage = n > 0 and consumer.streaming and out.column_stride == out.itemsize
+        cdef Py_ssize_t staged = STAGED_BYTES // 8 if may_stage else 0
+        cdef void *memory = allocate(staged + tiles + sums + 8, sizeof(double))
+        cdef Section section
 
         memset(&m, 0, sizeof(Machine))
         m.tile.steps, m.tile.pitch = active_steps, pitch
         m.consumer, m.columns = consumer, inputs.columns
-        m.slots = cache_aligned(memory)
+        m.slots = cache_aligned(memory) + staged
         m.panel = m.slots + self.n_slots * pitch
         m.state = m.panel + PANEL * pitch
         m.discard = m.state + 2 * pitch
@@ -294,16 +344,16 @@ cdef class Program:
                 m.slots[pitch + i] = 1
             if fetestexcept(FE_OVERFLOW):
                 feclearexcept(FE_OVERFLOW)
-            while m.tile.first < n:
-                m.tile.rows = min(pitch, n - m.tile.first)
-                m.tile.padded = (m.tile.rows + m.tile.steps.lanes - 1) & -m.tile.steps.lanes
-                m.ahead = next_destination(consumer, &m.tile)
-                begin_tile(consumer, &m.tile)
-                for i in range(self.length):
-                    execute(&m, &self.code[i])
-                flush(&m)
-                end_tile(consumer, &m.tile)
-                m.tile.first += pitch
+            for i in range(self.n_sections):
+                section = self.sections[i]
+                consumer.resuming, consumer.stage.data = i > 0, NULL
+                if may_stage and 8 <= section.width <= STAGED_BYTES // (pitch * out.itemsize):
+                    consumer.staged_from = section.output
+                    consumer.stage = Matrix(
+                        <char *>cache_aligned(memory), pitch, section.width,
+                        section.width * out.itemsize, out.itemsize, out.itemsize,
+                    )
+                run_section(&m, self.code + section.start, section.stop - section.start)
             end_rows(consumer, m.tile.steps)
             if fetestexcept(FE_OVERFLOW):
                 m.status |= OVERFLOWED

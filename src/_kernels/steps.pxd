@@ -47,6 +47,7 @@ cdef extern from "simd/steps.h" nogil:
                          ptrdiff_t n) nogil
         void stream64(const double *row, char *out, ptrdiff_t n) nogil
         void stream32(const double *row, char *out, ptrdiff_t n) nogil
+        void stream_lines(const char *source, char *out, ptrdiff_t size) nogil
         void narrow(const double *row, char *out, ptrdiff_t n) nogil
         void fence() nogil
         void combine(double **rows, ptrdiff_t count, const double *weights, double *sum,

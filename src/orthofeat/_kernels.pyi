@@ -39,8 +39,43 @@ class Piecewise:
 class Program:
     n_inputs: int
     n_outputs: int
+    n_sections: int
     cost: int
-    def __init__(self, instructions: list[tuple[Any, ...]]) -> None: ...
+    def __init__(
+        self, instructions: list[tuple[Any, ...]], breaks: tuple[int, ...] = ()
+    ) -> None: ...
     def store(self, inputs: tuple[_Array, ...], out: _Array, streaming: bool = False) -> int: ...
     def dot(self, inputs: tuple[_Array, ...], weights: _Array, out: _Array) -> int: ...
     def project(self, inputs: tuple[_Array, ...], values: _Array, sums: _Array) -> int: ...
+
+def arrange(values: _Array, weights: _Array | None = None, ranks: _Array | None = None) -> None: ...
+def scan(
+    tallies: tuple[Tally, ...], columns: tuple[_Array, ...], weights: tuple[_Array | None, ...]
+) -> None: ...
+
+class Sieve:
+    n_cells: int
+    def __init__(self, levels: tuple[_Array, ...]) -> None: ...
+    def cells_of(self, values: _Array, cells: _Array) -> None: ...
+
+class Tally:
+    size: int
+    has_gaps: bool
+
+class Extent(Tally):
+    low: float
+    high: float
+    weight: float
+
+class Histogram(Tally):
+    cells: _Array
+    def __init__(self, sieve: Sieve, cells: _Array) -> None: ...
+
+class Gatherer(Tally):
+    found: _Array
+    count: int
+    def __init__(self, sieve: Sieve, wanted: _Array, found: _Array) -> None: ...
+
+class HatProducts(Tally):
+    sums: _Array
+    def __init__(self, positions: Piecewise, sums: _Array) -> None: ...

@@ -22,7 +22,6 @@ from orthofeat._core.threads import thread_count
 from orthofeat._data import rows as data_rows
 from orthofeat._data import sources
 from orthofeat._glm import problem
-from orthofeat._quantiles import order_statistics
 
 
 def awkward_columns(n_rows, seed=0):
@@ -71,10 +70,7 @@ def test_quantiles_are_the_same_to_the_bit_for_any_chunks(n_rows, cuts, dtype, s
         assert_array_equal(lazy.compute(), expected)
 
 
-def test_selection_refines_until_little_is_gathered(monkeypatch):
-    monkeypatch.setattr(order_statistics, "_SKETCH_POINTS", 4)
-    monkeypatch.setattr(order_statistics, "_BINS", 16)
-    monkeypatch.setattr(order_statistics, "_MOST_GATHERED", 30)
+def test_selection_refines_until_little_is_gathered(coarse_sieves):
     X = awkward_columns(20_000)
     X[:2, 6] = -8e307, 8e307
     model = of.QuantileTransformer(n_quantiles=7, subsample=None).fit(chunked(X, [5, 9000]))

@@ -7,20 +7,20 @@ from model_data import mixed_frame
 from numpy.testing import assert_array_equal
 
 from orthofeat import Hyperbolic, OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
-from orthofeat._columns import column
 from orthofeat._data import encoder
 from orthofeat._data.table import recode
+from orthofeat._features import fitting
 from orthofeat._features.transformer import plan_of
 from orthofeat._glm import iterative
 
 
 @pytest.fixture
 def calls(monkeypatch):
-    """How often each column is read from the frame, and how often its fit begins."""
+    """How often each column is read from the frame, and how often they are fitted."""
     counts = Counter()
-    read, totals = encoder.read_column, column.totals_of
+    read, fit = encoder.read_column, fitting.inquire_all
     monkeypatch.setattr(encoder, "read_column", lambda *a: counts.update([a[2]]) or read(*a))
-    monkeypatch.setattr(column, "totals_of", lambda *a: counts.update(["fits"]) or totals(*a))
+    monkeypatch.setattr(fitting, "inquire_all", lambda *a: counts.update(["fits"]) or fit(*a))
     return counts
 
 
@@ -36,7 +36,7 @@ def calls(monkeypatch):
 def test_a_frame_is_read_once_and_its_columns_are_fitted_once(calls, run):
     frame, y = mixed_frame(400)
     run(frame, y)
-    assert calls == {"fits": frame.shape[1], **dict.fromkeys(frame, 1)}
+    assert calls == {"fits": 1, **dict.fromkeys(frame, 1)}
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

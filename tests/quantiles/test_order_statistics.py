@@ -15,7 +15,6 @@ from orthofeat import Hyperbolic, OrthogonalFeatures
 from orthofeat._data.rows import Part, Rows
 from orthofeat._data.weights import weigh
 from orthofeat._features.transformer import fit_to_rows
-from orthofeat._quantiles import order_statistics
 
 
 class SplitRows(Rows):
@@ -51,10 +50,7 @@ def test_quantiles_are_exact(table, n_parts, weighted, subsample):
 @pytest.mark.parametrize(
     "options", [{}, {"family": "empirical"}, {"divisor": np.cosh}, {"include_linear": True}]
 )
-def test_bins_that_need_splitting_again(monkeypatch, rng, options):
-    monkeypatch.setattr(order_statistics, "_MOST_GATHERED", 10)
-    monkeypatch.setattr(order_statistics, "_BINS", 16)
-    monkeypatch.setattr(order_statistics, "_SKETCH_POINTS", 4)
+def test_bins_that_need_splitting_again(coarse_sieves, rng, options):
     X = np.sort(rng.normal(size=(5000, 2)) * (rng.random((5000, 2)) < [1, 0.3]), axis=0)
     features = OrthogonalFeatures(5, n_quantiles=50, **options)
     expected = features.fit_transform(X)

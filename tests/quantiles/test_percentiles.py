@@ -46,8 +46,8 @@ def test_sorting_leaves_the_column_alone():
     [([], 0, True), ([1, 2], 0, True), ([3] * 50, 0, True), ([3] * 50, 50, False)],
 )
 def test_misses_column(drawn, zeros, missed):
-    assert misses_column(np.array(drawn), 100, 20, zeros) is missed
-    assert not misses_column(np.arange(10), 100, 20, zeros)
+    assert misses_column(len(drawn), len(set(drawn)) < 2, 100, 20, zeros) is missed
+    assert not misses_column(10, False, 100, 20, zeros)
 
 
 @pytest.mark.parametrize("block", [8, 1 << 20], ids=["replayed", "whole"])

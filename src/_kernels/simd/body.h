@@ -237,6 +237,16 @@ STEP void stream32(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_stream_float(out + i * 4, v_load(row + i));
 }
 
+/* Whole cache lines of `out`, from a source of any alignment. */
+STEP void stream_lines(const char *source, char *out, ptrdiff_t size) {
+    for (ptrdiff_t line = 0; line < size; line += 64)
+        UNROLLED for (int i = 0; i < 64; i += W * 8) {
+            vec bytes;
+            memcpy(&bytes, source + line + i, sizeof bytes);
+            v_stream(out + line + i, bytes);
+        }
+}
+
 STEP void narrow(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
 }
@@ -275,5 +285,6 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
 
 static const of_steps steps = {
     ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
-    transpose64, transpose32, stream64, stream32, narrow, fence, combine, project,
+    transpose64, transpose32, stream64, stream32, stream_lines, narrow, fence, combine,
+    project,
 };

@@ -68,6 +68,7 @@ typedef struct {
                         ptrdiff_t n);
     void (*stream64)(const double *row, char *out, ptrdiff_t n);
     void (*stream32)(const double *row, char *out, ptrdiff_t n);
+    void (*stream_lines)(const char *source, char *out, ptrdiff_t size);
     void (*narrow)(const double *row, char *out, ptrdiff_t n);
     void (*fence)(void);
     void (*combine)(double *const *rows, ptrdiff_t count, const double *weights, double *sum,

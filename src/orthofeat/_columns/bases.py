@@ -20,9 +20,10 @@ from orthofeat._core.limits import MAX_DEGREE
 from orthofeat._core.program import NOWHERE
 from orthofeat._kernels import Constants, Piecewise
 from orthofeat._quantiles.cdf import interpolate
-from orthofeat._quantiles.order_statistics import Totals, distinct_values, values_at
+from orthofeat._quantiles.order_statistics import OrderStatistics
 from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
+from orthofeat._quantiles.totals import Totals
 
 
 class Polynomials(Protocol):
@@ -147,7 +148,9 @@ def _chosen_mapping(setting: Setting, job: Job, totals: Totals) -> Inquiry[Any]:
         return setting.mapping
     size = min(rows_stood_for(totals, job), distributions.FIT_POINTS)
     plain = totals._replace(density=None, mass=totals.weight)
-    points = yield from values_at(plain, (np.arange(size) + 0.5) * (plain.mass / size))
+    points = yield from OrderStatistics(plain).values_at(
+        (np.arange(size) + 0.5) * (plain.mass / size)
+    )
     return distributions.best_fit(points.astype(np.float64)) or "quantile"
 
 
@@ -158,7 +161,7 @@ def _fit_family(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inqu
 
 def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
     limit = MAX_EMPIRICAL_DEGREE
-    if setting.degree > limit and (yield distinct_values(limit + 1)) is None:
+    if setting.degree > limit and (yield from OrderStatistics(totals).distinct(limit + 1)) is None:
         raise ValueError(
             f"Column {setting.name!r} would need family='empirical' to degree {setting.degree}, "
             f"above the limit of {limit}. Lower the degree, or use family='legendre'."

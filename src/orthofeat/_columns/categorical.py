@@ -1,20 +1,21 @@
 """Columns of categories: one-hot outputs, and polynomials of the rank for interactions."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
-from orthofeat._columns.column import Column, survey
+from orthofeat._columns.column import Column
 from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
-from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
 from orthofeat._data.categories import category_name
-from orthofeat._quantiles.order_statistics import totals_of
+from orthofeat._data.frames import count_codes
+from orthofeat._data.table import UNSEEN, gap_error
 from orthofeat._quantiles.queries import Inquiry, Query, Values, inquire
 from orthofeat._quantiles.subsample import Subsample
+from orthofeat._quantiles.totals import totals_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,23 @@ def _of_ranks(setting: Setting) -> Setting:
     return setting._replace(mapping=mapping, divisor=None)
 
 
-def _masses(count: int, column: Values) -> Array:
-    codes, weights, _ = column.present()
-    return np.bincount(codes.astype(np.intp), weights, count).astype(np.float64)
+class _Masses(Query):
+    """Answered by the weight of each code from UNSEEN on, and last that of the gaps; and the
+    dtype of the table.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def answer(self, values: Values, tally: None) -> tuple[Array, DType]:
+        column = values.column
+        assert isinstance(column, Coded)
+        masses = count_codes(column.codes, len(column.values) - 1, values.weights)
+        places = np.where(np.isnan(column.values), self._count, column.values) - UNSEEN
+        return np.bincount(places.astype(np.intp), masses, self._count + 2), values.dtype
+
+    def merge(self, first: tuple[Array, DType], second: tuple[Array, DType]) -> tuple[Array, DType]:
+        return first[0] + second[0], first[1]
 
 
 def _rank_basis(
@@ -85,9 +100,11 @@ def _rank_basis(
 def fit_categories(
     categories: list[Any], setting: Setting, job: Job, drawn: Subsample | None
 ) -> Inquiry[Column]:
-    totals = yield from survey(_of_ranks(setting), job)
-    if totals.low < 0:
+    weights, dtype = yield _Masses(len(categories))
+    unseen, masses, has_gaps = weights[0], weights[1:-1], bool(weights[-1])
+    if has_gaps and not job.allow_gaps:
+        raise gap_error(setting.name)
+    if unseen:
         raise ValueError(f"Column {setting.name!r} mixes numbers and text. Give it one dtype.")
-    masses = yield Query(partial(_masses, len(categories)))
-    basis = _rank_basis(masses, totals.dtype, setting, job, drawn)
-    return CategoryColumn(totals.has_gaps, basis, categories, masses)
+    basis = _rank_basis(masses, dtype, setting, job, drawn)
+    return CategoryColumn(has_gaps, basis, categories, masses)

@@ -5,14 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from orthofeat._columns.bases import ColumnBasis
-from orthofeat._columns.divisors import density_of
 from orthofeat._columns.outputs import KINDS, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.records import Record
-from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import Array
-from orthofeat._data.table import gap_error
-from orthofeat._quantiles.order_statistics import Totals, totals_of
-from orthofeat._quantiles.queries import Inquiry
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +61,3 @@ class Column(Record, ABC):
     @abstractmethod
     def grid(self, size: int) -> Array:
         """About `size` values, or codes, at which a curve of the column shows its shape."""
-
-
-def survey(setting: Setting, job: Job) -> Inquiry[Totals]:
-    """The first step of every column's fit."""
-    totals = yield from totals_of(density_of(setting.divisor, setting.name))
-    if totals.has_gaps and not job.allow_gaps:
-        raise gap_error(setting.name)
-    return totals

@@ -5,20 +5,13 @@ A fitted recurrence must never be evaluated: between tied values it reaches 1e10
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from orthofeat._core.arrays import Array
-from orthofeat._quantiles.cdf import interpolate
-from orthofeat._quantiles.order_statistics import (
-    Totals,
-    distinct_values,
-    histogram,
-    just_above,
-    values_at,
-)
-from orthofeat._quantiles.queries import Density, Inquiry, Query, Values
+from orthofeat._quantiles.order_statistics import OrderStatistics
+from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.totals import HatSums, Totals
 
 # A new polynomial smaller than this, relative to the last, is rounding error.
 _BREAKDOWN = 1e-11
@@ -26,44 +19,31 @@ _BREAKDOWN = 1e-11
 MAX_EMPIRICAL_DEGREE = 2000
 
 
-def _knots(totals: Totals, budget: int) -> Inquiry[Array]:
-    """All distinct values, or the heavily tied ones and `budget` quantiles of the rest."""
-    distinct = yield distinct_values(budget)
-    if distinct is not None:
-        return np.asarray(distinct, dtype=np.float64) + 0.0
-
+def _knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
+    """The heavily tied values, their neighbours, and `budget` quantiles of the rest."""
     # An irrational offset keeps positions off the boundaries between rows.
     levels = (np.arange(budget) + np.sqrt(0.2)) / budget
-    knots = yield from values_at(totals, levels * totals.mass)
-    values, repeats = np.unique(knots.astype(np.float64), return_counts=True)
-    tied = values[repeats > 2]
+    knots = (yield from column.values_at(levels * totals.mass)).astype(np.float64)
+    is_tied = knots[2:] == knots[:-2]
     neighbours = np.empty(0)
-    if len(tied):
-        _, masses, lows, highs = yield histogram(totals, np.ravel([tied, just_above(tied)], "F"))
-        # Bins alternate between the untied part and a tied value.
-        untied = np.cumsum(masses[::2])
+    if is_tied.any():
+        places = yield from column.set_apart(np.unique(knots[2:][is_tied]))
+        _, masses, lows, highs, _ = column.cells
+        neighbours = np.concatenate(
+            [
+                lows[places],
+                highs[np.maximum(places - 1, 0)],
+                lows[np.minimum(places + 1, len(lows) - 1)],
+            ]
+        )
+        untied = masses.astype(np.float64)
+        untied[places] = 0
+        untied = np.cumsum(untied)
         positions = levels * untied[-1]
-        skipped = np.append(0, np.cumsum(masses[1::2]))
-        positions += skipped[np.searchsorted(untied[:-1], positions, side="right")]
-        knots = yield from values_at(totals, positions)
-        neighbours = np.concatenate([lows, highs])
-    ends = [totals.low, totals.high]
-    values = np.unique(np.concatenate([knots, neighbours[np.isfinite(neighbours)], ends]))
-    return values + 0.0
-
-
-def _hat_products(density: Density | None, knots: Array, column: Values) -> Array:
-    """The diagonal and the next diagonal of the Gram matrix of the knots' hat functions."""
-    values, weights = column.sorted(density)
-    m = len(knots)
-    position = interpolate(values, knots, np.arange(m, dtype=np.float64))
-    left = position.astype(np.intp)
-    part = position - left
-    right_mass = part if weights is None else part * weights
-    left_mass = (1 if weights is None else weights) - right_mass
-    diagonal = np.bincount(left, left_mass * (1 - part), m)
-    diagonal[1:] += np.bincount(left, right_mass * part, m)[:-1]
-    return np.vstack([diagonal, np.bincount(left, left_mass * part, m)])
+        skipped = np.append(0, np.cumsum(masses[places]))
+        positions += skipped[np.searchsorted(untied[places], positions, side="right")]
+        knots = yield from column.values_at(positions)
+    return np.unique(np.concatenate([knots, neighbours, [totals.low, totals.high]]))
 
 
 def _orthonormalise(nodes: Array, diagonal: Array, beside: Array, degree: int) -> Array:
@@ -97,8 +77,17 @@ def fit_empirical(
 
     They are polynomials in `variable` of x, which defaults to the mid-rank CDF.
     """
-    knots = yield from _knots(totals, max(n_quantiles, degree + 1))
-    diagonal, beside = (yield Query(partial(_hat_products, totals.density, knots))) / totals.mass
+    column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
+    distinct = yield from column.distinct(budget)
+    # The Gram matrix of the knots' hat functions: its diagonal, and the next one.
+    if distinct is not None:
+        knots, diagonal = distinct.lows, distinct.masses / totals.mass
+        beside = np.zeros(len(knots))
+    else:
+        knots = yield from _knots(column, totals, budget)
+        del column  # its cells are scratch
+        diagonal, beside, onward = (yield HatSums(knots, totals.density)).T / totals.mass
+        diagonal[1:] += onward[:-1]
     masses = diagonal + beside + np.append(0, beside[:-1])
     nodes = np.cumsum(masses) - masses / 2 if variable is None else variable(knots)
     return knots, _orthonormalise(2 * nodes - 1, diagonal, beside[:-1], degree)

@@ -14,8 +14,9 @@ from orthofeat._columns.records import Record
 from orthofeat._columns.settings import Job
 from orthofeat._core.arrays import Array
 from orthofeat._kernels import Piecewise
-from orthofeat._quantiles.order_statistics import Totals, quantiles
+from orthofeat._quantiles.order_statistics import quantiles
 from orthofeat._quantiles.queries import Density, Inquiry
+from orthofeat._quantiles.totals import Totals
 
 UNIT = np.array([0.0, 1.0])
 

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, fit_basis
-from orthofeat._columns.column import Column, survey
-from orthofeat._columns.divisors import formula, reciprocal
+from orthofeat._columns.column import Column
+from orthofeat._columns.divisors import density_of, formula, reciprocal
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.program import ZEROS
+from orthofeat._data.table import gap_error
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.cdf import interpolate
-from orthofeat._quantiles.order_statistics import Totals
-from orthofeat._quantiles.queries import Inquiry, Query, Values
+from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.subsample import Subsample
+from orthofeat._quantiles.totals import HatSums, Totals, totals_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,9 @@ class NumberColumn(_Numeric, kind="number"):
 
 
 def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[Column]:
-    totals = yield from survey(setting, job)
+    totals = yield from totals_of(density_of(setting.divisor, setting.name))
+    if totals.has_gaps and not job.allow_gaps:
+        raise gap_error(setting.name)
     if not totals.size:
         return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(setting.family), setting.divisor)
     if not 0 < totals.mass < np.inf:
@@ -102,16 +105,22 @@ def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[
     return NumberColumn(totals.has_gaps, basis, setting.divisor, totals.low, totals.high, linear)
 
 
-def _unit_moments(ends: Array, column: Values) -> Array:
-    values, weights, _ = column.present()
-    t = interpolate(values, ends, UNIT)
-    weighted = t if weights is None else t * weights
-    return np.array([weighted.sum(), (weighted * t).sum()])
-
-
 def _standard_scores(totals: Totals) -> Inquiry[Array]:
-    """Found on the range scaled to [0, 1], where no square overflows."""
+    """Of the two ends. Moments are taken about a typical value, so that nothing cancels, and
+    on the range scaled to [0, 1], so that no square overflows.
+    """
+    if totals.low == totals.high:
+        return np.zeros(2)
     ends = np.array([totals.low, totals.high])
-    mean, square = (yield Query(partial(_unit_moments, ends))) / totals.weight
-    variance = square - mean**2
-    return (UNIT - mean) / np.sqrt(variance) if variance > 0 else np.zeros(2)
+    some = np.sort(np.append(totals.sample[:: len(totals.sample) // 64 + 1], ends))
+    typical = some[len(some) // 2]
+    knots = np.unique([*ends, typical])
+    places = interpolate(knots, ends, UNIT)
+    centre = places[np.searchsorted(knots, typical)]
+    left, both, right = (yield HatSums(knots)).T / totals.weight
+    # Between two knots at offsets a and b from the centre, a value is at a (1 - t) + b t.
+    a = places - centre
+    b = np.append(a[1:], a[-1])
+    mean = a @ (left + both) + b @ (both + right)
+    variance = a**2 @ left + 2 * (a * b) @ both + b**2 @ right - mean**2
+    return (UNIT - centre - mean) / np.sqrt(variance) if variance > 0 else np.zeros(2)

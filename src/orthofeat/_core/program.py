@@ -27,6 +27,7 @@ class ProgramBuilder:
         self._n_columns = n_columns
         self._derived: list[Derived] = []
         self._instructions: list[tuple[Any, ...]] = []
+        self._breaks: list[int] = []
         self._n_slots = ONES + 1
 
     def slots(self, count: int = 1) -> int:
@@ -34,8 +35,12 @@ class ProgramBuilder:
         self._n_slots += count
         return self._n_slots - count
 
+    def begin_section(self) -> None:
+        """Promise that no slot filled so far is read again."""
+        self._breaks.append(len(self._instructions))
+
     def build(self) -> Routine:
-        return Routine(Program(self._instructions), self._derived)
+        return Routine(Program(self._instructions, tuple(self._breaks)), self._derived)
 
     def _add(
         self,

@@ -18,6 +18,8 @@ _STREAMING_BYTES = 1 << 25
 # Values converted or derived in Python for one block of rows.
 _BLOCK_VALUES = 1 << 19
 _DERIVED_WORK = 100
+# As a multiple of the usual. Ctrl-C is not heard during a block.
+_LONGEST_BLOCKS = 12
 
 
 class Derived(NamedTuple):
@@ -27,8 +29,8 @@ class Derived(NamedTuple):
     function: Callable[[Array], Array]
 
 
-def column_of(inputs: Inputs, j: int) -> Array:
-    return np.asarray(inputs[0])[:, j] if inputs[0].ndim == 2 else np.asarray(inputs[j])
+def column_of(inputs: Inputs, j: int) -> Array | Coded:
+    return np.asarray(inputs[0])[:, j] if inputs[0].ndim == 2 else inputs[j]
 
 
 def merge_status(statuses: Iterable[int]) -> int:
@@ -65,7 +67,9 @@ class Routine:
     def _ready(self, inputs: Inputs) -> tuple[Array, ...]:
         arrays = tuple(map(kernel_ready, inputs))
         if self.derived:
-            arrays += tuple(function(column_of(inputs, j)) for j, function in self.derived)
+            arrays += tuple(
+                function(np.asarray(column_of(inputs, j))) for j, function in self.derived
+            )
         return arrays
 
     def _run(
@@ -80,4 +84,6 @@ class Routine:
             whole = rows.stop - rows.start == n_rows
             return function(self._ready(inputs if whole else tuple(a[rows] for a in inputs)), rows)
 
-        return merge_status(map_rows(run_block, n_rows, work, max_rows))
+        # Each section fetches its tables anew for every block.
+        length = min(self._program.n_sections, _LONGEST_BLOCKS)
+        return merge_status(map_rows(run_block, n_rows, work, max_rows, length))

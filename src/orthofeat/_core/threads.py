@@ -186,14 +186,21 @@ def row_slices(n_rows: int, step: int) -> list[slice]:
 
 
 def map_rows(
-    function: Callable[[slice], R], n_rows: int, row_work: int, max_rows: int = 1 << 20
+    function: Callable[[slice], R],
+    n_rows: int,
+    row_work: int,
+    max_rows: int = 1 << 20,
+    length: int = 1,
 ) -> list[R]:
-    """Call `function` on slices that cover the rows, and return the results in order."""
+    """Call `function` on slices that cover the rows, and return the results in order.
+
+    The slices are up to `length` times as long as usual.
+    """
     work = n_rows * row_work
     if work < PARALLEL_WORK and n_rows <= max_rows:
         return [function(slice(0, n_rows))]
     n_threads = thread_count()
-    pieces = max(work // _CHUNK_WORK, -(-n_rows // max_rows), 1)
+    pieces = max(work // (_CHUNK_WORK * length), -(-n_rows // max_rows), 1)
     pieces += -pieces % n_threads
     step = -(-n_rows // pieces)
     return parallel_map(function, row_slices(n_rows, step + -step % 16), work)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._data.frames import Columns, Labels, is_gap, is_number
+from orthofeat._data.frames import Columns, Labels, count_codes, is_gap, is_number
 from orthofeat._data.rows import Part, Rows
 from orthofeat._data.text import MOST_TEXT_CATEGORIES, check_text
 
@@ -23,14 +23,13 @@ class _Seen(NamedTuple):
 def _survey(
     names: Sequence[str], declared: Collection[int], from_dtype: bool, part: Part[Columns]
 ) -> dict[int, _Seen]:
-    found = {}
+    found, counted = {}, None if part.weights is None else part.weights > 0
     for j, column in enumerate(part.X):
         if not isinstance(column, Labels):
             continue
         codes, values, categorical, ordered = column
         if j in declared or (from_dtype and (categorical or not all(map(is_number, values)))):
-            counted = codes >= 0 if part.weights is None else (codes >= 0) & (part.weights > 0)
-            counts = np.bincount(codes[counted], minlength=len(values)).tolist()
+            counts = count_codes(codes, len(values), counted)[:-1].astype(np.int64).tolist()
             seen = Counter(dict(zip(values, counts, strict=True)))
             found[j] = _Seen(seen, categorical or j in declared, ordered)
     return _bounded(names, found)

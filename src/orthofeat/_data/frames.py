@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from orthofeat._core.arrays import Array, is_numeric_matrix
+from orthofeat._core.threads import row_slices
 from orthofeat._data.dask import is_dask
 
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -192,3 +193,12 @@ def _from_narwhals(series: Any, name: str) -> Array | Labels:
     values = list(dtype.categories) if dtype == nw.Enum else text.drop_nulls().unique().to_list()
     codes = text.replace_strict(values, list(range(len(values))), return_dtype=nw.Int64)
     return Labels(codes.fill_null(-1).to_numpy(), values, dtype != nw.String, dtype == nw.Enum)
+
+
+def count_codes(codes: Array, count: int, weights: Array | None = None) -> Array:
+    """The weight of each of `count` codes, and last that of the gaps, whose code is -1."""
+    totals = np.zeros(count + 1)
+    for rows in row_slices(len(codes), max(1 << 16, count)):  # bincount widens its input
+        some = None if weights is None else weights[rows]
+        totals += np.bincount(np.add(codes[rows], 1, dtype=np.intp), some, count + 1)
+    return np.roll(totals, -1)

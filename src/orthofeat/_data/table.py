@@ -27,8 +27,11 @@ class Table:
     def __getitem__(self, rows: slice | Array) -> "Table":
         return Table(tuple(array[rows] for array in self.arrays), self.dtype)
 
-    def column(self, j: int) -> Array:
+    def stored_column(self, j: int) -> Array | Coded:
         return column_of(self.arrays, j)
+
+    def column(self, j: int) -> Array:
+        return np.asarray(self.stored_column(j))
 
     def stack(self, others: Sequence["Table"]) -> "Table":
         columns = zip(self.arrays, *(table.arrays for table in others), strict=True)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import FLOAT_DTYPES
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table
-from orthofeat._quantiles.order_statistics import Totals, quantiles
+from orthofeat._quantiles.order_statistics import quantiles
 from orthofeat._quantiles.percentiles import (
     Method,
     averaged_ranks,
@@ -26,6 +26,7 @@ from orthofeat._quantiles.subsample import (
     subsample_rows,
     take_subsamples,
 )
+from orthofeat._quantiles.totals import Totals
 
 _VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 # Before 1.9, ignored zeros still shrank a sparse column's subsample.
@@ -101,7 +102,8 @@ def sparse_quantiles(
                 size = size * len(stored) // n_rows
             values = _sorted(rng.choice(stored, size=size, replace=False))
             zeros = 0 if ignore_zeros else subsample - size
-            if not misses_column(values, subsample, len(levels), zeros):
+            are_equal = bool(np.array_equal(values[:1], values[-1:]))
+            if not misses_column(len(values), are_equal, subsample, len(levels), zeros):
                 knots[j] = _quantiles(values, levels, zeros)
                 continue
         zeros = 0 if ignore_zeros else n_rows - len(stored)

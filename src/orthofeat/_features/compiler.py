@@ -9,7 +9,13 @@ from orthofeat._columns.column import Column
 from orthofeat._columns.outputs import BIAS, CATEGORY, MISSING, POLYNOMIAL, Run, Writer
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
+from orthofeat._core.threads import row_slices
 from orthofeat._features.terms import NO_COLUMN, Terms
+
+# The knots of more columns than this leave the second cache between one tile and the next,
+_UNBROKEN_TABLES = 32
+# so the rows are then swept for this many columns at a time.
+_SECTION_COLUMNS = 16
 
 
 def _runs(terms: Terms) -> Iterator[Run]:
@@ -111,8 +117,17 @@ def compile_terms(
             compiler.builder.multiply(ONES, output=run.output, scale=run.scale)
     single = sorted((run for run in runs if len(run.columns) == 1), key=lambda run: run.columns)
     own = {j: list(group) for j, group in groupby(single, lambda run: run.columns[0])}
-    for j in range(len(columns)):
-        if j in own or keep[j]:
+    alone = [j for j in own if not keep[j]]
+    factors = np.flatnonzero(keep[:-1]).tolist()
+    tables = len([j for j in alone + factors if columns[j].basis.landmarks() is not None])
+    if tables <= _UNBROKEN_TABLES:
+        sections = [sorted(alone + factors)]
+    else:  # products need their factors in the last section
+        sections = [alone[rows] for rows in row_slices(len(alone), _SECTION_COLUMNS)] + [factors]
+    for number, section in enumerate(filter(None, sections)):
+        if number:
+            compiler.builder.begin_section()
+        for j in section:
             compiler.column(j, own.get(j, []), int(keep[j]))
     for run in runs:
         if len(run.columns) > 1:

@@ -28,7 +28,7 @@ from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, check_interactions
 from orthofeat._features.plan import Plan
 from orthofeat._features.terms import check_size, list_terms
-from orthofeat._quantiles.queries import Values, inquire_all
+from orthofeat._quantiles.queries import inquire_all
 from orthofeat._quantiles.subsample import subsample_rows, take_subsamples
 
 
@@ -70,8 +70,10 @@ def _refuse_if_too_large(
     if empirical:
         sample = sample_rows(rows, 4096, seed=0)
         for j in empirical:
-            values = Values.of(sample, j, index.names[j]).present().values
-            caps[j] = max(len(np.unique(values)) - 1, 0)
+            values = sample.X.column(j)[
+                slice(None) if sample.weights is None else sample.weights > 0
+            ]
+            caps[j] = max(len(np.unique(values[values == values])) - 1, 0)
     own = (min(s.degree, int(caps[j])) for j, s in enumerate(settings) if j not in categories)
     check_size(sum(own), interactions, index, caps)
 

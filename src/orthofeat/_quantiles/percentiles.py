@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from orthofeat._core.arrays import Array, DType
-
-# Sorting a value takes as long as making this many features.
-SORT_WORK = 20
+from orthofeat._kernels import arrange
 
 # A percentile method: from a count and levels, the ranks to read and how to blend them.
 Method = Callable[[float, Array], tuple[Array, Array]]
@@ -54,8 +52,6 @@ def percentiles(
 
 def sort_present(column: Array, dtype: DType) -> Array:
     """A sorted copy of `column`, without its NaNs."""
-    values = np.array(column, dtype=dtype)
-    values.sort()
-    if len(values) and values[-1] != values[-1]:
-        return values[: np.searchsorted(values, values[-1])]
-    return values
+    values: Array = column[column == column].astype(np.float64, copy=False)
+    arrange(values)
+    return values.astype(dtype, copy=False)

@@ -1,139 +1,158 @@
 """Asking about a column wherever its rows live.
 
-Code that fits a column is a generator: it yields a `Query` and is sent the answer. In
-memory, a column is sorted once and answers all its queries. Otherwise the columns advance
-together, so that a round of queries costs one pass over the table.
+Code that fits a column is a generator: it yields a `Query` and is sent the answer. Columns
+advance together, so that a round of their queries costs one pass over their rows.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, DType
-from orthofeat._core.threads import parallel_map
+from orthofeat._core.arrays import Array, Coded, DType, is_kernel_ready, kernel_ready
+from orthofeat._core.threads import parallel_map, row_slices, thread_count
 from orthofeat._data.rows import Part, Rows
 from orthofeat._data.table import Table
-from orthofeat._quantiles.percentiles import SORT_WORK
+from orthofeat._kernels import scan
 
 R = TypeVar("R")
-
-# Bounds what one part sends back, at the price of more passes over wider tables.
-_COLUMNS_PER_PASS = 32
-
 
 # A weight for each value, by which its row's weight is multiplied.
 Density: TypeAlias = Callable[[Array], Array]
 
+# Bounds what one part sends back, at the price of more passes over wider tables.
+_COLUMNS_PER_PASS = 32
+# A thread reads this many long columns at once: a cache line of a row-major table.
+_NEIGHBOURS = 8
+# Shorter columns are copied whole, so a thread holds only one at a time.
+SHORT_COLUMN = 1 << 16
+# Rows in one call to the kernel: as they are, and if they must be converted first.
+_BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
+# Fitting to a value takes as long as making this many features.
+_FIT_WORK = 20
 
-class _Present(NamedTuple):
-    values: Array
+
+class Values(NamedTuple):
+    """One column of one part. Queries see those that are present and have positive weight."""
+
+    column: Array | Coded
     weights: Array | None
-    has_gaps: bool
-
-
-class Values:
-    """One column of one part: the values that are present and have positive weight.
-
-    They are copied when first asked for. `is_whole` says that the column has no other parts.
-    """
-
-    def __init__(
-        self, column: Array, weights: Array | None, dtype: DType, name: str, is_whole: bool = True
-    ) -> None:
-        self.name, self.is_whole = name, is_whole
-        self._column, self._weights, self._dtype = column, weights, dtype
-        self._present: _Present | None = None
-        self._is_sorted = False
+    dtype: DType  # in which knots are blended
+    name: str
 
     @classmethod
-    def of(cls, part: Part[Table], j: int, name: str, is_whole: bool = True) -> "Values":
-        return cls(part.X.column(j), part.weights, part.X.dtype, name, is_whole)
-
-    def present(self) -> _Present:
-        """The values and their weights, in any order."""
-        if self._present is None:
-            column, weights = self._column, self._weights
-            values = np.array(column if weights is None else column[weights > 0], self._dtype)
-            weights = None if weights is None else weights[weights > 0]
-            has_gaps = bool(len(values) and np.isnan(values.max()))
-            if has_gaps:
-                kept = ~np.isnan(values)
-                values, weights = values[kept], None if weights is None else weights[kept]
-            self._present = _Present(values, weights, has_gaps)
-        return self._present
-
-    def sorted(self, density: Density | None = None) -> tuple[Array, Array | None]:
-        """The values in order, and their weights."""
-        values, weights, has_gaps = self.present()
-        if not self._is_sorted:
-            if weights is None:
-                values.sort()
-            else:
-                order = np.argsort(values)
-                values, weights = values[order], weights[order]
-            self._present, self._is_sorted = _Present(values, weights, has_gaps), True
-        if density is None:
-            return values, weights
-        return values, density(values) if weights is None else density(values) * weights
+    def of(cls, part: Part[Table], j: int, name: str) -> "Values":
+        return cls(part.X.stored_column(j), part.weights, part.X.dtype, name)
 
 
-class Query(NamedTuple):
-    answer: Callable[[Values], Any]
-    merge: Callable[[Any, Any], Any] = np.add
+class Query(ABC):
+    """Picklable. Unless it says otherwise, answers are arrays that add up."""
+
+    density: Density | None = None
+
+    def tally(self, values: Values) -> Any:
+        """The kernel's `Tally` that is to be fed the values; None if `answer` reads them."""
+        return None
+
+    @abstractmethod
+    def answer(self, values: Values, tally: Any) -> Any: ...
+
+    def merge(self, first: Any, second: Any) -> Any:
+        """The answer for two parts, from each one's."""
+        return first + second
 
 
 Inquiry: TypeAlias = Generator[Query, Any, R]
+Round: TypeAlias = dict[int, Query]  # by the column's number
+
+
+def _weights(query: Query, values: Values, rows: slice, block: Array) -> Array | None:
+    weights = None if values.weights is None else values.weights[rows]
+    if query.density is None:
+        return weights
+    if weights is None:
+        return query.density(block)
+    return query.density(np.where(weights > 0, block, np.nan)) * weights
+
+
+def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
+    """In one pass, on this thread."""
+    tallies = [query.tally(values) for query, values in zip(queries, columns, strict=True)]
+    fed = [k for k, tally in enumerate(tallies) if tally is not None]
+    as_they_are = all(
+        queries[k].density is None and is_kernel_ready(columns[k].column) for k in fed
+    )
+    n_rows = len(columns[0].column) if fed else 0
+    for rows in row_slices(n_rows, _BLOCK_ROWS if as_they_are else _CONVERTED_ROWS):
+        blocks = {k: kernel_ready(columns[k].column[rows]) for k in fed}
+        weights = tuple(_weights(queries[k], columns[k], rows, blocks[k]) for k in fed)
+        scan(tuple(tallies[k] for k in fed), tuple(blocks.values()), weights)
+    return [q.answer(v, tally) for q, v, tally in zip(queries, columns, tallies, strict=True)]
+
+
+def _advance(inquiries: Mapping[int, Inquiry[R]], ask: Callable[[Round], list[Any]]) -> list[R]:
+    results: dict[int, R] = {}
+    answers = dict.fromkeys(inquiries)
+    while answers:
+        queries = {}
+        for j in list(answers):
+            try:
+                queries[j] = inquiries[j].send(answers.pop(j))
+            except StopIteration as done:
+                results[j] = done.value
+        if queries:
+            answers = dict(zip(queries, ask(queries), strict=True))
+    return [results[j] for j in inquiries]
 
 
 def inquire(inquiry: Inquiry[R], values: Values) -> R:
     """Run an inquiry on a column that is all in memory."""
-    try:
-        query = next(inquiry)
-        while True:
-            query = inquiry.send(query.answer(values))
-    except StopIteration as done:
-        result: R = done.value
-        return result
+    return _advance({0: inquiry}, lambda queries: _answer([queries[0]], [values]))[0]
 
 
-def _answer_all(queries: dict[int, Query], names: Sequence[str], part: Part[Table]) -> list[Any]:
-    return parallel_map(
-        lambda j: queries[j].answer(Values.of(part, j, names[j], is_whole=False)),
-        list(queries),
-        len(part.X) * len(queries) * SORT_WORK,
+def _for_neighbours(
+    function: Callable[[list[int]], list[R]], columns: list[int], n_rows: int, threads: bool = True
+) -> list[R]:
+    """Share runs of columns among the threads, and join the results."""
+    work = n_rows * len(columns) * _FIT_WORK if threads else 0
+    size = 1
+    if n_rows > SHORT_COLUMN:
+        size = min(-(-len(columns) // thread_count()), _NEIGHBOURS)
+    runs = [columns[run] for run in row_slices(len(columns), size)]
+    return [result for results in parallel_map(function, runs, work) for result in results]
+
+
+def _ask_here(part: Part[Table], names: Sequence[str], queries: Round) -> list[Any]:
+    return _answer(list(queries.values()), [Values.of(part, j, names[j]) for j in queries])
+
+
+def _ask_part(names: Sequence[str], queries: Round, part: Part[Table]) -> list[Any]:
+    return _for_neighbours(
+        lambda run: _ask_here(part, names, {j: queries[j] for j in run}), [*queries], len(part.X)
     )
 
 
-def _merge_all(merges: list[Callable[[Any, Any], Any]], a: list[Any], b: list[Any]) -> list[Any]:
-    return [merge(left, right) for merge, left, right in zip(merges, a, b, strict=True)]
+def _merge_round(queries: Round, first: list[Any], second: list[Any]) -> list[Any]:
+    return [query.merge(a, b) for query, a, b in zip(queries.values(), first, second, strict=True)]
 
 
 def inquire_all(
     rows: Rows[Table], inquiries: Sequence[Inquiry[R]], names: Sequence[str], threads: bool = True
 ) -> list[R]:
-    """Run an inquiry for each column."""
-    count, whole = len(inquiries), rows.whole
+    """Run an inquiry for each column. `threads` lets the inquiries' own code run on several."""
+    columns, whole = list(range(len(inquiries))), rows.whole
+
+    def ask(queries: Round) -> list[Any]:
+        if whole is not None:
+            return _ask_here(whole, names, queries)
+        return rows.reduce(partial(_ask_part, names, queries), partial(_merge_round, queries))
+
+    def advance(run: list[int]) -> list[R]:
+        return _advance({j: inquiries[j] for j in run}, ask)
+
     if whole is not None:
-        return parallel_map(
-            lambda j: inquire(inquiries[j], Values.of(whole, j, names[j])),
-            range(count),
-            rows.n_rows * count * SORT_WORK if threads else 0,
-        )
-    results: dict[int, R] = {}
-    for first in range(0, count, _COLUMNS_PER_PASS):
-        answers = dict.fromkeys(range(count)[first : first + _COLUMNS_PER_PASS])
-        while answers:
-            queries = {}
-            for j, answer in answers.items():
-                try:
-                    queries[j] = inquiries[j].send(answer)
-                except StopIteration as done:
-                    results[j] = done.value
-            if not queries:
-                break
-            merge = partial(_merge_all, [query.merge for query in queries.values()])
-            merged = rows.reduce(partial(_answer_all, queries, names), merge)
-            answers = dict(zip(queries, merged, strict=True))
-    return [results[j] for j in range(count)]
+        return _for_neighbours(advance, columns, rows.n_rows, threads)
+    passes = row_slices(len(columns), _COLUMNS_PER_PASS)
+    return [result for run in passes for result in advance(columns[run])]

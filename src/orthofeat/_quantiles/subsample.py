@@ -9,8 +9,8 @@ import numpy as np
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Rows, take_rows
 from orthofeat._data.table import Table
-from orthofeat._quantiles.order_statistics import Totals, totals_of
 from orthofeat._quantiles.queries import Density, Inquiry, Values, inquire
+from orthofeat._quantiles.totals import Totals, totals_of
 
 # A subsample that holds fewer of a column's values than this does not describe it.
 _ENOUGH_VALUES = 10
@@ -52,22 +52,25 @@ def fit_subsample_or_all(
     if drawn is not None:
         values, size, n_quantiles = drawn
         sample = inquire(totals_of(density), values)
-        if sample.mass and not misses_column(values.sorted()[0], size, n_quantiles):
+        is_missed = misses_column(sample.size, sample.low == sample.high, size, n_quantiles)
+        if sample.mass and not is_missed:
             return inquire(fit(sample), values)
     if totals is None:
         totals = yield from totals_of(density)
     return (yield from fit(totals))
 
 
-def misses_column(drawn: Array, subsample: int, n_quantiles: int, zeros: int = 0) -> bool:
-    """Whether a subsample's sorted values cannot stand for their column, so all are needed.
+def misses_column(
+    n_drawn: int, are_equal: bool, subsample: int, n_quantiles: int, zeros: int = 0
+) -> bool:
+    """Whether a subsample's values cannot stand for their column, so all are needed.
 
     That is when the column is mostly empty and few were drawn, or when all are equal.
     `zeros` counts those that a sparse subsample holds besides.
     """
-    if len(drawn) < min(n_quantiles, subsample / 4, _ENOUGH_VALUES):
+    if n_drawn < min(n_quantiles, subsample / 4, _ENOUGH_VALUES):
         return True
-    return bool(n_quantiles > 1 and not zeros and drawn[0] == drawn[-1])
+    return n_quantiles > 1 and not zeros and are_equal
 
 
 def subsample_rows(n_rows: int, size: int, rng: np.random.RandomState) -> Array:

@@ -1,0 +1,228 @@
+# Floats as integer keys in the same order: sorting by them, and sieving by them.
+#
+# No comparison or sum of floats is involved, so subnormals are as exact and as quick as
+# any other value. Both zeros have the key 0.
+
+from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t, uint32_t
+from libc.string cimport memmove
+
+
+cdef enum:
+    MOST_BITS = 11  # of one split: its counts stay in the first cache
+    FEWEST_BITS = 4  # which bounds the depth
+    DEEPEST = 64 // FEWEST_BITS + 1
+    SHORT_RUN = 24  # sorted by insertion
+
+
+cdef inline int64_t key_of(double x) noexcept nogil:
+    cdef uint64_t bits = of_bits(x)
+    cdef uint64_t sign = -(bits >> 63)
+    return <int64_t>(((bits & <uint64_t>INT64_MAX) ^ sign) - sign)
+
+
+cdef inline double value_of(int64_t key) noexcept nogil:
+    cdef uint64_t sign = -(<uint64_t>key >> 63)
+    cdef uint64_t bits = ((<uint64_t>key ^ sign) - sign) | sign << 63
+    cdef double x = 0
+    memcpy(&x, &bits, 8)
+    return x
+
+
+cdef inline int bit_length(uint64_t x) noexcept nogil:
+    cdef int length = 0, step = 32
+    while step:
+        if x >> step:
+            x >>= step
+            length += step
+        step >>= 1
+    return length + <int>x
+
+
+cdef struct Sorter:
+    int64_t *keys
+    int64_t *spare_keys
+    double *weights  # or NULL
+    double *spare_weights
+    const int64_t *rank  # the next place that must be right, or NULL for all places
+    const int64_t *last_rank
+
+
+cdef inline bint is_wanted(Sorter *s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Runs are asked about from left to right."""
+    if s.rank == NULL:
+        return True
+    while s.rank < s.last_rank and s.rank[0] < start:
+        s.rank += 1
+    return start <= s.rank[0] < stop
+
+
+cdef inline void insertion_sort(Sorter *s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef int64_t *keys = s.keys
+    cdef Py_ssize_t i, k
+    cdef int64_t key
+    cdef double weight
+    for i in range(start + 1, stop):
+        key, k = keys[i], i
+        while k > start and keys[k - 1] > key:
+            keys[k] = keys[k - 1]
+            k -= 1
+        keys[k] = key
+        if s.weights != NULL and k < i:
+            weight = s.weights[i]
+            memmove(s.weights + k + 1, s.weights + k, (i - k) * 8)
+            s.weights[k] = weight
+
+
+cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *ends) noexcept nogil:
+    """Deal a run into buckets that are even over its own range, and go on in the wanted ones."""
+    cdef int64_t *keys = s.keys
+    cdef int64_t low = INT64_MAX, high = INT64_MIN
+    cdef Py_ssize_t i, k, at
+    for i in range(start, stop):
+        low, high = min(low, keys[i]), max(high, keys[i])
+    if low == high:
+        return
+    cdef uint64_t base = <uint64_t>low, span = <uint64_t>high - base
+    cdef int bits = min(max(bit_length(stop - start), <int>FEWEST_BITS), <int>MOST_BITS)
+    cdef int shift = max(bit_length(span) - bits, 0)
+    cdef Py_ssize_t n_buckets = <Py_ssize_t>(span >> shift) + 1
+
+    memset(ends, 0, n_buckets * sizeof(Py_ssize_t))
+    for i in range(start, stop):
+        ends[(<uint64_t>keys[i] - base) >> shift] += 1
+    at = start
+    for k in range(n_buckets):
+        ends[k], at = at, at + ends[k]
+    for i in range(start, stop):
+        k = (<uint64_t>keys[i] - base) >> shift
+        at = ends[k]
+        ends[k] = at + 1
+        s.spare_keys[at] = keys[i]
+        if s.weights != NULL:
+            s.spare_weights[at] = s.weights[i]
+    memcpy(keys + start, s.spare_keys + start, (stop - start) * 8)
+    if s.weights != NULL:
+        memcpy(s.weights + start, s.spare_weights + start, (stop - start) * 8)
+
+    for k in range(n_buckets if shift else 0):
+        if is_wanted(s, start, ends[k]):
+            if ends[k] - start <= SHORT_RUN:
+                insertion_sort(s, start, ends[k])
+            else:
+                split_run(s, start, ends[k], ends + (1 << MOST_BITS))
+        start = ends[k]
+
+
+def arrange(double[::1] values not None, double[::1] weights=None, const int64_t[::1] ranks=None):
+    """Sort `values` in place, with their `weights`. Equal values keep their order.
+
+    Given increasing `ranks`, only the values at those places are sure to be the sorted ones.
+    """
+    cdef Py_ssize_t i, n = values.shape[0]
+    if weights is not None and weights.shape[0] != n:
+        raise ValueError("there must be a weight for each value")
+    if n < 1 or (ranks is not None and not ranks.shape[0]):
+        return
+    if (
+        misaligned(&values[0], 0, 8)
+        or (weights is not None and misaligned(&weights[0], 0, 8))
+        or (ranks is not None and misaligned(&ranks[0], 0, 8))
+    ):
+        raise ValueError("the arrays must be aligned")
+    # The keys are a copy, so that no other thread can change them between counting and dealing.
+    cdef Py_ssize_t size = (2 if weights is None else 3) * n + (DEEPEST << MOST_BITS)
+    cdef int64_t *memory = <int64_t *>malloc(size * 8)
+    if memory == NULL:
+        raise MemoryError(f"cannot allocate scratch to sort {n} values")
+    cdef Sorter s = Sorter(memory, memory + n, NULL, NULL, NULL, NULL)
+    if weights is not None:
+        s.weights, s.spare_weights = &weights[0], <double *>(memory + 2 * n)
+    if ranks is not None:
+        s.rank, s.last_rank = &ranks[0], &ranks[ranks.shape[0] - 1]
+    with nogil:
+        for i in range(n):
+            s.keys[i] = key_of(values[i])
+        split_run(&s, 0, n, <Py_ssize_t *>(memory + size - (DEEPEST << MOST_BITS)))
+        for i in range(n):
+            values[i] = value_of(s.keys[i])
+    free(memory)
+
+
+cdef struct Split:
+    int64_t low
+    uint32_t first
+    uint16_t last
+    uint8_t shift
+
+
+cdef class Sieve:
+    """Numbers cells of keys in increasing order. Each level splits every cell of the one before.
+
+    A level is a matrix with a row `(low, shift, pieces)` for each such cell, and the first
+    has one row. A key is in piece `(key - low) >> shift`, or the nearest that exists.
+    """
+
+    cdef Split *splits
+    cdef Py_ssize_t *starts  # of each level among them
+    cdef Py_ssize_t depth
+    cdef readonly Py_ssize_t n_cells
+
+    def __cinit__(self, tuple levels not None):
+        cdef const int64_t[:, ::1] level
+        cdef Py_ssize_t i, first, at = 0
+        cdef int64_t row[3]
+        cdef Py_ssize_t room = sum([len(rows) for rows in levels])
+        self.splits = <Split *>allocate(room, sizeof(Split))
+        self.starts = <Py_ssize_t *>allocate(len(levels), sizeof(Py_ssize_t))
+        self.n_cells = 1
+        for level in levels:
+            if level is None or level.shape[1] != 3 or level.shape[0] != self.n_cells:
+                raise ValueError("a level must have a row of three numbers for each cell")
+            if at + self.n_cells > room:
+                raise ValueError("a level is longer than it claims")
+            self.starts[self.depth], first = at, 0
+            for i in range(self.n_cells):
+                memcpy(row, &level[i, 0], sizeof(row))
+                if not (0 <= row[1] < 64 and 0 < row[2] <= 1 << 16 and first < 1 << 30):
+                    raise ValueError("a level's shifts or pieces are out of range")
+                self.splits[at + i] = Split(
+                    row[0], <uint32_t>first, <uint16_t>(row[2] - 1), <uint8_t>row[1]
+                )
+                first += row[2]
+            at += self.n_cells
+            self.n_cells = first
+            self.depth += 1
+
+    def __dealloc__(self):
+        free(self.splits)
+        free(self.starts)
+
+    cdef void locate(
+        self, const double *x, int64_t *keys, uint32_t *cells, Py_ssize_t n
+    ) noexcept nogil:
+        cdef Py_ssize_t i, depth
+        cdef const Split *level
+        cdef Split split
+        cdef uint64_t piece
+        for i in range(n):
+            keys[i], cells[i] = key_of(x[i]), 0
+        for depth in range(self.depth):
+            level = self.splits + self.starts[depth]
+            for i in range(n):
+                split = level[cells[i]]
+                piece = (<uint64_t>max(keys[i], split.low) - <uint64_t>split.low) >> split.shift
+                cells[i] = split.first + <uint32_t>min(piece, <uint64_t>split.last)
+
+    def cells_of(self, const double[::1] values not None, int64_t[::1] cells not None):
+        """Write the cell of each value to `cells`."""
+        cdef Py_ssize_t i
+        cdef double x = 0
+        cdef int64_t key = 0, number
+        cdef uint32_t cell = 0
+        if cells.shape[0] != values.shape[0]:
+            raise ValueError("there must be a cell for each value")
+        for i in range(values.shape[0]):
+            memcpy(&x, &values[i], 8)
+            self.locate(&x, &key, &cell, 1)
+            number = cell
+            memcpy(&cells[i], &number, 8)

@@ -1,0 +1,228 @@
+# What a fit learns from one pass over columns. A tally sees a column's values that are
+# present and have positive weight, in row order, and may be fed any number of blocks.
+
+
+cdef class Tally:
+    cdef readonly Py_ssize_t size
+    cdef readonly bint has_gaps
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        """`weights` is NULL if all are 1. `x` may be overwritten, and padded to a whole tile."""
+
+
+cdef class Extent(Tally):
+    """The lowest and highest value, and the sum of the weights."""
+
+    cdef readonly double low, high, weight
+
+    def __cinit__(self):
+        self.low, self.high = INFINITY, -INFINITY
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef double low[4]
+        cdef double high[4]
+        cdef double weight = n if weights == NULL else 0
+        cdef Py_ssize_t i, k
+        for i in range(n, (n + 3) & -4):
+            x[i] = x[0]
+        for k in range(4):
+            low[k], high[k] = self.low, self.high
+        for i in range((n + 3) >> 2):
+            for k in range(4):  # independent chains
+                low[k], high[k] = min(low[k], x[4 * i + k]), max(high[k], x[4 * i + k])
+        for k in range(4):
+            self.low, self.high = min(self.low, low[k]), max(self.high, high[k])
+        if weights != NULL:
+            for i in range(n):
+                weight += weights[i]
+        self.weight += weight
+
+
+cdef void *aligned_start(void *data) except NULL:
+    if data == NULL or misaligned(data, 0, 8):
+        raise ValueError("a tally's arrays must be aligned")
+    return data
+
+
+cdef struct Cell:
+    int64_t count, low, high
+    double mass
+
+
+cdef class Histogram(Tally):
+    """For each cell of a sieve, a row of `cells`: its count, its lowest and highest key, and
+    the bits of the sum of its weights, which stays 0 where there are none.
+    """
+
+    cdef Sieve sieve
+    cdef Cell *data
+    cdef int64_t[:, ::1] view
+    cdef readonly object cells
+
+    def __cinit__(self, Sieve sieve not None, cells not None):
+        cdef Py_ssize_t i
+        self.sieve, self.cells, self.view = sieve, cells, cells
+        if self.view.shape[0] != sieve.n_cells or self.view.shape[1] != 4:
+            raise ValueError("a histogram needs a row of four numbers for each cell")
+        self.data = <Cell *>aligned_start(&self.view[0, 0])
+        for i in range(sieve.n_cells):
+            self.data[i] = Cell(0, INT64_MAX, INT64_MIN, 0)
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef int64_t keys[OF_MAX_TILE]
+        cdef uint32_t numbers[OF_MAX_TILE]
+        cdef Cell *data = self.data
+        cdef Cell *cell
+        cdef Py_ssize_t i
+        self.sieve.locate(x, keys, numbers, n)
+        for i in range(n):
+            cell = data + numbers[i]
+            cell.count += 1
+            cell.low, cell.high = min(cell.low, keys[i]), max(cell.high, keys[i])
+        if weights != NULL:
+            for i in range(n):
+                data[numbers[i]].mass += weights[i]
+
+
+cdef class Gatherer(Tally):
+    """The values in the `wanted` cells of a sieve, as the first row of `found`; their weights
+    as the second, if it has one. Its last column is spare. `count` goes on if it is full.
+    """
+
+    cdef Sieve sieve
+    cdef const uint8_t[::1] wanted
+    cdef double[:, ::1] view
+    cdef readonly object found
+    cdef readonly Py_ssize_t count
+
+    def __cinit__(self, Sieve sieve not None, const uint8_t[::1] wanted not None, found not None):
+        self.sieve, self.wanted, self.found, self.view = sieve, wanted, found, found
+        if wanted.shape[0] != sieve.n_cells:
+            raise ValueError("there must be a flag for each cell")
+        if not (1 <= self.view.shape[0] <= 2 and self.view.shape[1]):
+            raise ValueError("a gatherer needs one or two rows, and a spare column")
+        aligned_start(&self.view[0, 0])
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef int64_t keys[OF_MAX_TILE]
+        cdef uint32_t numbers[OF_MAX_TILE]
+        cdef uint16_t picked[OF_MAX_TILE]
+        cdef const uint8_t *wanted = &self.wanted[0]
+        cdef Py_ssize_t i, at, count = 0, spare = self.view.shape[1] - 1
+        self.sieve.locate(x, keys, numbers, n)
+        for i in range(n):  # without a branch, which could not be predicted
+            picked[count] = <uint16_t>i
+            count += 1 if wanted[numbers[i]] else 0
+        for i in range(count):
+            at = min(self.count + i, spare)
+            self.view[0, at] = x[picked[i]]
+            if self.view.shape[0] == 2:
+                self.view[1, at] = 1 if weights == NULL else weights[picked[i]]
+        self.count += count
+
+
+cdef class HatProducts(Tally):
+    """Adds to a row of `sums` for each knot: of (1 - t)^2, t (1 - t) and t^2, times the weights.
+
+    A value at position k + t, by the Piecewise, is the share t of the way from knot k onward.
+    """
+
+    cdef Piecewise positions
+    cdef double[:, ::1] view
+    cdef readonly object sums
+
+    def __cinit__(self, Piecewise positions not None, sums not None):
+        self.positions, self.sums, self.view = positions, sums, sums
+        if not self.view.shape[0] or self.view.shape[1] != 3:
+            raise ValueError("hat products need a row of three sums for each knot")
+        aligned_start(&self.view[0, 0])
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef const of_steps *steps = active_steps
+        cdef Py_ssize_t i, knot, padded = (n + steps.lanes - 1) & -steps.lanes
+        cdef double last = self.view.shape[0] - 1, t, weight, right
+        cdef double *sums = &self.view[0, 0]
+        for i in range(n, padded):
+            x[i] = x[0]
+        steps.interpolate(&self.positions.map, x, x, padded)
+        for i in range(n):
+            t = min(x[i], last) if x[i] > 0 else 0
+            knot = <Py_ssize_t>t
+            t -= knot
+            weight = 1 if weights == NULL else weights[i]
+            right = weight * t
+            sums[3 * knot] += (weight - right) * (1 - t)
+            sums[3 * knot + 1] += (weight - right) * t
+            sums[3 * knot + 2] += right * t
+
+
+cdef void feed(
+    Tally tally, Column column, Column weighing, Py_ssize_t first, Py_ssize_t n
+) noexcept nogil:
+    """One tile. `weighing.data` is NULL without weights."""
+    cdef double x[OF_MAX_TILE]
+    cdef double weights[OF_MAX_TILE]
+    cdef const of_steps *steps = active_steps
+    cdef Py_ssize_t i, kept = 0, padded = (n + steps.lanes - 1) & -steps.lanes
+    cdef bint has_gaps = False
+    cdef double value, weight
+    read_column(column, first, n, x)
+    for i in range(n, padded):
+        x[i] = 0
+    if weighing.data != NULL:
+        read_column(weighing, first, n, weights)
+        for i in range(n):
+            value, weight = x[i], weights[i]
+            x[kept], weights[kept] = value, weight
+            has_gaps |= (weight > 0) & (value != value)
+            kept += (weight > 0) & (value == value)
+    elif steps.survey(x, padded):
+        for i in range(n):
+            value = x[i]
+            x[kept] = value
+            kept += value == value
+        has_gaps = kept < n
+    else:
+        kept = n
+    tally.has_gaps |= has_gaps
+    tally.size += kept
+    if kept:
+        tally.add(x, NULL if weighing.data == NULL else weights, kept)
+
+
+cdef struct Feeding:
+    void *tally
+    Column weighing
+
+
+def scan(tuple tallies not None, tuple columns not None, tuple weights not None):
+    """Feed each tally a vector, with a vector of weights or None. No other thread may use them.
+
+    They take a tile of rows in turn, so that neighbours in a row-major table share its reading.
+    """
+    cdef Py_ssize_t k, first = 0, count = len(tallies)
+    if not count or len(columns) != count or len(weights) != count:
+        raise ValueError("there must be a column and weights for each of one or more tallies")
+    cdef Py_ssize_t n = len(columns[0])
+    cdef Inputs values = Inputs(columns, n, count)
+    cdef list weighings = [None if w is None else Inputs((w,), n, 1) for w in weights]
+    cdef Feeding *feedings = <Feeding *>allocate(count, sizeof(Feeding))
+    try:
+        for k in range(count):
+            if not isinstance(tallies[k], Tally):
+                raise TypeError("scan takes tallies")
+            feedings[k].tally = <void *>tallies[k]
+            if weighings[k] is not None:
+                feedings[k].weighing = (<Inputs>weighings[k]).columns[0]
+        with nogil:
+            while first < n:
+                for k in range(count):
+                    if first + 2 * OF_MAX_TILE <= n:
+                        fetch_column(values.columns[k], k, first + OF_MAX_TILE, OF_MAX_TILE)
+                    feed(
+                        <Tally>feedings[k].tally, values.columns[k], feedings[k].weighing, first,
+                        min(n - first, <Py_ssize_t>OF_MAX_TILE),
+                    )
+                first += OF_MAX_TILE
+    finally:
+        free(feedings)

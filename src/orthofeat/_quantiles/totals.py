@@ -1,0 +1,108 @@
+"""A first look at a column: its size, its range, and a sample that guides the rest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, DType
+from orthofeat._data.table import infinity_error
+from orthofeat._kernels import Extent, HatProducts, Piecewise
+from orthofeat._quantiles.queries import Density, Inquiry, Query, Values
+
+SAMPLE_SIZE = 4096
+
+
+class Totals(NamedTuple):
+    size: int
+    weight: float
+    mass: float  # its weight times any density
+    low: float
+    high: float
+    has_gaps: bool
+    dtype: DType
+    is_weighted: bool  # or every value's mass is 1
+    density: Density | None
+    # It depends on how the rows are split, so it may change the work but never a result.
+    sample: Array
+
+
+def _thinned(sample: Array, share: float) -> Array:
+    count = min(math.ceil(SAMPLE_SIZE * share), len(sample))
+    return sample[np.arange(count) * len(sample) // max(count, 1)]
+
+
+class _Survey(Query):
+    def tally(self, values: Values) -> Extent:
+        return Extent()
+
+    def answer(self, values: Values, tally: Extent) -> Totals:
+        if tally.low == -np.inf or tally.high == np.inf:
+            raise infinity_error(values.name)
+        # An odd step, since a table's rows often repeat with an even period.
+        rows = slice(None, None, max(tally.size // SAMPLE_SIZE, 1) | 1)
+        sample = np.array(values.column[rows], np.float64)
+        if values.weights is not None:
+            sample = sample[values.weights[rows] > 0]
+        return Totals(
+            tally.size,
+            tally.weight,
+            tally.weight,
+            tally.low + 0.0,
+            tally.high + 0.0,
+            tally.has_gaps,
+            values.dtype,
+            values.weights is not None,
+            None,
+            sample[~np.isnan(sample)] if tally.has_gaps else sample,
+        )
+
+    def merge(self, first: Totals, second: Totals) -> Totals:
+        size, weight = first.size + second.size, first.weight + second.weight
+        samples = [_thinned(part.sample, part.size / max(size, 1)) for part in (first, second)]
+        return first._replace(
+            size=size,
+            weight=weight,
+            mass=weight,
+            low=min(first.low, second.low),
+            high=max(first.high, second.high),
+            has_gaps=first.has_gaps or second.has_gaps,
+            sample=np.concatenate(samples),
+        )
+
+
+class _Mass(Query):
+    def __init__(self, density: Density) -> None:
+        self.density = density
+
+    def tally(self, values: Values) -> Extent:
+        return Extent()
+
+    def answer(self, values: Values, tally: Extent) -> float:
+        return tally.weight
+
+
+def totals_of(density: Density | None = None) -> Inquiry[Totals]:
+    totals: Totals = yield _Survey()
+    if density is None:
+        return totals
+    mass = yield _Mass(density)
+    return totals._replace(mass=float(mass), is_weighted=True, density=density)
+
+
+class HatSums(Query):
+    """A row for each knot, of three sums over the values from it up to the next.
+
+    They are those of (1 - t)^2, t (1 - t) and t^2 times the weight, where t runs from 0 to 1.
+    """
+
+    def __init__(self, knots: Array, density: Density | None = None) -> None:
+        self._knots, self.density = knots, density
+
+    def tally(self, values: Values) -> HatProducts:
+        count = len(self._knots)
+        positions = Piecewise(self._knots, np.arange(float(count)), len(values.column) >= count)
+        return HatProducts(positions, np.zeros((count, 3)))
+
+    def answer(self, values: Values, tally: HatProducts) -> Array:
+        return tally.sums
