@@ -1,10 +1,14 @@
 """What people do without orthofeat, and the floor that memory sets for everyone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
 import numpy as np
 from numpy.polynomial import legendre
 from sklearn.preprocessing import QuantileTransformer
 
-from orthofeat._core.threads import parallel_map, thread_count
+CORES = joblib.cpu_count()
+_POOL = ThreadPoolExecutor(max(CORES - 1, 1))
 
 
 def lognormal(n_rows=1_000_000, n_columns=8, dtype=np.float64):
@@ -17,8 +21,11 @@ def uniform(n_rows=1_000_000, n_columns=8, dtype=np.float64):
 
 def floor(size, dtype=np.float64):
     """All cores filling a new array."""
-    pieces = np.array_split(np.empty(size, dtype), thread_count())
-    parallel_map(lambda piece: piece.fill(1), pieces, size)
+    own, *others = np.array_split(np.empty(size, dtype), CORES if size >= 400_000 else 1)
+    helpers = [_POOL.submit(piece.fill, 1) for piece in others]
+    own.fill(1)
+    for helper in helpers:
+        helper.result()
 
 
 def numpy_features(T, degree):

@@ -1,12 +1,12 @@
 """The main job beside the pipeline that it replaces: agreement, and the measured speed-up."""
 
 import inspect
-import time
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import QuantileTransformer
+from timing import medians, timer
 
 import orthofeat
 
@@ -26,24 +26,13 @@ def run_pipeline(quantiles, X):
     return legvander(2 * quantiles.transform(X) - 1, DEGREE)[..., 1:].reshape(len(X), -1)
 
 
-def best_seconds(function, repeats):
-    """The best of several runs after a first, which pays for touching new memory."""
-    function()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def largest_difference(features, quantiles, X):
     ours, step = features.transform(X), 50_000
     blocks = (slice(start, start + step) for start in range(0, len(X), step))
     return np.max([np.abs(ours[rows] - run_pipeline(quantiles, X[rows])).max() for rows in blocks])
 
 
-def compare(title, X, repeats):
+def compare(title, X):
     print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {DEGREE}", flush=True)
     features, quantiles = orthofeat.OrthogonalFeatures(DEGREE).fit(X), fit_pipeline(X)
     difference = largest_difference(features, quantiles, X)
@@ -51,22 +40,25 @@ def compare(title, X, repeats):
     if not difference < TOLERANCE:
         raise SystemExit(f"The results differ by more than {TOLERANCE}.")
 
-    print(f"  {'':10}{'pipeline':>13}{'orthofeat':>13}{'speed-up':>10}")
+    print(f"  {'median':14}{'pipeline':>13}{'orthofeat':>13}{'speed-up':>10}")
     jobs = {
-        "fit": (lambda: fit_pipeline(X), lambda: features.fit(X)),
+        "fit_transform": (
+            lambda: run_pipeline(fit_pipeline(X), X),
+            lambda: features.fit_transform(X),
+        ),
         "transform": (lambda: run_pipeline(quantiles, X), lambda: features.transform(X)),
     }
     for name, pair in jobs.items():
-        theirs, ours = (1000 * best_seconds(job, repeats) for job in pair)
-        print(f"  {name:10}{theirs:10.2f} ms{ours:10.2f} ms{theirs / ours:9.1f}x", flush=True)
+        theirs, ours = (1000 * seconds for seconds in medians([*map(timer, pair)], rounds=5))
+        print(f"  {name:14}{theirs:10.2f} ms{ours:10.2f} ms{theirs / ours:9.1f}x", flush=True)
 
 
 def main():
     orthofeat.show_config()
     print("pipeline: QuantileTransformer(subsample=None), 2u - 1, legvander")
-    compare("Breast cancer table", load_breast_cancer().data, repeats=20)
+    compare("Breast cancer table", load_breast_cancer().data)
     X = np.random.default_rng(0).lognormal(size=(1_000_000, 8))
-    compare("Generated log-normal table", X, repeats=3)
+    compare("Generated log-normal table", X)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,10 @@ def fit_transform(form):
     return partial(of.OrthogonalFeatures(family="empirical").fit_transform, resampled(form))
 
 
+def fit(form):
+    return partial(of.OrthogonalFeatures(family="empirical").fit, resampled(form))
+
+
 def transform(form):
     X = resampled(form)
     return partial(of.OrthogonalFeatures(family="empirical").fit(X).transform, X)
@@ -62,6 +66,7 @@ def jobs():
         title = f"adult, 1,000,000 rows, empirical, degree 8, {form}"
         floor = floor_of(size, within=4.5 if form == as_read else None)
         yield Job(f"fit_transform of {title}", partial(fit_transform, form), [floor])
+        yield Job(f"fit of {title}", partial(fit, form), [floor_of(size)], most_mb=56)
         yield Job(f"transform of {title}", partial(transform, form), [floor_of(size)], most_mb=32)
     for form, faster in ((as_read, 5), ("object", None), ("categorical", None), ("polars", 15)):
         title = f"predict_proba of one row of adult, {form}"

@@ -1,7 +1,6 @@
 """Draw each drop-in's speed-up over its original, from one row to ten million input values."""
 
 import argparse
-import time
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from baselines import lognormal, numpy_features, uniform
 from matplotlib import pyplot
 from numpy.polynomial import legendre
 from sklearn import preprocessing
+from timing import medians, timer
 
 import orthofeat as of
 
@@ -17,16 +17,8 @@ ROWS = [1, 10, 100, 1000, 10_000, 100_000, 1_250_000]
 
 
 def speedup(ours, original):
-    """The ratio of best times. The two take turns, so that noise falls on both."""
-    best, start, rounds = [np.inf, np.inf], time.perf_counter(), 0
-    while rounds < 3 or time.perf_counter() < start + 0.3:
-        for k, function in enumerate((ours, original)):
-            for _ in range(2):  # the first call warms the memory that the second reuses
-                before = time.perf_counter()
-                function()
-                best[k] = min(best[k], time.perf_counter() - before)
-        rounds += 1
-    return best[1] / best[0]
+    seconds = medians([timer(ours), timer(original)], rounds=3)
+    return seconds[1] / seconds[0]
 
 
 def transforms(name, X, **options):

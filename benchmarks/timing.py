@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 from statistics import median
 
-ROUNDS = 9
+ROUNDS = 7
 # A slow contender sits out some rounds, to take about this long in all. It runs at least thrice.
-SECONDS = 6.0
+SECONDS = 4.0
 # A quick one is called again and again for this long in each turn.
 TURN_SECONDS = 0.05
 # Memory that was freed a second ago is slow to touch again on a virtual machine. So a turn
-# starts with a call that does not count, unless calls are too long for that to matter.
-WARM_UP_BELOW = 0.7
+# starts with calls that do not count, unless calls are too long for that to matter.
+WARM_UP_CALLS, WARM_UP_BELOW = 2, 0.7
 
 
 def timer(function):
@@ -28,7 +28,7 @@ def timer(function):
 
 
 def _turn(contender, typical):
-    if typical < WARM_UP_BELOW:
+    for _ in range(WARM_UP_CALLS if typical < WARM_UP_BELOW else 0):
         contender()
     times = [contender()]
     while sum(times) < TURN_SECONDS:
@@ -38,6 +38,7 @@ def _turn(contender, typical):
 
 def medians(contenders, rounds=ROUNDS):
     first = [contender() for contender in contenders]
+    first = [min(t, c()) if t < SECONDS / 2 else t for t, c in zip(first, contenders, strict=True)]
     turns = [min(max(int(SECONDS / seconds), 3), rounds) for seconds in first]
     times = [[] for _ in contenders]
     for number in range(rounds):

@@ -31,7 +31,7 @@ from orthofeat import (
     TotalDegree,
     _kernels,
 )
-from orthofeat._core import threads
+from orthofeat._core import thread_limits, threads
 from orthofeat._core.limits import MAX_DEGREE
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -165,7 +165,7 @@ def test_results_do_not_depend_on_the_thread_count(isa, job, monkeypatch):
     with threadpool_limits(1, "openmp"):
         expected = JOBS[job](X)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(threads, "_usable_cores", lambda affinity: 7)
+    monkeypatch.setattr(thread_limits, "_usable_cores", lambda affinity: 7)
     with threadpool_limits(7, "openmp"):
         assert np.array_equal(JOBS[job](X), expected)
 
@@ -195,9 +195,9 @@ def test_fork_after_threads_ran():
 
     def child():
         same = np.array_equal(OrthogonalFeatures().fit_transform(X), expected)
-        return same, threads._shared.pool.submit(abs, -1).result(30)
+        return same, threads._pool().submit(abs, -1).result(30)
 
-    with threads._shared.lock:  # as if another thread held it
+    with thread_limits._blas.lock:  # as if another thread held it
         assert in_forked_child(child) == (True, 1)
 
 

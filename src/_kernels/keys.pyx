@@ -5,19 +5,14 @@
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t, uint32_t
 from libc.string cimport memmove
+from steps cimport of_key, of_split
 
 
 cdef enum:
-    MOST_BITS = 11  # of one split: its counts stay in the first cache
+    MOST_BITS = 13  # of one split: its counts stay in cache
     FEWEST_BITS = 4  # which bounds the depth
     DEEPEST = 64 // FEWEST_BITS + 1
-    SHORT_RUN = 24  # sorted by insertion
-
-
-cdef inline int64_t key_of(double x) noexcept nogil:
-    cdef uint64_t bits = of_bits(x)
-    cdef uint64_t sign = -(bits >> 63)
-    return <int64_t>(((bits & <uint64_t>INT64_MAX) ^ sign) - sign)
+    SHORT_RUN = 16  # sorted by insertion
 
 
 cdef inline double value_of(int64_t key) noexcept nogil:
@@ -36,6 +31,11 @@ cdef inline int bit_length(uint64_t x) noexcept nogil:
             length += step
         step >>= 1
     return length + <int>x
+
+
+cdef inline int bits_for(Py_ssize_t count) noexcept nogil:
+    """About a bucket for each value."""
+    return min(max(bit_length(count), <int>FEWEST_BITS), <int>MOST_BITS)
 
 
 cdef struct Sorter:
@@ -83,8 +83,7 @@ cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *en
     if low == high:
         return
     cdef uint64_t base = <uint64_t>low, span = <uint64_t>high - base
-    cdef int bits = min(max(bit_length(stop - start), <int>FEWEST_BITS), <int>MOST_BITS)
-    cdef int shift = max(bit_length(span) - bits, 0)
+    cdef int shift = max(bit_length(span) - bits_for(stop - start), 0)
     cdef Py_ssize_t n_buckets = <Py_ssize_t>(span >> shift) + 1
 
     memset(ends, 0, n_buckets * sizeof(Py_ssize_t))
@@ -104,13 +103,16 @@ cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *en
     if s.weights != NULL:
         memcpy(s.weights + start, s.spare_weights + start, (stop - start) * 8)
 
+    at = start
     for k in range(n_buckets if shift else 0):
-        if is_wanted(s, start, ends[k]):
-            if ends[k] - start <= SHORT_RUN:
-                insertion_sort(s, start, ends[k])
-            else:
-                split_run(s, start, ends[k], ends + (1 << MOST_BITS))
-        start = ends[k]
+        if is_wanted(s, at, ends[k]):
+            if ends[k] - at > SHORT_RUN:
+                split_run(s, at, ends[k], ends + n_buckets)
+            elif s.rank != NULL:
+                insertion_sort(s, at, ends[k])
+        at = ends[k]
+    if s.rank == NULL:  # all short runs at once, which saves a guess at each one's end
+        insertion_sort(s, start, stop)
 
 
 def arrange(double[::1] values not None, double[::1] weights=None, const int64_t[::1] ranks=None):
@@ -130,7 +132,7 @@ def arrange(double[::1] values not None, double[::1] weights=None, const int64_t
     ):
         raise ValueError("the arrays must be aligned")
     # The keys are a copy, so that no other thread can change them between counting and dealing.
-    cdef Py_ssize_t size = (2 if weights is None else 3) * n + (DEEPEST << MOST_BITS)
+    cdef Py_ssize_t size = (2 if weights is None else 3) * n + (DEEPEST << bits_for(n))
     cdef int64_t *memory = <int64_t *>malloc(size * 8)
     if memory == NULL:
         raise MemoryError(f"cannot allocate scratch to sort {n} values")
@@ -141,18 +143,11 @@ def arrange(double[::1] values not None, double[::1] weights=None, const int64_t
         s.rank, s.last_rank = &ranks[0], &ranks[ranks.shape[0] - 1]
     with nogil:
         for i in range(n):
-            s.keys[i] = key_of(values[i])
-        split_run(&s, 0, n, <Py_ssize_t *>(memory + size - (DEEPEST << MOST_BITS)))
+            s.keys[i] = of_key(values[i])
+        split_run(&s, 0, n, <Py_ssize_t *>(memory + size - (DEEPEST << bits_for(n))))
         for i in range(n):
             values[i] = value_of(s.keys[i])
     free(memory)
-
-
-cdef struct Split:
-    int64_t low
-    uint32_t first
-    uint16_t last
-    uint8_t shift
 
 
 cdef class Sieve:
@@ -162,8 +157,8 @@ cdef class Sieve:
     has one row. A key is in piece `(key - low) >> shift`, or the nearest that exists.
     """
 
-    cdef Split *splits
-    cdef Py_ssize_t *starts  # of each level among them
+    cdef of_split *splits
+    cdef const of_split **levels
     cdef Py_ssize_t depth
     cdef readonly Py_ssize_t n_cells
 
@@ -172,20 +167,21 @@ cdef class Sieve:
         cdef Py_ssize_t i, first, at = 0
         cdef int64_t row[3]
         cdef Py_ssize_t room = sum([len(rows) for rows in levels])
-        self.splits = <Split *>allocate(room, sizeof(Split))
-        self.starts = <Py_ssize_t *>allocate(len(levels), sizeof(Py_ssize_t))
+        self.splits = <of_split *>allocate(room, sizeof(of_split))
+        self.levels = <const of_split **>allocate(len(levels), sizeof(void *))
+        self.levels[0] = self.splits  # with no levels, zeros: all is one cell
         self.n_cells = 1
         for level in levels:
             if level is None or level.shape[1] != 3 or level.shape[0] != self.n_cells:
                 raise ValueError("a level must have a row of three numbers for each cell")
             if at + self.n_cells > room:
                 raise ValueError("a level is longer than it claims")
-            self.starts[self.depth], first = at, 0
+            self.levels[self.depth], first = self.splits + at, 0
             for i in range(self.n_cells):
                 memcpy(row, &level[i, 0], sizeof(row))
                 if not (0 <= row[1] < 64 and 0 < row[2] <= 1 << 16 and first < 1 << 30):
                     raise ValueError("a level's shifts or pieces are out of range")
-                self.splits[at + i] = Split(
+                self.splits[at + i] = of_split(
                     row[0], <uint32_t>first, <uint16_t>(row[2] - 1), <uint8_t>row[1]
                 )
                 first += row[2]
@@ -195,34 +191,21 @@ cdef class Sieve:
 
     def __dealloc__(self):
         free(self.splits)
-        free(self.starts)
+        free(self.levels)
 
-    cdef void locate(
-        self, const double *x, int64_t *keys, uint32_t *cells, Py_ssize_t n
+    cdef inline void locate(
+        self, const double *x, int64_t *keys, int64_t *cells, Py_ssize_t n
     ) noexcept nogil:
-        cdef Py_ssize_t i, depth
-        cdef const Split *level
-        cdef Split split
-        cdef uint64_t piece
-        for i in range(n):
-            keys[i], cells[i] = key_of(x[i]), 0
-        for depth in range(self.depth):
-            level = self.splits + self.starts[depth]
-            for i in range(n):
-                split = level[cells[i]]
-                piece = (<uint64_t>max(keys[i], split.low) - <uint64_t>split.low) >> split.shift
-                cells[i] = split.first + <uint32_t>min(piece, <uint64_t>split.last)
+        active_steps.sieve(self.levels, self.depth, x, keys, cells, n)
 
     def cells_of(self, const double[::1] values not None, int64_t[::1] cells not None):
         """Write the cell of each value to `cells`."""
         cdef Py_ssize_t i
         cdef double x = 0
-        cdef int64_t key = 0, number
-        cdef uint32_t cell = 0
+        cdef int64_t key = 0, cell = 0
         if cells.shape[0] != values.shape[0]:
             raise ValueError("there must be a cell for each value")
         for i in range(values.shape[0]):
             memcpy(&x, &values[i], 8)
             self.locate(&x, &key, &cell, 1)
-            number = cell
-            memcpy(&cells[i], &number, 8)
+            memcpy(&cells[i], &cell, 8)

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd/steps.h" nogil:
@@ -21,6 +21,12 @@ cdef extern from "simd/steps.h" nogil:
     ctypedef struct of_curve:
         const double *pieces
         double floor
+
+    ctypedef struct of_split:
+        int64_t low
+        uint32_t first
+        uint16_t last
+        uint8_t shift
 
     ctypedef struct of_steps:
         const char *name
@@ -49,6 +55,8 @@ cdef extern from "simd/steps.h" nogil:
         void stream32(const double *row, char *out, ptrdiff_t n) nogil
         void stream_lines(const char *source, char *out, ptrdiff_t size) nogil
         void narrow(const double *row, char *out, ptrdiff_t n) nogil
+        void sieve(const of_split **levels, ptrdiff_t depth, const double *x, int64_t *keys,
+                   int64_t *cells, ptrdiff_t n) nogil
         void fence() nogil
         void combine(double **rows, ptrdiff_t count, const double *weights, double *sum,
                      ptrdiff_t n) nogil
@@ -60,5 +68,7 @@ cdef extern from "simd/steps.h" nogil:
     const of_steps *of_steps_avx512()
     const of_steps *of_steps_neon()
     uint64_t of_bits(double x)
+    int64_t of_key(double x)
     int64_t of_bucket(const of_piecewise *map, double x)
+    void of_prefetch(const void *address)
     void of_prefetch_later(const void *address)

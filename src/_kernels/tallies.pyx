@@ -1,6 +1,12 @@
 # What a fit learns from one pass over columns. A tally sees a column's values that are
 # present and have positive weight, in row order, and may be fed any number of blocks.
 
+from steps cimport of_prefetch
+
+
+cdef enum:
+    SCAN_ROWS = 128  # of a row-major table, they stay in the first cache for all its columns
+
 
 cdef class Tally:
     cdef readonly Py_ssize_t size
@@ -69,12 +75,14 @@ cdef class Histogram(Tally):
             self.data[i] = Cell(0, INT64_MAX, INT64_MIN, 0)
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
-        cdef int64_t keys[OF_MAX_TILE]
-        cdef uint32_t numbers[OF_MAX_TILE]
+        cdef int64_t keys[SCAN_ROWS]
+        cdef int64_t numbers[SCAN_ROWS]
         cdef Cell *data = self.data
         cdef Cell *cell
         cdef Py_ssize_t i
         self.sieve.locate(x, keys, numbers, n)
+        for i in range(n):
+            of_prefetch(data + numbers[i])
         for i in range(n):
             cell = data + numbers[i]
             cell.count += 1
@@ -82,6 +90,36 @@ cdef class Histogram(Tally):
         if weights != NULL:
             for i in range(n):
                 data[numbers[i]].mass += weights[i]
+
+
+cdef class Counts(Tally):
+    """Adds to a row of `counts` for each cell of a sieve: the number of its values, and if there
+    is room the sum of their weights. That takes far less cache than a Histogram.
+    """
+
+    cdef Sieve sieve
+    cdef double[:, ::1] view
+    cdef readonly object counts
+
+    def __cinit__(self, Sieve sieve not None, counts not None):
+        self.sieve, self.counts, self.view = sieve, counts, counts
+        if self.view.shape[0] != sieve.n_cells or not 1 <= self.view.shape[1] <= 2:
+            raise ValueError("counts need a row of one or two numbers for each cell")
+        aligned_start(&self.view[0, 0])
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef int64_t keys[SCAN_ROWS]
+        cdef int64_t numbers[SCAN_ROWS]
+        cdef double *counts = &self.view[0, 0]
+        cdef Py_ssize_t i
+        self.sieve.locate(x, keys, numbers, n)
+        if self.view.shape[1] == 1:
+            for i in range(n):
+                counts[numbers[i]] += 1
+        else:
+            for i in range(n):
+                counts[2 * numbers[i]] += 1
+                counts[2 * numbers[i] + 1] += 1 if weights == NULL else weights[i]
 
 
 cdef class Gatherer(Tally):
@@ -104,9 +142,9 @@ cdef class Gatherer(Tally):
         aligned_start(&self.view[0, 0])
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
-        cdef int64_t keys[OF_MAX_TILE]
-        cdef uint32_t numbers[OF_MAX_TILE]
-        cdef uint16_t picked[OF_MAX_TILE]
+        cdef int64_t keys[SCAN_ROWS]
+        cdef int64_t numbers[SCAN_ROWS]
+        cdef uint16_t picked[SCAN_ROWS]
         cdef const uint8_t *wanted = &self.wanted[0]
         cdef Py_ssize_t i, at, count = 0, spare = self.view.shape[1] - 1
         self.sieve.locate(x, keys, numbers, n)
@@ -160,8 +198,8 @@ cdef void feed(
     Tally tally, Column column, Column weighing, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
     """One tile. `weighing.data` is NULL without weights."""
-    cdef double x[OF_MAX_TILE]
-    cdef double weights[OF_MAX_TILE]
+    cdef double x[SCAN_ROWS]
+    cdef double weights[SCAN_ROWS]
     cdef const of_steps *steps = active_steps
     cdef Py_ssize_t i, kept = 0, padded = (n + steps.lanes - 1) & -steps.lanes
     cdef bint has_gaps = False
@@ -188,6 +226,18 @@ cdef void feed(
     tally.size += kept
     if kept:
         tally.add(x, NULL if weighing.data == NULL else weights, kept)
+
+
+cdef inline void fetch_share(
+    Column column, Py_ssize_t number, Py_ssize_t count, Py_ssize_t first
+) noexcept nogil:
+    """Prefetch a tile. In a row-major table each of `count` neighbours does a share of the rows."""
+    cdef Py_ssize_t i = number, step = count
+    if -16 < column.stride < 16:
+        i, step = 0, 8
+    while i < SCAN_ROWS:
+        of_prefetch_later(column.data + (first + i) * column.stride)
+        i += step
 
 
 cdef struct Feeding:
@@ -217,12 +267,12 @@ def scan(tuple tallies not None, tuple columns not None, tuple weights not None)
         with nogil:
             while first < n:
                 for k in range(count):
-                    if first + 2 * OF_MAX_TILE <= n:
-                        fetch_column(values.columns[k], k, first + OF_MAX_TILE, OF_MAX_TILE)
+                    if first + 3 * SCAN_ROWS <= n:
+                        fetch_share(values.columns[k], k, count, first + 2 * SCAN_ROWS)
                     feed(
                         <Tally>feedings[k].tally, values.columns[k], feedings[k].weighing, first,
-                        min(n - first, <Py_ssize_t>OF_MAX_TILE),
+                        min(n - first, <Py_ssize_t>SCAN_ROWS),
                     )
-                first += OF_MAX_TILE
+                first += SCAN_ROWS
     finally:
         free(feedings)

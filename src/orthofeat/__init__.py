@@ -1,5 +1,6 @@
 """Fast, well-conditioned polynomial features of high degree for large tables."""
 
+import typing as _typing
 from importlib import import_module as _import_module
 
 from orthofeat._basis.families import Gegenbauer, GeneralizedLaguerre, Jacobi
@@ -7,9 +8,6 @@ from orthofeat._basis.vander import orthovander
 from orthofeat._core import config as _config
 from orthofeat._core.config import show_config
 from orthofeat._core.version import __version__ as __version__
-from orthofeat._dropins.legendre import LegendreScalarPolynomialFeatures
-from orthofeat._dropins.polynomial import PolynomialFeatures
-from orthofeat._dropins.quantile import QuantileTransformer, quantile_transform
 from orthofeat._dropins.vander import (
     chebvander,
     chebvander2d,
@@ -30,11 +28,17 @@ from orthofeat._dropins.vander import (
     polyvander2d,
     polyvander3d,
 )
-from orthofeat._features.interactions import Hyperbolic, Tensor, TotalDegree
-from orthofeat._features.transformer import OrthogonalFeatures
-from orthofeat._models.classifier import OrthogonalClassifier
-from orthofeat._models.regressor import OrthogonalRegressor
 from orthofeat._quantiles.cdf import interp_cdf
+
+if _typing.TYPE_CHECKING:
+    from orthofeat import plot as plot
+    from orthofeat._dropins.legendre import LegendreScalarPolynomialFeatures
+    from orthofeat._dropins.polynomial import PolynomialFeatures
+    from orthofeat._dropins.quantile import QuantileTransformer, quantile_transform
+    from orthofeat._features.interactions import Hyperbolic, Tensor, TotalDegree
+    from orthofeat._features.transformer import OrthogonalFeatures
+    from orthofeat._models.classifier import OrthogonalClassifier
+    from orthofeat._models.regressor import OrthogonalRegressor
 
 __all__ = [
     "Gegenbauer",
@@ -73,15 +77,33 @@ __all__ = [
     "show_config",
 ]
 
-# Pickles name these by their public path, so that private modules are free to move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+# These are imported on first use, since scikit-learn and SciPy take ten times as long as NumPy.
+_MODULES = {
+    "Hyperbolic": "_features.interactions",
+    "LegendreScalarPolynomialFeatures": "_dropins.legendre",
+    "OrthogonalClassifier": "_models.classifier",
+    "OrthogonalFeatures": "_features.transformer",
+    "OrthogonalRegressor": "_models.regressor",
+    "PolynomialFeatures": "_dropins.polynomial",
+    "QuantileTransformer": "_dropins.quantile",
+    "Tensor": "_features.interactions",
+    "TotalDegree": "_features.interactions",
+    "quantile_transform": "_dropins.quantile",
+}
 
 _config.choose_instruction_set()
 
 
-def __getattr__(name: str) -> object:
-    """Import `orthofeat.plot` on first use, since matplotlib is optional."""
-    if name == "plot":
-        return _import_module("orthofeat.plot")
-    raise AttributeError(f"module 'orthofeat' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not _typing.TYPE_CHECKING:  # which would take any name for an attribute
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return _import_module("orthofeat.plot")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'orthofeat' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"orthofeat.{_MODULES[name]}"), name)
+        return globals()[name]

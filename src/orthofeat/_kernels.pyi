@@ -79,3 +79,7 @@ class Gatherer(Tally):
 class HatProducts(Tally):
     sums: _Array
     def __init__(self, positions: Piecewise, sums: _Array) -> None: ...
+
+class Counts(Tally):
+    counts: _Array
+    def __init__(self, sieve: Sieve, counts: _Array) -> None: ...

@@ -12,15 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from orthofeat._core import threads
-from orthofeat._core.threads import (
-    PARALLEL_WORK,
-    map_rows,
-    parallel_map,
-    serial,
-    single_threaded_blas,
-    thread_count,
-)
+from orthofeat._core import thread_limits, threads
+from orthofeat._core.thread_limits import serial, single_threaded_blas, thread_count
+from orthofeat._core.threads import PARALLEL_WORK, map_rows, parallel_map
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -28,10 +22,10 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 @pytest.fixture
 def eight_threads(monkeypatch):
     """No limit but eight OpenMP threads, on a machine that claims many cores."""
-    if not threads._libraries("openmp").lib_controllers:
+    if not thread_limits._libraries("openmp").lib_controllers:
         pytest.skip("scikit-learn was built without OpenMP")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(threads, "_usable_cores", lambda affinity: 64)
+    monkeypatch.setattr(thread_limits, "_usable_cores", lambda affinity: 64)
     with threadpool_limits(8, "openmp"):
         yield
 
@@ -45,12 +39,12 @@ def two_threads(eight_threads):
 @pytest.fixture
 def real_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    threads._usable_cores.cache_clear()
+    thread_limits._usable_cores.cache_clear()
     with threadpool_limits(os.cpu_count(), "openmp"):
         if thread_count() < 2:
             pytest.skip("needs two cores")
         yield
-    threads._usable_cores.cache_clear()
+    thread_limits._usable_cores.cache_clear()
 
 
 def on_main_thread():
@@ -113,7 +107,7 @@ def test_a_container_quota_caps_the_count(real_cores, monkeypatch, files):
 
     monkeypatch.setattr(os.path, "exists", exists)
     monkeypatch.setattr(builtins, "open", fake_open)
-    threads._usable_cores.cache_clear()
+    thread_limits._usable_cores.cache_clear()
     assert thread_count() == 1
 
 
@@ -184,18 +178,18 @@ def test_the_caller_works_alone_if_no_thread_can_start(two_threads, monkeypatch)
     def refuse(*args):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threads._shared.pool, "submit", refuse)
+    monkeypatch.setattr(threads._pool(), "submit", refuse)
     assert parallel_map(abs, range(9), PARALLEL_WORK) == list(range(9))
 
 
 def test_a_helper_queued_by_a_failed_submit_is_awaited(two_threads, monkeypatch):
-    submit = threads._shared.pool.submit
+    submit = threads._pool().submit
 
     def queue_then_fail(*args):
         submit(*args)
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threads._shared.pool, "submit", queue_then_fail)
+    monkeypatch.setattr(threads._pool(), "submit", queue_then_fail)
     assert on_both_threads(lambda: time.sleep(0 if on_main_thread() else 0.05) or 1) == [1, 1]
 
 
@@ -208,7 +202,7 @@ def test_map_rows_covers_each_row_once(eight_threads, n_rows, row_work, max_rows
 
 def test_the_last_user_restores_the_blas_limit():
     def limits():
-        ours = {library.filepath for library in threads._libraries("blas").lib_controllers}
+        ours = {library.filepath for library in thread_limits._libraries("blas").lib_controllers}
         return {info["num_threads"] for info in threadpool_info() if info["filepath"] in ours}
 
     with threadpool_limits(2, "blas"):

@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
 
 import orthofeat as of
-from orthofeat._core.threads import thread_count
+from orthofeat._core.thread_limits import thread_count
 from orthofeat._data import rows as data_rows
 from orthofeat._data import sources
 from orthofeat._glm import problem

@@ -18,8 +18,8 @@ from orthofeat._glm import iterative
 def calls(monkeypatch):
     """How often each column is read from the frame, and how often they are fitted."""
     counts = Counter()
-    read, fit = encoder.read_column, fitting.inquire_all
-    monkeypatch.setattr(encoder, "read_column", lambda *a: counts.update([a[2]]) or read(*a))
+    read, fit = encoder.read_columns, fitting.inquire_all
+    monkeypatch.setattr(encoder, "read_columns", lambda *a: counts.update(a[1]) or read(*a))
     monkeypatch.setattr(fitting, "inquire_all", lambda *a: counts.update(["fits"]) or fit(*a))
     return counts
 

@@ -46,7 +46,7 @@ def test_names_and_signatures():
 
 def test_nothing_else_looks_public():
     for module, submodules in ((of, {"plot"}), (plot, set())):
-        names = {name for name in vars(module) if not name.startswith("_")}
+        names = {name for name in dir(module) if not name.startswith("_")}
         assert names == {*module.__all__, *submodules}
     package = Path(of.__file__).parent
     assert {path.name for path in package.glob("[!_]*")} == {"plot", "py.typed"}

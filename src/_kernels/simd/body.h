@@ -251,6 +251,32 @@ STEP void narrow(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
 }
 
+STEP int64_t piece_of(int64_t key, int64_t low, int shift, uint64_t last) {
+    uint64_t piece = ((uint64_t)(key > low ? key : low) - (uint64_t)low) >> shift;
+    return (int64_t)(piece < last ? piece : last);
+}
+
+/* The key of each x, and its cell after `depth` levels of splits, of which the first has only
+ * one. Any `n` will do. The compiler vectorises the first loop for each instruction set. */
+STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
+                int64_t *cells, ptrdiff_t n) {
+    const int64_t low = levels[0]->low;
+    const int shift = levels[0]->shift;
+    const uint64_t last = levels[0]->last;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const int64_t key = of_key(x[i]);
+        keys[i] = key;
+        cells[i] = piece_of(key, low, shift, last);
+    }
+    for (ptrdiff_t d = 1; d < depth; d++) {
+        const of_split *level = levels[d];
+        UNROLLED for (ptrdiff_t i = 0; i < n; i++) {
+            const of_split *split = level + cells[i];
+            cells[i] = split->first + piece_of(keys[i], split->low, split->shift, split->last);
+        }
+    }
+}
+
 STEP void fence(void) { v_fence(); }
 
 /* sum += weights[k] * rows[k], in the order of k. */
@@ -285,6 +311,6 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
 
 static const of_steps steps = {
     ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
-    transpose64, transpose32, stream64, stream32, stream_lines, narrow, fence, combine,
-    project,
+    transpose64, transpose32, stream64, stream32, stream_lines, narrow, sieve, fence,
+    combine, project,
 };

@@ -45,6 +45,15 @@ typedef struct {
     double floor;
 } of_curve;
 
+/* Cuts a cell of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
+ * held between 0 and `last`. */
+typedef struct {
+    int64_t low;
+    uint32_t first;
+    uint16_t last;
+    uint8_t shift;
+} of_split;
+
 typedef struct {
     const char *name;
     ptrdiff_t lanes;
@@ -70,6 +79,8 @@ typedef struct {
     void (*stream32)(const double *row, char *out, ptrdiff_t n);
     void (*stream_lines)(const char *source, char *out, ptrdiff_t size);
     void (*narrow)(const double *row, char *out, ptrdiff_t n);
+    void (*sieve)(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
+                  int64_t *cells, ptrdiff_t n);
     void (*fence)(void);
     void (*combine)(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
                     ptrdiff_t n);
@@ -89,6 +100,12 @@ static inline uint64_t of_bits(double x) {
     return bits;
 }
 
+/* An integer in the order of the floats. Both zeros have the key 0. */
+static inline int64_t of_key(double x) {
+    uint64_t bits = of_bits(x), sign = 0 - (bits >> 63);
+    return (int64_t)(((bits & INT64_MAX) ^ sign) - sign);
+}
+
 /* The scalar twin of the bucket in `interpolate`. Quartering x avoids overflow. */
 static inline int64_t of_bucket(const of_piecewise *map, double x) {
     double offset = x * 0.25 - map->centre;
@@ -98,8 +115,10 @@ static inline int64_t of_bucket(const of_piecewise *map, double x) {
 }
 
 #if defined(__GNUC__)
+#define of_prefetch(address) __builtin_prefetch((address), 0, 3)
 #define of_prefetch_later(address) __builtin_prefetch((address), 0, 2)
 #else
+#define of_prefetch(address) ((void)(address))
 #define of_prefetch_later(address) ((void)(address))
 #endif
 

@@ -13,6 +13,7 @@ import numpy as np
 from orthofeat._basis.curves import tabulate
 from orthofeat._core.arrays import Array
 from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.public import public
 from orthofeat._kernels import Curve
 
 Coefficients: TypeAlias = tuple[Array | float, Array | float, Array | float]
@@ -54,6 +55,7 @@ def _beta_inverse_cdf(alpha: float, beta: float) -> Curve:
     )
 
 
+@public
 @dataclass(frozen=True)
 class Jacobi(Family):
     """Jacobi polynomials, orthogonal for (1 - x)^alpha (1 + x)^beta on [-1, 1].
@@ -93,6 +95,7 @@ class Jacobi(Family):
         return _beta_inverse_cdf(self.alpha, self.beta)
 
 
+@public
 @dataclass(frozen=True)
 class Gegenbauer(Family):
     """Gegenbauer polynomials, orthogonal for (1 - x^2)^(alpha - 1/2) on [-1, 1].
@@ -126,6 +129,7 @@ class Gegenbauer(Family):
         return _beta_inverse_cdf(self.alpha - 0.5, self.alpha - 0.5)
 
 
+@public
 @dataclass(frozen=True)
 class GeneralizedLaguerre(Family):
     """Generalised Laguerre polynomials, orthogonal for x^alpha exp(-x) on x > 0.

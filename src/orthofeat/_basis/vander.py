@@ -12,7 +12,8 @@ from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._core.arrays import Array, allocate, check_out, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ProgramBuilder
-from orthofeat._core.routine import Routine
+from orthofeat._core.public import public
+from orthofeat._core.routine import Destination, Routine
 from orthofeat._kernels import SAW_NAN, Constants
 
 # A family and whether to normalise it, or plain powers.
@@ -95,7 +96,8 @@ def vander(
 
     columns = points if first.ndim == 1 else tuple(array.reshape(-1) for array in points)
     routine = (_compile_cached if width <= _CACHED_DEGREE else _compile)(basis, degrees)
-    if routine.store(columns, matrix) & ~SAW_NAN:
+    destination = Destination.NEW if out is None else Destination.IN_USE
+    if routine.store(columns, matrix, destination) & ~SAW_NAN:
         rows = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
         matrix[rows] = reference(*(column[rows] for column in columns))
     if out is not None and not np.may_share_memory(matrix, out):
@@ -112,6 +114,7 @@ def _recur_in_numpy(basis: Basis, degree: int, x: Array) -> Array:
     return np.moveaxis(planes, 0, -1)
 
 
+@public
 def orthovander(
     x: ArrayLike,
     deg: int,

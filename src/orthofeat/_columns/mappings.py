@@ -15,6 +15,7 @@ from orthofeat._columns.settings import Job
 from orthofeat._core.arrays import Array
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.order_statistics import quantiles
+from orthofeat._quantiles.percentiles import even_levels
 from orthofeat._quantiles.queries import Density, Inquiry
 from orthofeat._quantiles.totals import Totals
 
@@ -63,7 +64,7 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
     knots: Array  # at evenly spaced levels
 
     def write(self, writer: Writer, family: Family) -> int:
-        return _write_cdf(writer, family, writer.x, self.knots, np.linspace(0, 1, len(self.knots)))
+        return _write_cdf(writer, family, writer.x, self.knots, even_levels(len(self.knots)))
 
     def landmarks(self) -> Array:
         return self.knots
@@ -96,11 +97,11 @@ def fit_mapping(mapping: Any, ends: Array, job: Job, totals: Totals) -> Inquiry[
         return MinMax(ends)
     count = rows_stood_for(totals, job)
     if mapping == "quantile":
-        levels = np.linspace(0, 1, min(job.n_quantiles, job.weighting.count))
-        return QuantileCdf((yield from quantiles(totals, levels, count)))
+        n_levels = min(job.n_quantiles, job.weighting.count)
+        return QuantileCdf((yield from quantiles(totals, n_levels, count)))
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)
-    grid = yield from quantiles(totals, np.linspace(0, 1, 4 * job.n_quantiles), count)
+    grid = yield from quantiles(totals, 4 * job.n_quantiles, count)
     return _reweighed(mapping, grid, totals.density)
 
 

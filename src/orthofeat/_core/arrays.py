@@ -55,21 +55,27 @@ def kernel_ready(array: Array | Coded) -> Array:
     return array if is_kernel_ready(array) else array.astype(result_dtype(array.dtype))
 
 
+def aligned(shape: tuple[int, ...], dtype: DType, order: Order = "C") -> Array:
+    """``np.empty``, starting at a cache line."""
+    size = math.prod(shape)
+    memory = np.empty(size + 64 // dtype.itemsize, dtype)
+    start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
+    return memory[start : start + size].reshape(shape, order=order)
+
+
 def allocate(shape: tuple[int, ...], dtype: DType, order: Order = "C", why: str = "") -> Array:
     """``np.empty``, aligned to cache lines if large, with an error that names the size."""
     size = math.prod(shape)
     if size < _ALIGN_FROM_SIZE:
         return np.empty(shape, dtype, order)
     try:
-        memory = np.empty(size + 16, dtype)
+        return aligned(shape, dtype, order)
     except (MemoryError, ValueError):
         sizes = " x ".join(map(describe_count, shape))
         raise MemoryError(
             f"Cannot allocate {describe_count(size * dtype.itemsize // 10**6)} MB for a {dtype} "
             f"array of {sizes}{why}. Lower the degree, or work on fewer rows at a time."
         ) from None
-    start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
-    return memory[start : start + size].reshape(shape, order=order)
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Array) -> None:

@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 
 from orthofeat import _kernels
-from orthofeat._core.threads import thread_count
+from orthofeat._core.public import public
+from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.version import __version__
 
 # From narrowest to widest.
@@ -30,6 +31,7 @@ def choose_instruction_set() -> None:
     _kernels.set_isa([name for name in allowed if _kernels.supports_isa(name)][-1])
 
 
+@public
 def show_config() -> None:
     """Print the version, the instruction set in use and the thread count.
 

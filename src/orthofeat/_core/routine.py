@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
@@ -20,6 +21,14 @@ _BLOCK_VALUES = 1 << 19
 _DERIVED_WORK = 100
 # As a multiple of the usual. Ctrl-C is not heard during a block.
 _LONGEST_BLOCKS = 12
+
+
+class Destination(Enum):
+    """What is known of an output's memory, which decides whether to write it past the cache."""
+
+    NEW = auto()  # the system clears each page as it is first touched, which leaves it in cache
+    IN_USE = auto()
+    READ_SOON = auto()
 
 
 class Derived(NamedTuple):
@@ -44,11 +53,18 @@ class Routine:
         self._program, self.derived = program, tuple(derived)
         self.work = program.cost + _DERIVED_WORK * len(derived)  # for one row
 
-    def store(self, inputs: Inputs, out: Array, read_soon: bool = False) -> int:
-        """out = features. Unless they are `read_soon`, many are written past the cache."""
+    def store(self, inputs: Inputs, out: Array, destination: Destination = Destination.NEW) -> int:
+        """out = features"""
         if len(out) * self.work < PARALLEL_WORK:
             return self._program.store(self._ready(inputs), out)
-        streaming = not read_soon and out.nbytes > _STREAMING_BYTES
+        # Only one sweep along the rows meets new pages while they are still in cache.
+        in_one_sweep = (
+            out.strides[-1] == out.itemsize and out.ndim == 2 and self._program.n_sections == 1
+        )
+        is_cached = destination is Destination.READ_SOON or (
+            destination is Destination.NEW and in_one_sweep
+        )
+        streaming = not is_cached and out.nbytes > _STREAMING_BYTES
         return self._run(
             lambda block, rows: self._program.store(block, out[rows], streaming), inputs, self.work
         )

@@ -1,25 +1,21 @@
-"""Python threads over ``nogil`` work, under the limits that scikit-learn's own code obeys.
-
-There is no OpenMP here, since it hangs after ``fork`` and clashes on macOS. But
-``threadpoolctl`` and joblib express limits through the OpenMP runtime that scikit-learn
-loads, so that is where the limit is read.
-"""
+"""Python threads over ``nogil`` work."""
 
 import contextvars
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.thread_limits import serial, thread_count
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,91 +24,19 @@ R = TypeVar("R")
 PARALLEL_WORK = 400_000
 # Long enough to own its huge pages, short enough that Ctrl-C is heard at once.
 _CHUNK_WORK = 16_000_000
-# Up to this many features, each thread has its own Gram matrix; beyond, BLAS shares out one.
-THREADED_BLAS_SIZE = 2400
 # Values in the partial sums that `sum_rows` holds at a time.
 _HELD_VALUES = 1 << 21
 
-_serial = contextvars.ContextVar("orthofeat_serial", default=False)
 
+@cache
+def _pool() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
 
-class _Shared:
-    """Process-wide state, which a forked child must not inherit."""
-
-    def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="orthofeat")
-        self.lock = threading.Lock()
-        self.blas_users = 0
-        self.blas_limit: Any = None
-
-
-_shared = _Shared()
-
-
-def _reset_after_fork() -> None:
-    global _shared
-    _shared = _Shared()
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="orthofeat")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
-
-
-@cache
-def _libraries(user_api: str) -> Any:
-    import sklearn.utils  # noqa: F401  (loads the OpenMP runtime and both BLAS libraries)
-
-    return ThreadpoolController().select(user_api=user_api)
-
-
-@cache
-def _usable_cores(affinity: int) -> int:
-    """joblib reads the container's quota from files, so ask once for each affinity."""
-    return int(joblib.cpu_count())
-
-
-def thread_count() -> int:
-    """How many threads a kernel called from this thread may use."""
-    if _serial.get():
-        return 1
-    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    limits = [_usable_cores(affinity)]
-    limits += [library.num_threads for library in _libraries("openmp").lib_controllers]
-    with suppress(ValueError):
-        limits.append(int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0]))
-    return min(limit for limit in limits if limit and limit > 0)
-
-
-@contextmanager
-def serial() -> Iterator[None]:
-    """Keep kernels on the calling thread, which is already one of several."""
-    token = _serial.set(True)
-    try:
-        yield
-    finally:
-        _serial.reset(token)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """BLAS limits are process-wide, so the last user to leave restores them."""
-    shared = _shared
-    with shared.lock:
-        if not shared.blas_users:
-            shared.blas_limit = _libraries("blas").limit(limits=1)
-        shared.blas_users += 1
-    try:
-        yield
-    finally:
-        with shared.lock:
-            shared.blas_users -= 1
-            if not shared.blas_users:
-                shared.blas_limit.restore_original_limits()
-
-
-def blas_threads_for(size: int) -> AbstractContextManager[None]:
-    """BLAS threads pay only on large matrices. Elsewhere they spin and slow the kernel's."""
-    return single_threaded_blas() if size <= THREADED_BLAS_SIZE else nullcontext()
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) -> list[R]:
@@ -170,7 +94,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
         # At interpreter exit, or out of threads, the caller does it all.
         with suppress(RuntimeError):
             for own in range(1, n_threads):
-                _shared.pool.submit(contextvars.copy_context().run, assist, own)
+                _pool().submit(contextvars.copy_context().run, assist, own)
         drain(0)
         finish()
     except BaseException:  # Ctrl-C while waiting included

@@ -1,5 +1,6 @@
 """From what a user passed to a `Table`, in which labels have become codes."""
 
+import math
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
@@ -8,9 +9,23 @@ import numpy as np
 
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, Coded, DType, result_dtype
 from orthofeat._data.categories import category_name, learn_categories
-from orthofeat._data.frames import Columns, Labels, as_labels, is_number, read_column
+from orthofeat._data.few_rows import FewRows
+from orthofeat._data.frames import (
+    INEXACT,
+    Columns,
+    Labels,
+    as_labels,
+    is_gap,
+    is_number,
+    read_columns,
+)
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import UNSEEN, Table
+
+_PLAIN_NUMBERS = frozenset(
+    [float, int, bool, np.bool_, *(np.dtype(c).type for c in "dfbhilqBHILQ")]
+)
+_PLAIN_LABELS = frozenset([str, int, np.int64])
 
 
 def _codes_of(categories: list[Any]) -> dict[Any, float]:
@@ -37,7 +52,29 @@ class Encoder:
     def __call__(self, X: Raw) -> Table:
         if not self._codes and isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
             return Table((np.asarray(X),), result_dtype(X.dtype))
-        return self.encode(_read(self._names, (), X))
+        return self.encode(read_columns(X, self._names))
+
+    def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
+        """As one float64 matrix; None if anything is out of the ordinary.
+
+        `any_dtype` says that the caller does not need the dtype of the features.
+        """
+        is_float64 = any(wide for j, wide in enumerate(frame.is_wide) if j not in self._codes)
+        if not (any_dtype or is_float64):
+            return None
+        numbers = []
+        for row in frame.rows:
+            for j, value in enumerate(row):
+                codes, kind = self._codes.get(j), type(value)
+                if codes is None and kind in _PLAIN_NUMBERS and not abs(value) >= INEXACT:
+                    numbers.append(value)
+                elif codes is not None and kind in _PLAIN_LABELS and value in codes:
+                    numbers.append(codes[value])
+                elif is_gap(value):
+                    numbers.append(math.nan)
+                else:
+                    return None
+        return Table((np.array(numbers, np.float64).reshape(len(frame.rows), -1),), FLOAT64)
 
     def encode(self, columns: Columns) -> Table:
         arrays: list[Array | Coded] = []
@@ -60,7 +97,7 @@ class Encoder:
 
 
 def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
-    columns = (read_column(X, j, name) for j, name in enumerate(names))
+    columns = read_columns(X, names)
     return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
 
 

@@ -13,9 +13,15 @@ from orthofeat._basis.families import LEGENDRE, recurrence
 from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder
+from orthofeat._core.public import public
 from orthofeat._core.routine import Routine
 from orthofeat._dropins.in_parts import columns_of
-from orthofeat._estimator.conventions import all_or_nothing, input_names, needs_no_validation
+from orthofeat._estimator.conventions import (
+    all_or_nothing,
+    input_names,
+    needs_no_validation,
+    output_order,
+)
 from orthofeat._estimator.foreign import Interval
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
@@ -35,6 +41,7 @@ def _compile(n_columns: int, degree: int, n_constants: int) -> Routine:
     return builder.build()
 
 
+@public
 class LegendreScalarPolynomialFeatures(
     VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator
 ):
@@ -95,7 +102,7 @@ class LegendreScalarPolynomialFeatures(
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
             planes = np.polynomial.legendre.legvander(X, degree)[..., 1 - n_constants :]
             return np.ascontiguousarray(planes).reshape(shape)
-        out = allocate(shape, result_dtype(X.dtype), why=f" at degree {degree}")
+        out = allocate(shape, result_dtype(X.dtype), output_order(self), f" at degree {degree}")
         status = _compile(X.shape[1], degree, n_constants).store((X,), out)
         if status:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")

@@ -10,6 +10,7 @@ from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
 from orthofeat._core.limits import check_degree
+from orthofeat._core.public import public
 from orthofeat._dropins.in_parts import columns_of
 from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_routine, sparse_products
 from orthofeat._dropins.sparse_input import canonical
@@ -17,6 +18,7 @@ from orthofeat._estimator.conventions import (
     all_or_nothing,
     input_names,
     needs_no_validation,
+    output_order,
     require_fitted,
 )
 from orthofeat._estimator.lazy import LazyTransformer
@@ -27,6 +29,7 @@ from orthofeat._kernels import SAW_OVERFLOW
 _STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
+@public
 class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.PolynomialFeatures):
     """All products of the columns, up to a total degree.
 
@@ -124,7 +127,7 @@ class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.Polynom
 
         shape = (len(X), monomials.count())
         dtype = X.dtype if X.dtype == np.float16 else result_dtype(X.dtype)
-        out = allocate(shape, dtype, self.order, f" at degree {self.degree}")
+        out = allocate(shape, dtype, output_order(self, self.order), f" at degree {self.degree}")
         if dtype == np.float16:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
             monomials.fill_products(X, out)

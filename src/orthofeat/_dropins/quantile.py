@@ -12,7 +12,15 @@ from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from orthofeat._basis.curves import TAIL_PROBABILITY
-from orthofeat._core.arrays import Array, DType, allocate_like, is_numeric_matrix, result_dtype
+from orthofeat._core.arrays import (
+    Array,
+    DType,
+    allocate,
+    allocate_like,
+    is_numeric_matrix,
+    result_dtype,
+)
+from orthofeat._core.public import public
 from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._dropins.quantile_fit import (
     TAKES_WEIGHTS,
@@ -22,7 +30,12 @@ from orthofeat._dropins.quantile_fit import (
     sparse_quantiles,
 )
 from orthofeat._dropins.sparse_input import canonical
-from orthofeat._estimator.conventions import all_or_nothing, needs_no_validation, require_fitted
+from orthofeat._estimator.conventions import (
+    all_or_nothing,
+    needs_no_validation,
+    output_order,
+    require_fitted,
+)
 from orthofeat._estimator.foreign import InvalidParameterError
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
@@ -45,6 +58,7 @@ def _needs_no_conversion(X: Any) -> bool:
     return bool(sparse.issparse(X) and X.format == "csc" and X.dtype.char in "df" and all(X.shape))
 
 
+@public
 class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type: ignore[misc,valid-type]
     """Map each column through its empirical CDF, to a uniform or normal distribution.
 
@@ -206,6 +220,8 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
         if not self.copy and X.dtype == dtype and X.flags.writeable:
             self._refuse_infinity(X)  # before anything is overwritten
             out = np.asarray(X)
+        elif not inverse and output_order(self) == "F":
+            out = allocate(X.shape, dtype, "F")
         else:
             out = allocate_like(X, dtype)
         if mapping.apply(X, out) & SAW_INFINITY:
@@ -241,6 +257,7 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
         return mapping
 
 
+@public
 def quantile_transform(
     X: Any,
     *,

@@ -71,7 +71,7 @@ def as_checked_table(estimator_name: str, X: Raw) -> Table:
 def _column_quantiles(levels: Array, totals: Totals) -> Inquiry[Array]:
     if not totals.size:
         return np.full(len(levels), np.nan)
-    return (yield from quantiles(totals, levels, totals.size, METHOD))
+    return (yield from quantiles(totals, len(levels), totals.size, METHOD))
 
 
 def dense_quantiles(

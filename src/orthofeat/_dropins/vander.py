@@ -11,6 +11,7 @@ from orthofeat._basis.families import NAMED_FAMILIES
 from orthofeat._basis.vander import Basis, vander
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
+from orthofeat._core.public import public
 
 F = TypeVar("F", bound=Callable[..., Array])
 
@@ -108,7 +109,7 @@ def _define(prefix: str, module: str, title: str) -> tuple[Vander1d, Vander2d, V
             example="[0.0, 0.5], " * n + ("3" if n == 1 else str([3] * n)),
             columns=4**n,
         )
-        return function
+        return public(function)
 
     return publish(one, 1), publish(two, 2), publish(three, 3)
 

@@ -8,9 +8,10 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from orthofeat._core.arrays import is_numeric_matrix
+from orthofeat._core.arrays import Order, is_numeric_matrix
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw
+from orthofeat._estimator.foreign import output_container
 
 
 @contextmanager
@@ -58,3 +59,13 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
 
 def check_parameters(estimator: Any) -> None:
     estimator._validate_params()
+
+
+def has_fitted_names(estimator: object, names: list[Any]) -> bool:
+    fitted = estimator.__dict__.get("feature_names_in_")
+    return fitted is not None and bool(fitted.tolist() == names)
+
+
+def output_order(transformer: object, order: Order = "C") -> Order:
+    """polars keeps columns, so it would have to copy a result in any other order."""
+    return "F" if output_container(transformer) == "polars" else order

@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from sklearn.utils._param_validation import HasMethods, Interval, InvalidParameterError, StrOptions
+from sklearn.utils._set_output import _get_output_config
 
 __all__ = [
     "ROUTING_ATTRIBUTE",
@@ -11,6 +12,7 @@ __all__ = [
     "InvalidParameterError",
     "PlainRequests",
     "StrOptions",
+    "output_container",
     "plain_requests",
     "restore_requests",
 ]
@@ -44,3 +46,8 @@ def restore_requests(estimator: Any, plain: PlainRequests) -> None:
         for parameter, alias in asked.items():
             getattr(request, method).add_request(param=parameter, alias=alias)
     setattr(estimator, ROUTING_ATTRIBUTE, request)
+
+
+def output_container(transformer: object) -> str:
+    """What ``set_output``, or else ``set_config``, asks for."""
+    return str(_get_output_config("transform", transformer)["dense"])

@@ -15,7 +15,7 @@ from orthofeat._features.terms import NO_COLUMN, Terms
 # The knots of more columns than this leave the second cache between one tile and the next,
 _UNBROKEN_TABLES = 32
 # so the rows are then swept for this many columns at a time.
-_SECTION_COLUMNS = 16
+_SECTION_COLUMNS = 8
 
 
 def _runs(terms: Terms) -> Iterator[Run]:

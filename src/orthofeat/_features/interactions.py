@@ -13,6 +13,7 @@ import numpy as np
 from orthofeat._columns.settings import check_penalty
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, check_degree, too_many_terms
+from orthofeat._core.public import public
 from orthofeat._data.names import ColumnIndex
 
 
@@ -38,6 +39,7 @@ class Interaction(ABC):
         """Batches of columns and degrees, with a row for each term."""
 
 
+@public
 @dataclass(frozen=True)
 class Tensor(Interaction):
     """All products of the given columns' polynomials, each of degree 1 or more.
@@ -191,6 +193,7 @@ def _factorisations(n_factors: int, limit: int) -> int:
     return total
 
 
+@public
 @dataclass(frozen=True)
 class Hyperbolic(_Budgeted):
     """Terms whose degrees, each plus one, have a product of at most `limit`.
@@ -234,6 +237,7 @@ class Hyperbolic(_Budgeted):
         return max(int(self._budget ** (1 / n_factors)) - 1, 1)
 
 
+@public
 @dataclass(frozen=True)
 class TotalDegree(_Budgeted):
     """Terms whose degrees have a sum of at most `degree`.

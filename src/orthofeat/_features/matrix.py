@@ -9,13 +9,9 @@ import numpy as np
 from scipy.linalg import blas
 
 from orthofeat._core.arrays import FLOAT64, Array, allocate
-from orthofeat._core.threads import (
-    THREADED_BLAS_SIZE,
-    cached_rows,
-    row_slices,
-    single_threaded_blas,
-    sum_rows,
-)
+from orthofeat._core.routine import Destination
+from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
+from orthofeat._core.threads import cached_rows, row_slices, sum_rows
 from orthofeat._data.table import Table
 from orthofeat._features.plan import Plan
 
@@ -76,7 +72,7 @@ class FeatureMatrix:
 
     def _block(self, rows: slice) -> Array:
         block = allocate((rows.stop - rows.start, self.shape[1]), FLOAT64)
-        self._plan.store(self._table[rows], block, read_soon=True)
+        self._plan.store(self._table[rows], block, Destination.READ_SOON)
         return block
 
     def gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
@@ -123,7 +119,7 @@ class FeatureMatrix:
         for start in range(rows.start, rows.stop, step):
             where = slice(start, min(start + step, rows.stop))
             block = buffer[: where.stop - start]
-            self._plan.store(self._table[where], block[:, :size], read_soon=True)
+            self._plan.store(self._table[where], block[:, :size], Destination.READ_SOON)
             for k, column in enumerate(extra, size):
                 block[:, k] = column[where] if isinstance(column, np.ndarray) else column
             if weights is not None:

@@ -8,7 +8,8 @@ import numpy as np
 from orthofeat._columns.column import Column
 from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._columns.records import record_from_state
-from orthofeat._core.arrays import Array, report_overflow
+from orthofeat._core.arrays import Array, Coded, report_overflow
+from orthofeat._core.routine import Destination
 from orthofeat._core.threads import map_rows
 from orthofeat._data.encoder import Encoder
 from orthofeat._data.table import Table, gap_error, infinity_error
@@ -79,9 +80,9 @@ class Plan:
             last = self._last_selected = key, self.with_terms(self.terms.take(outputs))
         return last[1]
 
-    def store(self, table: Table, out: Array, read_soon: bool = False) -> None:
+    def store(self, table: Table, out: Array, destination: Destination = Destination.NEW) -> None:
         """Write the features to `out`."""
-        status = self.routine.store(table.arrays, out, read_soon)
+        status = self.routine.store(table.arrays, out, destination)
         if status:
             self.report(status, table)
 
@@ -97,7 +98,7 @@ class Plan:
 
         def check_rows(rows: slice) -> None:
             block = table[rows]
-            if not all(np.isfinite(array).all() for array in block.arrays):
+            if not all(map(_is_finite, block.arrays)):
                 for j in self.used:
                     if np.isinf(block.column(j)).any():
                         raise infinity_error(self.names[j])
@@ -107,3 +108,10 @@ class Plan:
                 self.columns[j].check(block.column(j), self.names[j])
 
         map_rows(check_rows, len(table), len(self.columns), _BLOCK_VALUES // len(self.columns) + 1)
+
+
+def _is_finite(array: Array | Coded) -> bool:
+    """Or False, for codes that might stand for a gap."""
+    return not isinstance(array, Coded) and (
+        array.dtype.kind != "f" or bool(np.isfinite(array).all())
+    )

@@ -12,6 +12,9 @@ from sklearn.utils.validation import validate_data
 from orthofeat._columns.outputs import KINDS
 from orthofeat._columns.settings import DEFAULT_DEGREE
 from orthofeat._core.arrays import Array, DType, Order, allocate, check_out
+from orthofeat._core.public import public
+from orthofeat._core.routine import Destination
+from orthofeat._data.few_rows import few_rows
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows, require_at_hand
@@ -20,9 +23,11 @@ from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.conventions import (
     all_or_nothing,
     check_parameters,
+    has_fitted_names,
     input_names,
     needs_no_validation,
     note_columns,
+    output_order,
     require_fitted,
 )
 from orthofeat._estimator.foreign import Interval, StrOptions
@@ -35,9 +40,21 @@ from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
 
 
-def read_table(estimator: Any, plan: Plan, X: Any) -> Table:
-    """Check that `X` has the columns that `estimator` was fitted on, and encode it."""
+def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> Table:
+    """Check that `X` has the columns that `estimator` was fitted on, and encode it.
+
+    With `any_dtype`, the table may claim float64 features where they would be float32.
+    """
     if not needs_no_validation(estimator, X):
+        few = few_rows(X)
+        if (
+            few is not None
+            and has_fitted_names(estimator, few.names)
+            and len(few.names) == len(plan.columns)
+        ):
+            table = plan.encode.encode_few(few, any_dtype)
+            if table is not None:
+                return table
         require_at_hand(X)
         X = as_table_like(X, estimator)
         validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -46,6 +63,7 @@ def read_table(estimator: Any, plan: Plan, X: Any) -> Table:
     return plan.encode(X)
 
 
+@public
 class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator):
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
@@ -220,7 +238,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     def _features_of(self, table: Table) -> Array:
         plan = self._plan
         why = f" at degree {plan.degree}"
-        out = allocate((len(table), plan.size), table.dtype, self.order, why)
+        out = allocate((len(table), plan.size), table.dtype, output_order(self, self.order), why)
         plan.store(table, out)
         return out
 
@@ -235,7 +253,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         sources = [a for a in (X, *table.arrays) if isinstance(a, np.ndarray)]
         check_out(out, (len(table), plan.size), table.dtype, *sources)
         plan.check(table)
-        plan.store(table, np.asarray(out))
+        plan.store(table, np.asarray(out), Destination.IN_USE)
         return out
 
     def operator(self, X: Any) -> FeatureOperator:

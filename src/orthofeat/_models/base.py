@@ -16,7 +16,7 @@ from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
-from orthofeat._core.threads import blas_threads_for
+from orthofeat._core.thread_limits import blas_threads_for
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows
@@ -219,7 +219,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         used = np.asarray(weights.any(axis=0))
         if not used.all():
             plan, weights = plan.select(np.flatnonzero(used)), weights[:, used]
-        eta = FeatureMatrix(plan, read_table(self, plan, X)).dot(weights.T)
+        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights.T)
         eta += self.intercept_
         return eta
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._estimator.conventions import require_fitted
@@ -16,6 +17,7 @@ from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalMode
 from orthofeat._models.scores import accuracy_in_parts
 
 
+@public
 class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     """Logistic regression on `OrthogonalFeatures`, without storing the feature matrix.
 

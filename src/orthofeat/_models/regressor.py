@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._estimator.conventions import require_fitted
@@ -17,6 +18,7 @@ from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalMode
 from orthofeat._models.scores import r2_in_parts
 
 
+@public
 class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     """Penalised regression on `OrthogonalFeatures`, without storing the feature matrix.
 

@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from orthofeat._basis.curves import TAIL_PROBABILITY, tabulate
 from orthofeat._basis.families import NAMED_FAMILIES, inverse_cdf
 from orthofeat._core.arrays import FLOAT64, Array, DType, allocate_like, result_dtype
 from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.public import public
 from orthofeat._core.routine import Routine, merge_status
 from orthofeat._core.threads import row_slices
 from orthofeat._kernels import SAW_INFINITY, Curve, Piecewise
@@ -25,6 +25,8 @@ _BLOCK = 1 << 14
 @cache
 def _normal_cdf(dtype: DType) -> tuple[Piecewise, Curve]:
     """The normal CDF, which is exactly 0 and 1 from where the forward transform clips."""
+    from scipy import special
+
     clip = -special.ndtri(TAIL_PROBABILITY)
     limit = float(-special.ndtri(1e-7) if dtype == FLOAT64 else dtype.type(clip))
     return Piecewise(np.array([-limit, limit]), np.array([0.0, 1.0])), tabulate(
@@ -145,6 +147,7 @@ def _real_array(values: ArrayLike, name: str) -> Array:
     return array
 
 
+@public
 def interp_cdf(x: ArrayLike, quantiles: ArrayLike) -> Array:
     """Evaluate the empirical CDF through equally spaced quantiles.
 

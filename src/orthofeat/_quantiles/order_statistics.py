@@ -5,13 +5,14 @@ once. Others that hold a wanted rank are split and counted again until few value
 them, and only those are gathered and sorted.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
-from orthofeat._kernels import Gatherer, Histogram, Sieve, arrange
-from orthofeat._quantiles.percentiles import Method, blend, percentile_ranks
+from orthofeat._core.arrays import Array, aligned
+from orthofeat._kernels import Counts, Gatherer, Histogram, Sieve, arrange
+from orthofeat._quantiles.percentiles import Method, blend, even_levels, percentile_ranks
 from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
 from orthofeat._quantiles.sieve import Levels, guessed, refined, values_of
 from orthofeat._quantiles.totals import Totals
@@ -21,6 +22,8 @@ _CELLS = 24_000
 # A pass gathers a short column whole; of a long one at most this share, and this many values.
 _GATHERED_SHARE = 1 / 6
 _MOST_GATHERED = 1 << 18
+# A column up to this long, with no ties in its sample, is likely to need only one count.
+_QUICKLY_COUNTED = 4_000_000
 
 
 class Cells(NamedTuple):
@@ -43,17 +46,16 @@ class Cells(NamedTuple):
 
 class _Count(Query):
     def __init__(self, levels: Levels, totals: Totals) -> None:
-        self._levels, self.density = levels, totals.density
-        self._is_weighted = totals.is_weighted
+        self._levels, self._totals, self.density = levels, totals, totals.density
 
     def tally(self, values: Values) -> Histogram:
         sieve = Sieve(self._levels)
-        return Histogram(sieve, np.empty((sieve.n_cells, 4), np.int64))
+        return Histogram(sieve, aligned((sieve.n_cells, 4), np.dtype(np.int64)))
 
     def answer(self, values: Values, tally: Histogram) -> Cells:
         numbers = np.flatnonzero(tally.cells[:, 0])
         counts, lows, highs, bits = tally.cells.take(numbers, axis=0).T.copy()
-        masses = bits.view(np.float64) if self._is_weighted else counts
+        masses = bits.view(np.float64) if self._totals.is_weighted else counts
         return Cells(counts, masses, values_of(lows), values_of(highs), numbers)
 
     def merge(self, first: Cells, second: Cells) -> Cells:
@@ -62,6 +64,20 @@ class _Count(Query):
         starts = np.flatnonzero(np.diff(both.numbers, prepend=-1))
         ways = np.add, np.add, np.minimum, np.maximum, np.minimum
         return Cells(*(way.reduceat(array, starts) for way, array in zip(ways, both, strict=True)))
+
+
+class _QuickCount(_Count):
+    """Gives every cell the whole column's range, for its own is not needed if it is gathered."""
+
+    def tally(self, values: Values) -> Any:
+        sieve = Sieve(self._levels)
+        return Counts(sieve, np.zeros((sieve.n_cells, 2 if self._totals.is_weighted else 1)))
+
+    def answer(self, values: Values, tally: Any) -> Cells:
+        numbers = np.flatnonzero(tally.counts[:, 0] > 0)
+        counts, masses = tally.counts[:, 0][numbers], tally.counts[:, -1][numbers]
+        lows, highs = (np.full(len(numbers), end) for end in (self._totals.low, self._totals.high))
+        return Cells(counts, masses, lows, highs, numbers)
 
 
 class _Gather(Query):
@@ -101,34 +117,38 @@ class OrderStatistics:
         whole = totals.size, totals.mass, totals.low, totals.high, 0
         self.cells = Cells(*(np.array([number]) for number in whole))
         self._budget = max(min(totals.size * _GATHERED_SHARE, _MOST_GATHERED), SHORT_COLUMN)
+        self._is_rough = False  # whether the cells are those of a quick count
 
     def _are_few(self, which: Array) -> bool:
         return bool(self.cells.counts[which].sum() <= self._budget)
 
     def _split(self, which: Array) -> Inquiry[None]:
         totals, (counts, _, lows, highs, numbers) = self._totals, self.cells.take(which)
-        if self._levels:
-            self._levels = refined(self._levels, numbers, lows, highs, counts, _CELLS)
+        if not self._levels:
+            self._levels, has_ties = guessed(totals.sample, totals.low, totals.high, _CELLS)
+            self._is_rough = not has_ties and totals.size <= _QUICKLY_COUNTED
+        elif self._is_rough:  # the same cells again, with their ranges
+            self._is_rough = False
         else:
-            self._levels = guessed(totals.sample, totals.low, totals.high, _CELLS)
-        self.cells = yield _Count(self._levels, totals)
+            self._levels = refined(self._levels, numbers, lows, highs, counts, _CELLS)
+        self.cells = yield (_QuickCount if self._is_rough else _Count)(self._levels, totals)
         if totals.density is None and self.cells.counts.sum() != totals.size:
             raise _changed_error()
 
-    def _gather(self, which: Array) -> Inquiry[Array]:
-        found: Array = yield _Gather(self._levels, self.cells.take(which), self._totals)
+    def _gather(self, cells: Cells) -> Inquiry[Array]:
+        found: Array = yield _Gather(self._levels, cells, self._totals)
         # Before the first count, it is not known how many values a density leaves with no mass.
         is_counted = self._levels or self._totals.density is None
-        if is_counted and found.shape[1] != self.cells.counts[which].sum():
+        if is_counted and found.shape[1] != cells.counts.sum():
             raise _changed_error()
         return found
 
     def _narrow(self, which: Array) -> Inquiry[None]:
         """Split these cells; if they hold few values, into a cell for each."""
-        if not self._are_few(which):
+        if self._is_rough or not self._are_few(which):
             yield from self._split(which)
             return
-        values, *weights = yield from self._gather(which)
+        values, *weights = yield from self._gather(self.cells.take(which))
         arrange(values, *weights)
         starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
         counts, values = np.diff(starts, append=len(values)), values[starts]
@@ -146,7 +166,13 @@ class OrderStatistics:
         return np.flatnonzero(is_unsettled)
 
     def values_at(self, positions: Array) -> Inquiry[Array]:
-        """The values at positions between 0 and the column's mass."""
+        """The values at increasing positions between 0 and the column's mass."""
+        is_first_look = not self._levels and self.cells.lows[0] < self.cells.highs[0]
+        if is_first_look and self._totals.size <= self._budget:
+            found = yield from self._gather(self.cells)
+            return _pick(found, positions, 0, found.shape[1] - 1).astype(
+                self._totals.dtype, copy=False
+            )
         while True:
             holding = self.cells.holding(positions)
             which = self._unsettled(holding)
@@ -161,9 +187,13 @@ class OrderStatistics:
             left_out = cells.masses.copy()
             left_out[which] = 0
             within = positions[pending] - np.cumsum(left_out)[holding[pending]]
-            picked = _pick((yield from self._gather(which)), within)
+            gathered = cells.take(which)
+            found = yield from self._gather(gathered)
             # Rounding in sums of weights must not carry a position out of its cell.
-            result[pending] = picked.clip(result[pending], cells.highs[holding[pending]])
+            places = np.searchsorted(which, holding[pending])
+            stops = np.cumsum(gathered.counts).astype(np.int64)
+            starts = np.append(0, stops)[places]
+            result[pending] = _pick(found, within, starts, stops[places] - 1)
         return result.astype(self._totals.dtype)
 
     def distinct(self, limit: int) -> Inquiry[Cells | None]:
@@ -185,30 +215,44 @@ class OrderStatistics:
             yield from self._narrow(which)
 
 
-def _pick(found: Array, positions: Array) -> Array:
-    """The value whose share of the cumulative mass, once they are sorted, holds each position."""
-    values, *weights = found
-    if weights:
-        arrange(values, *weights)
-        ranks = np.searchsorted(np.cumsum(weights[0]), positions, side="right")
+def _pick(found: Array, positions: Array, first: Array | int, last: Array | int) -> Array:
+    """The value whose share of the cumulative mass, once they are sorted, holds each position.
+
+    Its rank is held between `first` and `last`.
+    """
+    values = found[0]
+    if len(found) == 1:
+        ranks = np.minimum(positions.astype(np.int64), last)
+        arrange(values, None, ranks)
     else:
-        ranks = positions.astype(np.int64)
-    ranks = ranks.clip(0, len(values) - 1)
-    if not weights:
-        is_wanted = np.zeros(len(values), bool)
-        is_wanted[ranks] = True
-        arrange(values, None, np.flatnonzero(is_wanted).astype(np.int64, copy=False))
+        arrange(values, found[1])
+        ranks = np.searchsorted(np.cumsum(found[1]), positions, side="right").clip(first, last)
     picked: Array = values[ranks]
     return picked
 
 
+class _Ranks(NamedTuple):
+    middles: Array  # of the ranks that the percentiles read, each once and in order
+    places: Array  # of each one read, among those
+    fraction: Array
+
+
+@lru_cache(4)  # the columns of a table mostly ask for the same
+def _ranks(count: int, n_levels: int, method: Method) -> _Ranks:
+    ranks, fraction = method(count, even_levels(n_levels))
+    distinct, places = np.unique(ranks.ravel(), return_inverse=True)
+    return _Ranks(distinct + 0.5, places.reshape(ranks.shape), fraction)
+
+
 def quantiles(
-    totals: Totals, levels: Array, count: int, method: Method = percentile_ranks
+    totals: Totals, n_levels: int, count: int, method: Method = percentile_ranks
 ) -> Inquiry[Array]:
-    """NumPy's percentiles of a column that stands for `count` rows of equal weight."""
-    ranks, fraction = method(count, levels)
-    positions = (ranks.ravel() + 0.5) * (totals.mass / count)
-    values = (yield from OrderStatistics(totals).values_at(positions)).reshape(ranks.shape)
+    """NumPy's evenly spaced percentiles of a column that stands for `count` equal rows."""
+    middles, places, fraction = _ranks(count, n_levels, method)
+    values = yield from OrderStatistics(totals).values_at(middles * (totals.mass / count))
     # However light the ends are, the knots span the training range.
-    values[ranks == count - 1], values[ranks == 0] = totals.high, totals.low
-    return blend(values, fraction)
+    if middles[-1] > count - 1:
+        values[-1] = totals.high
+    if middles[0] < 1:
+        values[0] = totals.low
+    return blend(values[places], fraction)

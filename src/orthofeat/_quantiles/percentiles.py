@@ -1,6 +1,7 @@
 """NumPy's percentiles, to the last bit, from order statistics."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -55,3 +56,11 @@ def sort_present(column: Array, dtype: DType) -> Array:
     values: Array = column[column == column].astype(np.float64, copy=False)
     arrange(values)
     return values.astype(dtype, copy=False)
+
+
+@lru_cache(4)
+def even_levels(count: int) -> Array:
+    """``np.linspace(0, 1, count)``, which every column of a wide table asks for."""
+    levels = np.linspace(0, 1, count)
+    levels.flags.writeable = False
+    return levels

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from orthofeat._core.arrays import Array, Coded, DType, is_kernel_ready, kernel_ready
-from orthofeat._core.threads import parallel_map, row_slices, thread_count
+from orthofeat._core.thread_limits import thread_count
+from orthofeat._core.threads import PARALLEL_WORK, parallel_map, row_slices
 from orthofeat._data.rows import Part, Rows
 from orthofeat._data.table import Table
 from orthofeat._kernels import scan
@@ -24,9 +25,9 @@ Density: TypeAlias = Callable[[Array], Array]
 
 # Bounds what one part sends back, at the price of more passes over wider tables.
 _COLUMNS_PER_PASS = 32
-# A thread reads this many long columns at once: a cache line of a row-major table.
+# A thread reads this many columns at once: a cache line of a row-major table.
 _NEIGHBOURS = 8
-# Shorter columns are copied whole, so a thread holds only one at a time.
+# Shorter columns are copied whole, so the threads hold at most an eighth of them at a time.
 SHORT_COLUMN = 1 << 16
 # Rows in one call to the kernel: as they are, and if they must be converted first.
 _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
@@ -117,9 +118,10 @@ def _for_neighbours(
 ) -> list[R]:
     """Share runs of columns among the threads, and join the results."""
     work = n_rows * len(columns) * _FIT_WORK if threads else 0
-    size = 1
-    if n_rows > SHORT_COLUMN:
-        size = min(-(-len(columns) // thread_count()), _NEIGHBOURS)
+    n_runs = thread_count() if work >= PARALLEL_WORK else 1
+    if n_rows <= SHORT_COLUMN:
+        n_runs *= 8
+    size = min(-(-len(columns) // n_runs), _NEIGHBOURS)
     runs = [columns[run] for run in row_slices(len(columns), size)]
     return [result for results in parallel_map(function, runs, work) for result in results]
 

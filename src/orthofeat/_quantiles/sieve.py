@@ -65,8 +65,10 @@ def refined(
     return (*levels, _level(_n_cells(levels), cells, keys_of(lows), keys_of(highs), pieces))
 
 
-def guessed(sample: Array, low: float, high: float, budget: int) -> Levels:
-    """About `budget` cells that would each hold as many values, if all were like the sample."""
+def guessed(sample: Array, low: float, high: float, budget: int) -> tuple[Levels, bool]:
+    """About `budget` cells that would each hold as many values, if all were like the sample;
+    and whether that has a value four times.
+    """
     sample = np.append(sample, [low, high])
     arrange(sample)
     keys = keys_of(sample)
@@ -91,4 +93,5 @@ def guessed(sample: Array, low: float, high: float, budget: int) -> Levels:
         found = cells[starts[lumpy]], lows[lumpy], highs[lumpy]
         levels += (_level(_n_cells(levels), *found, 1 << _COARSE_BITS),)
     shares = np.maximum(counts * (budget / len(sample)), 1)
-    return (*levels, _level(_n_cells(levels), cells[starts], lows, highs, shares))
+    levels += (_level(_n_cells(levels), cells[starts], lows, highs, shares),)
+    return levels, bool((keys[3:] == keys[:-3]).any())

@@ -8,7 +8,7 @@ import numpy as np
 from orthofeat._columns.outputs import CATEGORY
 from orthofeat._core.arrays import Array
 from orthofeat._core.progress import Progress
-from orthofeat._core.threads import single_threaded_blas
+from orthofeat._core.thread_limits import single_threaded_blas
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table

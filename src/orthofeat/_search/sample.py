@@ -9,6 +9,7 @@ import numpy as np
 from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.outputs import CATEGORY, POLYNOMIAL
 from orthofeat._core.arrays import FLOAT32, Array
+from orthofeat._core.routine import Destination
 from orthofeat._data.rows import Part, sample_rows, select_rows
 from orthofeat._data.table import Table, recode
 from orthofeat._features.fitting import FittedTable, make_plan
@@ -95,6 +96,6 @@ class Sample:
             count = min(max(2 * degree, 8), self.caps[j])
             plan = self._plan.with_terms(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0))
             basis = np.empty((count, len(self.y)), FLOAT32)
-            plan.store(self.part.X, basis.T, read_soon=True)
+            plan.store(self.part.X, basis.T, Destination.READ_SOON)
             self._bases[j] = basis
         return self._bases[j][:degree]

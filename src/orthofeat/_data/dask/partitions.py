@@ -7,7 +7,7 @@ from uuid import uuid4
 import dask
 import numpy as np
 
-from orthofeat._core.threads import serial, single_threaded_blas
+from orthofeat._core.thread_limits import serial, single_threaded_blas
 
 
 class Task:

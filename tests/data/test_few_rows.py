@@ -1,0 +1,83 @@
+"""A few rows are read as scalars and many by column, with the same result."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from orthofeat import Hyperbolic, OrthogonalFeatures, OrthogonalRegressor
+from orthofeat._data import encoder, frames
+
+FRAME = pd.DataFrame(
+    {
+        "x": [0.5, np.nan, -3, 2.5] * 10,
+        "count": [3, 1, 2**40, 7] * 10,
+        "flag": [True, False] * 20,
+        "maybe": pd.array([1, None, 4, 2] * 10, "Int64"),
+        "small": np.arange(40, dtype="f4") / 3,
+        "text": ["a", None, "b", "c", "b"] * 8,
+        "kind": pd.Categorical([10, 20, None, 30] * 10),
+    }
+)
+LIBRARIES = {
+    "pandas": lambda frame: frame,
+    "objects": lambda frame: frame.astype({"text": object} if "text" in frame else {}),
+    "Arrow dtypes": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "polars": lambda frame: pl.from_pandas(frame.drop(columns="kind", errors="ignore")),
+}
+
+
+@pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
+@pytest.mark.parametrize(
+    "columns", [list(FRAME), ["count", "x"], ["small", "text"], ["text"]], ids=str
+)
+def test_each_row_gives_what_it_gives_among_all(convert, columns):
+    features = OrthogonalFeatures(3, interactions=[Hyperbolic(4)]).fit(convert(FRAME[columns][:30]))
+    X = convert(FRAME.assign(text=FRAME["text"].where(FRAME.index < 35, "new"))[columns])
+    expected = features.transform(X)
+    for rows in [*(slice(i, i + 1) for i in range(28, 40)), slice(0, 5)]:
+        assert_array_equal(features.transform(X[rows]), expected[rows], strict=True)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_one_row_is_not_read_by_column(monkeypatch, library):
+    X = LIBRARIES[library](FRAME)
+    model = OrthogonalRegressor(OrthogonalFeatures(2), alpha=1).fit(X, np.arange(40))
+    expected = model.predict(X)
+    monkeypatch.setattr(encoder, "read_columns", None)
+    assert [model.predict(X[i : i + 1])[0] for i in range(5)] == expected[:5].tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda row: row[row.columns[::-1]], "same order"),
+        (lambda row: row.assign(x="high"), "must hold numbers"),
+        (lambda row: row.assign(x=np.inf), "infinity"),
+        (lambda row: row.assign(x=1j), "not real numbers"),
+    ],
+)
+def test_one_bad_row_gets_the_usual_error(change, words):
+    with pytest.raises(ValueError, match=words):
+        OrthogonalFeatures().fit(FRAME).transform(change(FRAME[:1]))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda f: f,
+        lambda f: f.astype(object),
+        pl.from_pandas,
+        pa.table,
+        lambda f: f.to_numpy(object),
+    ],
+)
+def test_labels_are_matched_from_block_to_block(monkeypatch, convert):
+    monkeypatch.setattr(frames, "_FACTORIZED_ROWS", 150)
+    labels = np.array([None, *(f"k{i:03}" for i in range(300))])
+    codes = np.sort(np.arange(1204) % 301)[::-1]
+    X = convert(pd.DataFrame({"k": labels[codes]}))
+    F = OrthogonalFeatures(categorical_features=[0]).fit_transform(X)
+    assert_array_equal(F, np.eye(301)[codes - 1])

@@ -1,0 +1,66 @@
+"""What importing loads, and what must work although it does not load everything."""
+
+import ast
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import orthofeat as of
+from orthofeat import OrthogonalFeatures, OrthogonalRegressor
+
+pytestmark = pytest.mark.own_process
+
+
+def printed(script):
+    environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+    return subprocess.check_output(
+        [sys.executable, "-c", script], text=True, env=environment
+    ).split()
+
+
+def test_numpys_drop_ins_load_nothing_heavy():
+    script = """
+import sys
+from orthofeat import Jacobi, interp_cdf, legvander, orthovander
+legvander([0.5], 3), orthovander([0.5], 3, Jacobi(1, 2)), interp_cdf([1], [0, 2])
+print(*{"joblib", "narwhals", "pandas", "scipy", "sklearn", "tqdm"} & set(sys.modules))
+legvander([0.5] * 100_000, 30)
+print(*{"scipy", "sklearn"} & set(sys.modules))
+"""
+    assert printed(script) == []
+
+
+def test_a_limit_holds_before_scikit_learn_is_loaded_and_across_its_loading():
+    script = """
+import orthofeat
+from orthofeat._core.thread_limits import thread_count
+from threadpoolctl import threadpool_limits
+usual = thread_count()
+with threadpool_limits(1):
+    print(thread_count())
+    orthofeat.OrthogonalFeatures
+    print(thread_count())
+print(thread_count() == usual)
+"""
+    assert printed(script) == ["1", "1", "True"]
+
+
+def test_a_pickle_loads_where_nothing_was_imported():
+    stored = pickle.dumps(
+        OrthogonalRegressor(OrthogonalFeatures(1), alpha=0).fit([[0], [2]], [1, 3])
+    )
+    script = f"import pickle; print(pickle.loads({stored!r}).predict([[1]])[0].round(9))"
+    assert printed(script) == ["2.0"]
+
+
+def test_every_name_is_listed_imported_by_star_and_known_to_type_checkers():
+    namespace = {}
+    exec("from orthofeat import *", namespace)
+    assert namespace.keys() - {"__builtins__"} == set(of.__all__) <= set(dir(of))
+    assert {namespace[name].__module__ for name in of.__all__} == {"orthofeat"}
+    tree = ast.parse(Path(of.__file__).read_text())
+    assert {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)} >= set(of.__all__)
