@@ -39,6 +39,15 @@ cdef struct Tile:
     Py_ssize_t pitch  # doubles from one scratch row to the next
 
 
+cdef Py_ssize_t first_tile_rows(const Consumer *consumer, Py_ssize_t pitch) noexcept nogil:
+    """Fewer than `pitch`, if the later tiles of a streamed column then start at cache lines."""
+    cdef Matrix out = consumer.matrix
+    cdef Py_ssize_t rows = <Py_ssize_t>(-<uintptr_t>out.data & 63) // out.itemsize
+    if consumer.streaming and out.row_stride == out.itemsize and 0 < rows < pitch:
+        return rows
+    return pitch
+
+
 cdef void begin_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
     cdef Py_ssize_t k
     if consumer.purpose == STORE:

@@ -158,9 +158,10 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
 
 cdef void run_section(Machine *m, const Instruction *code, Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t i, n = m.consumer.matrix.rows, lanes = m.tile.steps.lanes
+    cdef Py_ssize_t lead = first_tile_rows(m.consumer, m.tile.pitch)
     m.tile.first = 0
     while m.tile.first < n:
-        m.tile.rows = min(m.tile.pitch, n - m.tile.first)
+        m.tile.rows = min(m.tile.pitch if m.tile.first else lead, n - m.tile.first)
         m.tile.padded = (m.tile.rows + lanes - 1) & -lanes
         m.ahead = next_destination(m.consumer, &m.tile)
         begin_tile(m.consumer, &m.tile)
@@ -168,7 +169,7 @@ cdef void run_section(Machine *m, const Instruction *code, Py_ssize_t length) no
             execute(m, &code[i])
         flush(m)
         end_tile(m.consumer, &m.tile)
-        m.tile.first += m.tile.pitch
+        m.tile.first += m.tile.rows
 
 
 cdef class Program:

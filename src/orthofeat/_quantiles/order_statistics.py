@@ -22,8 +22,10 @@ _CELLS = 24_000
 # A pass gathers a short column whole; of a long one at most this share, and this many values.
 _GATHERED_SHARE = 1 / 6
 _MOST_GATHERED = 1 << 18
-# A column up to this long, with no ties in its sample, is likely to need only one count.
-_QUICKLY_COUNTED = 4_000_000
+# A column up to this long, with no ties in its sample, is likely to need only one count,
+_QUICKLY_COUNTED = 10_000_000
+# with cells of at most this many values.
+_QUICK_CELL_SIZE = 100
 
 
 class Cells(NamedTuple):
@@ -45,25 +47,28 @@ class Cells(NamedTuple):
 
 
 class _Count(Query):
-    def __init__(self, levels: Levels, totals: Totals) -> None:
-        self._levels, self._totals, self.density = levels, totals, totals.density
+    """Answered by the kernel's table, which `cells` reads."""
 
-    def tally(self, values: Values) -> Histogram:
+    def __init__(self, levels: Levels, totals: Totals) -> None:
+        self._levels, self._is_weighted, self.density = levels, totals.is_weighted, totals.density
+
+    def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
         return Histogram(sieve, aligned((sieve.n_cells, 4), np.dtype(np.int64)))
 
-    def answer(self, values: Values, tally: Histogram) -> Cells:
-        numbers = np.flatnonzero(tally.cells[:, 0])
-        counts, lows, highs, bits = tally.cells.take(numbers, axis=0).T.copy()
-        masses = bits.view(np.float64) if self._totals.is_weighted else counts
-        return Cells(counts, masses, values_of(lows), values_of(highs), numbers)
+    def answer(self, values: Values, tally: Any) -> Any:
+        return tally.cells
 
-    def merge(self, first: Cells, second: Cells) -> Cells:
-        both = Cells(*map(np.concatenate, zip(first, second, strict=True)))
-        both = both.take(np.argsort(both.numbers, kind="stable"))
-        starts = np.flatnonzero(np.diff(both.numbers, prepend=-1))
-        ways = np.add, np.add, np.minimum, np.maximum, np.minimum
-        return Cells(*(way.reduceat(array, starts) for way, array in zip(ways, both, strict=True)))
+    def merge(self, first: Array, second: Array) -> Array:
+        masses = first[:, 3].view(np.float64) + second[:, 3].view(np.float64)
+        ends = np.minimum(first[:, 1], second[:, 1]), np.maximum(first[:, 2], second[:, 2])
+        return np.column_stack([first[:, 0] + second[:, 0], *ends, masses.view(np.int64)])
+
+    def cells(self, table: Array, totals: Totals) -> Cells:
+        numbers = np.flatnonzero(table[:, 0] > 0)
+        counts, lows, highs, bits = table.take(numbers, axis=0).T.copy()
+        masses = bits.view(np.float64) if self._is_weighted else counts
+        return Cells(counts, masses, values_of(lows), values_of(highs), numbers)
 
 
 class _QuickCount(_Count):
@@ -71,13 +76,18 @@ class _QuickCount(_Count):
 
     def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
-        return Counts(sieve, np.zeros((sieve.n_cells, 2 if self._totals.is_weighted else 1)))
+        return Counts(sieve, np.zeros((sieve.n_cells, 2 if self._is_weighted else 1)))
 
-    def answer(self, values: Values, tally: Any) -> Cells:
-        numbers = np.flatnonzero(tally.counts[:, 0] > 0)
-        counts, masses = tally.counts[:, 0][numbers], tally.counts[:, -1][numbers]
-        lows, highs = (np.full(len(numbers), end) for end in (self._totals.low, self._totals.high))
-        return Cells(counts, masses, lows, highs, numbers)
+    def answer(self, values: Values, tally: Any) -> Any:
+        return tally.counts
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return np.add(first, second)
+
+    def cells(self, table: Array, totals: Totals) -> Cells:
+        numbers = np.flatnonzero(table[:, 0] > 0)
+        lows, highs = (np.full(len(numbers), end) for end in (totals.low, totals.high))
+        return Cells(table[:, 0][numbers], table[:, -1][numbers], lows, highs, numbers)
 
 
 class _Gather(Query):
@@ -125,13 +135,18 @@ class OrderStatistics:
     def _split(self, which: Array) -> Inquiry[None]:
         totals, (counts, _, lows, highs, numbers) = self._totals, self.cells.take(which)
         if not self._levels:
-            self._levels, has_ties = guessed(totals.sample, totals.low, totals.high, _CELLS)
+            sample = np.append(totals.sample, [totals.low, totals.high])
+            arrange(sample)
+            has_ties = (sample[3:] == sample[:-3]).any()
             self._is_rough = not has_ties and totals.size <= _QUICKLY_COUNTED
+            n_cells = max(totals.size // _QUICK_CELL_SIZE, _CELLS) if self._is_rough else _CELLS
+            self._levels = guessed(sample, n_cells)
         elif self._is_rough:  # the same cells again, with their ranges
             self._is_rough = False
         else:
             self._levels = refined(self._levels, numbers, lows, highs, counts, _CELLS)
-        self.cells = yield (_QuickCount if self._is_rough else _Count)(self._levels, totals)
+        query = (_QuickCount if self._is_rough else _Count)(self._levels, totals)
+        self.cells = query.cells((yield query), totals)
         if totals.density is None and self.cells.counts.sum() != totals.size:
             raise _changed_error()
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from orthofeat._core.arrays import Array
-from orthofeat._kernels import Sieve, arrange
+from orthofeat._kernels import Sieve
 
 Levels: TypeAlias = tuple[Array, ...]
 
@@ -65,12 +65,11 @@ def refined(
     return (*levels, _level(_n_cells(levels), cells, keys_of(lows), keys_of(highs), pieces))
 
 
-def guessed(sample: Array, low: float, high: float, budget: int) -> tuple[Levels, bool]:
-    """About `budget` cells that would each hold as many values, if all were like the sample;
-    and whether that has a value four times.
+def guessed(sample: Array, budget: int) -> Levels:
+    """About `budget` cells that would each hold as many values, if all were like the sample.
+
+    That is sorted, and has the column's two ends.
     """
-    sample = np.append(sample, [low, high])
-    arrange(sample)
     keys = keys_of(sample)
     pieces = 1 << _COARSE_BITS
     if np.count_nonzero(np.diff(keys >> _OCTAVE)) <= _MOST_OCTAVES:
@@ -93,5 +92,4 @@ def guessed(sample: Array, low: float, high: float, budget: int) -> tuple[Levels
         found = cells[starts[lumpy]], lows[lumpy], highs[lumpy]
         levels += (_level(_n_cells(levels), *found, 1 << _COARSE_BITS),)
     shares = np.maximum(counts * (budget / len(sample)), 1)
-    levels += (_level(_n_cells(levels), cells[starts], lows, highs, shares),)
-    return levels, bool((keys[3:] == keys[:-3]).any())
+    return (*levels, _level(_n_cells(levels), cells[starts], lows, highs, shares))
