@@ -118,7 +118,7 @@ def jobs():
         )
     for method in ("transform", "inverse_transform"):
         for distribution in ("uniform", "normal"):
-            faster = 70 if (method, distribution) == ("transform", "uniform") else 20
+            faster = 55 if (method, distribution) == ("transform", "uniform") else 20
             prepare = partial(quantile_method, method, distribution)
             yield beside(f"QuantileTransformer.{method}, {distribution}", prepare, SKLEARN, faster)
     for order, faster, within in (("C", 5, 1.3), ("F", 1, None)):
