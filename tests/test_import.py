@@ -64,3 +64,15 @@ def test_every_name_is_listed_imported_by_star_and_known_to_type_checkers():
     assert {namespace[name].__module__ for name in of.__all__} == {"orthofeat"}
     tree = ast.parse(Path(of.__file__).read_text())
     assert {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)} >= set(of.__all__)
+
+
+def test_a_thread_that_outlives_the_main_one_may_be_the_first_user():
+    script = """
+import threading, orthofeat
+def late():
+    threading.main_thread().join()
+    print(len(orthofeat.legvander([0.5] * 200_000, 20)))
+    print(len(orthofeat.OrthogonalFeatures().fit_transform([[0], [1]])))
+threading.Thread(target=late).start()
+"""
+    assert printed(script) == ["200000", "2"]

@@ -81,3 +81,29 @@ def test_labels_are_matched_from_block_to_block(monkeypatch, convert):
     X = convert(pd.DataFrame({"k": labels[codes]}))
     F = OrthogonalFeatures(categorical_features=[0]).fit_transform(X)
     assert_array_equal(F, np.eye(301)[codes - 1])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.array([2**53 + 1, 0, 5], "int64[pyarrow]"),
+        np.array([-128, 0, 5], "i1"),
+        pd.Categorical([2**60 + 1, 2**60, 5]),
+    ],
+    ids=["large", "lowest", "identifiers"],
+)
+@pytest.mark.parametrize(
+    "other",
+    [pd.Categorical([0, 1, 0]), list("xyx"), pd.array([1, 2, 3], "float[pyarrow]")],
+    ids=type,
+)
+def test_integers_are_not_cast_to_suit_their_neighbours(column, other):
+    X = pd.DataFrame({"a": column, "b": other, "z": [0.1, 0.2, 0.3]})
+    features = OrthogonalFeatures(2).fit(X)
+    assert_array_equal(features.transform(X[:1]), features.transform(pd.concat([X] * 9))[:1])
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 19, reason="cannot encode string views")
+def test_string_views():
+    X = pd.DataFrame({"s": pd.arrays.ArrowExtensionArray(pa.array(list("aba"), pa.string_view()))})
+    assert OrthogonalFeatures().fit_transform(X).tolist() == [[1, 0], [0, 1], [1, 0]]

@@ -91,3 +91,16 @@ def test_a_column_that_changes_between_passes_is_an_error(rng, monkeypatch):
     monkeypatch.setattr(queries, "scan", scan_then_change)
     with pytest.raises(ValueError, match="changed between two passes"):
         knots_of(x)
+
+
+@pytest.mark.parametrize("place", [0, 700, -1])
+def test_linear_terms_are_standardised_when_one_weight_dominates(rng, place):
+    x, weights = np.sort(rng.normal(size=1000)), np.full(1000, 0.5)
+    weights[place] = 1e15
+    offsets = x - x[place]
+    offsets -= np.average(offsets, weights=weights)
+    features = OrthogonalFeatures(0, include_linear=True, mapping="minmax")
+    linear = features.fit_transform(x[:, None], sample_weight=weights)[:, 0]
+    assert_allclose(
+        linear, offsets / np.average(offsets**2, weights=weights) ** 0.5, rtol=1e-8, atol=1e-7
+    )

@@ -106,21 +106,26 @@ def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[
 
 
 def _standard_scores(totals: Totals) -> Inquiry[Array]:
-    """Of the two ends. Moments are taken about a typical value, so that nothing cancels, and
-    on the range scaled to [0, 1], so that no square overflows.
-    """
+    """Of the two ends. They are found on the range scaled to [0, 1], where no square overflows."""
     if totals.low == totals.high:
         return np.zeros(2)
     ends = np.array([totals.low, totals.high])
     some = np.sort(np.append(totals.sample[:: len(totals.sample) // 64 + 1], ends))
-    typical = some[len(some) // 2]
-    knots = np.unique([*ends, typical])
+    centre, shift, variance = yield from _moments_about(some[len(some) // 2], ends, totals.weight)
+    if shift**2 > 100 * variance:  # digits cancelled: the weights lie far from most rows
+        mean = interpolate(np.array([centre + shift]), UNIT, ends)[0]
+        centre, shift, variance = yield from _moments_about(mean, ends, totals.weight)
+    return (UNIT - centre - shift) / np.sqrt(variance) if variance > 0 else np.zeros(2)
+
+
+def _moments_about(value: float, ends: Array, weight: float) -> Inquiry[tuple[float, float, float]]:
+    """On the scaled range: the value's place, the mean less that, and the variance."""
+    knots = np.unique([*ends, value])
     places = interpolate(knots, ends, UNIT)
-    centre = places[np.searchsorted(knots, typical)]
-    left, both, right = (yield HatSums(knots)).T / totals.weight
+    centre = places[np.searchsorted(knots, value)]
+    left, both, right = (yield HatSums(knots)).T / weight
     # Between two knots at offsets a and b from the centre, a value is at a (1 - t) + b t.
     a = places - centre
     b = np.append(a[1:], a[-1])
-    mean = a @ (left + both) + b @ (both + right)
-    variance = a**2 @ left + 2 * (a * b) @ both + b**2 @ right - mean**2
-    return (UNIT - centre - mean) / np.sqrt(variance) if variance > 0 else np.zeros(2)
+    shift = a @ (left + both) + b @ (both + right)
+    return centre, shift, a**2 @ left + 2 * (a * b) @ both + b**2 @ right - shift**2

@@ -1,21 +1,22 @@
 """Python threads over ``nogil`` work."""
 
+# joblib needs this one, and it cannot be imported once the main thread has ended. A thread that
+# outlives that may still be the first to use joblib or scikit-learn.
+import concurrent.futures.process  # noqa: F401
 import contextvars
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.thread_limits import serial, thread_count
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,9 +30,7 @@ _HELD_VALUES = 1 << 21
 
 
 @cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="orthofeat")
 
 

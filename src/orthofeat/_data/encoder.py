@@ -66,7 +66,7 @@ class Encoder:
         for row in frame.rows:
             for j, value in enumerate(row):
                 codes, kind = self._codes.get(j), type(value)
-                if codes is None and kind in _PLAIN_NUMBERS and not abs(value) >= INEXACT:
+                if codes is None and kind in _PLAIN_NUMBERS and -INEXACT < value < INEXACT:
                     numbers.append(value)
                 elif codes is not None and kind in _PLAIN_LABELS and value in codes:
                     numbers.append(codes[value])

@@ -35,7 +35,10 @@ def _from_pandas(X: Any) -> FewRows | None:
     kinds = {dtype.kind for dtype in dtypes}
     if not kinds <= set("biufOU"):
         return None
-    # iloc is quicker, but among numbers alone it would round integers to floats.
-    rows = [X.iloc[0].tolist()] if len(X) == 1 and "O" in kinds else X.to_numpy(object).tolist()
+    # iloc is quicker, but without text beside them it would round integers to floats.
+    has_text = any(
+        dtype.name in ("object", "str", "string") for dtype in dtypes if dtype.kind == "O"
+    )
+    rows = [X.iloc[0].tolist()] if len(X) == 1 and has_text else X.to_numpy(object).tolist()
     wide = [dtype.kind in "iuf" and getattr(dtype, "itemsize", 0) == 8 for dtype in dtypes]
     return FewRows(X.columns.tolist(), rows, wide)

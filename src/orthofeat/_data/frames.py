@@ -26,6 +26,7 @@ INEXACT = 2.0**53
 _FACTORIZED_ROWS = 1 << 17
 _READING_THREADS = 8
 _READ_WORK = 20
+_ARROW_TEXT = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
 
 class Labels(NamedTuple):
@@ -200,7 +201,7 @@ def _from_pandas(series: Any, name: str) -> Array | Labels:
         labels = Labels(categories.cat.codes.to_numpy(), categories.cat.categories.tolist(), True)
         # Unless it is declared ordered, a dictionary is in order of first appearance.
         return labels._replace(ordered=dtype.pyarrow_dtype.ordered)
-    if getattr(dtype, "storage", None) == "pyarrow" and dtype.type is str:
+    if getattr(dtype, "storage", None) == "pyarrow" and dtype.name in _ARROW_TEXT:
         return _labels(_factorize_arrow, series.array.__arrow_array__(), name)
     return _labels(
         _factorize_pandas, series.to_numpy() if dtype == np.dtype(object) else series.array, name
