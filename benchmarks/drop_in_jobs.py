@@ -38,6 +38,16 @@ def vander_of_several(degrees, library="orthofeat"):
     return partial(function, *uniform(len(degrees), 1_000_000), degrees)
 
 
+def legval(library="orthofeat"):
+    coefficients = np.random.default_rng(1).normal(size=101)
+    return partial(import_module(library).legval, uniform(1_000_000, 1)[:, 0], coefficients)
+
+
+def legfit(n_points, degree, high, library="orthofeat"):
+    x = (uniform(n_points, 1)[:, 0] + 1) / 2 * (high + 1) - 1
+    return partial(import_module(library).legfit, x, np.sin(9 * x) + x**2, degree, full=True)
+
+
 def legendre_features():
     return partial(of.LegendreScalarPolynomialFeatures(20).transform, uniform())
 
@@ -102,6 +112,16 @@ def jobs():
         title = f"legvander{len(degrees)}d, 1,000,000 points, degrees {degrees[0]}"
         floor = floor_of(1_000_000 * (degrees[0] + 1) ** len(degrees))
         yield beside(title, partial(vander_of_several, degrees), NUMPY, 1, floor)
+    yield beside("legval, 1,000,000 points, degree 100", legval, NUMPY, 30)._replace(is_new=True)
+    for *shape, faster in [
+        (1_000_000, 100, 1, 20),
+        (1_000_000, 100, 0, 1),  # ill-conditioned
+        (1_000_000, 2, 1, 1),
+        (1000, 10, 1, 1),
+        (20, 2, 1, 1),
+    ]:
+        title = "legfit, {:,} points, degree {}, x from -1 to {}".format(*shape)
+        yield beside(title, partial(legfit, *shape), NUMPY, faster)._replace(is_new=True)
     rivals = [
         Rival("NumPy", lambda: partial(numpy_features, uniform(), 20), faster=10),
         Rival("a parallel Numba loop", numba_features, faster=1),

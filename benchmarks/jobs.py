@@ -16,7 +16,8 @@ class Rival(NamedTuple):
     """Ours must be `faster` times as fast as it, or take at most `within` times as long."""
 
     name: str
-    prepare: Prepare | None  # None for the job's own, in the first release
+    # A list gives parts whose medians add up. None is the job's own, in the first release.
+    prepare: Prepare | list[Prepare] | None
     faster: float | None = None
     within: float | None = None
 

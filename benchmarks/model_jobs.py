@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
-from baselines import Chained, lognormal
-from jobs import Job, Rival
+from baselines import Chained, lognormal, numpy_features
+from jobs import Job, Rival, first_release
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
@@ -30,14 +30,26 @@ def stored_ridge_fit(degree=20):
 
 
 def predict(degree=20, l1_ratio=0):
-    return partial(ridge_fit(degree, alpha=2000, l1_ratio=l1_ratio)().predict, lognormal())
+    return partial(ridge_fit(degree, 100_000, alpha=200, l1_ratio=l1_ratio)().predict, lognormal())
 
 
-def stored_predict():
+def stored_predict(part):
+    """One step of the pipeline, on what the step before it gave."""
     X, y, _ = data()
     chained = Chained(X, 20)
-    ridge = RidgeCV().fit(chained.transform(X[:10_000]), y[:10_000])
-    return lambda: ridge.predict(chained.transform(X))
+    if part == 0:
+        return lambda: 2 * chained.quantiles.transform(X) - 1
+    T = 2 * chained.quantiles.transform(X) - 1
+    if part == 1:
+        return partial(numpy_features, T, 20)
+    F = numpy_features(T, 20)
+    return partial(RidgeCV().fit(F[:10_000], y[:10_000]).predict, F)
+
+
+def gram(degree, family):
+    """In the first release this is the dense product."""
+    X = lognormal()
+    return of.OrthogonalFeatures(degree, family=family).fit(X).operator(X).gram
 
 
 def logistic_fit(degree=20):
@@ -64,12 +76,28 @@ def stored_logistic_fit(solver):
 
 def jobs():
     yield Job("ridge fit, choosing alpha", ridge_fit, [Rival("RidgeCV", stored_ridge_fit, 10)], 200)
-    yield Job("predict", predict, [Rival("pipeline", stored_predict, faster=60)])
+    yield Job(
+        "ridge fit, choosing alpha, degree 100", partial(ridge_fit, 100), [first_release(5)], 300
+    )
+    for degree, family, faster in [
+        (100, "legendre", 8),
+        (400, "legendre", 30),
+        (100, "empirical", 20),
+    ]:
+        yield Job(
+            f"gram, {family}, degree {degree}",
+            partial(gram, degree, family),
+            [first_release(faster)],
+        )
+    parts = Rival("the pipeline's parts", [partial(stored_predict, k) for k in range(3)], faster=70)
+    yield Job("predict", predict, [parts])
+    yield Job("predict, degree 400", partial(predict, 400), [Rival("degree 20", predict, within=2)])
     yield Job(
         "predict after a lasso", partial(predict, l1_ratio=1), [Rival("all weights", predict)]
     )
     # Its other solvers take longer.
     rival = Rival("LogisticRegression, L-BFGS", partial(stored_logistic_fit, "lbfgs"), faster=2)
     yield Job("logistic fit", logistic_fit, [rival])
+    yield Job("logistic fit, degree 100", partial(logistic_fit, 100), [first_release(3)])
     title = "ridge fit, degree 10,000 on 5,000 x 8, alpha=0"
     yield Job(title, partial(ridge_fit, 10_000, 5000, alpha=0), most_mb=1000)

@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from contextlib import ExitStack
+from itertools import chain, islice
 
 import drop_in_jobs
 import feature_jobs
@@ -33,6 +34,13 @@ def _comparison(rival, ratio):
     return f"ours takes {1 / ratio:.2f}x" if ratio < 1 else f"{ratio:.2f}x ours"
 
 
+def _contenders(rival, job, stack):
+    if rival.prepare is None:
+        return [stack.enter_context(first_release.contender(job.prepare))]
+    parts = rival.prepare if isinstance(rival.prepare, list) else [rival.prepare]
+    return [timer(prepare()) for prepare in parts]
+
+
 def run(job, options):
     rivals = [rival for rival in job.rivals if not options.quick or rival.name == "floor"]
     if options.first_release and not job.is_new and FIRST_RELEASE not in [r.name for r in rivals]:
@@ -40,13 +48,9 @@ def run(job, options):
     print(job.title, flush=True)
     function = job.prepare()
     with ExitStack() as stack:
-        contenders = [
-            stack.enter_context(first_release.contender(job.prepare))
-            if rival.prepare is None
-            else timer(rival.prepare())
-            for rival in rivals
-        ]
-        ours, *others = medians([timer(function), *contenders])
+        parts = [_contenders(rival, job, stack) for rival in rivals]
+        times = iter(medians([timer(function), *chain.from_iterable(parts)]))
+    ours, others = next(times), [sum(islice(times, len(contenders))) for contenders in parts]
     print(f"  {'orthofeat':<34}{ours * 1e3:>11.3f} ms")
     for rival, seconds in zip(rivals, others, strict=True):
         print(f"  {rival.name:<34}{seconds * 1e3:>11.3f} ms  {_comparison(rival, seconds / ours)}")

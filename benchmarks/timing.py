@@ -7,8 +7,10 @@ from pathlib import Path
 from statistics import median
 
 ROUNDS = 7
-# A slow contender sits out some rounds, to take about this long in all. It runs at least thrice.
+# A slow contender sits out some rounds, to take about this long in all. It runs at least thrice,
 SECONDS = 4.0
+# unless one call takes longer than this, and so spans the machine's slow spells by itself.
+ONCE_ABOVE = 8.0
 # A quick one is called again and again for this long in each turn.
 TURN_SECONDS = 0.05
 # Memory that was freed a second ago is slow to touch again on a virtual machine. So a turn
@@ -40,10 +42,11 @@ def medians(contenders, rounds=ROUNDS):
     first = [contender() for contender in contenders]
     first = [min(t, c()) if t < SECONDS / 2 else t for t, c in zip(first, contenders, strict=True)]
     turns = [min(max(int(SECONDS / seconds), 3), rounds) for seconds in first]
-    times = [[] for _ in contenders]
+    times = [[seconds] if seconds > ONCE_ABOVE else [] for seconds in first]
     for number in range(rounds):
         for k, contender in enumerate(contenders):
-            if number * turns[k] % rounds < turns[k]:  # spread evenly over the rounds
+            is_due = number * turns[k] % rounds < turns[k]  # spread evenly over the rounds
+            if is_due and first[k] <= ONCE_ABOVE:
                 times[k] += _turn(contender, first[k])
     return [median(seconds) for seconds in times]
 

@@ -13,6 +13,7 @@ import pytest
 from sklearn import preprocessing
 
 import orthofeat
+from orthofeat._dropins import fit
 
 MODULES = {
     "leg": "legendre",
@@ -22,9 +23,10 @@ MODULES = {
     "lag": "laguerre",
     "poly": "polynomial",
 }
-VANDERS = {f"{p}vander{s}": module for p, module in MODULES.items() for s in ("", "2d", "3d")}
+SUFFIXES = ("vander", "vander2d", "vander3d", "val", "fit")
+FUNCTIONS = {prefix + s: module for prefix, module in MODULES.items() for s in SUFFIXES}
 CLASSES = ("QuantileTransformer", "PolynomialFeatures")
-NAMES = (*VANDERS, *CLASSES, "quantile_transform")
+NAMES = (*FUNCTIONS, *CLASSES, "quantile_transform")
 
 _reached = set()
 _passed = Counter()
@@ -40,7 +42,8 @@ def _counted(function, name):
 
 
 def pytest_configure():
-    for name, module in VANDERS.items():
+    fit.TINY = 0  # or NumPy's small cases would be handed back to it
+    for name, module in FUNCTIONS.items():
         ours = _counted(getattr(orthofeat, name), name)
         setattr(importlib.import_module(f"numpy.polynomial.{module}"), name, ours)
     for name in CLASSES:

@@ -39,6 +39,12 @@ cdef inline bint misaligned(const void *data, Py_ssize_t stride, size_t size) no
     return (<uintptr_t>data | <uintptr_t>stride) & (size - 1) != 0
 
 
+cdef void *aligned_start(void *data) except NULL:
+    if data == NULL or misaligned(data, 0, 8):
+        raise ValueError("the arrays must be aligned")
+    return data
+
+
 cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matrix) except -1:
     """Describe a 1-D (one column) or 2-D array. The caller releases `view`."""
     PyObject_GetBuffer(array, view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
@@ -80,12 +86,15 @@ cdef void read_column(
 
 
 cdef inline void fetch_column(
-    Column column, Py_ssize_t number, Py_ssize_t first, Py_ssize_t n
+    Column column, Py_ssize_t turn, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
-    """Prefetch every eighth value; in a row-major array, the next columns do the rest."""
-    cdef Py_ssize_t i
-    for i in range(first + number % 8, first + n, 8):
+    """Prefetch some rows. In a row-major table `count` neighbours, up to 8, take turns at them."""
+    cdef Py_ssize_t i = first + turn
+    if -16 < column.stride < 16:
+        count = 8
+    while i < first + n:
         of_prefetch_later(column.data + i * column.stride)
+        i += count
 
 
 cdef inline void write_value(char *to, Py_ssize_t itemsize, double value) noexcept nogil:

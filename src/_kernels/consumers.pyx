@@ -26,9 +26,9 @@ cdef struct Consumer:
     Matrix stage
     Py_ssize_t staged_from
     double *weights  # (matrix.columns, n_outputs), C order
-    Py_ssize_t n_outputs
+    Py_ssize_t n_outputs, n_made
     double *tiles  # the tile's part of each column of `matrix`
-    double *sums  # PROJECT: a vector of partial sums for each of `weights`
+    double *sums  # PROJECT: a vector of partial sums for each feature that is made
 
 
 cdef struct Tile:
@@ -66,20 +66,20 @@ cdef void consume(
     Py_ssize_t output,
 ) noexcept nogil:
     """Take the features from number `output` on."""
-    cdef Py_ssize_t k, at
+    cdef Py_ssize_t k
     if consumer.purpose == STORE:
         store_panel(consumer, tile, rows, count, output)
         return
     for k in range(consumer.matrix.columns):
-        at = k * consumer.n_outputs + output
         if consumer.purpose == DOT:
             tile.steps.combine(
-                rows, count, consumer.weights + at, consumer.tiles + k * tile.pitch, tile.padded
+                rows, count, consumer.weights + k * consumer.n_outputs + output,
+                consumer.tiles + k * tile.pitch, tile.padded,
             )
         else:
             tile.steps.project(
                 rows, count, consumer.tiles + k * tile.pitch,
-                consumer.sums + at * tile.steps.lanes, tile.padded,
+                consumer.sums + (k * consumer.n_made + output) * tile.steps.lanes, tile.padded,
             )
 
 
@@ -115,13 +115,16 @@ cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
 
 
 cdef void end_rows(const Consumer *consumer, const of_steps *steps) noexcept nogil:
-    cdef Py_ssize_t j, lane
+    cdef Py_ssize_t j, k, lane
+    cdef const double *sums = consumer.sums
     if consumer.streaming:
         steps.fence()
     if consumer.purpose == PROJECT:
-        for j in range(consumer.matrix.columns * consumer.n_outputs):
-            for lane in range(steps.lanes):
-                consumer.weights[j] += consumer.sums[j * steps.lanes + lane]
+        for k in range(consumer.matrix.columns):
+            for j in range(consumer.n_made):
+                for lane in range(steps.lanes):
+                    consumer.weights[k * consumer.n_outputs + j] += sums[lane]
+                sums += steps.lanes
 
 
 cdef const char *next_destination(const Consumer *consumer, const Tile *tile) noexcept nogil:

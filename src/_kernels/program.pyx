@@ -9,7 +9,7 @@
 # rows before the next begins, so that only its own tables need be in cache.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN
+from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN, of_pieces
 
 
 cdef extern from "<fenv.h>" nogil:
@@ -27,6 +27,11 @@ cdef enum Code:
     OP_RECUR  # the recurrence in slot a from p[0] = slot b, or onward if b is -1
     OP_LOOKUP  # slot b times Constants, blended at the row number in slot a
     OP_MULTIPLY  # row k: slot a + k times slot b times numbers[0]
+    OP_ANGLE  # the arccosine of slot a, times numbers[0]
+    # Slot b times a function of slot a, as `of_pieces` describes: `count` pieces of numbers[0]
+    # terms, with the lead numbers[1]. It makes no row. Its coefficients are the weights of the
+    # features from `output` on, which only exist in products.
+    OP_PIECES
 
 cdef enum:
     OVERFLOWED = 4
@@ -36,7 +41,8 @@ cdef enum:
 
 OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
-    "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY,
+    "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY, "angle": OP_ANGLE,
+    "pieces": OP_PIECES,
 }
 # Bits of the status that a run returns. Infinity hides NaN in the same tile.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
@@ -48,6 +54,8 @@ cdef struct Instruction:
     const void *table
     Py_ssize_t table_rows, table_columns
     double numbers[4]
+    Py_ssize_t turn, turns  # a load's share of its section's prefetching
+    bint is_series  # a recurrence of which only a sum of the features is ever needed
 
 
 cdef struct Section:
@@ -87,7 +95,7 @@ cdef inline void compute(
     if op.code == OP_LOAD:
         read_column(m.columns[op.a], m.tile.first, m.tile.rows, rows[0])
         if m.tile.first + 2 * pitch <= m.consumer.matrix.rows:
-            fetch_column(m.columns[op.a], op.a, m.tile.first + pitch, pitch)
+            fetch_column(m.columns[op.a], op.turn, op.turns, m.tile.first + pitch, pitch)
         for k in range(m.tile.rows, n):  # a repeated row raises no flag of its own
             rows[0][k] = rows[0][0]
         m.status |= steps.survey(rows[0], n)
@@ -110,6 +118,8 @@ cdef inline void compute(
         steps.interpolate(<const of_piecewise *>op.table, a, rows[0], n)
     elif op.code == OP_CURVE:
         steps.curve(<const of_curve *>op.table, a, rows[0], n)
+    elif op.code == OP_ANGLE:
+        steps.angle(a, op.numbers[0], rows[0], n)
     elif op.code == OP_MASK:
         steps.mask(a, b, rows[0], n)
     elif op.code == OP_LOOKUP:
@@ -123,12 +133,40 @@ cdef inline void compute(
             )
 
 
+cdef void consume_pieces(Machine *m, const Instruction *op) noexcept nogil:
+    cdef const Consumer *consumer = m.consumer
+    cdef Py_ssize_t k, pitch = m.tile.pitch
+    cdef const double *a = m.slots + op.a * pitch
+    cdef const double *b = m.slots + op.b * pitch
+    cdef of_pieces pieces = of_pieces(NULL, op.count - 1, op.table_columns, op.numbers[1])
+    for k in range(consumer.matrix.columns):
+        pieces.table = consumer.weights + k * consumer.n_outputs + op.output
+        if consumer.purpose == DOT:
+            m.tile.steps.sum_pieces(&pieces, a, b, consumer.tiles + k * pitch, m.tile.padded)
+        else:
+            m.tile.steps.project_pieces(&pieces, a, b, consumer.tiles + k * pitch, m.tile.padded)
+
+
+cdef inline bint sums_series(const Consumer *consumer) noexcept nogil:
+    """For several sums it is quicker to make the features once."""
+    return consumer.purpose == DOT and consumer.matrix.columns == 1
+
+
 cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
     cdef double *rows[PANEL + 3]
     cdef double *row
     cdef Py_ssize_t k, count, step, done = 0, pitch = m.tile.pitch
     cdef bint emits = op.output >= 0, kept = op.slot >= 0
 
+    if op.code == OP_PIECES:
+        consume_pieces(m, op)
+        return
+    if op.is_series and sums_series(m.consumer):
+        m.tile.steps.clenshaw(
+            m.slots + op.a * pitch, m.slots + op.b * pitch, <const double *>op.table,
+            m.consumer.weights + op.output, op.count, m.consumer.tiles, m.tile.padded,
+        )
+        return
     if (emits and op.output != m.output + m.waiting) or (
         kept and op.slot < m.high_slot and op.slot + op.count > m.low_slot
     ):
@@ -185,6 +223,9 @@ cdef class Program:
     cdef Py_ssize_t length, n_slots
     cdef readonly Py_ssize_t n_sections
     cdef list tables
+    cdef bint has_pieces
+    cdef readonly Py_ssize_t n_made  # the features up to the last that is made as a row
+    cdef Py_ssize_t n_unsummed  # those of them that are in no series
     cdef readonly Py_ssize_t n_inputs, n_outputs
     cdef readonly Py_ssize_t cost  # scratch rows made, as a measure of the work per row
 
@@ -195,6 +236,7 @@ cdef class Program:
         for instruction in tuple(instructions):
             self.append(&self.code[self.length], instruction)
             self.length += 1
+        self.find_series()
         self.sections = <Section *>allocate(len(breaks) + 1, sizeof(Section))
         for start, stop in zip((0, *breaks), (*breaks, self.length)):
             self.add_section(start, stop)
@@ -203,11 +245,28 @@ cdef class Program:
         free(self.code)
         free(self.sections)
 
+    cdef void find_series(self) noexcept:
+        cdef Py_ssize_t i
+        cdef Instruction *op
+        cdef bint is_continued = False
+        for i in reversed(range(self.length)):
+            op = self.code + i
+            if op.code == OP_RECUR:
+                op.is_series = min(op.b, op.output) >= 0 and op.slot < 0 and not is_continued
+                is_continued = op.b < 0
+            if op.output >= 0 and op.code != OP_PIECES and not op.is_series:
+                self.n_unsummed += op.count
+
     cdef int add_section(self, Py_ssize_t start, Py_ssize_t stop) except -1:
-        cdef Py_ssize_t i, low = self.n_outputs, high = 0, emitted = 0
+        cdef Py_ssize_t i, low = self.n_outputs, high = 0, emitted = 0, loads = 0
         if not 0 <= start <= stop <= self.length:
             raise ValueError("the breaks must be increasing numbers of instructions")
         for i in range(start, stop):
+            self.code[i].turn = loads & 7
+            if self.code[i].code == OP_LOAD:
+                loads += 1
+        for i in range(start, stop):
+            self.code[i].turns = min(max(loads, 1), 8)
             if self.code[i].output >= 0:
                 low = min(low, self.code[i].output)
                 high = max(high, self.code[i].output + self.code[i].count)
@@ -226,11 +285,11 @@ cdef class Program:
         for k, number in enumerate(numbers[:4]):
             op.numbers[k] = number
         cdef bint valid = (
-            0 <= code <= <int>OP_MULTIPLY
+            0 <= code <= <int>OP_PIECES
             and op.count >= 1 and min(op.a, offset) >= 0 and min(op.b, op.slot, op.output) >= -1
             and max(op.a, op.b, offset, op.count, op.slot, op.output) < 2**40
             and op.slot != 0 and op.slot != 1
-            and (op.count == 1 or code not in (OP_LOAD, OP_MAP, OP_CURVE, OP_MASK))
+            and (op.count == 1 or code not in (OP_LOAD, OP_MAP, OP_CURVE, OP_MASK, OP_ANGLE))
             and op.b < self.n_slots
             and (code == OP_LOAD or op.a + (op.count if code == OP_MULTIPLY else 1) <= self.n_slots)
         )
@@ -252,6 +311,13 @@ cdef class Program:
             if valid:
                 op.table = constants.data + offset
                 op.table_rows, op.table_columns = constants.rows, constants.columns
+        elif valid and code == OP_PIECES:
+            valid = (
+                min(op.b, op.output) >= 0 and op.slot < 0 and op.count < 2**30
+                and 2 <= op.numbers[0] <= 64 and op.numbers[0] % 2 == 0
+                and 0 <= op.numbers[1] <= 0.5
+            )
+            op.table_columns = <Py_ssize_t>op.numbers[0] if valid else 0
         if not valid:
             raise ValueError(f"kernel instruction {self.length} is out of range")
 
@@ -262,9 +328,13 @@ cdef class Program:
             self.n_inputs = max(self.n_inputs, op.a + 1)
         if op.slot >= 0:
             self.n_slots = max(self.n_slots, op.slot + op.count)
-        if op.output >= 0:
+        if code == OP_PIECES:
+            self.n_outputs = max(self.n_outputs, op.output + op.count * op.table_columns)
+            self.has_pieces = True
+        elif op.output >= 0:
             self.n_outputs = max(self.n_outputs, op.output + op.count)
-        self.cost += 8 if code == OP_MAP or code == OP_CURVE else op.count
+            self.n_made = max(self.n_made, op.output + op.count)
+        self.cost += 8 if code in (OP_MAP, OP_CURVE, OP_ANGLE, OP_PIECES) else op.count
         return 0
 
     def store(self, tuple inputs not None, out, bint streaming=False):
@@ -290,10 +360,12 @@ cdef class Program:
         cdef Py_buffer view
         memset(&consumer, 0, sizeof(Consumer))
         consumer.purpose, consumer.streaming = purpose, streaming
-        consumer.n_outputs = self.n_outputs
+        consumer.n_outputs, consumer.n_made = self.n_outputs, self.n_made
         open_matrix(matrix, purpose != PROJECT, &view, &consumer.matrix)
         try:
             if purpose == STORE:
+                if self.has_pieces:
+                    raise ValueError("features in pieces cannot be stored")
                 if consumer.matrix.columns != self.n_outputs:
                     raise ValueError(f"the output must have {self.n_outputs} columns")
             elif weights.shape[0] != consumer.matrix.columns or weights.shape[1] != self.n_outputs:
@@ -309,7 +381,10 @@ cdef class Program:
     cdef Py_ssize_t tile_rows(self, const Consumer *consumer) noexcept:
         """Rows per tile: the panel should stay in the first cache, the slots in the second."""
         cdef Py_ssize_t rows = OF_MAX_TILE
-        cdef Py_ssize_t hot = min(self.n_outputs, PANEL) + 4
+        cdef Py_ssize_t made = self.n_unsummed if sums_series(consumer) else self.n_made
+        cdef Py_ssize_t hot = min(made, PANEL) + 4
+        if consumer.purpose != STORE:  # the rows of input take their place in the cache
+            hot = max(hot, 12)
         while rows > 16 and (rows * hot > HOT_VALUES or rows * self.n_slots > WARM_VALUES):
             rows //= 2
         return min(rows, (consumer.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
@@ -324,7 +399,7 @@ cdef class Program:
         cdef Py_ssize_t tiles = (self.n_slots + SPARE_ROWS + columns) * pitch
         cdef Py_ssize_t sums = 0
         if consumer.purpose == PROJECT:
-            sums = columns * self.n_outputs * OF_MAX_LANES
+            sums = columns * self.n_made * OF_MAX_LANES
         cdef Matrix out = consumer.matrix
         cdef bint may_stage = n > 0 and consumer.streaming and out.column_stride == out.itemsize
         cdef Py_ssize_t staged = STAGED_BYTES // 8 if may_stage else 0

@@ -9,6 +9,10 @@ cdef extern from "simd/steps.h" nogil:
         OF_SAW_INFINITY
         OF_CURVE_SHIFT
         OF_CURVE_TERMS
+        OF_TAPS
+        OF_WINDOW
+        OF_WINDOW_TERMS
+        OF_WINDOW_PIECES
 
     ctypedef struct of_piecewise:
         const double *xs
@@ -21,6 +25,11 @@ cdef extern from "simd/steps.h" nogil:
     ctypedef struct of_curve:
         const double *pieces
         double floor
+
+    ctypedef struct of_pieces:
+        double *table
+        ptrdiff_t last, terms
+        double lead
 
     ctypedef struct of_split:
         int64_t low
@@ -62,6 +71,17 @@ cdef extern from "simd/steps.h" nogil:
                      ptrdiff_t n) nogil
         void project(double **rows, ptrdiff_t count, const double *onto, double *sums,
                      ptrdiff_t n) nogil
+        void angle(const double *x, double scale, double *y, ptrdiff_t n) nogil
+        void clenshaw(const double *x, const double *start, const double *abc,
+                      const double *weights, ptrdiff_t count, double *sum, ptrdiff_t n) nogil
+        void sum_pieces(const of_pieces *pieces, const double *position, const double *scale,
+                        double *sum, ptrdiff_t n) nogil
+        void project_pieces(const of_pieces *pieces, const double *position, const double *scale,
+                            const double *onto, ptrdiff_t n) nogil
+        void windows(const double *table, const double *position, double *taps,
+                     ptrdiff_t n) nogil
+        void outer(double **corners, ptrdiff_t pitch, const double **slow, ptrdiff_t count,
+                   const double *fast, ptrdiff_t n) nogil
 
     const of_steps *of_steps_scalar()
     const of_steps *of_steps_avx2()

@@ -17,17 +17,19 @@ from steps cimport (
 cdef class Constants:
     """A matrix, padded with a row and three columns of zeros for steps that overshoot."""
 
-    cdef double *data
+    cdef void *memory
+    cdef double *data  # starts at a cache line
     cdef readonly Py_ssize_t rows, columns
 
     def __cinit__(self, const double[:, ::1] values not None):
         self.rows, self.columns = values.shape[0], values.shape[1]
-        self.data = <double *>allocate((self.rows + 1) * self.columns + 3, sizeof(double))
+        self.memory = allocate((self.rows + 1) * self.columns + 3 + 8, sizeof(double))
+        self.data = cache_aligned(self.memory)
         if self.rows and self.columns:
             memcpy(self.data, &values[0, 0], self.rows * self.columns * sizeof(double))
 
     def __dealloc__(self):
-        free(self.data)
+        free(self.memory)
 
 
 cdef class Curve:

@@ -44,12 +44,6 @@ cdef class Extent(Tally):
         self.weight += weight
 
 
-cdef void *aligned_start(void *data) except NULL:
-    if data == NULL or misaligned(data, 0, 8):
-        raise ValueError("a tally's arrays must be aligned")
-    return data
-
-
 cdef struct Cell:
     int64_t count, low, high
     double mass
@@ -228,18 +222,6 @@ cdef void feed(
         tally.add(x, NULL if weighing.data == NULL else weights, kept)
 
 
-cdef inline void fetch_share(
-    Column column, Py_ssize_t number, Py_ssize_t count, Py_ssize_t first
-) noexcept nogil:
-    """Prefetch a tile. In a row-major table each of `count` neighbours does a share of the rows."""
-    cdef Py_ssize_t i = number, step = count
-    if -16 < column.stride < 16:
-        i, step = 0, 8
-    while i < SCAN_ROWS:
-        of_prefetch_later(column.data + (first + i) * column.stride)
-        i += step
-
-
 cdef struct Feeding:
     void *tally
     Column weighing
@@ -268,7 +250,10 @@ def scan(tuple tallies not None, tuple columns not None, tuple weights not None)
             while first < n:
                 for k in range(count):
                     if first + 3 * SCAN_ROWS <= n:
-                        fetch_share(values.columns[k], k, count, first + 2 * SCAN_ROWS)
+                        fetch_column(
+                            values.columns[k], k & 7, min(count, 8), first + 2 * SCAN_ROWS,
+                            SCAN_ROWS,
+                        )
                     feed(
                         <Tally>feedings[k].tally, values.columns[k], feedings[k].weighing, first,
                         min(n - first, <Py_ssize_t>SCAN_ROWS),

@@ -8,6 +8,10 @@ OPCODES: dict[str, int]
 SAW_NAN: int
 SAW_INFINITY: int
 SAW_OVERFLOW: int
+WINDOW_TAPS: int
+WINDOW_WIDTH: int
+WINDOW_TERMS: int
+WINDOW_PIECES: int
 
 def supports_isa(name: str) -> bool: ...
 def get_isa() -> str: ...
@@ -39,6 +43,7 @@ class Piecewise:
 class Program:
     n_inputs: int
     n_outputs: int
+    n_made: int
     n_sections: int
     cost: int
     def __init__(
@@ -51,6 +56,11 @@ class Program:
 def arrange(values: _Array, weights: _Array | None = None, ranks: _Array | None = None) -> None: ...
 def scan(
     tallies: tuple[Tally, ...], columns: tuple[_Array, ...], weights: tuple[_Array | None, ...]
+) -> None: ...
+def spread(
+    first: tuple[_Array, Constants | None],
+    weights: _Array | None,
+    partners: tuple[tuple[_Array, Constants | None, _Array], ...],
 ) -> None: ...
 
 class Sieve:

@@ -14,6 +14,9 @@ class Dense:
         self.F, self.shape = F, F.shape
         self.row_work = self.row_size = F.shape[1]
 
+    def block_rows(self, n_sums):
+        return 100
+
     def __len__(self):
         return len(self.F)
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, TimeSe
 from orthofeat import Hyperbolic, OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._glm.folds import ShuffledFolds
+from orthofeat._glm.problem import Problem
 
 RESAMPLED = [(np.random.default_rng(0).integers(0, 80, 100), np.arange(80, 120))]
 
@@ -71,6 +72,20 @@ def test_squared_error_computes_each_rows_features_once(monkeypatch):
     )
     OrthogonalRegressor(OrthogonalFeatures(), degree=[2, 5, 9]).fit(X, y)
     assert seen == [100] * 5
+
+
+@pytest.mark.parametrize("cv", [TimeSeriesSplit(5), KFold(5)], ids=type)
+def test_a_splitter_takes_one_pass_or_at_most_one_for_each_split(monkeypatch, cv):
+    X, y = regression()
+    passes, moments = [], Problem.moments
+    monkeypatch.setattr(Problem, "moments", lambda *a: passes.append(1) or moments(*a))
+    model = OrthogonalRegressor(OrthogonalFeatures(), degree=[2, 5, 9], cv=cv)
+    expected = model.fit(X, y).cv_results_["mean_test_score"], model.coef_
+    assert len(passes) == 1
+    monkeypatch.setattr("orthofeat._glm.least_squares._FOLD_BYTES", 0)
+    assert_allclose(model.fit(X, y).cv_results_["mean_test_score"], expected[0])
+    assert_allclose(model.coef_, expected[1])
+    assert len(passes) == 1 + 5
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])

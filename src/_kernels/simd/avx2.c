@@ -19,6 +19,7 @@ typedef __m256d vec;
 #define v_sub _mm256_sub_pd
 #define v_mul _mm256_mul_pd
 #define v_div _mm256_div_pd
+#define v_sqrt _mm256_sqrt_pd
 #define v_fma _mm256_fmadd_pd
 #define v_fms _mm256_fmsub_pd
 #define v_min _mm256_min_pd

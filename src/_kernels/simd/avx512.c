@@ -30,6 +30,7 @@ typedef __m512d vec;
 #define v_sub _mm512_sub_pd
 #define v_mul _mm512_mul_pd
 #define v_div _mm512_div_pd
+#define v_sqrt _mm512_sqrt_pd
 #define v_fma _mm512_fmadd_pd
 #define v_fms _mm512_fmsub_pd
 #define v_min _mm512_min_pd

@@ -4,7 +4,7 @@
  *   v_set v_load v_store           unaligned
  *   v_stream v_fence               a store past the cache, aligned to the vector
  *   v_store_float v_stream_float   round to float
- *   v_add v_sub v_mul v_div v_fma v_fms
+ *   v_add v_sub v_mul v_div v_sqrt v_fma v_fms
  *   v_min(a, b) v_max(a, b)        b if either is NaN
  *   v_if_le(a, b, yes, no)         no if either is NaN
  *   v_and(a, bits)
@@ -309,8 +309,10 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
     for (; k < count; k++) PROJECT(ONE)
 }
 
+#include "series.h"
+
 static const of_steps steps = {
     ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
     transpose64, transpose32, stream64, stream32, stream_lines, narrow, sieve, fence,
-    combine, project,
+    combine, project, angle, clenshaw, sum_pieces, project_pieces, windows, outer,
 };

@@ -16,6 +16,7 @@ typedef float64x2_t vec;
 #define v_sub vsubq_f64
 #define v_mul vmulq_f64
 #define v_div vdivq_f64
+#define v_sqrt vsqrtq_f64
 
 STEP void v_stream(char *to, vec x) { memcpy(to, &x, sizeof x); }
 STEP void v_fence(void) {}

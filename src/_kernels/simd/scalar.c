@@ -1,4 +1,6 @@
 /* One lane in plain C: the path for every compiler and CPU. */
+#include <math.h>
+
 #include "steps.h"
 
 #define ISA_NAME "scalar"
@@ -15,6 +17,7 @@ STEP vec v_add(vec a, vec b) { return a + b; }
 STEP vec v_sub(vec a, vec b) { return a - b; }
 STEP vec v_mul(vec a, vec b) { return a * b; }
 STEP vec v_div(vec a, vec b) { return a / b; }
+STEP vec v_sqrt(vec x) { return sqrt(x); }
 /* Not fused: a CPU that needs this path would emulate fma() in software. */
 STEP vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 STEP vec v_fms(vec a, vec b, vec c) { return a * b - c; }

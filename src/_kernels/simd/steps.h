@@ -22,6 +22,9 @@
 enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8 };
 enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
 enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
+/* A window has OF_TAPS values, set in OF_WINDOW so that they start at a multiple of four nodes.
+ * Each is a polynomial of OF_WINDOW_TERMS terms on each of OF_WINDOW_PIECES parts of a node. */
+enum { OF_TAPS = 13, OF_WINDOW = 16, OF_WINDOW_TERMS = 11, OF_WINDOW_PIECES = 2 };
 
 /* The line through the points (xs, ys) from `low` to `high`, constant outside. The xs
  * increase strictly and are followed by infinities, and the last y is repeated.
@@ -44,6 +47,14 @@ typedef struct {
     const double *pieces;
     double floor;
 } of_curve;
+
+/* A function as polynomials of `terms` terms, an even number, on the pieces 0 to `last`.
+ * Position p is in the piece k = floor(p + lead), whose variable is p - k. */
+typedef struct {
+    double *table;
+    ptrdiff_t last, terms;
+    double lead;
+} of_pieces;
 
 /* Cuts a cell of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
  * held between 0 and `last`. */
@@ -86,6 +97,16 @@ typedef struct {
                     ptrdiff_t n);
     void (*project)(double *const *rows, ptrdiff_t count, const double *onto, double *sums,
                     ptrdiff_t n);
+    void (*angle)(const double *x, double scale, double *y, ptrdiff_t n);
+    void (*clenshaw)(const double *x, const double *start, const double *abc,
+                     const double *weights, ptrdiff_t count, double *sum, ptrdiff_t n);
+    void (*sum_pieces)(const of_pieces *pieces, const double *position, const double *scale,
+                       double *sum, ptrdiff_t n);
+    void (*project_pieces)(const of_pieces *pieces, const double *position, const double *scale,
+                           const double *onto, ptrdiff_t n);
+    void (*windows)(const double *table, const double *position, double *taps, ptrdiff_t n);
+    void (*outer)(double *const *corners, ptrdiff_t pitch, const double *const *slow,
+                  ptrdiff_t count, const double *fast, ptrdiff_t n);
 } of_steps;
 
 /* Each is NULL where the compiler or the CPU lacks the instruction set. */

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._core.arrays import Array, allocate, check_out, result_dtype
 from orthofeat._core.limits import check_degree
-from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination, Routine
 from orthofeat._kernels import SAW_NAN, Constants
@@ -20,7 +20,7 @@ from orthofeat._kernels import SAW_NAN, Constants
 Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
 
 _LARGEST = float(np.finfo(np.float64).max)
-_KERNEL_DTYPES = "df?bBhHiIlLqQ"
+KERNEL_DTYPES = "df?bBhHiIlLqQ"
 _CACHED_DEGREE = 10_000
 
 
@@ -71,7 +71,7 @@ def vander(
     lacks, and rows that overflow, which gives them NumPy's values and warnings.
     """
     first = points[0]
-    if first.dtype.char not in _KERNEL_DTYPES:
+    if first.dtype.char not in KERNEL_DTYPES:
         result = reference(*points)
         if out is None:
             return result
@@ -156,3 +156,13 @@ def orthovander(
     if points.dtype.kind not in "biufcO":
         raise TypeError(f"x must hold numbers, not values of dtype {points.dtype}.")
     return vander(basis, (points,), (degree,), partial(_recur_in_numpy, basis, degree), out)
+
+
+@lru_cache(128)
+def series_routine(basis: Basis, degree: int) -> Routine:
+    """Degrees 0 to `degree` of one input, for sums with weights. NaN may be lost in degree 0."""
+    builder = ProgramBuilder()
+    x = builder.load(0, to=builder.slots())
+    builder.multiply(ONES, output=0)
+    builder.recur(Constants(_table(basis, degree)), x, ONES, range(1, degree + 1), output=1)
+    return builder.build()

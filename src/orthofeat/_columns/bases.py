@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from orthofeat._basis.families import Family, recurrence, resolve_family
+from orthofeat._basis.series import cosine_series
 from orthofeat._columns import distributions
 from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical
-from orthofeat._columns.mappings import UNIT, ColumnMapping, fit_mapping, rows_stood_for
+from orthofeat._columns.local import AngleForm, LocalForm, TableForm
+from orthofeat._columns.mappings import UNIT, ColumnMapping, Identity, fit_mapping, rows_stood_for
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
 from orthofeat._columns.settings import Job, Setting, is_empirical
@@ -43,6 +45,15 @@ class ColumnBasis(Record, ABC):
     @abstractmethod
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
         """Map the column, for its polynomials up to degree `top`, each times slot `start`."""
+
+    def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm | None:
+        """Of these polynomials, times these scales; None if it has none."""
+        return None
+
+    @property
+    def is_clipped(self) -> bool:
+        """Whether a local form holds for any value. If not, it holds from -1 to 1."""
+        return True
 
     def up_to(self, degree: int) -> "ColumnBasis":
         """The basis, less what only higher degrees need."""
@@ -96,6 +107,17 @@ class FamilyBasis(ColumnBasis, kind="family"):
         constants = _recurrence(family, top, writer.normalize, writer.smoothness)
         return partial(writer.builder.recur, constants, writer.t, start)
 
+    def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm | None:
+        family = resolve_family(self.family)
+        series = cosine_series(family, int(degrees.max()), normalize)
+        if series is None:
+            return None
+        return AngleForm(degrees, scales, series, partial(self.mapping.write, family=family))
+
+    @property
+    def is_clipped(self) -> bool:
+        return not isinstance(self.mapping, Identity)
+
     def landmarks(self) -> Array | None:
         return self.mapping.landmarks()
 
@@ -113,11 +135,17 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
         return int(self.table.shape[1])
 
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
-        positions = Piecewise(self.knots, np.arange(len(self.knots), dtype=np.float64))
-        writer.builder.apply(positions, writer.x, to=writer.t)
+        writer.builder.apply(self._positions, writer.x, to=writer.t)
         table = self.table[:, :top] * np.arange(1.0, top + 1) ** (-writer.smoothness / 2)
         constants = Constants(np.ascontiguousarray(table))
         return partial(writer.builder.lookup, constants, writer.t, start)
+
+    @cached_property
+    def _positions(self) -> Piecewise:
+        return Piecewise(self.knots, np.arange(len(self.knots), dtype=np.float64))
+
+    def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm:
+        return TableForm(degrees, scales, self._positions, self.table[:, : degrees.max()])
 
     def up_to(self, degree: int) -> ColumnBasis:
         if degree >= self.highest_degree():

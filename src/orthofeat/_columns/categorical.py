@@ -1,12 +1,13 @@
 """Columns of categories: one-hot outputs, and polynomials of the rank for interactions."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
 from orthofeat._columns.column import Column
+from orthofeat._columns.local import CodeForm, LocalForm
 from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
@@ -22,6 +23,7 @@ from orthofeat._quantiles.totals import totals_of
 class CategoryColumn(Column, kind="category"):
     categories: list[Any]  # a category's place here is its code and its rank
     masses: Array | None  # the weight of each one's rows; pickle format 1 lacked it
+    local_kind: ClassVar[int] = CATEGORY
 
     @property
     def labels(self) -> list[Any]:
@@ -36,6 +38,11 @@ class CategoryColumn(Column, kind="category"):
 
     def up_to(self, degree: int) -> Self:
         return super().up_to(degree) if degree else replace(self, basis=ZeroBasis(0))
+
+    def local_form(
+        self, degrees: Array, scales: Array, normalize: bool, smoothness: float
+    ) -> LocalForm:
+        return CodeForm(degrees, scales, len(self.categories))
 
     def write_presence(self, writer: Writer) -> None:
         writer.builder.within(writer.x, (0.0, np.inf), to=writer.present)

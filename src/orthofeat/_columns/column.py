@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from orthofeat._columns.bases import ColumnBasis
+from orthofeat._columns.local import LocalForm
 from orthofeat._columns.outputs import KINDS, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.records import Record
 from orthofeat._core.arrays import Array
@@ -35,6 +36,15 @@ class Column(Record, ABC):
     def up_to(self, degree: int) -> Self:
         """The column, less what only polynomials of higher degree need."""
         return replace(self, basis=self.basis.up_to(degree))
+
+    # The kind of its own terms that `local_form` covers.
+    local_kind: ClassVar[int] = POLYNOMIAL
+
+    def local_form(
+        self, degrees: Array, scales: Array, normalize: bool, smoothness: float
+    ) -> LocalForm | None:
+        """Those terms as one function; None if they have no such form."""
+        return None
 
     # Its instructions
 

@@ -9,6 +9,7 @@ import numpy as np
 from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.divisors import density_of, formula, reciprocal
+from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
@@ -57,6 +58,13 @@ class NumberColumn(_Numeric, kind="number"):
     low: float
     high: float
     linear: Array | None  # the standard scores of `low` and `high`, if it has a linear term
+
+    def local_form(
+        self, degrees: Array, scales: Array, normalize: bool, smoothness: float
+    ) -> LocalForm | None:
+        if self.divisor is not None:
+            return None
+        return self.basis.local_form(degrees, scales * degrees ** (-smoothness / 2), normalize)
 
     def write_presence(self, writer: Writer) -> None:
         writer.builder.within(writer.x, (-np.inf, np.inf), to=writer.present)

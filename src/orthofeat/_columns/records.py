@@ -1,6 +1,6 @@
 """Fitted parts as plain data, for pickles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 _CLASSES: dict[str, type["Record"]] = {}
@@ -20,7 +20,8 @@ class Record:
             cls.kind, _CLASSES[kind] = kind, cls
 
     def to_state(self) -> dict[str, Any]:
-        parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in vars(self).items()}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in values.items()}
         return {"kind": self.kind, **parts}
 
 

@@ -129,3 +129,9 @@ def even_grid(low: float, high: float, count: int) -> Array:
     """``np.linspace``, for ends whose difference may overflow."""
     part = np.linspace(0, 1, count)
     return np.clip(low * (1 - part) + high * part, low, high)
+
+
+def serial_product(matrix: Array, few_columns: Array) -> Array:
+    """``matrix @ few_columns`` without BLAS, whose threads would spin and could reorder sums."""
+    product: Array = np.einsum("ij,kj->ik", matrix, np.ascontiguousarray(few_columns.T))
+    return product

@@ -132,3 +132,18 @@ class ProgramBuilder:
     ) -> int:
         """The `count` slots from `run` on, each times `factor` and `scale`."""
         return self._add("multiply", run, to, output, b=factor, count=count, numbers=(scale,))
+
+    def angle(self, x: int, scale: float, to: int) -> int:
+        """The arccosine of `x`, times `scale`."""
+        return self._add("angle", x, to, NOWHERE, numbers=(scale,))
+
+    def pieces(
+        self, position: int, start: int, shape: tuple[int, int], lead: float, output: int
+    ) -> None:
+        """`start` times a function in polynomial pieces, whose coefficients are weights.
+
+        `shape` counts the pieces and their terms. Piece k starts at position ``k - lead``, and its
+        variable is the position less k.
+        """
+        count, terms = shape
+        self._add("pieces", position, NOWHERE, output, b=start, count=count, numbers=(terms, lead))

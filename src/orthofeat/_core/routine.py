@@ -71,7 +71,7 @@ class Routine:
 
     def dot(self, inputs: Inputs, weights: Array, out: Array) -> int:
         """out = features @ weights.T"""
-        work = self.work + self._program.n_outputs * (len(weights) // 2)
+        work = self.work + self._program.n_made * (len(weights) // 2)
         return self._run(
             lambda block, rows: self._program.dot(block, weights, out[rows]), inputs, work
         )

@@ -4,14 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
-from numpy import polynomial
 from numpy.typing import ArrayLike
 
-from orthofeat._basis.families import NAMED_FAMILIES
-from orthofeat._basis.vander import Basis, vander
+from orthofeat._basis.vander import vander
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
-from orthofeat._core.public import public
+from orthofeat._dropins.numpy_families import (
+    CHEB,
+    HERM,
+    HERME,
+    LAG,
+    LEG,
+    POLY,
+    NumpyFamily,
+    publish,
+)
 
 F = TypeVar("F", bound=Callable[..., Array])
 
@@ -62,10 +69,10 @@ _DOCSTRING = """{summary}
     """
 
 
-def _define(prefix: str, module: str, title: str) -> tuple[Vander1d, Vander2d, Vander3d]:
-    basis: Basis = (NAMED_FAMILIES[module], False) if module in NAMED_FAMILIES else "monomial"
-    names = [f"{prefix}vander{suffix}" for suffix in ("", "2d", "3d")]
-    originals = [getattr(getattr(polynomial, module), name) for name in names]
+def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
+    basis, (prefix, module, title) = family.basis, family
+    suffixes = ["vander", "vander2d", "vander3d"]
+    originals = [family.original(suffix) for suffix in suffixes]
 
     def one(x: ArrayLike, deg: int, *, out: Array | None = None) -> Array:
         degree = check_degree(deg, "deg")
@@ -93,14 +100,14 @@ def _define(prefix: str, module: str, title: str) -> tuple[Vander1d, Vander2d, V
     ) -> Array:
         return several((x, y, z), deg, out)
 
-    def publish(function: F, n: int) -> F:
-        function.__name__ = function.__qualname__ = names[n - 1]
-        function.__doc__ = _DOCSTRING.format(
+    def described(function: F, n: int) -> F:
+        name = prefix + suffixes[n - 1]
+        docstring = _DOCSTRING.format(
             summary=f"Evaluate the {title} of degree 0 to `deg`."
             if n == 1
             else f"Evaluate all products of {title} in {n} variables.",
             module=module,
-            name=names[n - 1],
+            name=name,
             points=", ".join("xyz"[:n]),
             deg="int\n        The highest degree."
             if n == 1
@@ -109,14 +116,14 @@ def _define(prefix: str, module: str, title: str) -> tuple[Vander1d, Vander2d, V
             example="[0.0, 0.5], " * n + ("3" if n == 1 else str([3] * n)),
             columns=4**n,
         )
-        return public(function)
+        return publish(function, name, docstring)
 
-    return publish(one, 1), publish(two, 2), publish(three, 3)
+    return described(one, 1), described(two, 2), described(three, 3)
 
 
-legvander, legvander2d, legvander3d = _define("leg", "legendre", "Legendre polynomials")
-chebvander, chebvander2d, chebvander3d = _define("cheb", "chebyshev", "Chebyshev polynomials")
-hermvander, hermvander2d, hermvander3d = _define("herm", "hermite", "Hermite polynomials H")
-hermevander, hermevander2d, hermevander3d = _define("herme", "hermite_e", "Hermite polynomials He")
-lagvander, lagvander2d, lagvander3d = _define("lag", "laguerre", "Laguerre polynomials")
-polyvander, polyvander2d, polyvander3d = _define("poly", "polynomial", "powers")
+legvander, legvander2d, legvander3d = _define(LEG)
+chebvander, chebvander2d, chebvander3d = _define(CHEB)
+hermvander, hermvander2d, hermvander3d = _define(HERM)
+hermevander, hermevander2d, hermevander3d = _define(HERME)
+lagvander, lagvander2d, lagvander3d = _define(LAG)
+polyvander, polyvander2d, polyvander3d = _define(POLY)

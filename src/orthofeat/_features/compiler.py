@@ -1,21 +1,26 @@
 """From fitted columns and a list of terms to a kernel program that computes only those."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from orthofeat._columns.column import Column
+from orthofeat._columns.local import LocalForm
 from orthofeat._columns.outputs import BIAS, CATEGORY, MISSING, POLYNOMIAL, Run, Writer
+from orthofeat._core.arrays import Array
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
-from orthofeat._core.threads import row_slices
 from orthofeat._features.terms import NO_COLUMN, Terms
 
-# The knots of more columns than this leave the second cache between one tile and the next,
-_UNBROKEN_TABLES = 32
-# so the rows are then swept for this many columns at a time.
+# Tables beyond this many bytes leave the second cache between one tile and the next,
+_UNBROKEN_BYTES = 800_000
+# so the rows are then swept for this many bytes of them at a time, and this many columns.
+_SECTION_BYTES = 300_000
 _SECTION_COLUMNS = 8
+_KNOT_BYTES = 25_000  # of a typical column
 
 
 def _runs(terms: Terms) -> Iterator[Run]:
@@ -38,6 +43,19 @@ def _runs(terms: Terms) -> Iterator[Run]:
         yield Run(kind, columns, degrees[: len(columns)], scale, start, length)
 
 
+class Local(NamedTuple):
+    """The outputs of column `j` that have a local form."""
+
+    j: int
+    outputs: Array
+    form: LocalForm
+
+
+class _Pieces(NamedTuple):
+    form: LocalForm
+    output: int  # the number of its first coefficient among the weights
+
+
 class _Compiler:
     def __init__(
         self, columns: Sequence[Column], names: Sequence[str], normalize: bool, smoothness: float
@@ -48,12 +66,20 @@ class _Compiler:
         self.writer = Writer(self.builder, NO_COLUMN, "", normalize, smoothness, *slots)
         self.kept: dict[int, int] = {}  # the slot of degree 1, for columns that keep any
 
-    def column(self, j: int, runs: list[Run], keep: int) -> None:
-        """Emit a column's own `runs`, and keep its polynomials up to degree `keep`."""
-        column, writer = self.columns[j], self.writer._replace(j=j, name=self.names[j])
+    def load(self, j: int) -> Writer:
+        writer = self.writer._replace(j=j, name=self.names[j])
         self.builder.load(j, to=writer.x)
-        if keep or any(run.kind not in (CATEGORY, MISSING) for run in runs):
+        return writer
+
+    def column(self, j: int, runs: list[Run], keep: int, pieces: _Pieces | None) -> None:
+        """Emit a column's own `runs` and any `pieces`; keep its polynomials to degree `keep`."""
+        column, writer = self.columns[j], self.load(j)
+        if keep or pieces or any(run.kind not in (CATEGORY, MISSING) for run in runs):
             column.write_presence(writer)
+        if pieces:
+            form, output = pieces
+            position = form.write_position(writer, in_nodes=False)
+            self.builder.pieces(position, writer.present, form.pieces, form.lead, output)
         polynomials = sorted((r for r in runs if r.kind == POLYNOMIAL), key=lambda r: r.degrees)
         if keep or polynomials:
             self.polynomials(column, writer, polynomials, keep)
@@ -99,13 +125,32 @@ class _Compiler:
         self.builder.multiply(slots[-1], factor, run.length, output=run.output, scale=run.scale)
 
 
+def _sections(alone: list[int], factors: list[int], sizes: dict[int, int]) -> list[list[int]]:
+    """Columns in the order to compile them. Products need all their factors in the last section."""
+    if sum(sizes.values()) <= _UNBROKEN_BYTES:
+        return [sorted(alone + factors)]
+    sections: list[list[int]] = [[]]
+    for j in alone:
+        held = sum(sizes[i] for i in sections[-1])
+        if len(sections[-1]) == _SECTION_COLUMNS or (held and held + sizes[j] > _SECTION_BYTES):
+            sections.append([])
+        sections[-1].append(j)
+    return [section for section in (*sections, factors) if section]
+
+
 def compile_terms(
     columns: Sequence[Column],
     terms: Terms,
     names: Sequence[str],
     normalize: bool,
     smoothness: float,
+    in_pieces: Sequence[Local] = (),
 ) -> Routine:
+    """The coefficients of `in_pieces` follow the terms' weights, one column's after another's."""
+    pieces, output = {}, terms.size
+    for j, _, form in in_pieces:
+        pieces[j] = _Pieces(form, output)
+        output += math.prod(form.pieces)
     compiler = _Compiler(columns, names, normalize, smoothness)
     runs = list(_runs(terms))
     products = terms.take(terms.n_factors > 1)
@@ -117,19 +162,31 @@ def compile_terms(
             compiler.builder.multiply(ONES, output=run.output, scale=run.scale)
     single = sorted((run for run in runs if len(run.columns) == 1), key=lambda run: run.columns)
     own = {j: list(group) for j, group in groupby(single, lambda run: run.columns[0])}
-    alone = [j for j in own if not keep[j]]
+    alone = [j for j in sorted(own.keys() | pieces.keys()) if not keep[j]]
     factors = np.flatnonzero(keep[:-1]).tolist()
-    tables = len([j for j in alone + factors if columns[j].basis.landmarks() is not None])
-    if tables <= _UNBROKEN_TABLES:
-        sections = [sorted(alone + factors)]
-    else:  # products need their factors in the last section
-        sections = [alone[rows] for rows in row_slices(len(alone), _SECTION_COLUMNS)] + [factors]
-    for number, section in enumerate(filter(None, sections)):
+    sizes = {j: 0 if columns[j].basis.landmarks() is None else _KNOT_BYTES for j in alone + factors}
+    for j, (form, _) in pieces.items():
+        sizes[j] += 8 * math.prod(form.pieces)
+    for number, section in enumerate(_sections(alone, factors, sizes)):
         if number:
             compiler.builder.begin_section()
         for j in section:
-            compiler.column(j, own.get(j, []), int(keep[j]))
+            compiler.column(j, own.get(j, []), int(keep[j]), pieces.get(j))
     for run in runs:
         if len(run.columns) > 1:
             compiler.product(run)
     return compiler.builder.build()
+
+
+def compile_positions(
+    columns: Sequence[Column], names: Sequence[str], located: Sequence[Local]
+) -> Routine:
+    """An output for each: its position among its nodes, or NaN where it has no value."""
+    compiler = _Compiler(columns, names, False, 0.0)
+    builder = compiler.builder
+    for output, (j, _, form) in enumerate(located):
+        writer = compiler.load(j)
+        columns[j].write_presence(writer)
+        builder.within(writer.present, (1, 1), (1, np.nan), to=writer.present)
+        builder.multiply(form.write_position(writer, in_nodes=True), writer.present, output=output)
+    return builder.build()

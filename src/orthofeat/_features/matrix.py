@@ -8,14 +8,18 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import blas
 
-from orthofeat._core.arrays import FLOAT64, Array, allocate
+from orthofeat._core.arrays import FLOAT64, Array, Order, allocate
 from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
 from orthofeat._core.threads import cached_rows, row_slices, sum_rows
 from orthofeat._data.table import Table
+from orthofeat._features.compiler import Local
+from orthofeat._features.moments import add_moments, worth_spreading
 from orthofeat._features.plan import Plan
 
 _BLOCK_VALUES = 1 << 20
+# With more columns than this, BLAS is quicker than a sum in pieces for each.
+_MOST_PROJECTED = 32
 # Multiply-adds in one call to BLAS, during which Ctrl-C cannot be heard.
 _CALL_WORK = 1 << 34
 
@@ -47,35 +51,96 @@ class FeatureMatrix:
         return FeatureMatrix(self._plan.select(columns), self._table)
 
     def dot(self, coef: Array) -> Array:
-        plan, table = self._plan, self._table
-        weights = np.ascontiguousarray(coef.T, dtype=np.float64)
-        out = allocate((len(table), len(weights)), FLOAT64)
-        plan.report(plan.routine.dot(table.arrays, weights, out), table)
+        table, products = self._table, self._plan.products(coef.shape[1], transposed=False)
+        out = allocate((len(table), coef.shape[1]), FLOAT64)
+        self._plan.report(products.routine.dot(table.arrays, products.weights(coef), out), table)
         return out
 
     def transposed_dot(self, values: Array) -> Array:
         plan, values = self._plan, values.astype(np.float64, copy=False)
-        shape = (values.shape[1], plan.size)
+        products = plan.products(values.shape[1], transposed=True)
+        shape = (values.shape[1], products.width)
 
         def project(rows: slice) -> Array:
             sums, table = np.zeros(shape), self._table[rows]
-            plan.report(plan.routine.project(table.arrays, values[rows], sums), table)
+            plan.report(products.routine.project(table.arrays, values[rows], sums), table)
             return sums
 
-        work = self.row_work + plan.size * shape[0] // 2
-        return sum_rows(project, len(self), cached_rows(work), work, shape).T
+        work = products.work(shape[0])
+        # Each block clears and adds up all the sums, which its rows must repay.
+        step = max(cached_rows(work), products.width // 4)
+        return products.per_output(sum_rows(project, len(self), step, work, shape))
+
+    def block_rows(self, n_sums: int) -> int:
+        products = self._plan.products(n_sums, transposed=True)
+        return max(cached_rows(2 * products.work(n_sums)), min(2 * products.width, 1 << 16))
 
     def blocks(self, step: int | None = None) -> Iterator[tuple[slice, Array]]:
         n_rows, size = self.shape
         for rows in row_slices(n_rows, step or max(_BLOCK_VALUES // (size + 1), 8)):
             yield rows, self._block(rows)
 
-    def _block(self, rows: slice) -> Array:
-        block = allocate((rows.stop - rows.start, self.shape[1]), FLOAT64)
-        self._plan.store(self._table[rows], block, Destination.READ_SOON)
+    def _block(
+        self, rows: slice, extra: Extra = (), factors: Array | None = None, order: Order = "C"
+    ) -> Array:
+        """Features and `extra` columns, with each row times its factor."""
+        block = allocate((rows.stop - rows.start, self.shape[1] + len(extra)), FLOAT64, order)
+        self._fill(block, rows, extra, None if factors is None else factors[rows])
         return block
 
+    def _fill(self, block: Array, rows: slice, extra: Extra, factors: Array | None) -> None:
+        size = self.shape[1]
+        self._plan.store(self._table[rows], block[:, :size], Destination.READ_SOON)
+        for k, column in enumerate(extra, size):
+            block[:, k] = column[rows] if isinstance(column, np.ndarray) else column
+        if factors is not None:
+            block *= factors[:, None]
+
     def gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
+        """From moments for the columns where that is quicker, and densely for the rest."""
+        chosen = [
+            local for local in worth_spreading(self._plan.locals, len(self)) if self._holds(local)
+        ]
+        if not chosen:
+            return self.dense_gram(weights, extra)
+        plan, size = self._plan, self.shape[1]
+        own = np.sort(np.concatenate([local.outputs for local in chosen]))
+        rest = np.delete(np.arange(size + len(extra)), own)
+        gram = _zeros(size + len(extra), " for the Gram matrix").T
+        with single_threaded_blas():
+            add_moments(gram, plan, self._table, weights, chosen)
+        if len(rest):
+            spread, others = (FeatureMatrix(part, self._table) for part in plan.split(own))
+            gram[np.ix_(rest, rest)] = others.dense_gram(weights, extra)
+            between = spread._against(others, weights, extra)
+            gram[np.ix_(own, rest)], gram[np.ix_(rest, own)] = between, between.T
+        return gram
+
+    def _holds(self, local: Local) -> bool:
+        """Whether a local form holds for all the rows."""
+        if self._plan.columns[local.j].basis.is_clipped:
+            return True
+        values = self._table.column(local.j)
+        return not (np.fmin.reduce(values) < -1 or np.fmax.reduce(values) > 1)
+
+    def _against(self, other: "FeatureMatrix", weights: Array | None, extra: Extra) -> Array:
+        """`cross_gram` with `other` and the `extra` columns; through the pieces if they are few."""
+        width = other.shape[1] + len(extra)
+        products = self._plan.products(width, transposed=True)
+        if not products.has_pieces or width > _MOST_PROJECTED:
+            return self.cross_gram(other, weights, extra)
+
+        def project(rows: slice) -> Array:
+            sums, table = np.zeros((width, products.width)), self._table[rows]
+            block = other._block(rows, extra, weights, "F")
+            self._plan.report(products.routine.project(table.arrays, block, sums), table)
+            return sums
+
+        work, shape = products.work(width), (width, products.width)
+        step = max(cached_rows(work), min(products.width // 4, _BLOCK_VALUES // width))
+        return products.per_output(sum_rows(project, len(self), step, work, shape))
+
+    def dense_gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
         n_rows, width = len(self), self.shape[1] + len(extra)
         if self.shape[1] > THREADED_BLAS_SIZE:
             gram = _zeros(width, " for the Gram matrix")
@@ -95,14 +160,13 @@ class FeatureMatrix:
         with single_threaded_blas():
             return sum_rows(narrow_gram, n_rows, step, width**2 // 16, (width, width))
 
-    def cross_gram(self, other: "FeatureMatrix", weights: Array | None = None) -> Array:
-        shape = (self.shape[1], other.shape[1])
+    def cross_gram(
+        self, other: "FeatureMatrix", weights: Array | None = None, extra: Extra = ()
+    ) -> Array:
+        shape = (self.shape[1], other.shape[1] + len(extra))
 
         def product(rows: slice) -> Array:
-            right = other._block(rows)
-            if weights is not None:
-                right *= weights[rows, None]
-            result: Array = self._block(rows).T @ right
+            result: Array = self._block(rows).T @ other._block(rows, extra, weights)
             return result
 
         step = min(max(_BLOCK_VALUES // (sum(shape) + 1), 64), 2048)
@@ -119,11 +183,7 @@ class FeatureMatrix:
         for start in range(rows.start, rows.stop, step):
             where = slice(start, min(start + step, rows.stop))
             block = buffer[: where.stop - start]
-            self._plan.store(self._table[where], block[:, :size], Destination.READ_SOON)
-            for k, column in enumerate(extra, size):
-                block[:, k] = column[where] if isinstance(column, np.ndarray) else column
-            if weights is not None:
-                block *= np.sqrt(weights[where])[:, None]
+            self._fill(block, where, extra, None if weights is None else np.sqrt(weights[where]))
             yield block
 
     def row_gram(self) -> Array:

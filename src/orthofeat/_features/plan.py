@@ -1,6 +1,7 @@
 """A fitted set of features, ready to run on tables."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from orthofeat._core.routine import Destination
 from orthofeat._core.threads import map_rows
 from orthofeat._data.encoder import Encoder
 from orthofeat._data.table import Table, gap_error, infinity_error
-from orthofeat._features.compiler import compile_terms
+from orthofeat._features.compiler import Local, compile_terms
+from orthofeat._features.products import Products, is_quicker
 from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
 
 # Values checked at a time.
 _BLOCK_VALUES = 1 << 19
+# Fewer are quicker to make than to locate.
+_FEWEST_LOCAL_TERMS = 3
 
 
 class Plan:
@@ -37,6 +41,8 @@ class Plan:
         self.normalize, self.smoothness, self.allow_gaps = normalize, smoothness, allow_gaps
         self.size = terms.size
         self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
+        self._products: dict[tuple[int, bool], Products] = {}
+        self._last_split: tuple[bytes, tuple[Plan, Plan]] | None = None
         self._last_selected: tuple[bytes, Plan] | None = None
         self.routine = compile_terms(columns, terms, names, normalize, smoothness)
         self._in_python = sorted({j for j, _ in self.routine.derived})
@@ -79,6 +85,53 @@ class Plan:
         if last is None or last[0] != key:
             last = self._last_selected = key, self.with_terms(self.terms.take(outputs))
         return last[1]
+
+    def split(self, outputs: Array) -> tuple["Plan", "Plan"]:
+        """These outputs and all others. The last split is remembered, for folds and Hessians."""
+        key, last = outputs.tobytes(), self._last_split
+        if last is None or last[0] != key:
+            others = np.delete(np.arange(self.size), outputs)
+            first, second = (self.with_terms(self.terms.take(some)) for some in (outputs, others))
+            last = self._last_split = key, (first, second)
+        return last[1]
+
+    @cached_property
+    def locals(self) -> list[Local]:
+        """For each column whose own terms have a local form."""
+        terms, found = self.terms, []
+        single = np.flatnonzero(terms.n_factors == 1)
+        single = single[np.argsort(terms.columns[single, 0], kind="stable")]
+        for outputs in np.split(single, np.flatnonzero(np.diff(terms.columns[single, 0])) + 1):
+            if not len(outputs):
+                continue
+            j = int(terms.columns[outputs[0], 0])
+            column = self.columns[j]
+            outputs = outputs[terms.kinds[outputs] == column.local_kind]
+            if len(outputs) >= _FEWEST_LOCAL_TERMS:
+                degrees, scales = terms.degrees[outputs, 0], terms.scales[outputs]
+                form = column.local_form(degrees, scales, self.normalize, self.smoothness)
+                if form is not None:
+                    found.append(Local(j, outputs, form))
+        return found
+
+    def products(self, n_sums: int, transposed: bool) -> Products:
+        """The quickest way to that many products with weights, whatever the rows."""
+        key = n_sums, transposed
+        if key not in self._products:
+            chosen = [
+                local
+                for local in self.locals
+                if self.columns[local.j].basis.is_clipped and is_quicker(local.form, *key)
+            ]
+            routine, plain = self.routine, np.arange(self.size)
+            if chosen:
+                plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
+                scaling = self.normalize, self.smoothness
+                routine = compile_terms(
+                    self.columns, self.terms.take(plain), self.names, *scaling, chosen
+                )
+            self._products[key] = Products(routine, plain, chosen)
+        return self._products[key]
 
     def store(self, table: Table, out: Array, destination: Destination = Destination.NEW) -> None:
         """Write the features to `out`."""

@@ -20,6 +20,9 @@ class DesignMatrix(Protocol):
     def row_size(self) -> int:
         """How many numbers are held for a row, and so copied when rows are picked."""
 
+    def block_rows(self, n_sums: int) -> int:
+        """How many rows to take at a time for a product each way with that many columns."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, rows: slice | Array) -> Self: ...
@@ -36,7 +39,10 @@ class DesignMatrix(Protocol):
         """F.T @ values, for a matrix `values`."""
 
     def gram(self, weights: Array | None = None, extra: Sequence[Array | float] = ()) -> Array:
-        """A.T @ diag(weights) @ A, where A is F followed by the `extra` columns."""
+        """A.T @ diag(weights) @ A, where A is F followed by the `extra` columns.
+
+        It may be that of features which differ a little from F; see `Problem.gram_error`.
+        """
 
     def cross_gram(self, other: Self, weights: Array | None = None) -> Array:
         """F.T @ diag(weights) @ other, for other columns of the same rows."""

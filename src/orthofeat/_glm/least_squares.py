@@ -1,7 +1,7 @@
 """Squared error in closed form, from the Gram matrix of the features or that of the rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -9,21 +9,27 @@ from scipy import linalg
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, sample_rows
 from orthofeat._glm.design import DesignMatrix
+from orthofeat._glm.folds import Folds
 from orthofeat._glm.lasso import minimise_l1_quadratic
 from orthofeat._glm.linalg import (
     EPSILON,
     QUICK_SIZE,
     add_to_diagonal,
     interruptibly,
+    invert_if_well_conditioned,
     overflow_error,
-    solve_if_well_conditioned,
     solve_singular,
     spectral_solver,
 )
-from orthofeat._glm.solver import Scores, Solution, Solver, held_out_problems
+from orthofeat._glm.problem import Problem, Selection
+from orthofeat._glm.solver import Options, Scores, Solution, Solver
 
 # The most memory for holding every fold's Gram matrix, which allows a single pass.
 _FOLD_BYTES = 1 << 30
+# The most memory for solving several folds at once, each with about six matrices.
+_PATH_BYTES = 1 << 28
+# A relative error in the weights that is not worth another pass.
+_TRUSTED_ERROR = 1e-10
 
 
 def _ridge_path(
@@ -35,7 +41,9 @@ def _ridge_path(
     for alpha in alphas:
         x = None
         if is_large or len(alphas) == 1:
-            x = solve_if_well_conditioned(add_to_diagonal(build(), alpha), right, diagonal + alpha)
+            inverse = invert_if_well_conditioned(add_to_diagonal(build(), alpha), diagonal + alpha)
+            x = None if inverse is None else inverse.times(right)
+            del inverse  # before another large matrix is built
         if x is None and is_large:
             x = solve_singular(build(), right, alpha, size)
         if x is None:
@@ -77,19 +85,52 @@ class _Moments:
 
 
 class GramSolver(Solver):
-    """Reads the data once: folds and lower degrees are sums and corners of Gram matrices."""
+    """Folds and lower degrees are sums and corners of Gram matrices.
 
-    @cached_property
-    def _fold_grams(self) -> Array | None:
-        folds, size = self.folds, self.problem.size + 2
-        if folds is None or not folds.is_partition or folds.count * size**2 * 8 > _FOLD_BYTES:
-            return None
-        return self.problem.moments(folds)
+    It reads the data once if all folds' matrices fit in memory, and otherwise once for each fold.
+    """
 
-    @cached_property
+    _total: Array | None = None
+    _held: dict[int, Array]  # for a fold: of its held-out rows, and of its training rows if needed
+
+    def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
+        super().__init__(problem, folds, options)
+        self._held = {}
+        self._sides = (True,) if folds is None or folds.is_partition else (True, False)
+        n_grams = 0 if folds is None else folds.count * len(self._sides)
+        self._holds_all = n_grams * (problem.size + 2) ** 2 * 8 <= _FOLD_BYTES
+
+    def _read(self, fold: int) -> None:
+        """Hold a fold's matrices. The first pass also finds that of all rows."""
+        if self._total is not None and (self.folds is None or fold in self._held):
+            return
+        folds, self._held = self.folds, {}
+        numbers: Sequence[int] = []
+        selections: list[Selection | None] = []
+        if folds is not None:
+            numbers = range(folds.count) if self._holds_all else [fold]
+            selections = [partial(folds.restrict, k, side) for k in numbers for side in self._sides]
+        adds_up = folds is not None and folds.is_partition and self._holds_all
+        if self._total is None and not adds_up:
+            selections.append(None)
+        grams = self.problem.moments(selections)
+        if self._total is None:
+            self._total = _check_finite(grams.sum(axis=0) if adds_up else grams[-1])
+        count = len(self._sides)
+        self._held = {k: grams[i * count : (i + 1) * count] for i, k in enumerate(numbers)}
+
+    @property
     def _gram(self) -> Array:
-        grams = self.problem.moments() if self._fold_grams is None else self._fold_grams
-        return _check_finite(grams[0] if len(grams) == 1 else grams.sum(axis=0))
+        if self._total is None:
+            self._read(0)
+        assert self._total is not None
+        return self._total
+
+    def folds_at_once(self) -> int:
+        if not (self.path_is_cheap and self._holds_all):
+            return 1
+        self._read(0)
+        return max(_PATH_BYTES // (6 * self._gram.nbytes), 1)
 
     @property
     def path_is_cheap(self) -> bool:
@@ -117,14 +158,10 @@ class GramSolver(Solver):
             yield Solution(moments.with_intercept(w))
 
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
-        if self._fold_grams is not None:
-            test = _Moments(self._fold_grams[fold], outputs)
-            train = _Moments(self._gram - self._fold_grams[fold], outputs)
-        else:
-            train, test = (
-                _Moments(problem.moments()[0], np.arange(len(outputs)))
-                for problem in held_out_problems(self, fold, outputs)
-            )
+        self._read(fold)
+        held_out, *training = self._held[fold]
+        test = _Moments(held_out, outputs)
+        train = _Moments(training[0] if training else self._gram - held_out, outputs)
         for coef, _, converged in self._path(train, alphas):
             yield Scores(train.loss(coef), train.weight, test.loss(coef), test.weight, converged)
 
@@ -133,13 +170,24 @@ class GramSolver(Solver):
         if alpha * self.options.l1_ratio > 0:
             solution = next(self._path(moments, [alpha]))
         else:
-            matrix = add_to_diagonal(moments.centred(), alpha)
-            w = solve_if_well_conditioned(matrix, moments.with_y[:-2], moments.diagonal + alpha)
-            solution = Solution(
-                moments.with_intercept(self._by_qr(outputs, alpha) if w is None else w)
-            )
+            solution = Solution(moments.with_intercept(self._ridge(moments, outputs, alpha)))
         solution.coef[-1] += self.problem.target.mean[0]
         return solution._replace(coef=solution.coef[:, None])
+
+    def _ridge(self, moments: _Moments, outputs: Array, alpha: float) -> Array:
+        matrix = add_to_diagonal(moments.centred(), alpha)
+        inverse = invert_if_well_conditioned(matrix, moments.diagonal + alpha)
+        if inverse is None:
+            return self._by_qr(outputs, alpha)
+        w = inverse.times(moments.with_y[:-2])
+        if self.problem.gram_error * inverse.condition <= _TRUSTED_ERROR:
+            return w
+        # The Gram matrix is that of slightly different features. One step on the true gradient
+        # shrinks the error by that difference times the condition number, at most 1e-4.
+        coef = moments.with_intercept(w)
+        coef[-1] += self.problem.target.mean[0]
+        gradient = self.problem.with_outputs(outputs).slope(coef[:, None]).gradient[:, 0]
+        return w - inverse.times(gradient[:-1] - moments.means[:-2] * gradient[-1] + alpha * w)
 
     def _by_qr(self, outputs: Array, alpha: float) -> Array:
         """A second pass that does not square the condition number."""
@@ -156,6 +204,7 @@ class GramSolver(Solver):
 class DualSolver(Solver):
     """Ridge for more features than rows: the weights are a combination of the rows."""
 
+    holds_one_degree = True
     _kept: tuple[int, Array] | None = None
 
     @cached_property

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -84,23 +84,37 @@ def damped_cholesky(matrix: Array) -> Array:
     raise overflow_error()
 
 
-def solve_if_well_conditioned(matrix: Array, right: Array, diagonal: Array) -> Array | None:
-    """Solve a symmetric system, overwriting it; None if that would be inaccurate.
+class Inverse(NamedTuple):
+    """Of a symmetric matrix, as the Cholesky factor of a copy with unit diagonal."""
+
+    factor: Array
+    scale: Array
+    condition: float
+
+    def times(self, right: Array) -> Array:
+        if not len(right):
+            return right
+        solution: Array = self.scale * cholesky_solve(self.factor, self.scale * right)
+        return solution
+
+
+def invert_if_well_conditioned(matrix: Array, diagonal: Array) -> Inverse | None:
+    """Overwrites the matrix. None if solving with it would be inaccurate.
 
     `diagonal` is the scale of the matrix's rounding errors: its diagonal before centring.
     """
     if not len(matrix):
-        return right
+        return Inverse(matrix, diagonal, 1.0)
     if not (diagonal > 0).all():
         return None
     scale = diagonal**-0.5
     matrix *= scale
     matrix *= scale[:, None]
     factor = cholesky(matrix)
-    if factor is None or lapack.dpocon(factor, 1.0)[0] * _WORST_CONDITION < 1:
+    if factor is None:
         return None
-    solution: Array = scale * cholesky_solve(factor, scale * right)
-    return solution
+    reciprocal = lapack.dpocon(factor, 1.0)[0]
+    return Inverse(factor, scale, 1 / reciprocal) if reciprocal * _WORST_CONDITION >= 1 else None
 
 
 def spectral_solver(matrix: Array, right: Array, size: float) -> Callable[[float], Array]:

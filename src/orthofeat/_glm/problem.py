@@ -5,7 +5,7 @@ column for each output of the loss.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from orthofeat._core.arrays import Array
-from orthofeat._core.threads import cached_rows, row_slices, sum_rows
+from orthofeat._core.threads import row_slices, sum_rows
 from orthofeat._data.rows import Part, Rows, select_rows
 from orthofeat._glm.design import DesignMatrix
 from orthofeat._glm.folds import Folds
@@ -23,6 +23,8 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
 
 Piece: TypeAlias = Part[DesignMatrix]
+# Gives zero weight to the rows that it leaves out.
+Selection: TypeAlias = Callable[[Piece], Piece]
 
 _QR_ROWS = 512
 _COPIED_VALUES = 1 << 21
@@ -53,6 +55,8 @@ class Problem:
     size: int  # the number of features
     loss: Loss
     target: Target
+    # How far the features behind a Gram matrix may be from the true ones, beyond rounding.
+    gram_error: float = 0.0
 
     def with_outputs(self, outputs: Array) -> "Problem":
         """The problem with only these features, in increasing order."""
@@ -94,9 +98,9 @@ class Problem:
     def curvature_moments(self, coef: Array) -> CurvatureMoments:
         return CurvatureMoments(*self._sum(_curvature_moments, self.loss, coef))
 
-    def moments(self, folds: Folds | None = None) -> Array:
-        """Gram matrices of [features, 1, y less its mean]: one, or one for each held-out fold."""
-        return self._sum(_moments, float(self.target.mean[0]), folds)
+    def moments(self, selections: Sequence[Selection | None] = (None,)) -> Array:
+        """Gram matrices of [features, 1, y less its mean], in one pass. None selects all rows."""
+        return self._sum(_moments, float(self.target.mean[0]), selections)
 
     def triangular_factor(self) -> Array:
         """R of the QR decomposition of the weighted [1, features, y less its mean]."""
@@ -127,12 +131,10 @@ def _gram(features: DesignMatrix, weights: Array | None, *extra: Array | float) 
     return features.gram(None if weights is None or (weights == 1).all() else weights, extra)
 
 
-def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, passes: int) -> Array:
-    """Add up vectors of `size`, from blocks that stay in cache for `passes` products."""
-    work = part.X.row_work + part.X.shape[1] * passes // 2
-    return sum_rows(
-        lambda rows: function(select_rows(part, rows)), len(part.X), cached_rows(work), work, [size]
-    )
+def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, n_sums: int) -> Array:
+    """Add up vectors of `size`, from blocks that stay in cache for all their products."""
+    step, work = part.X.block_rows(n_sums), part.X.row_work
+    return sum_rows(lambda rows: function(select_rows(part, rows)), len(part.X), step, work, [size])
 
 
 def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
@@ -140,7 +142,7 @@ def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
         values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
         return np.array([_weighted(values, block).sum()])
 
-    return np.asarray(_sum_blocks(of_block, part, 1, 0)[0])
+    return np.asarray(_sum_blocks(of_block, part, 1, loss.n_outputs)[0])
 
 
 def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
@@ -161,7 +163,7 @@ def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
         gradient = np.vstack([block.X.transposed_dot(slopes), slopes.sum(axis=0)])
         return np.append(_weighted(values, block).sum(), gradient)
 
-    return _sum_blocks(of_block, part, coef.size + 1, 2 * loss.n_outputs)
+    return _sum_blocks(of_block, part, coef.size + 1, loss.n_outputs)
 
 
 def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
@@ -195,13 +197,12 @@ def _curvature_moments(loss: Loss, coef: Array, part: Piece) -> Array:
     return moments
 
 
-def _moments(shift: float, folds: Folds | None, part: Piece) -> Array:
+def _moments(shift: float, selections: Sequence[Selection | None], part: Piece) -> Array:
     width = part.X.shape[1] + 2
-    grams = np.zeros((1 if folds is None else folds.count, width, width))
-    for fold in range(len(grams)):
-        held_out = folds.restrict(fold, True, part) if folds else part
-        for piece in _without_weightless(held_out):
-            grams[fold] += _gram(piece.X, piece.weights, 1.0, piece.y - shift)
+    grams = np.zeros((len(selections), width, width))
+    for gram, selection in zip(grams, selections, strict=True):
+        for piece in _without_weightless(part if selection is None else selection(part)):
+            gram += _gram(piece.X, piece.weights, 1.0, piece.y - shift)
     return grams
 
 

@@ -9,6 +9,8 @@ from scipy.stats import rankdata
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.progress import Progress
+from orthofeat._core.thread_limits import at_most_threads
+from orthofeat._core.threads import parallel_map
 from orthofeat._glm.folds import Folds
 from orthofeat._glm.iterative import IterativeSolver
 from orthofeat._glm.least_squares import DualSolver, GramSolver
@@ -54,21 +56,37 @@ def cross_validate(
     progress.start("cross-validating", len(degrees) * n_folds)
     may_stop_early = alphas is None and not solver.path_is_cheap
     alphas = solver.alpha_grid(n_rows) if alphas is None else alphas
+    decreasing = sorted(set(alphas), reverse=True)
+    paths: dict[tuple[Any, int], list[Scores]] = {}
+
+    def validate(job: tuple[Any, int]) -> None:
+        degree, fold = job
+        tried = decreasing[: len(paths[degree, 0])] if may_stop_early and fold else decreasing
+        path: list[Scores] = []
+        for scores in solver.validate(fold, degrees[degree], tried):
+            path.append(scores)
+            if may_stop_early and not fold and _is_past_its_best(path):
+                break
+        paths[job] = path
+        progress.advance()
+
+    jobs = list(product(degrees, range(n_folds)))
+    if not solver.holds_one_degree:
+        jobs.sort(key=lambda job: job[1])
+    at_once = solver.folds_at_once()
+    if at_once == 1:
+        for job in jobs:
+            validate(job)
+    else:
+        with at_most_threads(at_once):
+            parallel_map(validate, jobs, len(jobs) * solver.problem.size**3 // 20)
+
     candidates, tables = [], []
-    for degree, outputs in degrees.items():
-        tried, paths = sorted(set(alphas), reverse=True), []
-        for fold in range(n_folds):
-            path: list[Scores] = []
-            for scores in solver.validate(fold, outputs, tried):
-                path.append(scores)
-                if may_stop_early and not fold and _is_past_its_best(path):
-                    break
-            tried = tried[: len(path)]
-            paths.append(path)
-            progress.advance()
+    for degree in degrees:
+        tried = decreasing[: len(paths[degree, 0])]
         order = [tried.index(alpha) for alpha in alphas if alpha in tried]
-        candidates += list(product([degree], [tried[i] for i in order]))
-        tables.append(np.array(paths, dtype=np.float64)[:, order])
+        candidates += [(degree, tried[i]) for i in order]
+        tables.append(np.array([paths[degree, k] for k in range(n_folds)], np.float64)[:, order])
 
     train_loss, train_weight, test_loss, test_weight, converged = np.hstack(tables).T
     usable = train_weight > 1e-12 * (train_weight + test_weight)

@@ -42,6 +42,9 @@ class Scores(NamedTuple):
 class Solver(ABC):
     """`outputs` are the numbers of the features to use, so one solver serves all degrees."""
 
+    # What it keeps between calls to `validate` serves one degree; or else all degrees of a fold.
+    holds_one_degree = False
+
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
         self.problem, self.folds, self.options = problem, folds, options
 
@@ -57,6 +60,10 @@ class Solver(ABC):
     def path_is_cheap(self) -> bool:
         """Whether more values of alpha cost next to nothing."""
         return False
+
+    def folds_at_once(self) -> int:
+        """How many threads may call `validate` together from now on."""
+        return 1
 
     def _null_scales(self) -> tuple[Array, Array]:
         """With no features: the loss's gradient in each, and its centred curvature."""

@@ -27,6 +27,7 @@ from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
 from orthofeat._estimator.lazy import LazyOutput
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.moments import gram_error
 from orthofeat._features.transformer import (
     OrthogonalFeatures,
     fit_to_rows,
@@ -82,7 +83,9 @@ class _Setup(NamedTuple):
     def problem(self) -> Problem:
         plan = plan_of(self.features)
         matrices = self.rows.convert(partial(FeatureMatrix, plan))
-        return Problem(matrices, plan.size, self.loss, self.target)
+        return Problem(
+            matrices, plan.size, self.loss, self.target, gram_error(plan, self.rows.n_rows)
+        )
 
 
 class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):

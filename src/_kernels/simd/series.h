@@ -1,0 +1,152 @@
+/* The steps of body.h that treat many terms of a column as one function. */
+
+/* y = arccos(x) * scale, with x held to [-1, 1]. */
+STEP void angle(const double *x, double scale, double *y, ptrdiff_t n) {
+    /* (arcsin(s) / s - 1) / z for z = s * s up to 1/4: a Chebyshev fit, highest power first. */
+    static const double fit[13] = {
+        0.028757851367421566, -0.014851887071247204, 0.01740087944269402,
+        0.005457506718640358, 0.01032281435018578, 0.011479177415184906,
+        0.013971212973552933, 0.017352392720869973, 0.02237217294214989,
+        0.030381944138531247, 0.04464285714635543, 0.07499999999998433,
+        0.16666666666666669,
+    };
+    const vec one = v_set(1), half = v_set(0.5), pi = v_set(3.141592653589793);
+#define ANGLE(EACH) { \
+        vec a[4], z[4], p[4]; \
+        EACH(a[u] = v_min(v_abs(v_load(x + i + u * W)), one); \
+             z[u] = v_if_le(a[u], half, v_mul(a[u], a[u]), v_mul(v_sub(one, a[u]), half)); \
+             p[u] = v_set(fit[0])) \
+        for (int k = 1; k < 13; k++) { EACH(p[u] = v_fma(p[u], z[u], v_set(fit[k]))) } \
+        EACH(vec s = v_if_le(a[u], half, a[u], v_sqrt(z[u])); \
+             vec r = v_fma(v_mul(s, z[u]), p[u], s); \
+             r = v_if_le(a[u], half, v_sub(v_mul(pi, half), r), v_add(r, r)); \
+             r = v_if_le(v_set(0), v_load(x + i + u * W), r, v_sub(pi, r)); \
+             v_store(y + i + u * W, v_mul(r, v_set(scale)))) }
+    OVER_TILE(ANGLE)
+}
+
+/* sum += weights[k] * p[k + 1], for the polynomials of `recur` from p[0] = start. Reads the row
+ * of `abc` after the last. With s[k] = weights[k - 1] + (a[k] x + b[k]) s[k + 1] - c[k + 1] s[k + 2]
+ * from the top down, the sum is start * s[0]. */
+STEP void clenshaw(const double *x, const double *start, const double *abc, const double *weights,
+                   ptrdiff_t count, double *sum, ptrdiff_t n) {
+#define DESCEND(EACH, k, weight, older, newer) { \
+        const vec a = v_set(abc[3 * (k)]), b = v_set(abc[3 * (k) + 1]); \
+        const vec c = v_set(-abc[3 * (k) + 5]), w = v_set(weight); \
+        EACH(older[u] = v_fma(v_fma(a, t[u], b), newer[u], v_fma(c, older[u], w))) }
+#define FINISH(EACH, older, newer) { \
+        DESCEND(EACH, 0, 0, older, newer) \
+        EACH(double *to = sum + i + u * W; \
+             v_store(to, v_fma(v_load(start + i + u * W), older[u], v_load(to)))) }
+#define CLENSHAW(EACH) { \
+        vec t[4], p[4], q[4]; \
+        EACH(t[u] = v_load(x + i + u * W); p[u] = v_set(0); q[u] = v_set(weights[count - 1])) \
+        ptrdiff_t k = count - 1; \
+        for (; k >= 2; k -= 2) { \
+            DESCEND(EACH, k, weights[k - 1], p, q) DESCEND(EACH, k - 1, weights[k - 2], q, p) \
+        } \
+        if (k) { DESCEND(EACH, 1, weights[0], p, q) FINISH(EACH, q, p) } \
+        else FINISH(EACH, p, q) }
+    OVER_TILE(CLENSHAW)
+}
+
+/* Each position's coefficients, and its variable there. NaN counts as 0. */
+STEP void find_pieces(const of_pieces *pieces, const double *position, double **at, double *part,
+                      ptrdiff_t n) {
+    const vec last = v_set((double)pieces->last);
+    const double lead = pieces->lead;
+    const ptrdiff_t terms = pieces->terms;
+    double *const table = pieces->table;
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(part + i, v_min(v_max(v_load(position + i), v_set(0)), last));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const int32_t whole = (int32_t)(part[i] + lead);
+        part[i] -= whole;
+        at[i] = table + whole * terms;
+    }
+}
+
+/* sum += scale * f(position). */
+STEP void sum_pieces(const of_pieces *pieces, const double *position, const double *scale,
+                     double *sum, ptrdiff_t n) {
+    double *at[OF_MAX_TILE], part[OF_MAX_TILE];
+    const ptrdiff_t terms = pieces->terms;
+    find_pieces(pieces, position, at, part, n);
+    /* Horner's rule in the square, on pairs of terms, halves the chain. */
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const vec d = v_load(part + i), square = v_mul(d, d);
+        vec total = v_set(0), c[2];
+        for (ptrdiff_t k = terms - 2; k >= 0; k -= 2) {
+            v_gather2((const double *const *)at + i, k, c);
+            total = v_fma(total, square, v_fma(c[1], d, c[0]));
+        }
+        v_store(sum + i, v_fma(v_load(scale + i), total, v_load(sum + i)));
+    }
+}
+
+/* The transpose of that: adds scale * onto times each power to its coefficient, row by row. */
+STEP void project_pieces(const of_pieces *pieces, const double *position, const double *scale,
+                         const double *onto, ptrdiff_t n) {
+    double *at[OF_MAX_TILE], part[OF_MAX_TILE];
+    const ptrdiff_t terms = pieces->terms;
+    find_pieces(pieces, position, at, part, n);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const double d = part[i], square = d * d, value = scale[i] * onto[i];
+        double *to = at[i];
+        if (terms % 4) {
+            double power = value;
+            for (ptrdiff_t k = 0; k < terms; k += 2, power *= square) {
+                to[k] += power;
+                to[k + 1] += power * d;
+            }
+            continue;
+        }
+        double powers[4] = {value, value * d, value * square, value * square * d};
+        for (ptrdiff_t k = 0; k < terms; k += 4)
+            for (int j = 0; j < 4; j++) {
+                to[k + j] += powers[j];
+                powers[j] *= square * square;
+            }
+    }
+}
+
+enum { WINDOW_VECTORS = OF_WINDOW / W };
+#define EACH_VECTOR UNROLLED for (int v = 0; v < WINDOW_VECTORS; v++)
+
+/* OF_WINDOW taps for each of any number of positions, which must not be negative. Vectors run
+ * across the taps, and two rows take turns. Reads and writes one row more if `n` is odd. */
+STEP void windows(const double *table, const double *position, double *taps, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i += 2) {
+        const double *c[2];
+        vec d[2], total[2][WINDOW_VECTORS];
+        UNROLLED for (int r = 0; r < 2; r++) {
+            const double fine = position[i + r] * OF_WINDOW_PIECES;
+            const int32_t piece = (int32_t)fine;
+            d[r] = v_set(fine - piece - 0.5);
+            c[r] = table + (piece & (4 * OF_WINDOW_PIECES - 1)) * OF_WINDOW_TERMS * OF_WINDOW;
+            EACH_VECTOR total[r][v] = v_load(c[r] + v * W);
+        }
+        for (int k = 1; k < OF_WINDOW_TERMS; k++)
+            UNROLLED for (int r = 0; r < 2; r++)
+                EACH_VECTOR total[r][v] =
+                    v_fma(total[r][v], d[r], v_load(c[r] + k * OF_WINDOW + v * W));
+        UNROLLED for (int r = 0; r < 2; r++)
+            EACH_VECTOR v_store(taps + (i + r) * OF_WINDOW + v * W, total[r][v]);
+    }
+}
+
+/* For each of any number of rows: adds the products of its `count` slow taps and its window of
+ * fast ones to a grid, from its corner on. */
+STEP void outer(double *const *corners, ptrdiff_t pitch, const double *const *slow,
+                ptrdiff_t count, const double *fast, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const double *taps = slow[i];
+        double *to = corners[i];
+        vec f[WINDOW_VECTORS];
+        EACH_VECTOR f[v] = v_load(fast + i * OF_WINDOW + v * W);
+        for (ptrdiff_t k = 0; k < count; k++, to += pitch) {
+            const vec tap = v_set(taps[k]);
+            EACH_VECTOR v_store(to + v * W, v_fma(tap, f[v], v_load(to + v * W)));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+"""The Gram blocks of columns' own terms from joint moments, at a cost that ignores the degree.
+
+With a local form, a column's terms are T.T @ b(x), where b(x) is zero at all but a few nodes.
+So the block of two columns is T1.T @ G @ T2, where the grid G is the sum of b1(x1) b2(x2).T
+over the rows.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._basis.series import WINDOW_ERROR
+from orthofeat._columns.local import LocalForm
+from orthofeat._core.arrays import FLOAT64, Array, aligned, allocate
+from orthofeat._core.routine import Routine
+from orthofeat._core.thread_limits import at_most_threads
+from orthofeat._core.threads import parallel_map, row_slices
+from orthofeat._data.table import Table
+from orthofeat._features.compiler import Local, compile_positions
+from orthofeat._features.plan import Plan
+from orthofeat._kernels import spread
+
+# A larger grid is not formed: 64 MB. The threads' grids together stay within twice that.
+_MOST_NODES = 1 << 23
+# Columns whose positions are held together, as one group and another, for this many rows.
+_GROUP_COLUMNS = 8
+_GROUP_ROWS = 1 << 20
+# A column's taps serve this many partners, while their grids take at most this many nodes.
+_PARTNERS = 4
+_PARTNER_NODES = 1 << 19
+
+# In nanoseconds on one core. For a row: one entry of the dense product, and one column's position.
+_DENSE_COST = 0.05
+_POSITION_COST = 10.0
+# For a row and a pair, by how many of the two have a window; more once a grid leaves the cache.
+_PAIR_COSTS = np.array([5.0, 18.0, 45.0])
+_CACHE_MISS_COSTS = np.array([4.0, 4.0, 25.0])
+_CACHED_NODES = 1 << 18
+# For a pair: the calls from Python, and clearing a node.
+_CALL_COST = 60_000.0
+_NODE_COST = 0.7
+
+
+def worth_spreading(candidates: Sequence[Local], n_rows: int) -> list[Local]:
+    """Those with the most terms, as many as makes the whole product cheapest."""
+    fitting = (local for local in candidates if local.form.n_nodes**2 <= _MOST_NODES)
+    ranked = sorted(fitting, key=lambda local: -len(local.outputs))
+    forms = [local.form for local in ranked]
+    if not forms:
+        return []
+    sizes = np.array([len(form.degrees) for form in forms])
+    lengths = np.array([form.n_nodes for form in forms])
+    nodes = np.outer(lengths, lengths)
+    has_window = np.array([0 if form.window is None else 1 for form in forms])
+    windows = has_window[:, None] + has_window
+    costs = np.array([form.contraction_cost for form in forms])
+    contraction = np.minimum.outer(costs, costs)
+
+    per_row = _PAIR_COSTS[windows] + np.where(nodes > _CACHED_NODES, _CACHE_MISS_COSTS[windows], 0)
+    spreading = n_rows * per_row + _CALL_COST + nodes * (_NODE_COST + 1.5 * contraction)
+    dense = n_rows * _DENSE_COST * np.outer(sizes, sizes) * (1 - np.eye(len(sizes)) / 2)
+    # Each also needs its position twice and a few more sums, in place of being made.
+    made = [form.plain_cost + 0.3 * len(form.degrees) - 2 * form.pieces_cost for form in forms]
+    own = n_rows * (np.array(made) - _POSITION_COST)
+    savings = np.cumsum(np.tril(dense - spreading).sum(axis=1) + own)
+    return ranked[: savings.argmax() + 1] if savings.max() > 0 else []
+
+
+class _Task(NamedTuple):
+    first: Local
+    partners: list[Local]
+
+    @property
+    def n_nodes(self) -> int:
+        return self.first.form.n_nodes * sum(partner.form.n_nodes for partner in self.partners)
+
+
+def _tasks(left: Sequence[Local], right: Sequence[Local]) -> list[_Task]:
+    """Each pair once. Hats come before windows in both lists, as the kernel needs."""
+    tasks: list[_Task] = []
+    for place, first in enumerate(left):
+        for number, partner in enumerate(right[place:] if right is left else right):
+            if number:
+                joined = _Task(first, [*tasks[-1].partners, partner])
+                if len(joined.partners) <= _PARTNERS and joined.n_nodes <= _PARTNER_NODES:
+                    tasks[-1] = joined
+                    continue
+            tasks.append(_Task(first, [partner]))
+    return tasks
+
+
+def _contract(first: LocalForm, grid: Array, second: LocalForm) -> Array:
+    if first.contraction_cost <= second.contraction_cost:
+        return second.from_nodes(first.from_nodes(grid).T).T
+    return first.from_nodes(second.from_nodes(grid.T).T)
+
+
+def _run(positions: dict[int, Array], weights: Array | None, task: _Task) -> list[Array]:
+    first = task.first.form
+    grids = [aligned((first.n_nodes, p.form.n_nodes), FLOAT64) for p in task.partners]
+    for grid in grids:
+        grid.fill(0)
+    pairs = list(zip(task.partners, grids, strict=True))
+    partners = tuple((positions[p.j], p.form.window, grid) for p, grid in pairs)
+    spread((positions[task.first.j], first.window), weights, partners)
+    return [_contract(first, grid, partner.form) for partner, grid in pairs]
+
+
+def _positions(
+    plan: Plan, table: Table, group: Sequence[Local], routine: Routine
+) -> dict[int, Array]:
+    out = allocate((len(table), len(group)), FLOAT64, "F")
+    plan.report(routine.store(table.arrays, out), table)
+    return {local.j: out[:, k] for k, local in enumerate(group)}
+
+
+def _where(outputs: Array) -> slice | Array:
+    consecutive = outputs[-1] - outputs[0] == len(outputs) - 1
+    return slice(outputs[0], outputs[-1] + 1) if consecutive else outputs
+
+
+def _add(gram: Array, rows: Array, columns: Array, block: Array) -> None:
+    left, right = _where(rows), _where(columns)
+    are_slices = isinstance(left, slice) and isinstance(right, slice)
+    gram[(left, right) if are_slices else np.ix_(rows, columns)] += block
+
+
+def add_moments(
+    gram: Array, plan: Plan, table: Table, weights: Array | None, chosen: Sequence[Local]
+) -> None:
+    """Add the blocks of all pairs of `chosen`, each on one thread, in a fixed order."""
+    ordered = sorted(chosen, key=lambda local: local.form.window is not None)
+    groups = [ordered[some] for some in row_slices(len(ordered), _GROUP_COLUMNS)]
+    routines = [compile_positions(plan.columns, plan.names, group) for group in groups]
+    for rows in row_slices(len(table), _GROUP_ROWS if len(groups) == 1 else _GROUP_ROWS // 2):
+        block = table[rows]
+        some = None if weights is None else np.require(weights[rows], FLOAT64, ["C", "A"])
+        for a, left in enumerate(groups):
+            held = _positions(plan, block, left, routines[a])
+            for b, right in enumerate(groups[a:], a):
+                positions = held if a == b else held | _positions(plan, block, right, routines[b])
+                tasks = _tasks(left, right)
+                with at_most_threads(2 * _MOST_NODES // max(task.n_nodes for task in tasks)):
+                    results = parallel_map(partial(_run, positions, some), tasks, np.inf)
+                del positions
+                for (first, partners), products in zip(tasks, results, strict=True):
+                    for partner, product in zip(partners, products, strict=True):
+                        if partner is first:
+                            product = (product + product.T) / 2
+                        else:
+                            _add(gram, partner.outputs, first.outputs, product.T)
+                        _add(gram, first.outputs, partner.outputs, product)
+
+
+def gram_error(plan: Plan, n_rows: int) -> float:
+    """How far from the features are those whose exact Gram matrix the moments give."""
+    chosen = worth_spreading(plan.locals, n_rows)
+    return WINDOW_ERROR if any(local.form.window is not None for local in chosen) else 0.0

@@ -1,0 +1,224 @@
+import inspect
+import tracemalloc
+import warnings
+from decimal import Decimal
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import polynomial
+from numpy.testing import assert_allclose, assert_array_equal
+from swap_upstream import MODULES
+
+import orthofeat as of
+from orthofeat._basis import least_squares
+
+prefixes = pytest.mark.parametrize("prefix", MODULES)
+
+
+def pair(prefix, suffix):
+    return getattr(of, prefix + suffix), getattr(
+        getattr(polynomial, MODULES[prefix]), prefix + suffix
+    )
+
+
+def outcome(function, *arguments, **options):
+    """The result or the error's type and text, and the warnings' types."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*arguments, **options)
+        except Exception as error:
+            result = type(error), str(error)
+    return result, {warning.category for warning in caught}
+
+
+def assert_same(ours, theirs, tolerance):
+    assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
+    scale = np.abs(np.asarray(theirs)[np.isfinite(np.asarray(theirs))]).max(initial=0)
+    assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale)
+
+
+@prefixes
+@pytest.mark.parametrize("suffix", ["val", "fit"])
+def test_signatures(prefix, suffix):
+    ours, theirs = (
+        [(p.name, p.default) for p in inspect.signature(f).parameters.values()]
+        for f in pair(prefix, suffix)
+    )
+    assert ours == theirs
+
+
+LAYOUTS = [
+    lambda x: x,
+    lambda x: x[::-2],
+    lambda x: x.reshape(6, 10),
+    lambda x: x.reshape(6, 10).T,
+    lambda x: x.reshape(3, 4, 5).transpose(1, 2, 0)[:, ::2],
+    lambda x: x.astype(x.dtype.newbyteorder()),
+    lambda x: x.tolist(),
+    lambda x: x[:0],
+]
+
+
+@prefixes
+@given(
+    seed=st.integers(0, 999),
+    layout=st.sampled_from(LAYOUTS),
+    dtypes=st.tuples(st.sampled_from("dfi"), st.sampled_from("dfi")),
+    shape=st.sampled_from([(), (1,), (2,), (3,), (9,), (6, 1), (5, 2, 3)]),
+)
+def test_val_keeps_values_dtype_and_layout(prefix, seed, layout, dtypes, shape):
+    rng = np.random.default_rng(seed)
+    x, c = (
+        layout(rng.uniform(-2, 2, 60).astype(dtypes[0])),
+        (3 * rng.normal(size=shape)).astype(dtypes[1]),
+    )
+    for tensor in (True, False) if len(shape) < 2 else (True,):
+        ours, theirs = (function(x, c, tensor) for function in pair(prefix, "val"))
+        assert_same(ours, theirs, 1e-5 if "f" in dtypes else 1e-13)
+        assert (ours.flags.c_contiguous, ours.flags.f_contiguous) == (
+            theirs.flags.c_contiguous,
+            theirs.flags.f_contiguous,
+        )
+
+
+@prefixes
+def test_val_at_high_degree(prefix, rng):
+    x, c = rng.uniform(-1, 1, 200_000), rng.normal(size=101)
+    assert_same(*(function(x, c) for function in pair(prefix, "val")), 1e-12)
+
+
+@prefixes
+@pytest.mark.parametrize(
+    ("x", "c", "tensor"),
+    [
+        (0.5, [1, 2, 3], True),
+        (np.array(0.5), [[1, 2], [3, 4]], True),
+        (np.array([0.5, 2]), [[1, 2], [3, 4]], False),
+        (np.array([1j, 2]), [1, 2, 3], True),
+        (np.array([0.5, 2]), [1j, 2], True),
+        (np.array([Decimal(2)]), np.array([1, 2], object), True),
+        (np.ma.masked_equal([1.0, 2.0], 2), [1, 2, 3], True),
+        (polynomial.Polynomial([0, 2]), [1, 2, 3], True),
+        (np.array([np.nan, np.inf, 0.5]), [4.0], True),
+        (np.array([np.nan, -np.inf, 1e200, 0.5]), [1, 2, 3, 4], True),
+        (np.array([1e30, 0.5], "f"), np.ones(4, "f"), True),
+        (np.array([0.5]), [1, np.inf, np.nan], True),
+        (np.array([0.5]), [], True),
+    ],
+)
+def test_val_of_unusual_input_is_numpys(prefix, x, c, tensor):
+    (ours, our_warnings), (theirs, their_warnings) = (
+        outcome(f, x, c, tensor) for f in pair(prefix, "val")
+    )
+    assert (type(ours), our_warnings) == (type(theirs), their_warnings)
+    if isinstance(theirs, np.ndarray) and theirs.dtype.kind == "f":
+        assert_same(ours, theirs, 1e-6)
+    else:
+        assert_array_equal(ours, theirs)
+
+
+@pytest.fixture(params=[1 << 17, 64], ids=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    monkeypatch.setattr(least_squares, "_BLOCK_VALUES", request.param)
+    monkeypatch.setattr("orthofeat._dropins.fit.TINY", 0)
+
+
+@prefixes
+@given(
+    seed=st.integers(0, 999),
+    deg=st.sampled_from([0, 1, 5, [4, 0, 2], [5], np.uint8(3)]),
+    tail=st.sampled_from([(), (1,), (3,), (12,)]),
+    weighted=st.booleans(),
+    dtype=st.sampled_from("df"),
+)
+def test_fit_and_its_diagnostics(blocks, prefix, seed, deg, tail, weighted, dtype):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(*{"lag": (0, 12), "herm": (-2, 2), "herme": (-3, 3)}.get(prefix, (-1, 1)), 700)
+    y, w = (
+        rng.normal(size=(700, *tail)) + 1,
+        rng.integers(-2, 3, 700).astype(dtype) if weighted else None,
+    )
+    (ours, our_notes), (theirs, their_notes) = (
+        function(x.astype(dtype), y.astype(dtype), deg, full=True, w=w)
+        for function in pair(prefix, "fit")
+    )
+    tolerance = 1e-11 if dtype == "d" else 1e-3
+    assert_same(ours, theirs, tolerance)
+    for mine, other in zip(our_notes, their_notes, strict=True):
+        assert_same(np.asarray(mine), np.asarray(other), tolerance)
+
+
+@prefixes
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"deg": -1},
+        {"deg": 2.0},
+        {"deg": []},
+        {"deg": [[1]]},
+        {"deg": [1, 1, 2]},
+        {"deg": 9, "x": np.arange(400) % 3 / 3},
+        {"x": np.zeros(400)},
+        {"x": [0.1, 0.2], "y": [1, 2], "deg": 4},
+        {"rcond": 0.9},
+        {"rcond": -1},
+        {"x": [], "y": []},
+        {"x": np.ones((400, 1))},
+        {"y": np.ones(3)},
+        {"y": np.ones(400) * 1j},
+        {"y": np.r_[np.nan, np.ones(399)]},
+        {"x": np.arange(400) > 99, "y": np.arange(400), "deg": 1},
+        {"w": np.ones(3)},
+        {"w": np.zeros(400)},
+    ],
+    ids=lambda change: " ".join(change),
+)
+def test_fit_of_unusual_input_is_numpys(blocks, prefix, change):
+    x = np.linspace(-1, 1, 400)
+    arguments = {"x": x, "y": np.exp(x), "deg": 4, **change}
+    (ours, our_warnings), (theirs, their_warnings) = (
+        outcome(f, **arguments) for f in pair(prefix, "fit")
+    )
+    assert our_warnings == their_warnings
+    if isinstance(theirs, tuple):
+        assert ours == theirs
+    else:
+        assert_same(ours, theirs, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "low", "degree"), [("leg", -1, 12), ("leg", 0, 11), ("poly", 0, 12)]
+)
+def test_fit_is_as_accurate_as_numpys(blocks, rng, prefix, low, degree):
+    x = rng.uniform(low, 1, 300)
+    y = np.sin(5 * x) + 1e-6 * rng.normal(size=300)
+    term = mpmath.legendre if prefix == "leg" else lambda k, v: mpmath.mpf(v) ** k
+    with mpmath.workdps(60):
+        V = mpmath.matrix([[term(k, v) for k in range(degree + 1)] for v in x])
+        exact = np.array(mpmath.lu_solve(V.T * V, V.T * mpmath.matrix(y)).tolist(), float)[:, 0]
+    ours, theirs = (
+        np.abs(function(x, y, degree) - exact).max() for function in pair(prefix, "fit")
+    )
+    assert ours < 10 * theirs
+
+
+@pytest.mark.parametrize("high", [1, 0.9], ids=["by moments", "by QR"])
+def test_fit_never_stores_the_matrix(monkeypatch, rng, high):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # each thread holds a block
+    x = rng.uniform(-1, high, 300_000)
+    y = np.sin(30 * x)
+    tracemalloc.start()
+    coef = of.legfit(x, y, 60, rcond=1e-16, full=True)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 61 * x.nbytes / 4
+    assert_allclose(of.legval(x, coef), y, atol=1e-9)
+
+
+@prefixes
+def test_a_tiny_fit_is_numpys_own(prefix):
+    assert_array_equal(*(fit([0, 1, 3], [2, 1, 5], 1) for fit in pair(prefix, "fit")))
