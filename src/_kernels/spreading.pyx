@@ -10,6 +10,7 @@ from steps cimport OF_TAPS, OF_WINDOW, OF_WINDOW_PIECES, OF_WINDOW_TERMS
 cdef enum:
     SORTED_ROWS = 1 << 15  # sorted at a time; their positions stay in the second cache
     RUN = 256  # rows whose taps are made at a time
+    BATCH = 8  # of a partner's taps, which must leave the first cache to the grid
     MOST_PARTNERS = 8
 
 WINDOW_TAPS, WINDOW_WIDTH = OF_TAPS, OF_WINDOW
@@ -31,13 +32,15 @@ cdef struct Partner:
 cdef struct Spreader:
     # For a run of rows: the first column's nodes and taps, then a partner's.
     double slow[(RUN + 1) * OF_WINDOW]
-    double fast[(RUN + 1) * OF_WINDOW]
+    double fast[BATCH * OF_WINDOW]
     double positions[RUN + 1]
     Py_ssize_t nodes[RUN]
     const double *taps[RUN]
     double *corners[RUN]
     uint16_t order[SORTED_ROWS]
     uint32_t numbers[SORTED_ROWS]
+    Py_ssize_t *ends  # for each node of the first column
+    double *dump  # a corner for the rows that a partner lacks
 
 
 cdef inline double held(double position, double limit) noexcept nogil:
@@ -47,31 +50,21 @@ cdef inline double held(double position, double limit) noexcept nogil:
 
 
 cdef Py_ssize_t order_rows(
-    Spreader *s, Axis axis, const double *weights, Py_ssize_t n, Py_ssize_t *ends
+    Spreader *s, Axis axis, const double *weights, Py_ssize_t n
 ) noexcept nogil:
-    """List the rows that count. Given `ends` to count in, by node: then a strip of each grid
-    stays in the first cache.
-    """
+    """List the rows that count by their node, so that a strip of each grid stays in cache."""
     cdef Py_ssize_t i, k, at = 0
+    cdef Py_ssize_t *ends = s.ends
     cdef uint32_t number, skipped = <uint32_t>axis.limit + 1
     cdef double position
-    cdef bint skips = False, is_skipped
-    for i in range(n):
-        position = axis.positions[i]
-        is_skipped = (position != position) | (weights != NULL and weights[i] == 0)
-        number = <uint32_t><int32_t>held(position, axis.limit)
-        s.numbers[i], s.order[i] = skipped if is_skipped else number, <uint16_t>i
-        skips |= is_skipped
-    if ends == NULL:
-        if not skips:
-            return n
-        for i in range(n):
-            s.order[at] = <uint16_t>i
-            at += s.numbers[i] != skipped
-        return at
     memset(ends, 0, (skipped + 1) * sizeof(Py_ssize_t))
     for i in range(n):
-        ends[s.numbers[i]] += 1
+        position = axis.positions[i]
+        number = <uint32_t><int32_t>held(position, axis.limit)
+        if position != position or (weights != NULL and weights[i] == 0):
+            number = skipped
+        s.numbers[i] = number
+        ends[number] += 1
     for k in range(skipped + 1):
         ends[k], at = at, at + ends[k]
     at = ends[skipped]
@@ -90,6 +83,7 @@ cdef void make_slow_taps(
     for i in range(n):
         s.positions[i] = held(axis.positions[rows[i]], axis.limit)
         s.nodes[i] = <Py_ssize_t>s.positions[i]
+        s.taps[i] = s.slow + (2 * i if axis.window == NULL else i * OF_WINDOW + (s.nodes[i] & 3))
     if axis.window == NULL:
         for i in range(n):
             weight = 1 if weights == NULL else weights[rows[i]]
@@ -105,42 +99,50 @@ cdef void make_slow_taps(
 
 
 cdef void spread_run(
-    Spreader *s, const of_steps *steps, bint is_window, Partner partner, const uint16_t *rows,
-    Py_ssize_t n,
+    Spreader *s, const of_steps *steps, Py_ssize_t n_taps, Partner partner, const uint16_t *rows,
+    Py_ssize_t n, Py_ssize_t n_later,
 ) noexcept nogil:
-    cdef Py_ssize_t i, node, kept = 0, pitch = partner.pitch
-    cdef Py_ssize_t alignment = -1 if partner.axis.window == NULL else -4
-    cdef double position, left, right, upper, lower
+    """`n_later` rows are listed after this run."""
+    cdef Py_ssize_t i, k, count
+    cdef double position
     cdef double *corner
-    # Where a store goes must not depend on a load that may miss: some CPUs then stall all loads.
     for i in range(n):
         position = partner.axis.positions[rows[i]]
-        kept += position == position
-        position = held(position, partner.axis.limit)
-        node = <Py_ssize_t>position
-        corner = partner.grid + s.nodes[i] * pitch + (node & alignment)
-        if alignment == -1:
-            of_prefetch(corner)
-            of_prefetch(corner + pitch)
-        s.positions[i], s.corners[i] = position, corner
-        s.taps[i] = s.slow + (i * OF_WINDOW + (s.nodes[i] & 3) if is_window else 2 * i)
-    if kept < n:
-        kept = 0
-        for i in range(n):
-            s.positions[kept], s.corners[kept] = s.positions[i], s.corners[i]
-            s.taps[kept], position = s.taps[i], partner.axis.positions[rows[i]]
-            kept += position == position
-    if partner.axis.window != NULL:
-        steps.windows(partner.axis.window, s.positions, s.fast, kept)
-        steps.outer(s.corners, pitch, s.taps, OF_TAPS if is_window else 2, s.fast, kept)
-        return
-    for i in range(kept):
-        corner, upper, lower = s.corners[i], s.taps[i][0], s.taps[i][1]
-        right = s.positions[i] - <Py_ssize_t>s.positions[i]
-        left = 1 - right
-        corner[0], corner[1] = corner[0] + upper * left, corner[1] + upper * right
-        corner += pitch
-        corner[0], corner[1] = corner[0] + lower * left, corner[1] + lower * right
+        s.positions[i] = held(position, partner.axis.limit)
+        corner = partner.grid + s.nodes[i] * partner.pitch + (<Py_ssize_t>s.positions[i] & -4)
+        s.corners[i] = corner if position == position else s.dump
+    i = 0
+    while i < n:
+        count = min(n - i, <Py_ssize_t>BATCH)
+        for k in range(i, min(i + count, n_later)):
+            of_prefetch_later(partner.axis.positions + rows[RUN + k])
+        steps.windows(partner.axis.window, s.positions + i, s.fast, count)
+        steps.outer(s.corners + i, partner.pitch, s.taps + i, n_taps, s.fast, count)
+        i += count
+
+
+cdef void spread_rows(
+    Spreader *s, Axis axis, const double *weights, Partner *partners, Py_ssize_t count,
+    Py_ssize_t n,
+) noexcept nogil:
+    cdef const of_steps *steps = active_steps
+    cdef Py_ssize_t k, run, at = 0, listed = -1
+    cdef Py_ssize_t n_taps = 2 if axis.window == NULL else <Py_ssize_t>OF_TAPS
+    for k in range(count):
+        if partners[k].axis.window == NULL:
+            steps.spread_hats(
+                axis.positions, axis.limit, partners[k].axis.positions, partners[k].axis.limit,
+                weights, partners[k].grid, partners[k].pitch, n,
+            )
+        elif listed < 0:
+            listed = order_rows(s, axis, weights, n)
+    while at < listed:
+        run = min(listed - at, <Py_ssize_t>RUN)
+        make_slow_taps(s, steps, axis, weights, s.order + at, run)
+        for k in range(count):
+            if partners[k].axis.window != NULL:
+                spread_run(s, steps, n_taps, partners[k], s.order + at, run, listed - at - run)
+        at += run
 
 
 cdef Axis axis_of(
@@ -171,10 +173,7 @@ def spread(tuple first not None, const double[::1] weights, tuple partners not N
     cdef double[:, ::1] grid
     cdef Partner others[MOST_PARTNERS]
     cdef Axis axis = Axis(NULL, NULL, 0)
-    cdef Py_ssize_t k, n = len(first[0]), count = len(partners), start = 0, at, listed
-    cdef Py_ssize_t length = 0, run
-    cdef bint has_windows = False
-    cdef const of_steps *steps = active_steps
+    cdef Py_ssize_t k, n = len(first[0]), count = len(partners), start = 0, length = 0, widest = 0
     if not 0 < count <= MOST_PARTNERS or (weights is not None and weights.shape[0] != n):
         raise ValueError("there must be a few partners, and a weight for each row")
     if not n:
@@ -194,24 +193,19 @@ def spread(tuple first not None, const double[::1] weights, tuple partners not N
         axis = axis_of(positions, first[1], n, length)
         others[k].axis = axis_of(partner_positions, window, n, grid.shape[1])
         others[k].grid, others[k].pitch = <double *>aligned_start(&grid[0, 0]), grid.shape[1]
-        has_windows |= window is not None
+        widest = max(widest, grid.shape[1])
     cdef const double *w = NULL
     if weights is not None:
         w = <const double *>aligned_start(<void *>&weights[0])
 
-    cdef void *memory = allocate(sizeof(Spreader) + 64 + (length + 1) * sizeof(Py_ssize_t), 1)
+    cdef void *memory = allocate(sizeof(Spreader) // 8 + OF_TAPS * widest + length + 16, 8)
     cdef Spreader *s = <Spreader *>cache_aligned(memory)
+    s.dump = <double *>(s + 1)
+    s.ends = <Py_ssize_t *>(s.dump + OF_TAPS * widest)
     with nogil:
         while start < n:
             length = min(n - start, <Py_ssize_t>SORTED_ROWS)
-            listed = order_rows(s, axis, w, length, <Py_ssize_t *>(s + 1) if has_windows else NULL)
-            at = 0
-            while at < listed:
-                run = min(listed - at, <Py_ssize_t>RUN)
-                make_slow_taps(s, steps, axis, w, s.order + at, run)
-                for k in range(count):
-                    spread_run(s, steps, axis.window != NULL, others[k], s.order + at, run)
-                at += run
+            spread_rows(s, axis, w, others, count, length)
             start += length
             axis.positions += length
             for k in range(count):

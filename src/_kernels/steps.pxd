@@ -82,6 +82,9 @@ cdef extern from "simd/steps.h" nogil:
                      ptrdiff_t n) nogil
         void outer(double **corners, ptrdiff_t pitch, const double **slow, ptrdiff_t count,
                    const double *fast, ptrdiff_t n) nogil
+        void spread_hats(const double *first, double first_limit, const double *second,
+                         double second_limit, const double *weights, double *grid,
+                         ptrdiff_t pitch, ptrdiff_t n) nogil
 
     const of_steps *of_steps_scalar()
     const of_steps *of_steps_avx2()

@@ -40,10 +40,14 @@ FAMILIES = [
 
 @pytest.fixture
 def spread_pairs(monkeypatch):
-    """Moments are free, so every column that can use them does. Counts the pairs."""
+    """Moments are free, so every column that can use them does. Counts the pairs, of a
+    column with itself too.
+    """
     monkeypatch.setattr(moments, "_DENSE_COST", 1e9)
     counts, spread = [], moments.spread
     monkeypatch.setattr(moments, "spread", lambda *a: counts.append(len(a[2])) or spread(*a))
+    own = moments._own_block
+    monkeypatch.setattr(moments, "_own_block", lambda *a: counts.append(1) or own(*a))
     return counts
 
 

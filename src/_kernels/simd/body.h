@@ -314,5 +314,5 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
 static const of_steps steps = {
     ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
     transpose64, transpose32, stream64, stream32, stream_lines, narrow, sieve, fence,
-    combine, project, angle, clenshaw, sum_pieces, project_pieces, windows, outer,
+    combine, project, angle, clenshaw, sum_pieces, project_pieces, windows, outer, spread_hats,
 };

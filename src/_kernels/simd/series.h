@@ -150,3 +150,57 @@ STEP void outer(double *const *corners, ptrdiff_t pitch, const double *const *sl
         }
     }
 }
+
+/* For each of any number of rows: shares its weight, or 1, among the four nodes around its two
+ * positions, which are held between 0 and their limits. A row with a NaN adds zeros. */
+STEP void spread_hats(const double *first, double first_limit, const double *second,
+                      double second_limit, const double *weights, double *grid, ptrdiff_t pitch,
+                      ptrdiff_t n) {
+    enum { ROWS = 64 };
+    double p[ROWS] = {0}, q[ROWS] = {0}, w[ROWS] = {0}, shares[ROWS][4];
+    double *corners[ROWS];
+    int32_t down[ROWS], across[ROWS];
+    const vec zero = v_set(0);
+    for (ptrdiff_t start = 0; start < n; start += ROWS) {
+        const ptrdiff_t count = n - start < ROWS ? n - start : ROWS;
+        const double *from[3] = {first + start, second + start, weights ? weights + start : NULL};
+        if (count < ROWS) { /* whole vectors are read */
+            double *const copies[3] = {p, q, w};
+            for (int k = 0; k < 3; k++)
+                if (from[k]) from[k] = memcpy(copies[k], from[k], (size_t)count * sizeof(double));
+        }
+        for (int i = 0; i < ROWS; i += W) {
+            const vec a = v_load(from[0] + i), b = v_load(from[1] + i);
+            const vec weight = from[2] ? v_load(from[2] + i) : v_set(1);
+            v_store(w + i, v_if_le(a, a, v_if_le(b, b, weight, zero), zero));
+            v_store(p + i, v_min(v_max(a, zero), v_set(first_limit)));
+            v_store(q + i, v_min(v_max(b, zero), v_set(second_limit)));
+        }
+        for (int i = 0; i < ROWS; i++) {
+            down[i] = (int32_t)p[i];
+            across[i] = (int32_t)q[i];
+            p[i] -= down[i];
+            q[i] -= across[i];
+        }
+        for (ptrdiff_t i = 0; i < count; i++) {
+            corners[i] = grid + down[i] * pitch + across[i];
+            of_prefetch(corners[i]);
+            of_prefetch(corners[i] + pitch);
+        }
+        for (int i = 0; i < ROWS; i += W) {
+            const vec lower = v_mul(v_load(w + i), v_load(p + i)), right = v_load(q + i);
+            const vec upper = v_sub(v_load(w + i), lower), left = v_sub(v_set(1), right);
+            const vec four[4] = {
+                v_mul(upper, left), v_mul(upper, right), v_mul(lower, left), v_mul(lower, right),
+            };
+            v_scatter4((char *)shares[i], sizeof shares[i], four);
+        }
+        for (ptrdiff_t i = 0; i < count; i++)
+            for (int k = 0; k < 2; k++) {
+                double *to = corners[i] + k * pitch;
+                const double left = to[0] + shares[i][2 * k], right = to[1] + shares[i][2 * k + 1];
+                to[0] = left;
+                to[1] = right;
+            }
+    }
+}

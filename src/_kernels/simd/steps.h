@@ -107,6 +107,9 @@ typedef struct {
     void (*windows)(const double *table, const double *position, double *taps, ptrdiff_t n);
     void (*outer)(double *const *corners, ptrdiff_t pitch, const double *const *slow,
                   ptrdiff_t count, const double *fast, ptrdiff_t n);
+    void (*spread_hats)(const double *first, double first_limit, const double *second,
+                        double second_limit, const double *weights, double *grid,
+                        ptrdiff_t pitch, ptrdiff_t n);
 } of_steps;
 
 /* Each is NULL where the compiler or the CPU lacks the instruction set. */

@@ -33,9 +33,9 @@ WINDOW_ERROR = 1e-13
 _BETA = np.pi * np.sqrt((WINDOW_TAPS * (1 - 0.5 / _NODES_PER_DEGREE)) ** 2 - 0.8)
 
 
-def _fit_powers(function: Callable[[Array], Array], terms: int) -> Array:
-    """Coefficients, lowest power first, of what interpolates `function` on [-1/2, 1/2]."""
-    points = np.cos(np.pi * (np.arange(terms) + 0.5) / terms)
+def _fit_powers(function: Callable[[Array], Array], terms: int, middle: float = 0.0) -> Array:
+    """Coefficients, lowest power first, of what interpolates `function` within 1/2 of `middle`."""
+    points = np.cos(np.pi * (np.arange(terms) + 0.5) / terms) + 2 * middle
     powers = np.arange(terms)
     fitted = np.linalg.solve(points[:, None] ** powers, function(points[:, None] / 2))
     return np.asarray(fitted * 2.0 ** powers[:, None])
@@ -63,6 +63,20 @@ def window_table() -> Constants:
         for shift in range(4):
             table[shift, piece, :, shift : shift + WINDOW_TAPS] = powers[::-1]
     return Constants(table.reshape(-1, WINDOW_WIDTH))
+
+
+@cache
+def tap_products() -> Array:
+    """The product of two taps of one window, as a polynomial in the position past its node.
+
+    The axes are the power and the two taps.
+    """
+
+    def products(part: Array) -> Array:
+        taps = _kaiser_bessel(part + WINDOW_TAPS / 2 - 1 - np.arange(WINDOW_TAPS))
+        return (taps[:, :, None] * taps[:, None]).reshape(len(part), -1)
+
+    return _fit_powers(products, 16, middle=0.5).reshape(-1, WINDOW_TAPS, WINDOW_TAPS)
 
 
 def _tap_values(middles: Array, part: Array) -> Array:

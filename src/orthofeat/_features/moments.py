@@ -2,18 +2,20 @@
 
 With a local form, a column's terms are T.T @ b(x), where b(x) is zero at all but a few nodes.
 So the block of two columns is T1.T @ G @ T2, where the grid G is the sum of b1(x1) b2(x2).T
-over the rows.
+over the rows. For a column with itself G is a band, which follows from the moments of its
+positions between each node and the next.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._basis.series import WINDOW_ERROR
+from orthofeat._basis.series import WINDOW_ERROR, tap_products
 from orthofeat._columns.local import LocalForm
 from orthofeat._core.arrays import FLOAT64, Array, aligned, allocate
+from orthofeat._core.program import ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._core.thread_limits import at_most_threads
 from orthofeat._core.threads import parallel_map, row_slices
@@ -35,12 +37,18 @@ _PARTNER_NODES = 1 << 19
 _DENSE_COST = 0.05
 _POSITION_COST = 10.0
 # For a row and a pair, by how many of the two have a window; more once a grid leaves the cache.
-_PAIR_COSTS = np.array([5.0, 18.0, 45.0])
-_CACHE_MISS_COSTS = np.array([4.0, 4.0, 25.0])
+_PAIR_COSTS = np.array([5.0, 22.0, 55.0])
+_CACHE_MISS_COSTS = np.array([7.0, 4.0, 45.0])
 _CACHED_NODES = 1 << 18
 # For a pair: the calls from Python, and clearing a node.
 _CALL_COST = 60_000.0
 _NODE_COST = 0.7
+
+
+# The products of 1 - t and t, by powers of t.
+_HAT_PRODUCTS = np.array(
+    [[[1, 0], [0, 0]], [[-2, 1], [1, 0]], [[1, -1], [-1, 1]], [[0, 0], [0, 0]]]
+)
 
 
 def worth_spreading(candidates: Sequence[Local], n_rows: int) -> list[Local]:
@@ -59,6 +67,7 @@ def worth_spreading(candidates: Sequence[Local], n_rows: int) -> list[Local]:
     contraction = np.minimum.outer(costs, costs)
 
     per_row = _PAIR_COSTS[windows] + np.where(nodes > _CACHED_NODES, _CACHE_MISS_COSTS[windows], 0)
+    np.fill_diagonal(per_row, _PAIR_COSTS[0])
     spreading = n_rows * per_row + _CALL_COST + nodes * (_NODE_COST + 1.5 * contraction)
     dense = n_rows * _DENSE_COST * np.outer(sizes, sizes) * (1 - np.eye(len(sizes)) / 2)
     # Each also needs its position twice and a few more sums, in place of being made.
@@ -78,10 +87,10 @@ class _Task(NamedTuple):
 
 
 def _tasks(left: Sequence[Local], right: Sequence[Local]) -> list[_Task]:
-    """Each pair once. Hats come before windows in both lists, as the kernel needs."""
+    """Each pair of two columns once. Hats come before windows, as the kernel needs."""
     tasks: list[_Task] = []
     for place, first in enumerate(left):
-        for number, partner in enumerate(right[place:] if right is left else right):
+        for number, partner in enumerate(right[place + 1 :] if right is left else right):
             if number:
                 joined = _Task(first, [*tasks[-1].partners, partner])
                 if len(joined.partners) <= _PARTNERS and joined.n_nodes <= _PARTNER_NODES:
@@ -106,6 +115,30 @@ def _run(positions: dict[int, Array], weights: Array | None, task: _Task) -> lis
     partners = tuple((positions[p.j], p.form.window, grid) for p, grid in pairs)
     spread((positions[task.first.j], first.window), weights, partners)
     return [_contract(first, grid, partner.form) for partner, grid in pairs]
+
+
+@lru_cache(32)
+def _power_sums(n_nodes: int, terms: int) -> Routine:
+    builder = ProgramBuilder()
+    position = builder.load(0, to=builder.slots())
+    present = builder.within(position, (-np.inf, np.inf), to=builder.slots())
+    builder.pieces(position, present, (n_nodes, terms), 0.0, output=0)
+    return builder.build()
+
+
+def _own_block(positions: dict[int, Array], weights: Array | None, local: Local) -> Array:
+    form, position = local.form, positions[local.j]
+    products = _HAT_PRODUCTS if form.window is None else tap_products()
+    terms, n_taps, _ = products.shape
+    sums = np.zeros((form.n_nodes, terms))
+    each = np.broadcast_to(1.0, len(position)) if weights is None else weights
+    _power_sums(form.n_nodes, terms).project((position,), each, sums.reshape(1, -1))
+    nodes = np.arange(form.n_nodes - n_taps + 1)
+    squares, grid = np.tensordot(sums[nodes], products, 1), np.zeros((form.n_nodes,) * 2)
+    for a, b in np.ndindex(n_taps, n_taps):
+        grid[nodes + a, nodes + b] += squares[:, a, b]
+    block = _contract(form, grid, form)
+    return (block + block.T) / 2
 
 
 def _positions(
@@ -139,19 +172,26 @@ def add_moments(
         some = None if weights is None else np.require(weights[rows], FLOAT64, ["C", "A"])
         for a, left in enumerate(groups):
             held = _positions(plan, block, left, routines[a])
-            for b, right in enumerate(groups[a:], a):
-                positions = held if a == b else held | _positions(plan, block, right, routines[b])
-                tasks = _tasks(left, right)
-                with at_most_threads(2 * _MOST_NODES // max(task.n_nodes for task in tasks)):
-                    results = parallel_map(partial(_run, positions, some), tasks, np.inf)
-                del positions
-                for (first, partners), products in zip(tasks, results, strict=True):
-                    for partner, product in zip(partners, products, strict=True):
-                        if partner is first:
-                            product = (product + product.T) / 2
-                        else:
-                            _add(gram, partner.outputs, first.outputs, product.T)
-                        _add(gram, first.outputs, partner.outputs, product)
+            with at_most_threads(2 * _MOST_NODES // max(local.form.n_nodes for local in left) ** 2):
+                blocks = parallel_map(partial(_own_block, held, some), left, np.inf)
+            for local, own in zip(left, blocks, strict=True):
+                _add(gram, local.outputs, local.outputs, own)
+            _add_pairs(gram, held, some, _tasks(left, left))
+            for right, routine in zip(groups[a + 1 :], routines[a + 1 :], strict=True):
+                _add_pairs(
+                    gram, held | _positions(plan, block, right, routine), some, _tasks(left, right)
+                )
+
+
+def _add_pairs(
+    gram: Array, positions: dict[int, Array], weights: Array | None, tasks: list[_Task]
+) -> None:
+    with at_most_threads(2 * _MOST_NODES // max((task.n_nodes for task in tasks), default=1)):
+        results = parallel_map(partial(_run, positions, weights), tasks, np.inf)
+    for (first, partners), blocks in zip(tasks, results, strict=True):
+        for partner, block in zip(partners, blocks, strict=True):
+            _add(gram, first.outputs, partner.outputs, block)
+            _add(gram, partner.outputs, first.outputs, block.T)
 
 
 def gram_error(plan: Plan, n_rows: int) -> float:
