@@ -238,3 +238,16 @@ def test_ill_conditioned_fits_are_as_accurate_as_with_the_dense_product(
         return
     best = Ridge(alpha, solver="svd").fit(F, y).coef_
     assert np.abs(model.coef_ - best).max() <= 2 * np.abs(dense.coef_ - best).max() + 1e-12
+
+
+@pytest.mark.parametrize("family", ["legendre", "empirical"])
+def test_a_sparse_model_predicts_without_its_unused_columns(rng, family):
+    X = rng.normal(size=(300, 3))
+    features = OrthogonalFeatures(
+        9, family=family, interactions=[Tensor([0, 1], 2)], include_bias=True
+    )
+    model = OrthogonalRegressor(features, alpha=1).fit(X, X[:, 0])
+    model.coef_[np.delete(np.arange(32), [2, 7, 12, 30])] = 0
+    expected = model.features_.transform(X) @ model.coef_ + model.intercept_
+    X[:, 2] = np.inf
+    assert_close(model.predict(X), expected, 1e-13)

@@ -43,6 +43,7 @@ class Plan:
         self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
         self._products: dict[tuple[int, bool], Products] = {}
         self._last_split: tuple[bytes, tuple[Plan, Plan]] | None = None
+        self._last_pruned: tuple[bytes, tuple[Plan, Array]] | None = None
         self._last_selected: tuple[bytes, Plan] | None = None
         self.routine = compile_terms(columns, terms, names, normalize, smoothness)
         self._in_python = sorted({j for j, _ in self.routine.derived})
@@ -80,10 +81,28 @@ class Plan:
         )
 
     def select(self, outputs: Array) -> "Plan":
-        """The last selection is remembered, since a model or a solver repeats it."""
+        """The last selection is remembered, since a solver repeats it for every part."""
         key, last = outputs.astype(np.intp, copy=False).tobytes(), self._last_selected
         if last is None or last[0] != key:
             last = self._last_selected = key, self.with_terms(self.terms.take(outputs))
+        return last[1]
+
+    def pruned(self, is_used: Array) -> tuple["Plan", Array]:
+        """A plan for sums in which only these outputs have weights, and the outputs that it has.
+
+        A recurrence passes through the lower degrees anyway, and unbroken it is summed quicker.
+        """
+        key, last = is_used.tobytes(), self._last_pruned
+        if last is None or last[0] != key:
+            columns, degrees = self.terms.columns[:, 0], self.terms.degrees[:, 0]
+            in_series = (self.terms.kinds == POLYNOMIAL) & (self.terms.n_factors == 1)
+            in_series &= np.array([column.basis.is_recurrence for column in self.columns])[columns]
+            tops = np.zeros(len(self.columns), int)
+            np.maximum.at(tops, columns[in_series & is_used], degrees[in_series & is_used])
+            outputs = np.flatnonzero(
+                is_used | (in_series & (degrees > 0) & (degrees <= tops[columns]))
+            )
+            last = self._last_pruned = key, (self.with_terms(self.terms.take(outputs)), outputs)
         return last[1]
 
     def split(self, outputs: Array) -> tuple["Plan", "Plan"]:

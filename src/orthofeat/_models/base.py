@@ -211,7 +211,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         return results, best, solution
 
     def _linear_predictor(self, X: Any) -> Array:
-        """A column for each output. Features whose weights are all zero are not computed."""
+        """A column for each output. Features that no weight needs are not computed."""
         require_fitted(self, "coef_")
         plan = plan_of(self.features_)
         weights: Array = np.atleast_2d(self.coef_)
@@ -221,7 +221,8 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
             )
         used = np.asarray(weights.any(axis=0))
         if not used.all():
-            plan, weights = plan.select(np.flatnonzero(used)), weights[:, used]
+            plan, outputs = plan.pruned(used)
+            weights = weights[:, outputs]
         eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights.T)
         eta += self.intercept_
         return eta
