@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from parity import assert_same, assert_same_error, generators, layouts, recorded, sizes
-from swap_upstream import VANDERS
+from swap_upstream import FUNCTIONS
 
 import orthofeat
 from orthofeat import legvander, legvander2d
 
+VANDERS = {name: module for name, module in FUNCTIONS.items() if "vander" in name}
 ONE_D = [name for name in VANDERS if name.endswith("vander")]
 
 
