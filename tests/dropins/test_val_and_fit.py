@@ -108,6 +108,7 @@ def test_val_at_high_degree(prefix, rng):
         (np.array([1e30, 0.5], "f"), np.ones(4, "f"), True),
         (np.array([0.5]), [1, np.inf, np.nan], True),
         (np.array([0.5]), [], True),
+        (np.array([True]), np.ones(1, "f"), True),
     ],
 )
 def test_val_of_unusual_input_is_numpys(prefix, x, c, tensor):
@@ -222,3 +223,12 @@ def test_fit_never_stores_the_matrix(monkeypatch, rng, high):
 @prefixes
 def test_a_tiny_fit_is_numpys_own(prefix):
     assert_array_equal(*(fit([0, 1, 3], [2, 1, 5], 1) for fit in pair(prefix, "fit")))
+
+
+@pytest.mark.parametrize(
+    ("size", "weight"), [(1e-300, 1e-7), (1e-160, 1e-90), (1e-150, 1e-85), (1e150, 1e100)]
+)
+def test_fit_in_extreme_units(blocks, rng, size, weight):
+    x = rng.uniform(-1, 1, 2000)
+    scaled = of.legfit(x, size * np.sin(3 * x), 6, w=np.full(2000, weight))
+    assert_allclose(scaled / size, polynomial.legendre.legfit(x, np.sin(3 * x), 6), atol=1e-12)

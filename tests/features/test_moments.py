@@ -251,3 +251,18 @@ def test_a_sparse_model_predicts_without_its_unused_columns(rng, family):
     expected = model.features_.transform(X) @ model.coef_ + model.intercept_
     X[:, 2] = np.inf
     assert_close(model.predict(X), expected, 1e-13)
+
+
+@pytest.mark.parametrize("degree", [20, 25, 30, 35, 45])
+def test_a_steep_family_on_rows_far_from_its_ends(spread_pairs, rng, degree):
+    X = rng.uniform(-0.5, 0.5, (3000, 2))
+    features = OrthogonalFeatures(degree, family=Jacobi(5, 5), mapping=None).fit(X)
+    F = features.transform(X)
+    assert_close(features.operator(X).gram(), F.T @ F, 1e-10)
+
+
+def test_products_with_no_columns(rng):
+    X = table(rng, 50)
+    operator = OrthogonalFeatures(5, family={"tied": "empirical"}).fit(X).operator(X)
+    assert operator.matmat(np.zeros((operator.shape[1], 0))).shape == (50, 0)
+    assert operator.rmatmat(np.zeros((50, 0))).shape == (operator.shape[1], 0)

@@ -167,8 +167,10 @@ def _by_moments(
             routine.dot((x[rows],), coef, fitted)
         return np.subtract(y[rows], fitted, out=fitted)
 
-    for _ in range(2):
+    for is_first in (True, False):
         sums = _project(basis, top, samples, misfit, y.shape[1])
+        if is_first and not sums[-1].min() > 1e-200:  # the weights times y may have underflowed
+            return None
         pull = sums[degrees] / lengths
         step = vectors @ (vectors.T @ pull / values[:, None])
         coef[:, degrees] += (step / lengths).T

@@ -22,14 +22,14 @@ from orthofeat._kernels import WINDOW_PIECES, WINDOW_TAPS, WINDOW_TERMS, WINDOW_
 MOST_DEGREE = 2048
 # A cosine series has errors in proportion to its largest value. Refuse polynomials that are
 # this much larger at the ends than in the middle, as those of Jacobi(9, 9) soon are.
-_MOST_GROWTH = 1e6
+_MOST_GROWTH = 1e5
 
 # With 3 pieces to a degree, 12 terms leave an error of 2 (pi / 12)^12 / 12!, or 4e-16.
 PIECE_TERMS = 12
 _PIECES_PER_DEGREE = 3
 # With 2.5 nodes to a degree, 13 taps leave one of about exp(-13 pi sqrt(1 - 1 / 2.5)), or 2e-14.
 _NODES_PER_DEGREE = 2.5
-WINDOW_ERROR = 1e-13
+_WINDOW_ERROR = 1e-13
 _BETA = np.pi * np.sqrt((WINDOW_TAPS * (1 - 0.5 / _NODES_PER_DEGREE)) ** 2 - 0.8)
 
 
@@ -93,12 +93,17 @@ class CosineSeries:
         self.n_spans = 4 * math.ceil(_NODES_PER_DEGREE * degree / 4)  # between nodes, over pi
 
     @cached_property
-    def is_tame(self) -> bool:
-        """Whether the series keep the digits that the recurrence has in the middle."""
+    def growth(self) -> float:
+        """The most that a polynomial's largest value can be over its size in the middle."""
         angles = np.outer(np.arange(self.degree + 1), np.linspace(1.2, 1.9, 7))
         with np.errstate(all="ignore"):
             middle = np.abs(self.coefficients @ np.cos(angles)).max(axis=1)
-            return bool((np.abs(self.coefficients).sum(axis=1) < _MOST_GROWTH * middle).all())
+            return float((np.abs(self.coefficients).sum(axis=1) / middle).max())
+
+    @property
+    def window_error(self) -> float:
+        """Of `at_nodes` once blended, relative to the polynomials' size in the middle."""
+        return max(_WINDOW_ERROR, 1e-15 * self.growth)
 
     @cached_property
     def _waves(self) -> Array:
@@ -161,4 +166,4 @@ def cosine_series(family: Family, degree: int, normalize: bool) -> CosineSeries 
     if not is_bounded(family) or not 0 < degree <= MOST_DEGREE:
         return None
     series = CosineSeries(recurrence(family, degree, normalize))
-    return series if series.is_tame else None
+    return series if series.growth < _MOST_GROWTH else None

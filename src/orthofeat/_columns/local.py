@@ -23,6 +23,7 @@ class LocalForm(ABC):
     # As nodes: how many, and the window that blends them; None for hats, which join two.
     n_nodes: int
     window: Constants | None = None
+    node_error: float = 0.0  # beyond rounding, relative to the terms' size
     # For a row, in nanoseconds: making all its terms, and evaluating its pieces once.
     plain_cost: float
     pieces_cost: float = 2.0
@@ -145,6 +146,7 @@ class AngleForm(LocalForm):
         self._series, self._write_variable = series, write_variable
         self.pieces = (series.n_pieces + 1, PIECE_TERMS)
         self.n_nodes, self.window = series.n_nodes, window_table()
+        self.node_error = series.window_error
         self.plain_cost = 0.05 * series.degree
 
     def write_position(self, writer: Writer, in_nodes: bool) -> int:

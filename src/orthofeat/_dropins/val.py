@@ -51,6 +51,8 @@ def _suits_the_kernel(x: Array, c: Array, tensor: bool) -> bool:
     """Apart from dtypes, these are the cases whose result's dtype and layout are plain."""
     if not (x.dtype.char in KERNEL_DTYPES and c.dtype.char in KERNEL_DTYPES and x.ndim):
         return False
+    if x.dtype.kind == "b":  # whose arithmetic, and so the result's dtype, differs by family
+        return False
     if not (x.size and c.size and len(c) <= MAX_DEGREE and np.isfinite(c).all()):
         return False
     if c.ndim > 1:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._basis.series import WINDOW_ERROR, tap_products
+from orthofeat._basis.series import tap_products
 from orthofeat._columns.local import LocalForm
 from orthofeat._core.arrays import FLOAT64, Array, aligned, allocate
 from orthofeat._core.program import ProgramBuilder
@@ -138,7 +138,7 @@ def _own_block(positions: dict[int, Array], weights: Array | None, local: Local)
     for a, b in np.ndindex(n_taps, n_taps):
         grid[nodes + a, nodes + b] += squares[:, a, b]
     block = _contract(form, grid, form)
-    return (block + block.T) / 2
+    return np.asarray((block + block.T) / 2)
 
 
 def _positions(
@@ -197,4 +197,4 @@ def _add_pairs(
 def gram_error(plan: Plan, n_rows: int) -> float:
     """How far from the features are those whose exact Gram matrix the moments give."""
     chosen = worth_spreading(plan.locals, n_rows)
-    return WINDOW_ERROR if any(local.form.window is not None for local in chosen) else 0.0
+    return max((local.form.node_error for local in chosen), default=0.0)

@@ -47,7 +47,7 @@ class Products:
         key, last = coef.tobytes("F"), self._last
         if last is None or last[0] != key:
             parts = [local.form.to_pieces(coef[local.outputs]) for local in self._in_pieces]
-            flat = [part.reshape(coef.shape[1], -1) for part in parts]
+            flat = [part.reshape(len(part), math.prod(part.shape[1:])) for part in parts]
             last = self._last = key, np.ascontiguousarray(np.hstack([coef[self._plain].T, *flat]))
         return last[1]
 

@@ -28,8 +28,8 @@ from orthofeat._glm.solver import Options, Scores, Solution, Solver
 _FOLD_BYTES = 1 << 30
 # The most memory for solving several folds at once, each with about six matrices.
 _PATH_BYTES = 1 << 28
-# A relative error in the weights that is not worth another pass.
-_TRUSTED_ERROR = 1e-10
+# A relative error in the weights that is not worth another pass, and the most that one mends.
+_TRUSTED_ERROR, _MENDABLE_ERROR = 1e-10, 1e-4
 
 
 def _ridge_path(
@@ -177,13 +177,14 @@ class GramSolver(Solver):
     def _ridge(self, moments: _Moments, outputs: Array, alpha: float) -> Array:
         matrix = add_to_diagonal(moments.centred(), alpha)
         inverse = invert_if_well_conditioned(matrix, moments.diagonal + alpha)
-        if inverse is None:
+        error = np.inf if inverse is None else self.problem.gram_error * inverse.condition
+        if inverse is None or error > _MENDABLE_ERROR:
             return self._by_qr(outputs, alpha)
         w = inverse.times(moments.with_y[:-2])
-        if self.problem.gram_error * inverse.condition <= _TRUSTED_ERROR:
+        if error <= _TRUSTED_ERROR:
             return w
         # The Gram matrix is that of slightly different features. One step on the true gradient
-        # shrinks the error by that difference times the condition number, at most 1e-4.
+        # shrinks the error by that difference times the condition number.
         coef = moments.with_intercept(w)
         coef[-1] += self.problem.target.mean[0]
         gradient = self.problem.with_outputs(outputs).slope(coef[:, None]).gradient[:, 0]
