@@ -1,5 +1,6 @@
 """Rows in several parts must give what the same rows give in one."""
 
+import pickle
 from functools import reduce
 from itertools import pairwise
 
@@ -17,6 +18,13 @@ from orthofeat._data.weights import weigh
 from orthofeat._features.transformer import fit_to_rows
 
 
+def as_if_sent(result):
+    """Arrays as they may come from a worker: unaligned and read-only."""
+    buffers = []
+    stream = pickle.dumps(result, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(stream, buffers=[memoryview(b"." + bytes(b.raw()))[1:] for b in buffers])
+
+
 class SplitRows(Rows):
     def __init__(self, parts, n_rows, template):
         self.parts, self.n_rows, self.template = parts, n_rows, template
@@ -26,7 +34,7 @@ class SplitRows(Rows):
         return SplitRows(list(map(function, self.parts)), self.n_rows, self.template)
 
     def reduce(self, function, merge):
-        return reduce(merge, map(function, self.parts))
+        return as_if_sent(reduce(merge, map(as_if_sent, map(function, self.parts))))
 
 
 def fit_in_parts(features, X, n_parts, weights=None):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, aligned
+from orthofeat._core.arrays import FLOAT64, Array, aligned
 from orthofeat._kernels import Counts, Gatherer, Histogram, Sieve, arrange
 from orthofeat._quantiles.percentiles import Method, blend, even_levels, percentile_ranks
 from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
@@ -156,7 +156,8 @@ class OrderStatistics:
         is_counted = self._levels or self._totals.density is None
         if is_counted and found.shape[1] != cells.counts.sum():
             raise _changed_error()
-        return found
+        # It is sorted in place, and what a worker sent may be unaligned or read-only.
+        return np.require(found, FLOAT64, ["C", "A", "W"])
 
     def _narrow(self, which: Array) -> Inquiry[None]:
         """Split these cells; if they hold few values, into a cell for each."""
