@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import orthofeat as of
 from orthofeat import OrthogonalFeatures, OrthogonalRegressor
+from orthofeat._features.transformer import plan_of
 
 pytestmark = pytest.mark.own_process
 
@@ -76,3 +79,9 @@ def late():
 threading.Thread(target=late).start()
 """
     assert printed(script) == ["200000", "2"]
+
+
+def test_a_plan_loads_on_a_worker_that_has_imported_no_estimator():
+    frame = pd.DataFrame({"x": [0.0, 1.0], "blank": np.nan, "k": pd.Categorical(["a", "b"])})
+    stored = pickle.dumps(plan_of(OrthogonalFeatures(2).fit(frame)))
+    assert printed(f"import pickle; print(pickle.loads({stored!r}).size)") == ["7"]

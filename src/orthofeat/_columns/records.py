@@ -3,8 +3,6 @@
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-_CLASSES: dict[str, type["Record"]] = {}
-
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -17,15 +15,9 @@ class Record:
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
-            cls.kind, _CLASSES[kind] = kind, cls
+            cls.kind = kind
 
     def to_state(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in values.items()}
         return {"kind": self.kind, **parts}
-
-
-def record_from_state(state: dict[str, Any]) -> Any:
-    """The inverse of `Record.to_state`. No field of a record is itself a dict."""
-    parts = {k: record_from_state(v) if type(v) is dict else v for k, v in state.items()}
-    return _CLASSES[parts.pop("kind")](**parts)

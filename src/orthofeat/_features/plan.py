@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from orthofeat._columns.column import Column
+from orthofeat._columns.kinds import record_from_state
 from orthofeat._columns.outputs import POLYNOMIAL
-from orthofeat._columns.records import record_from_state
 from orthofeat._core.arrays import Array, Coded, report_overflow
 from orthofeat._core.routine import Destination
 from orthofeat._core.threads import map_rows

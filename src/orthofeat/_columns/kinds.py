@@ -1,0 +1,24 @@
+"""Every kind of fitted part, by the name that it has in pickles."""
+
+from typing import Any
+
+from orthofeat._columns.bases import EmpiricalBasis, FamilyBasis, ZeroBasis
+from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf
+from orthofeat._columns.numeric import EmptyColumn, NumberColumn
+from orthofeat._columns.records import Record
+
+_CLASSES: dict[str, type[Record]] = {
+    cls.kind: cls
+    for cls in (
+        *(CategoryColumn, EmptyColumn, NumberColumn),
+        *(EmpiricalBasis, FamilyBasis, ZeroBasis),
+        *(DistributionCdf, Identity, MinMax, QuantileCdf),
+    )
+}
+
+
+def record_from_state(state: dict[str, Any]) -> Any:
+    """The inverse of `Record.to_state`. No field of a record is itself a dict."""
+    parts = {k: record_from_state(v) if type(v) is dict else v for k, v in state.items()}
+    return _CLASSES[parts.pop("kind")](**parts)
