@@ -27,6 +27,8 @@ cdef enum Code:
     OP_RECUR  # the recurrence in slot a from p[0] = slot b, or onward if b is -1
     OP_LOOKUP  # slot b times Constants, blended at the row number in slot a
     OP_MULTIPLY  # row k: slot a + k times slot b times numbers[0]
+    OP_ADD  # (slot a - numbers[0]) times numbers[1], plus slot b
+    OP_WRAP  # slot a modulo numbers[0]
     OP_ANGLE  # the arccosine of slot a, times numbers[0]
     # Slot b times a function of slot a, as `of_pieces` describes: `count` pieces of numbers[0]
     # terms, with the lead numbers[1]. It makes no row. Its coefficients are the weights of the
@@ -42,7 +44,7 @@ cdef enum:
 OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
     "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY, "angle": OP_ANGLE,
-    "pieces": OP_PIECES,
+    "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES,
 }
 # Bits of the status that a run returns. Infinity hides NaN in the same tile.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
@@ -120,6 +122,10 @@ cdef inline void compute(
         steps.curve(<const of_curve *>op.table, a, rows[0], n)
     elif op.code == OP_ANGLE:
         steps.angle(a, op.numbers[0], rows[0], n)
+    elif op.code == OP_ADD:
+        steps.add(a, op.numbers[0], op.numbers[1], b, rows[0], n)
+    elif op.code == OP_WRAP:
+        steps.wrap(a, op.numbers[0], rows[0], n)
     elif op.code == OP_MASK:
         steps.mask(a, b, rows[0], n)
     elif op.code == OP_LOOKUP:
@@ -289,7 +295,7 @@ cdef class Program:
             and op.count >= 1 and min(op.a, offset) >= 0 and min(op.b, op.slot, op.output) >= -1
             and max(op.a, op.b, offset, op.count, op.slot, op.output) < 2**40
             and op.slot != 0 and op.slot != 1
-            and (op.count == 1 or code not in (OP_LOAD, OP_MAP, OP_CURVE, OP_MASK, OP_ANGLE))
+            and (op.count == 1 or code in (OP_WITHIN, OP_RECUR, OP_LOOKUP, OP_MULTIPLY, OP_PIECES))
             and op.b < self.n_slots
             and (code == OP_LOAD or op.a + (op.count if code == OP_MULTIPLY else 1) <= self.n_slots)
         )

@@ -19,8 +19,8 @@ from scipy import sparse, special
 from sklearn import preprocessing
 
 from orthofeat import QuantileTransformer, quantile_transform
+from orthofeat._columns.distributions import cdf
 from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS
-from orthofeat._quantiles import cdf
 from orthofeat._quantiles.percentiles import (
     averaged_ranks,
     percentile_ranks,

@@ -150,6 +150,27 @@ STEP void mask(const double *x, const double *keep, double *y, ptrdiff_t n) {
         v_store(y + i, v_if_le(v_load(keep + i), zero, zero, v_load(x + i)));
 }
 
+STEP void add(const double *x, double origin, double scale, const double *onto, double *y,
+              ptrdiff_t n) {
+    const vec from = v_set(origin), times = v_set(scale);
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(y + i, v_fma(v_sub(v_load(x + i), from), times, v_load(onto + i)));
+}
+
+/* x modulo the period, from 0 to the period. Adding and taking away `whole` rounds to an
+ * integer. Beyond 2^51 periods x has no phase left, and the bounds alone hold the result. */
+STEP void wrap(const double *x, double period, double *y, ptrdiff_t n) {
+    const vec zero = v_set(0), length = v_set(period), back = v_set(-period);
+    const vec whole = v_set(0x1.8p52), far = v_set(period < 1e290 ? period * 0x1p51 : DBL_MAX);
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec value = v_max(v_sub(zero, far), v_min(far, v_load(x + i)));
+        vec turns = v_sub(v_add(v_div(value, length), whole), whole);
+        vec rest = v_fma(turns, back, value);
+        rest = v_add(rest, v_if_le(zero, rest, zero, length));
+        v_store(y + i, v_max(zero, v_min(length, rest)));
+    }
+}
+
 /* p[k+1] = (a x + b) p[k] - c p[k-1], from p[-1] = before and p[0] = start. The last
  * two are left in `state` and `state + n`, which may be where they came from. */
 STEP void recur(const double *x, const double *before, const double *start, const double *abc,
@@ -312,7 +333,7 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
 #include "series.h"
 
 static const of_steps steps = {
-    ISA_NAME, W, survey, interpolate, curve, within, mask, recur, lookup, multiply,
+    ISA_NAME, W, survey, interpolate, curve, within, mask, add, wrap, recur, lookup, multiply,
     transpose64, transpose32, stream64, stream32, stream_lines, narrow, sieve, fence,
     combine, project, angle, clenshaw, sum_pieces, project_pieces, windows, outer, spread_hats,
 };

@@ -74,6 +74,9 @@ typedef struct {
     void (*within)(const double *x, double low, double high, double inside, double outside,
                    double *y, ptrdiff_t n);
     void (*mask)(const double *x, const double *keep, double *y, ptrdiff_t n);
+    void (*add)(const double *x, double origin, double scale, const double *onto, double *y,
+                ptrdiff_t n);
+    void (*wrap)(const double *x, double period, double *y, ptrdiff_t n);
     void (*recur)(const double *x, const double *before, const double *start, const double *abc,
                   double *const *rows, ptrdiff_t count, double *state, const char *ahead,
                   ptrdiff_t n);

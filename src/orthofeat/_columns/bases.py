@@ -11,7 +11,7 @@ import numpy as np
 from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._basis.series import cosine_series
 from orthofeat._columns import distributions
-from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical
+from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical, is_within_limit
 from orthofeat._columns.local import AngleForm, LocalForm, TableForm
 from orthofeat._columns.mappings import UNIT, ColumnMapping, Identity, fit_mapping, rows_stood_for
 from orthofeat._columns.outputs import Writer
@@ -46,6 +46,10 @@ class ColumnBasis(Record, ABC):
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
         """Map the column, for its polynomials up to degree `top`, each times slot `start`."""
 
+    def damping(self, numbers: Array, smoothness: float) -> Array:
+        """What `smoothness` scales these polynomials by."""
+        return numbers ** (-smoothness / 2)
+
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm | None:
         """Of these polynomials, times these scales; None if it has none."""
         return None
@@ -62,6 +66,10 @@ class ColumnBasis(Record, ABC):
     def landmarks(self) -> Array | None:
         """Values of the column that lie as densely as its rows do, if any are known."""
         return None
+
+    def jumps(self) -> Array:
+        """Values at which its polynomials jump, each listed more often the larger its jump."""
+        return np.empty(0)
 
     def scipy_distribution(self) -> Any:
         return None
@@ -121,6 +129,10 @@ class FamilyBasis(ColumnBasis, kind="family"):
     def landmarks(self) -> Array | None:
         return self.mapping.landmarks()
 
+    def jumps(self) -> Array:
+        knots = self.mapping.landmarks()
+        return np.empty(0) if knots is None else knots[1:][knots[1:] == knots[:-1]]
+
     def scipy_distribution(self) -> Any:
         return self.mapping.scipy_distribution()
 
@@ -136,7 +148,7 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
         writer.builder.apply(self._positions, writer.x, to=writer.t)
-        table = self.table[:, :top] * np.arange(1.0, top + 1) ** (-writer.smoothness / 2)
+        table = self.table[:, :top] * self.damping(np.arange(1, top + 1), writer.smoothness)
         constants = Constants(np.ascontiguousarray(table))
         return partial(writer.builder.lookup, constants, writer.t, start)
 
@@ -157,6 +169,14 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
     def scipy_distribution(self) -> Any:
         return distributions.thaw(self.distribution)
+
+
+@dataclass(frozen=True, eq=False)
+class HarmonicBasis(EmpiricalBasis, kind="harmonic"):
+    """Two functions to each degree. The first and last knots repeat those across the wrap."""
+
+    def damping(self, numbers: Array, smoothness: float) -> Array:
+        return super().damping((numbers + 1) // 2, smoothness)
 
 
 def fit_basis(
@@ -188,11 +208,11 @@ def _fit_family(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inqu
 
 
 def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
-    limit = MAX_EMPIRICAL_DEGREE
-    if setting.degree > limit and (yield from OrderStatistics(totals).distinct(limit + 1)) is None:
+    if not (yield from is_within_limit(totals, setting.degree)):
         raise ValueError(
             f"Column {setting.name!r} would need family='empirical' to degree {setting.degree}, "
-            f"above the limit of {limit}. Lower the degree, or use family='legendre'."
+            f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
+            "family='legendre'."
         )
     mapping = yield from _chosen_mapping(setting, job, totals)
     distribution = None

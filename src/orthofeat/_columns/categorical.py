@@ -1,6 +1,7 @@
 """Columns of categories: one-hot outputs, and polynomials of the rank for interactions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,30 +12,44 @@ from orthofeat._columns.local import CodeForm, LocalForm
 from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
-from orthofeat._data.categories import category_name
-from orthofeat._data.frames import count_codes
+from orthofeat._data.categories import Categories
+from orthofeat._data.cells import count_codes
+from orthofeat._data.labels import category_name
+from orthofeat._data.readers import Reader
 from orthofeat._data.table import UNSEEN, gap_error
 from orthofeat._quantiles.queries import Inquiry, Query, Values, inquire
 from orthofeat._quantiles.subsample import Subsample
 from orthofeat._quantiles.totals import totals_of
+
+_POOLED = "infrequent"
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumn(Column, kind="category"):
     categories: list[Any]  # a category's place here is its code and its rank
     masses: Array | None  # the weight of each one's rows; pickle format 1 lacked it
+    rare: list[Any]  # they share the next code
+    is_partial: bool  # whether the rare labels of an identifier were dropped
     local_kind: ClassVar[int] = CATEGORY
 
     @property
     def labels(self) -> list[Any]:
-        return self.categories
+        return [*self.categories, _POOLED] if self.rare else self.categories
 
     @property
-    def max_degree(self) -> int:
-        return min(max(len(self.categories) - 1, 0), self.basis.highest_degree())
+    def n_codes(self) -> int:
+        return len(self.categories) + (1 if self.rare else 0)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Categories(self.categories, self.rare, self.is_partial).reader()
+
+    @property
+    def n_polynomials(self) -> int:
+        return min(max(self.n_codes - 1, 0), self.basis.highest_degree())
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
-        return [OwnTerms(CATEGORY, np.arange(len(self.categories)))]
+        return [OwnTerms(CATEGORY, np.arange(self.n_codes))]
 
     def up_to(self, degree: int) -> Self:
         return super().up_to(degree) if degree else replace(self, basis=ZeroBasis(0))
@@ -42,7 +57,7 @@ class CategoryColumn(Column, kind="category"):
     def local_form(
         self, degrees: Array, scales: Array, normalize: bool, smoothness: float
     ) -> LocalForm:
-        return CodeForm(degrees, scales, len(self.categories))
+        return CodeForm(degrees, scales, self.n_codes)
 
     def write_presence(self, writer: Writer) -> None:
         writer.builder.within(writer.x, (0.0, np.inf), to=writer.present)
@@ -54,19 +69,24 @@ class CategoryColumn(Column, kind="category"):
         )
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
+        if kind == CATEGORY and degree == len(self.categories):
+            return f"{_POOLED}({name})"
         if kind == CATEGORY:
             return f"{name}={category_name(self.categories[degree])}"
         return super().term_name(kind, degree, name)
 
     def grid(self, size: int) -> Array:
-        return np.arange(float(len(self.categories)))
+        return np.arange(float(self.n_codes))
 
     def reranked(self, order: Array, setting: Setting, job: Job) -> "CategoryColumn":
         """The column with its codes in this order. That takes no pass over the rows."""
         assert self.masses is not None
+        assert not self.rare
         masses = self.masses[order]
         basis = _rank_basis(masses, FLOAT64, setting, job, None)
-        return CategoryColumn(self.has_gaps, basis, [self.categories[k] for k in order], masses)
+        return replace(
+            self, basis=basis, categories=[self.categories[k] for k in order], masses=masses
+        )
 
 
 def _of_ranks(setting: Setting) -> Setting:
@@ -105,13 +125,13 @@ def _rank_basis(
 
 
 def fit_categories(
-    categories: list[Any], setting: Setting, job: Job, drawn: Subsample | None
+    categories: Categories, setting: Setting, job: Job, drawn: Subsample | None
 ) -> Inquiry[Column]:
-    weights, dtype = yield _Masses(len(categories))
+    weights, dtype = yield _Masses(categories.n_codes)
     unseen, masses, has_gaps = weights[0], weights[1:-1], bool(weights[-1])
     if has_gaps and not job.allow_gaps:
         raise gap_error(setting.name)
-    if unseen:
+    if unseen and not categories.is_partial:
         raise ValueError(f"Column {setting.name!r} mixes numbers and text. Give it one dtype.")
     basis = _rank_basis(masses, dtype, setting, job, drawn)
-    return CategoryColumn(has_gaps, basis, categories, masses)
+    return CategoryColumn(has_gaps, basis, categories.frequent, masses, *categories[1:])

@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from orthofeat._columns.bases import ColumnBasis
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.outputs import KINDS, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.records import Record
 from orthofeat._core.arrays import Array
+from orthofeat._data.readers import NumberReader, Reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +22,11 @@ class Column(Record, ABC):
     has_gaps: bool
     basis: ColumnBasis
 
+    @cached_property
+    def reader(self) -> Reader:
+        """What turns a user's values into those that its instructions load."""
+        return NumberReader()
+
     # Its terms
 
     @property
@@ -25,9 +34,18 @@ class Column(Record, ABC):
         """The categories that its codes stand for; None if it holds numbers."""
         return None
 
+    # How many of its polynomials have each degree. Terms hold their numbers, from 1.
+    per_degree: ClassVar[int] = 1
+    # What ``kinds_`` calls them.
+    polynomial_kind: ClassVar[str] = KINDS[POLYNOMIAL]
+
+    @property
+    def n_polynomials(self) -> int:
+        return self.basis.highest_degree()
+
     @property
     def max_degree(self) -> int:
-        return self.basis.highest_degree()
+        return -(-self.n_polynomials // self.per_degree)
 
     @abstractmethod
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
@@ -35,7 +53,7 @@ class Column(Record, ABC):
 
     def up_to(self, degree: int) -> Self:
         """The column, less what only polynomials of higher degree need."""
-        return replace(self, basis=self.basis.up_to(degree))
+        return replace(self, basis=self.basis.up_to(degree * self.per_degree))
 
     # The kind of its own terms that `local_form` covers.
     local_kind: ClassVar[int] = POLYNOMIAL
@@ -44,21 +62,35 @@ class Column(Record, ABC):
         self, degrees: Array, scales: Array, normalize: bool, smoothness: float
     ) -> LocalForm | None:
         """Those terms as one function; None if they have no such form."""
-        return None
+        return self.basis.local_form(
+            degrees, scales * self.basis.damping(degrees, smoothness), normalize
+        )
 
     # Its instructions
 
-    @abstractmethod
+    def write_value(self, writer: Writer) -> None:
+        """Change the slot `writer.x` from what was loaded to the variable of its basis."""
+
     def write_presence(self, writer: Writer) -> None:
         """Fill the slot `writer.present`."""
+        writer.builder.within(writer.x, (-np.inf, np.inf), to=writer.present)
 
     def write_start(self, writer: Writer) -> int:
         """Return the slot of its polynomial of degree 0, which scales all the others."""
         return writer.present
 
-    @abstractmethod
     def write_run(self, writer: Writer, run: Run) -> None:
         """Emit own outputs that are neither polynomials nor the indicator of gaps."""
+        raise NotImplementedError
+
+    @property
+    def is_detrended(self) -> bool:
+        """Whether its own polynomials must go through `write_detrended`."""
+        return False
+
+    def write_detrended(self, writer: Writer, run: Run, first_slot: int) -> None:
+        """Emit own polynomials, given the slots of those from degree 1 on."""
+        raise NotImplementedError
 
     def check(self, values: Array, name: str) -> None:
         """Raise what computing its features would raise, infinity and gaps aside."""
@@ -71,3 +103,12 @@ class Column(Record, ABC):
     @abstractmethod
     def grid(self, size: int) -> Array:
         """About `size` values, or codes, at which a curve of the column shows its shape."""
+
+    def shown(self, values: Array) -> Array:
+        """Values of its `grid` as a person reads them."""
+        return values
+
+    @property
+    def unit(self) -> str:
+        """Of `shown` values, where it is not the user's own."""
+        return ""

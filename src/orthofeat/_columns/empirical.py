@@ -4,7 +4,9 @@ A fitted recurrence must never be evaluated: between tied values it reaches 1e10
 20. The table is interpolated linearly in x, so no feature exceeds its values at the knots.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,28 +48,49 @@ def _knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Arra
     return np.unique(np.concatenate([knots, neighbours, [totals.low, totals.high]]))
 
 
-def _orthonormalise(nodes: Array, diagonal: Array, beside: Array, degree: int) -> Array:
-    """Lanczos with full reorthogonalisation; a column for each degree from 1."""
+def is_within_limit(totals: Totals, count: int) -> Inquiry[bool]:
+    """Whether that many polynomials can be fitted, once the distinct values have capped them."""
+    limit = MAX_EMPIRICAL_DEGREE
+    return count <= limit or (yield from OrderStatistics(totals).distinct(limit + 1)) is not None
 
-    def gram_times(v: Array) -> Array:
-        product: Array = diagonal * v
-        product[:-1] += beside * v[1:]
-        product[1:] += beside * v[:-1]
+
+class _HatGram(NamedTuple):
+    """The Gram matrix of knots' hat functions: its diagonal, and the next one."""
+
+    diagonal: Array
+    beside: Array
+
+    def times(self, v: Array) -> Array:
+        product: Array = self.diagonal * v
+        product[:-1] += self.beside * v[1:]
+        product[1:] += self.beside * v[:-1]
         return product
 
-    basis = np.ones((min(degree + 1, len(nodes)), len(nodes)))
-    for k in range(1, len(basis)):
-        v = nodes * basis[k - 1]
+
+def _hat_gram(knots: Array, totals: Totals) -> Inquiry[_HatGram]:
+    diagonal, beside, onward = (yield HatSums(knots, totals.density)).T / totals.mass
+    diagonal[1:] += onward[:-1]
+    return _HatGram(diagonal, beside[:-1])
+
+
+def _orthonormalise(gram: _HatGram, firsts: Sequence[Array], count: int) -> Array:
+    """Block Lanczos with full reorthogonalisation; a column for each of up to `count` functions.
+
+    They follow the constant, start from `firsts`, and go on by products with ``firsts[0]``.
+    """
+    basis, k, waiting = np.ones((count + 1, len(gram.diagonal))), 1, deque(map(np.array, firsts))
+    while waiting and k <= count:
+        v = waiting.popleft()
         for _ in range(2):
             # einsum, because this runs in pool workers, where BLAS must not start threads.
-            overlaps = np.einsum("ij,j->i", basis[:k], gram_times(v))
+            overlaps = np.einsum("ij,j->i", basis[:k], gram.times(v))
             v -= np.einsum("i,ij->j", overlaps, basis[:k])
-        norm = np.sqrt(max(np.sum(v * gram_times(v)), 0))
-        if norm < _BREAKDOWN:
-            basis = basis[:k]
-            break
-        basis[k] = v / norm
-    return np.ascontiguousarray(basis[1:].T)
+        norm = np.sqrt(max(np.sum(v * gram.times(v)), 0))
+        if norm >= _BREAKDOWN:
+            basis[k] = v / norm
+            waiting.append(firsts[0] * basis[k])
+            k += 1
+    return np.ascontiguousarray(basis[1:k].T)
 
 
 def fit_empirical(
@@ -79,15 +102,42 @@ def fit_empirical(
     """
     column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
     distinct = yield from column.distinct(budget)
-    # The Gram matrix of the knots' hat functions: its diagonal, and the next one.
     if distinct is not None:
-        knots, diagonal = distinct.lows, distinct.masses / totals.mass
-        beside = np.zeros(len(knots))
+        knots = distinct.lows
+        gram = _HatGram(distinct.masses / totals.mass, np.zeros(len(knots) - 1))
     else:
         knots = yield from _knots(column, totals, budget)
         del column  # its cells are scratch
-        diagonal, beside, onward = (yield HatSums(knots, totals.density)).T / totals.mass
-        diagonal[1:] += onward[:-1]
-    masses = diagonal + beside + np.append(0, beside[:-1])
+        gram = yield from _hat_gram(knots, totals)
+    masses = gram.times(np.ones(len(knots)))
     nodes = np.cumsum(masses) - masses / 2 if variable is None else variable(knots)
-    return knots, _orthonormalise(2 * nodes - 1, diagonal, beside[:-1], degree)
+    return knots, _orthonormalise(gram, [2 * nodes - 1], min(degree, len(knots) - 1))
+
+
+def fit_harmonics(
+    totals: Totals, count: int, n_quantiles: int, period: float, blur: float
+) -> Inquiry[tuple[Array, Array]]:
+    """As `fit_empirical`, for `count` trigonometric polynomials of a phase from 0 to `period`.
+
+    Phases within `blur` of each other are one value, apart only by rounding.
+    """
+    column, budget = OrderStatistics(totals), max(n_quantiles, count + 1)
+    distinct = yield from column.distinct(budget)
+    found = (yield from _knots(column, totals, budget)) if distinct is None else distinct.lows
+    kept = [found[0]]
+    for phase in found[1:].tolist():
+        if kept[-1] + blur < phase < found[0] + period - blur:
+            kept.append(phase)
+    knots = np.array([kept[-1] - period, *kept, kept[0] + period])
+    gram = yield from _hat_gram(knots, totals)
+
+    # Where the rows lie on a short arc, cosines keep their digits only about its middle.
+    widest = np.diff(knots[1:]).argmax() + 1
+    before, after = knots[widest : widest + 2]
+    middle = (before + after + period) / 2 if after - before > 0.51 * period else 0.0
+    angles = 2 * np.pi * ((np.array([kept[-1], *kept, kept[0]]) - middle) / period)
+    drop = np.sin(angles / 2) ** 2
+    cosines = 1 - 2 * drop / (drop.max() or 1)
+    table = _orthonormalise(gram, [cosines, np.sin(angles)], min(count, len(kept) - 1))
+    table[0], table[-1] = table[-2], table[1]
+    return knots, table

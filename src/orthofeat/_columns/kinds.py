@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from orthofeat._columns.bases import EmpiricalBasis, FamilyBasis, ZeroBasis
+from orthofeat._columns.bases import EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis
 from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.cycles import CycleColumn
+from orthofeat._columns.gaps import GapColumn
 from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf
 from orthofeat._columns.numeric import EmptyColumn, NumberColumn
 from orthofeat._columns.records import Record
+from orthofeat._columns.temporal import TimeColumn
 
 _CLASSES: dict[str, type[Record]] = {
     cls.kind: cls
     for cls in (
-        *(CategoryColumn, EmptyColumn, NumberColumn),
-        *(EmpiricalBasis, FamilyBasis, ZeroBasis),
+        *(CategoryColumn, CycleColumn, EmptyColumn, GapColumn, NumberColumn, TimeColumn),
+        *(EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis),
         *(DistributionCdf, Identity, MinMax, QuantileCdf),
     )
 }

@@ -1,7 +1,8 @@
 """Columns of numbers."""
 
-from dataclasses import dataclass
-from functools import partial
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
-from orthofeat._core.arrays import Array, even_grid
-from orthofeat._core.program import ZEROS
+from orthofeat._core.arrays import Array, Coded, even_grid
+from orthofeat._core.program import ONES, ZEROS, ProgramBuilder
+from orthofeat._core.threads import row_slices
+from orthofeat._data.cells import INEXACT
+from orthofeat._data.readers import BlankReader, NumberReader, Reader, Ties
 from orthofeat._data.table import gap_error
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.cdf import interpolate
-from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.queries import Inquiry, Query, Values
 from orthofeat._quantiles.subsample import Subsample
 from orthofeat._quantiles.totals import HatSums, Totals, totals_of
 
@@ -43,6 +47,10 @@ class _Numeric(Column):
 class EmptyColumn(_Numeric, kind="empty"):
     """It had no values in `fit`, so all its outputs but the indicator of gaps are zero."""
 
+    @cached_property
+    def reader(self) -> Reader:
+        return BlankReader()
+
     def write_presence(self, writer: Writer) -> None:
         writer.builder.multiply(ZEROS, to=writer.present)
 
@@ -58,16 +66,31 @@ class NumberColumn(_Numeric, kind="number"):
     low: float
     high: float
     linear: Array | None  # the standard scores of `low` and `high`, if it has a linear term
+    # If that term runs on beyond them: how much of it each polynomial holds. The column's own
+    # outputs are less that much, so the linear term alone carries the trend.
+    trend_shares: Array | None
+    is_single: bool  # whether `fit` saw float32
+
+    @cached_property
+    def reader(self) -> Reader:
+        values, sizes = np.unique(self.basis.jumps(), return_counts=True)
+        values = values[np.argsort(-sizes, kind="stable")]
+        with np.errstate(over="ignore", under="ignore"):
+            singles, largest = np.unique(values.astype(np.float32), return_index=True)
+        ties = values[largest][
+            np.isfinite(singles) & (self.is_single | (singles != values[largest]))
+        ]
+        return NumberReader(Ties(ties, self.is_single) if len(ties) else None)
+
+    def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
+        return super().own_terms(degree, include_linear or self.trend_shares is not None)
 
     def local_form(
         self, degrees: Array, scales: Array, normalize: bool, smoothness: float
     ) -> LocalForm | None:
-        if self.divisor is not None:
+        if self.divisor is not None or self.is_detrended:
             return None
-        return self.basis.local_form(degrees, scales * degrees ** (-smoothness / 2), normalize)
-
-    def write_presence(self, writer: Writer) -> None:
-        writer.builder.within(writer.x, (-np.inf, np.inf), to=writer.present)
+        return super().local_form(degrees, scales, normalize, smoothness)
 
     def write_start(self, writer: Writer) -> int:
         if self.divisor is None:
@@ -76,10 +99,33 @@ class NumberColumn(_Numeric, kind="number"):
         return writer.builder.derive(writer.j, divide, to=writer.spare)
 
     def write_run(self, writer: Writer, run: Run) -> None:
-        assert self.linear is not None
-        line = Piecewise(np.array([self.low, self.high]), self.linear * run.scale)
-        writer.builder.apply(line, writer.x, to=writer.t)
+        if self.trend_shares is None:
+            self._write_clipped(writer, run.scale)
+        else:
+            assert self.linear is not None
+            # From the low end, since the mean would round away the digits of a narrow range.
+            builder, slope = writer.builder, _slope(self.low, self.high, self.linear)
+            builder.add(writer.x, slope * run.scale, origin=self.low, to=writer.t)
+            builder.add(ONES, self.linear[0] * run.scale, onto=writer.t, to=writer.t)
         writer.builder.mask(writer.t, writer.present, output=run.output)
+
+    def _write_clipped(self, writer: Writer, scale: float = 1.0) -> int:
+        assert self.linear is not None
+        line = Piecewise(np.array([self.low, self.high]), self.linear * scale)
+        return writer.builder.apply(line, writer.x, to=writer.t)
+
+    @property
+    def is_detrended(self) -> bool:
+        return self.trend_shares is not None and self.divisor is None
+
+    def write_detrended(self, writer: Writer, run: Run, first_slot: int) -> None:
+        assert self.trend_shares is not None
+        builder, degrees = writer.builder, run.degrees[0] + np.arange(run.length)
+        line = builder.mask(self._write_clipped(writer), writer.present, to=writer.t)
+        shares = self.trend_shares[degrees - 1] * self.basis.damping(degrees, writer.smoothness)
+        for k, (degree, share) in enumerate(zip(degrees.tolist(), shares.tolist(), strict=True)):
+            rest = builder.add(line, -share, onto=first_slot + degree - 1, to=writer.spare)
+            builder.multiply(rest, output=run.output + k, scale=run.scale)
 
     def check(self, values: Array, name: str) -> None:
         if self.divisor is not None:
@@ -97,10 +143,69 @@ class NumberColumn(_Numeric, kind="number"):
         return np.union1d(even_grid(self.low, self.high, size // 2), dense)
 
 
-def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[Column]:
+def _slope(low: float, high: float, scores: Array) -> float:
+    return float(scores[1] - scores[0]) / (high - low) if high > low else 0.0
+
+
+class _MergedIntegers(Query):
+    """Answered by whether the column has distinct integers that are one float."""
+
+    def answer(self, values: Values, tally: None) -> bool:
+        column = values.column
+        if isinstance(column, Coded):
+            floats = column.values[:-1]
+        elif isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+            floats = np.unique(column).astype(np.float64)
+        else:
+            return False
+        return len(np.unique(floats)) < len(floats)
+
+    def merge(self, first: bool, second: bool) -> bool:
+        return first or second
+
+
+class _TrendSums(Query):
+    """Answered by the sum of each polynomial times the clipped linear term."""
+
+    def __init__(self, column: NumberColumn, count: int, normalize: bool) -> None:
+        self._column, self._count, self._normalize = column, count, normalize
+
+    def answer(self, values: Values, tally: None) -> Array:
+        column, builder = self._column, ProgramBuilder(1)
+        assert column.linear is not None
+        slots = [builder.slots() for _ in range(4)]
+        writer = Writer(builder, 0, values.name, self._normalize, 0.0, *slots)
+        builder.load(0, to=writer.x)
+        column.write_presence(writer)
+        column.basis.write(writer, writer.present, self._count)(range(1, self._count + 1), output=0)
+        routine, sums = builder.build(), np.zeros((1, self._count))
+        ends = np.array([column.low, column.high])
+        for rows in row_slices(len(values.column), 1 << 16):
+            x = np.asarray(values.column[rows], np.float64)
+            weights = 1.0 if values.weights is None else values.weights[rows]
+            x = np.where(np.greater(weights, 0), x, np.nan)
+            routine.project(
+                (x,), np.nan_to_num(interpolate(x, ends, column.linear)) * weights, sums
+            )
+        return sums.ravel()
+
+
+def checked_totals(setting: Setting, job: Job) -> Inquiry[Totals]:
     totals = yield from totals_of(density_of(setting.divisor, setting.name))
     if totals.has_gaps and not job.allow_gaps:
         raise gap_error(setting.name)
+    if max(-totals.low, totals.high) >= INEXACT and (yield _MergedIntegers()):
+        warnings.warn(
+            f"Column {setting.name!r} has integers near {totals.high:g} that float64 cannot tell "
+            "apart, so they get the same features. Subtract the smallest from all; or give them "
+            "a datetime dtype if they are times, or a categorical one if they are codes.",
+            stacklevel=2,
+        )
+    return totals
+
+
+def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[Column]:
+    totals = yield from checked_totals(setting, job)
     if not totals.size:
         return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(setting.family), setting.divisor)
     if not 0 < totals.mass < np.inf:
@@ -108,9 +213,23 @@ def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[
             f"The divisor is too large or small to square on column {setting.name!r}, which runs "
             f"from {totals.low:g} to {totals.high:g}. Shift or rescale the column."
         )
-    linear = (yield from _standard_scores(totals)) if job.include_linear else None
+    runs_on = setting.extrapolation == "linear"
+    linear = (yield from _standard_scores(totals)) if job.include_linear or runs_on else None
     basis = yield from fit_basis(setting, job, totals, drawn)
-    return NumberColumn(totals.has_gaps, basis, setting.divisor, totals.low, totals.high, linear)
+    ends = totals.low, totals.high
+    column = NumberColumn(
+        totals.has_gaps, basis, setting.divisor, *ends, linear, None, totals.is_single
+    )
+    if linear is None or not runs_on:
+        return column
+    if not np.isfinite([totals.high - totals.low, _slope(*ends, linear)]).all():
+        raise ValueError(
+            f"Column {setting.name!r} runs from {totals.low:g} to {totals.high:g}, too wide or "
+            "narrow a range for extrapolation='linear'. Rescale it."
+        )
+    count = min(setting.degree, column.max_degree) if setting.divisor is None else 0
+    sums = (yield _TrendSums(column, count, job.normalize)) if count else np.empty(0)
+    return replace(column, trend_shares=sums / totals.weight)
 
 
 def _standard_scores(totals: Totals) -> Inquiry[Array]:

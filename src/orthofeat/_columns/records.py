@@ -21,3 +21,7 @@ class Record:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in values.items()}
         return {"kind": self.kind, **parts}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For Dask's workers: without the kernel's tables, which are cached beside the fields."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -9,7 +9,8 @@ from orthofeat._basis.families import is_bounded, resolve_family
 from orthofeat._columns.distributions import check_distribution
 from orthofeat._columns.divisors import check_divisor
 from orthofeat._core.limits import check_degree
-from orthofeat._data.names import ColumnIndex
+from orthofeat._data.cells import is_number
+from orthofeat._data.names import CYCLES, ColumnIndex
 from orthofeat._data.weights import Weighting
 
 DEFAULT_DEGREE = 8
@@ -22,6 +23,7 @@ class Job(NamedTuple):
     n_quantiles: int
     weighting: Weighting
     include_linear: bool
+    normalize: bool
     allow_gaps: bool
 
 
@@ -34,6 +36,7 @@ class Setting(NamedTuple):
     mapping: Any
     divisor: Any
     penalty: float
+    extrapolation: str
 
 
 def check_penalty(penalty: Any) -> float:
@@ -47,7 +50,9 @@ def is_empirical(family: Any) -> bool:
 
 
 def _check(setting: Setting) -> Setting:
-    name, degree, family, mapping, divisor, penalty = setting
+    name, degree, family, mapping, divisor, penalty, extrapolation = setting
+    if not isinstance(extrapolation, str) or extrapolation not in ("constant", "linear"):
+        raise ValueError(f"Unknown extrapolation {extrapolation!r}. Use 'constant' or 'linear'.")
     bounded = is_empirical(family) or is_bounded(resolve_family(family, also="'empirical', "))
     if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:
         raise ValueError(
@@ -72,6 +77,7 @@ def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
         "mapping": "quantile",
         "divisor": None,
         "penalty": 1.0,
+        "extrapolation": "constant",
     }
     spread = [index.spread(getattr(features, key), defaults[key], key) for key in defaults]
     return [_check(Setting(*values)) for values in zip(index.names, *spread, strict=True)]
@@ -83,10 +89,29 @@ def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[i
         return []
     keys = list(categorical_features)
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-        if len(keys) != len(index.names):
+        if len(keys) != index.n_inputs:
             raise ValueError(
                 f"categorical_features is a mask of {len(keys)} entries, but X has "
-                f"{len(index.names)} columns."
+                f"{index.n_inputs} columns."
             )
         return [j for j, chosen in enumerate(keys) if chosen]
     return index.find_all(keys, "categorical_features")
+
+
+def declared_periods(period: Any, index: ColumnIndex) -> dict[int, float | list[str]]:
+    """For each column that `period` names, a number's period or a date's cycles."""
+    declared: dict[int, float | list[str]] = {}
+    for j, value in index.by_position(period or {}, "period").items():
+        cycles = [value] if isinstance(value, str) else value
+        if isinstance(cycles, list | tuple) and all(
+            isinstance(c, str) and c in CYCLES for c in cycles
+        ):
+            declared[j] = list(dict.fromkeys(cycles))
+        elif is_number(value) and not isinstance(value, bool) and 1e-280 < value < 1e280:
+            declared[j] = float(value)
+        else:
+            raise ValueError(
+                f"period for column {index.names[j]!r} must be a positive number; or for dates "
+                f"'day', 'week', 'year' or a list of these. Got {value!r}."
+            )
+    return declared

@@ -1,6 +1,7 @@
 """Arrays on their way into and out of the kernels."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -41,16 +42,38 @@ class Coded:
         return np.asarray(self.values.take(self.codes), dtype)
 
 
-def is_kernel_ready(array: Array | Coded) -> bool:
-    if isinstance(array, Coded):
+class Mapped:
+    """The float64 vector ``function(source)``, likewise. The function acts on each value."""
+
+    __slots__ = ("function", "source")
+    ndim = 1
+
+    def __init__(self, source: "Vector", function: Callable[[Array], Array]) -> None:
+        self.source, self.function = source, function
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: slice | Array) -> "Mapped":
+        return Mapped(self.source[rows], self.function)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.function(np.asarray(self.source)), dtype)
+
+
+Vector: TypeAlias = Array | Coded | Mapped
+
+
+def is_kernel_ready(array: Vector) -> bool:
+    if not isinstance(array, np.ndarray):
         return False
     dtype = array.dtype
     return dtype is FLOAT64 or (dtype.char in "df" and dtype.byteorder == "=")
 
 
-def kernel_ready(array: Array | Coded) -> Array:
+def kernel_ready(array: Vector) -> Array:
     """`array` itself if the kernels can read it, or else a converted copy."""
-    if isinstance(array, Coded):
+    if not isinstance(array, np.ndarray):
         return np.asarray(array)
     return array if is_kernel_ready(array) else array.astype(result_dtype(array.dtype))
 

@@ -133,6 +133,22 @@ class ProgramBuilder:
         """The `count` slots from `run` on, each times `factor` and `scale`."""
         return self._add("multiply", run, to, output, b=factor, count=count, numbers=(scale,))
 
+    def add(
+        self,
+        x: int,
+        scale: float,
+        onto: int = ZEROS,
+        origin: float = 0.0,
+        to: int = NOWHERE,
+        output: int = NOWHERE,
+    ) -> int:
+        """``(x - origin) * scale + onto``"""
+        return self._add("add", x, to, output, b=onto, numbers=(origin, scale))
+
+    def wrap(self, x: int, period: float, to: int) -> int:
+        """`x` modulo `period`. Just below a whole period, it may round up to `period`."""
+        return self._add("wrap", x, to, NOWHERE, numbers=(period,))
+
     def angle(self, x: int, scale: float, to: int) -> int:
         """The arccosine of `x`, times `scale`."""
         return self._add("angle", x, to, NOWHERE, numbers=(scale,))

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, Coded, is_kernel_ready, kernel_ready
+from orthofeat._core.arrays import Array, Vector, is_kernel_ready, kernel_ready
 from orthofeat._core.threads import PARALLEL_WORK, map_rows
 from orthofeat._kernels import Program
 
-Inputs: TypeAlias = tuple[Array | Coded, ...]  # one matrix, or a vector for each column
+Inputs: TypeAlias = tuple[Vector, ...]  # a vector for each column; a matrix may hold the first ones
 
 # An output larger than this will have left the cache before anyone reads it.
 _STREAMING_BYTES = 1 << 25
@@ -38,8 +38,11 @@ class Derived(NamedTuple):
     function: Callable[[Array], Array]
 
 
-def column_of(inputs: Inputs, j: int) -> Array | Coded:
-    return np.asarray(inputs[0])[:, j] if inputs[0].ndim == 2 else inputs[j]
+def column_of(inputs: Inputs, j: int) -> Vector:
+    if inputs[0].ndim == 1:
+        return inputs[j]
+    matrix = np.asarray(inputs[0])
+    return matrix[:, j] if j < matrix.shape[1] else inputs[j - matrix.shape[1] + 1]
 
 
 def merge_status(statuses: Iterable[int]) -> int:

@@ -1,26 +1,18 @@
-"""From what a user passed to a `Table`, in which labels have become codes."""
+"""From what a user passed to a `Table`, in which labels have become codes, and times seconds."""
 
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, Coded, DType, result_dtype
-from orthofeat._data.categories import category_name, learn_categories
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Vector, result_dtype
+from orthofeat._data.cells import INEXACT, Columns, Labels, RawColumn, is_gap, length_of
 from orthofeat._data.few_rows import FewRows
-from orthofeat._data.frames import (
-    INEXACT,
-    Columns,
-    Labels,
-    as_labels,
-    is_gap,
-    is_number,
-    read_columns,
-)
-from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.table import UNSEEN, Table
+from orthofeat._data.frames import read_columns
+from orthofeat._data.names import GAP, ColumnIndex
+from orthofeat._data.readers import BlankReader, LabelReader, NumberReader, Reader, TimeReader
+from orthofeat._data.rows import Raw
+from orthofeat._data.table import Table
 
 _PLAIN_NUMBERS = frozenset(
     [float, int, bool, np.bool_, *(np.dtype(c).type for c in "dfbhilqBHILQ")]
@@ -28,44 +20,60 @@ _PLAIN_NUMBERS = frozenset(
 _PLAIN_LABELS = frozenset([str, int, np.int64])
 
 
-def _codes_of(categories: list[Any]) -> dict[Any, float]:
-    """By value and by name, since a CSV reader may take "1" for text in only some batches."""
-    by_name = {category_name(label): float(code) for code, label in enumerate(categories)}
-    return by_name | {label: float(code) for code, label in enumerate(categories)}
-
-
 class Encoder:
-    """Turns input like that of `fit` into a `Table`.
+    """Turns input like that of `fit` into a `Table`, with a vector for each aspect too.
 
     Columns outside `needed` are not converted, and read as zeros.
     """
 
     def __init__(
         self,
-        names: Sequence[str],
-        categories: dict[int, list[Any]],
+        index: ColumnIndex,
+        readers: Sequence[Reader],
+        unknown: str = "quiet",
         needed: Collection[int] | None = None,
     ) -> None:
-        self._names, self._needed = names, needed
-        self._codes = {j: _codes_of(labels) for j, labels in categories.items()}
+        self._names, self._aspects = index.names[: index.n_inputs], index.aspects
+        self._readers, self._unknown = readers, unknown
+        used = range(len(index.names)) if needed is None else needed
+        self._needed = {index.source(j) for j in used}
+        self._cyclic = {index.source(j) for j in used if index.is_cycle(j)}
+        self._numeric = [r for r in readers if isinstance(r, NumberReader | BlankReader)]
+        self._tied = {j: r for j, r in enumerate(readers) if isinstance(r, NumberReader) and r.ties}
+        self._codes = [r.index.codes if isinstance(r, LabelReader) else None for r in readers]
 
     def __call__(self, X: Raw) -> Table:
-        if not self._codes and isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-            return Table((np.asarray(X),), result_dtype(X.dtype))
+        if (
+            isinstance(X, np.ndarray)
+            and X.dtype.kind in "biuf"
+            and len(self._numeric) == len(self._readers)
+            and not any(reader.mends(X.dtype) for reader in self._tied.values())
+        ):
+            return self._of_matrix(np.asarray(X), result_dtype(X.dtype))
         return self.encode(read_columns(X, self._names))
+
+    def _of_matrix(self, matrix: Array, dtype: DType) -> Table:
+        return Table((matrix, *(matrix[:, source] for source, _ in self._aspects)), dtype)
 
     def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
         """As one float64 matrix; None if anything is out of the ordinary.
 
         `any_dtype` says that the caller does not need the dtype of the features.
         """
-        is_float64 = any(wide for j, wide in enumerate(frame.is_wide) if j not in self._codes)
-        if not (any_dtype or is_float64):
+        readers, dtypes = self._readers, frame.dtypes
+        is_float64 = any(
+            d is FLOAT64 and r.holds_numbers for d, r in zip(dtypes, readers, strict=True)
+        )
+        if not (any_dtype or is_float64) or any(type(reader) is TimeReader for reader in readers):
+            return None
+        if any(
+            r.mends(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64) for j, r in self._tied.items()
+        ):
             return None
         numbers = []
         for row in frame.rows:
-            for j, value in enumerate(row):
-                codes, kind = self._codes.get(j), type(value)
+            for value, codes in zip(row, self._codes, strict=True):
+                kind = type(value)
                 if codes is None and kind in _PLAIN_NUMBERS and -INEXACT < value < INEXACT:
                     numbers.append(value)
                 elif codes is not None and kind in _PLAIN_LABELS and value in codes:
@@ -74,70 +82,34 @@ class Encoder:
                     numbers.append(math.nan)
                 else:
                     return None
-        return Table((np.array(numbers, np.float64).reshape(len(frame.rows), -1),), FLOAT64)
+        return self._of_matrix(np.array(numbers, np.float64).reshape(len(frame.rows), -1), FLOAT64)
 
     def encode(self, columns: Columns) -> Table:
-        arrays: list[Array | Coded] = []
-        dtypes = []
-        for j, (column, name) in enumerate(zip(columns, self._names, strict=True)):
-            if j not in self._codes:
-                dtypes.append(_dtype_of(column))
-            if self._needed is not None and j not in self._needed:
-                n_rows = len(column.codes if isinstance(column, Labels) else column)
-                arrays.append(np.broadcast_to(0.0, n_rows))
-            elif j in self._codes:
-                codes, values, *_ = as_labels(column)
-                find = self._codes[j].get
-                known = [find(value, find(category_name(value), UNSEEN)) for value in values]
-                arrays.append(Coded(codes, np.array([*known, np.nan])))
-            else:
-                arrays.append(_as_numbers(column, name))
-        single = dtypes and np.result_type(*set(dtypes)).char == "f"
-        return Table(tuple(arrays), FLOAT32 if single else FLOAT64)
-
-
-def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
-    columns = read_columns(X, names)
-    return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
-
-
-def encode_rows(
-    rows: Rows[Raw],
-    names: Sequence[str],
-    declared: Collection[int],
-    from_dtype: bool,
-    orders: dict[int, Sequence[Any]],
-) -> tuple[Rows[Table], dict[int, list[Any]]]:
-    """The rows as codes and numbers, and the categories. Rows in memory are read once."""
-    declared = {*declared, *orders}
-    from_dtype = from_dtype and not isinstance(rows.template, np.ndarray)
-    if not (declared or from_dtype):
-        return rows.convert(Encoder(names, {})), {}
-    columns = rows.convert(partial(_read, names, declared))
-    categories = learn_categories(columns, names, declared, from_dtype, orders)
-    return columns.convert(Encoder(names, categories).encode), categories
-
-
-def _dtype_of(column: Array | Labels) -> DType:
-    if not isinstance(column, Labels):
-        return column.dtype
-    return np.dtype(bool) if all(isinstance(value, bool) for value in column.values) else FLOAT64
-
-
-def _as_numbers(column: Array | Labels, name: str) -> Array:
-    if not isinstance(column, Labels):
-        return column
-    for value in column.values:
-        if not is_number(value):
-            raise ValueError(
-                f"Column {name!r} must hold numbers, but has text or objects such as {value!r}, "
-                "which could not convert to float. Convert it, or fit with it named in "
-                "categorical_features."
+        vectors: list[Vector] = []
+        phases, dtypes = {}, set()
+        for j, (column, reader, name) in enumerate(
+            zip(columns, self._readers, self._names, strict=True)
+        ):
+            if reader.holds_numbers:
+                dtypes.add(_dtype_of(column))
+            if j not in self._needed:
+                vectors.append(np.broadcast_to(0.0, length_of(column)))
+                continue
+            if isinstance(reader, TimeReader):
+                column = reader.convert(column, name)
+                if j in self._cyclic:
+                    phases[j] = reader.wall_clock(column, name)
+            vectors.append(reader.read(column, name, self._unknown))
+        for source, aspect in self._aspects:
+            vectors.append(
+                phases[source] if aspect != GAP and source in phases else vectors[source]
             )
-    try:
-        numbers: Array = np.array([*column.values, np.nan], dtype=np.float64)[column.codes]
-    except OverflowError:
-        raise ValueError(
-            f"Column {name!r} has a value too large for float64. Rescale it."
-        ) from None
-    return numbers
+        single = dtypes and np.result_type(*dtypes).char == "f"
+        return Table(tuple(vectors), FLOAT32 if single else FLOAT64)
+
+
+def _dtype_of(column: RawColumn) -> DType:
+    if isinstance(column, np.ndarray):
+        return column.dtype
+    are_flags = isinstance(column, Labels) and all(type(value) is bool for value in column.values)
+    return np.dtype(bool) if are_flags else FLOAT64

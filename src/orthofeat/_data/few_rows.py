@@ -4,16 +4,18 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from orthofeat._core.arrays import FLOAT32, FLOAT64, DType
 from orthofeat._data.frames import is_pandas
 
 # From here on, reading by column is quicker.
 _FEW_ROWS = 16
+_PLAIN_DTYPES = {("i", 8): FLOAT64, ("u", 8): FLOAT64, ("f", 8): FLOAT64, ("f", 4): FLOAT32}
 
 
 class FewRows(NamedTuple):
     names: list[Any]
     rows: Sequence[Sequence[Any]]
-    is_wide: list[bool]  # for each column, whether it holds numbers of 64 bits
+    dtypes: list[DType | None]  # FLOAT64 for any numbers of 64 bits, FLOAT32, or None for the rest
 
 
 def few_rows(X: Any) -> FewRows | None:
@@ -24,9 +26,8 @@ def few_rows(X: Any) -> FewRows | None:
     if polars is not None and type(X) is polars.DataFrame and 0 < X.height <= _FEW_ROWS:
         dtypes = X.dtypes
         if not any(dtype.is_temporal() or dtype.is_nested() for dtype in dtypes):
-            return FewRows(
-                X.columns, X.rows(), [dtype in (polars.Float64, polars.Int64) for dtype in dtypes]
-            )
+            plain = {polars.Float64: FLOAT64, polars.Int64: FLOAT64, polars.Float32: FLOAT32}
+            return FewRows(X.columns, X.rows(), [plain.get(type(dtype)) for dtype in dtypes])
     return None
 
 
@@ -40,5 +41,8 @@ def _from_pandas(X: Any) -> FewRows | None:
         dtype.name in ("object", "str", "string") for dtype in dtypes if dtype.kind == "O"
     )
     rows = [X.iloc[0].tolist()] if len(X) == 1 and has_text else X.to_numpy(object).tolist()
-    wide = [dtype.kind in "iuf" and getattr(dtype, "itemsize", 0) == 8 for dtype in dtypes]
-    return FewRows(X.columns.tolist(), rows, wide)
+    plain = [
+        _PLAIN_DTYPES.get((dtype.kind, getattr(dtype, "itemsize", 0) if dtype.kind in "iuf" else 0))
+        for dtype in dtypes
+    ]
+    return FewRows(X.columns.tolist(), rows, plain)

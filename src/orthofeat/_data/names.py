@@ -2,25 +2,75 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
+
+GAP = "missing"
+CYCLES = ("day", "week", "year")
+
+
+class Aspect(NamedTuple):
+    """A further column that is made of an input: one of its `CYCLES`, or its gaps."""
+
+    source: int
+    which: str
 
 
 class ColumnIndex:
-    """Finds columns by name or position."""
+    """Finds inputs by name or position, and their aspects by pairs such as ("time", "day").
 
-    def __init__(self, names: Sequence[str], named: bool) -> None:
-        self.names, self.is_named = names, named
-        self._positions = {name: j for j, name in enumerate(names)} if named else {}
+    The aspects are numbered after the inputs.
+    """
+
+    def __init__(self, inputs: Sequence[str], named: bool, aspects: Sequence[Aspect] = ()) -> None:
+        self.n_inputs, self.is_named, self.aspects = len(inputs), named, list(aspects)
+        self.names = [*inputs] + [
+            f"{GAP}({inputs[source]})" if which == GAP else f"{inputs[source]}@{which}"
+            for source, which in aspects
+        ]
+        self._positions = {name: j for j, name in enumerate(inputs)} if named else {}
+
+    def with_aspects(self, more: Sequence[Aspect]) -> "ColumnIndex":
+        aspects = list(dict.fromkeys([*self.aspects, *more]))
+        return ColumnIndex(self.names[: self.n_inputs], self.is_named, aspects)
+
+    def aspect(self, j: int) -> Aspect | None:
+        return self.aspects[j - self.n_inputs] if j >= self.n_inputs else None
+
+    def source(self, j: int) -> int:
+        """The input that column `j` is, or is made of."""
+        return self.aspects[j - self.n_inputs].source if j >= self.n_inputs else j
+
+    def is_gaps(self, j: int) -> bool:
+        return j >= self.n_inputs and self.aspects[j - self.n_inputs].which == GAP
+
+    def is_cycle(self, j: int) -> bool:
+        return j >= self.n_inputs and self.aspects[j - self.n_inputs].which in CYCLES
+
+    def key(self, j: int) -> Any:
+        """What `find` takes for column `j`."""
+        if j >= self.n_inputs:
+            source, which = self.aspects[j - self.n_inputs]
+            return self.key(source), which
+        return self.names[j] if self.is_named else j
 
     def find(self, key: Any, parameter: str) -> int:
-        count = len(self.names)
+        if isinstance(key, tuple) and len(key) == 2 and key[1] in (GAP, *CYCLES):
+            aspect = Aspect(self.find_input(key[0], parameter), key[1])
+            if aspect in self.aspects:
+                return self.n_inputs + self.aspects.index(aspect)
+            remedy = "only a Tensor can name" if key[1] == GAP else "period must list"
+            raise ValueError(f"{parameter} names {key!r}, which {remedy}.")
+        return self.find_input(key, parameter)
+
+    def find_input(self, key: Any, parameter: str) -> int:
+        count = self.n_inputs
         if isinstance(key, Integral) and not isinstance(key, bool):
             if -count <= int(key) < count:
                 return int(key) % count
             raise ValueError(f"{parameter} names column {key}, but X has {count} columns.")
         if isinstance(key, str) and key in self._positions:
             return self._positions[key]
-        known = f"X has {list(self.names)[:20]}" if self._positions else "X has no column names"
+        known = f"X has {self.names[:count][:20]}" if self._positions else "X has no column names"
         raise ValueError(f"{parameter} names an unknown column {key!r}; {known}.")
 
     def find_all(self, keys: Any, parameter: str) -> list[int]:
@@ -34,8 +84,9 @@ class ColumnIndex:
         return dict(zip(self.find_all(values, parameter), values.values(), strict=True))
 
     def spread(self, value: Any, default: Any, parameter: str) -> list[Any]:
-        """A value for each column, from one for all or from a dict."""
+        """A value for each column, from one for all or from a dict. Aspects follow their source."""
         if not isinstance(value, Mapping):
             return [value] * len(self.names)
         given = self.by_position({k: v for k, v in value.items() if k is not None}, parameter)
-        return [given.get(j, value.get(None, default)) for j in range(len(self.names))]
+        default = value.get(None, default)
+        return [given.get(j, given.get(self.source(j), default)) for j in range(len(self.names))]

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, Coded, DType
+from orthofeat._core.arrays import Array, Coded, DType, Vector
 from orthofeat._core.routine import Inputs, column_of
 
 UNSEEN = -1.0  # the code of a category that `fit` did not see; a gap is NaN
 
 
 class Table:
-    """Either one matrix or a vector for each column, often views of the user's data.
+    """A vector for each column, often views of the user's data. A matrix may hold the first ones.
 
     `dtype` is that of the features.
     """
@@ -27,7 +27,7 @@ class Table:
     def __getitem__(self, rows: slice | Array) -> "Table":
         return Table(tuple(array[rows] for array in self.arrays), self.dtype)
 
-    def stored_column(self, j: int) -> Array | Coded:
+    def stored_column(self, j: int) -> Vector:
         return column_of(self.arrays, j)
 
     def column(self, j: int) -> Array:
@@ -38,7 +38,7 @@ class Table:
         return Table(tuple(map(_concatenate, columns)), self.dtype)
 
 
-def _concatenate(pieces: Sequence[Array | Coded]) -> Array | Coded:
+def _concatenate(pieces: Sequence[Vector]) -> Vector:
     joined = np.concatenate(pieces)
     if not isinstance(pieces[0], Coded):
         return joined
@@ -56,6 +56,11 @@ def recode(orders: Mapping[int, Array], table: Table) -> Table:
         values[known] = np.argsort(order)[values[known].astype(np.intp)]
         arrays[j] = Coded(column.codes, values)
     return Table(tuple(arrays), table.dtype)
+
+
+def with_repeats(columns: Sequence[int], table: Table) -> Table:
+    """`table`, and then these of its columns again. No row is copied."""
+    return Table((*table.arrays, *map(table.stored_column, columns)), table.dtype)
 
 
 def infinity_error(name: str) -> ValueError:

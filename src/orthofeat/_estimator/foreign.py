@@ -2,7 +2,13 @@
 
 from typing import Any, TypeAlias
 
-from sklearn.utils._param_validation import HasMethods, Interval, InvalidParameterError, StrOptions
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Interval,
+    InvalidParameterError,
+    RealNotInt,
+    StrOptions,
+)
 from sklearn.utils._set_output import _get_output_config
 
 __all__ = [
@@ -11,6 +17,7 @@ __all__ = [
     "Interval",
     "InvalidParameterError",
     "PlainRequests",
+    "RealNotInt",
     "StrOptions",
     "output_container",
     "plain_requests",

@@ -12,6 +12,20 @@ State: TypeAlias = dict[str, Any]
 
 _ANY_DEGREE = 1_000_000
 
+# The parameters that format 1 lacked, with the values that keep its behaviour.
+_COLUMNS_SINCE_1: State = {"period": None, "extrapolation": "constant"}
+_MODELS_SINCE_1: State = {**_COLUMNS_SINCE_1, "categorical_features": "from_dtype"}
+_PARAMETERS_SINCE_1: dict[str, State] = {
+    "OrthogonalFeatures": {
+        **_COLUMNS_SINCE_1,
+        "handle_unknown": "ignore",
+        "min_frequency": None,
+        "max_categories": None,
+    },
+    "OrthogonalRegressor": _MODELS_SINCE_1,
+    "OrthogonalClassifier": _MODELS_SINCE_1,
+}
+
 
 def _mapping_from_1(column: State) -> State:
     knots, levels = column["knots"], column["levels"]
@@ -41,11 +55,12 @@ def _column_from_1(column: State) -> State:
     """Format 1 had one record for all kinds, told apart by which fields were None."""
     shared = {"has_gaps": column["has_gaps"], "basis": _basis_from_1(column)}
     if column["categories"] is not None:
-        return {"kind": "category", **shared, "categories": column["categories"], "masses": None}
+        added: State = {"masses": None, "rare": [], "is_partial": False}
+        return {"kind": "category", **shared, "categories": column["categories"], **added}
     if column["low"] > column["high"]:
         return {"kind": "empty", **shared, "divisor": column["divisor"]}
     fields = {name: column[name] for name in ("divisor", "low", "high", "linear")}
-    return {"kind": "number", **shared, **fields}
+    return {"kind": "number", **shared, **fields, "trend_shares": None, "is_single": False}
 
 
 def _from_1(state: State, classes: Collection[str]) -> State:
@@ -53,7 +68,10 @@ def _from_1(state: State, classes: Collection[str]) -> State:
         state[ROUTING_ATTRIBUTE] = plain_requests(state[ROUTING_ATTRIBUTE])
     if "OrthogonalFeatures" in classes and "_plan" in state:
         plan = state["_plan"]
-        state["_plan"] = {**plan, "columns": list(map(_column_from_1, plan["columns"]))}
+        columns = list(map(_column_from_1, plan["columns"]))
+        state["_plan"] = {**plan, "columns": columns, "aspects": [], "handle_unknown": "ignore"}
+    for name in _PARAMETERS_SINCE_1.keys() & classes:
+        state = _PARAMETERS_SINCE_1[name] | state
     return state
 
 

@@ -69,6 +69,7 @@ class _Compiler:
     def load(self, j: int) -> Writer:
         writer = self.writer._replace(j=j, name=self.names[j])
         self.builder.load(j, to=writer.x)
+        self.columns[j].write_value(writer)
         return writer
 
     def column(self, j: int, runs: list[Run], keep: int, pieces: _Pieces | None) -> None:
@@ -94,7 +95,7 @@ class _Compiler:
         # The recurrence is linear, so starting it from 0 at gaps, or from 1 / u, scales it all.
         start = column.write_start(writer)
         top = max([keep] + [run.degrees[0] + run.length - 1 for run in runs])
-        if any(run.scale != 1 for run in runs):
+        if any(run.scale != 1 or column.is_detrended for run in runs):
             keep = top
         make = column.basis.write(writer, start, top) if top else None
         if keep and make:
@@ -103,6 +104,9 @@ class _Compiler:
 
         reached = keep
         for run in runs:
+            if column.is_detrended:
+                column.write_detrended(writer, run, self.kept[j])
+                continue
             first, stop, output = run.degrees[0], run.degrees[0] + run.length, run.output
             if first == 0:
                 builder.multiply(start, output=output, scale=run.scale)

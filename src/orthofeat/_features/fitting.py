@@ -10,26 +10,28 @@ from sklearn.utils import check_random_state
 
 from orthofeat._columns.categorical import CategoryColumn, fit_categories
 from orthofeat._columns.column import Column
-from orthofeat._columns.numeric import fit_numbers
+from orthofeat._columns.cycles import fit_cycle
+from orthofeat._columns.gaps import fit_gaps
+from orthofeat._columns.numeric import EmptyColumn, fit_numbers
 from orthofeat._columns.settings import (
     Job,
     Setting,
     column_settings,
-    declared_categories,
     is_empirical,
 )
+from orthofeat._columns.temporal import fit_times
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
-from orthofeat._data.encoder import encode_rows
-from orthofeat._data.names import ColumnIndex
+from orthofeat._data.names import GAP, Aspect, ColumnIndex
 from orthofeat._data.rows import Raw, Rows, sample_rows
-from orthofeat._data.table import Table, recode
+from orthofeat._data.table import Table, recode, with_repeats
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, check_interactions
-from orthofeat._features.plan import Plan
+from orthofeat._features.plan import Plan, Style
+from orthofeat._features.reading import Encoded, read_rows
 from orthofeat._features.terms import check_size, list_terms
-from orthofeat._quantiles.queries import inquire_all
-from orthofeat._quantiles.subsample import subsample_rows, take_subsamples
+from orthofeat._quantiles.queries import Inquiry, inquire_all
+from orthofeat._quantiles.subsample import Subsample, subsample_rows, take_subsamples
 
 
 @dataclass(frozen=True)
@@ -51,22 +53,32 @@ class FittedTable:
             columns[j] = column.reranked(order, self.settings[j], self.job)
         return replace(self, rows=self.rows.convert(partial(recode, orders)), columns=columns)
 
+    def with_gaps(self) -> "FittedTable":
+        """With a further column for the gaps of each input that has any."""
+        sources = [j for j in range(self.index.n_inputs) if self.columns[j].has_gaps]
+        if not sources:
+            return self
+        index = self.index.with_aspects([Aspect(j, GAP) for j in sources])
+        rows = self.rows.convert(partial(with_repeats, sources))
+        added = inquire_all(
+            rows, [fit_gaps() for _ in sources], index.names, first=len(self.columns)
+        )
+        settings = self.settings + [self.settings[j] for j in sources]
+        return FittedTable(rows, index, self.columns + added, settings, self.job)
+
 
 def _refuse_if_too_large(
-    rows: Rows[Table],
-    settings: list[Setting],
-    categories: dict[int, list[Any]],
-    interactions: list[Interaction],
-    index: ColumnIndex,
+    encoded: Encoded, settings: list[Setting], interactions: list[Interaction]
 ) -> None:
     """Count terms before any column is fitted, from degrees that each is sure to reach."""
+    rows, index, categories = encoded.rows, encoded.index, encoded.categories
     most = sum(s.degree for s in settings) + sum(entry._count(index) for entry in interactions)
     if most <= MAX_TERMS:
         return
     caps = np.full(len(settings), MAX_DEGREE)
     empirical = [j for j, setting in enumerate(settings) if is_empirical(setting.family)]
     for j, labels in categories.items():
-        caps[j] = max(len(labels) - 1, 0)
+        caps[j] = max(labels.n_codes - 1, 0)
     if empirical:
         sample = sample_rows(rows, 4096, seed=0)
         for j in empirical:
@@ -74,6 +86,7 @@ def _refuse_if_too_large(
                 slice(None) if sample.weights is None else sample.weights > 0
             ]
             caps[j] = max(len(np.unique(values[values == values])) - 1, 0)
+    caps[[*encoded.periods, *range(index.n_inputs, len(caps))]] = 0
     own = (min(s.degree, int(caps[j])) for j, s in enumerate(settings) if j not in categories)
     check_size(sum(own), interactions, index, caps)
 
@@ -89,21 +102,51 @@ def _needed_degrees(
     return degrees
 
 
+def _inquiry(
+    j: int, encoded: Encoded, setting: Setting, job: Job, drawn: Subsample | None
+) -> Inquiry[Column]:
+    if j in encoded.categories:
+        return fit_categories(encoded.categories[j], setting, job, drawn)
+    if j in encoded.clocks:
+        return fit_times(encoded.clocks[j], setting, job, drawn)
+    if j in encoded.periods:
+        return fit_cycle(encoded.periods[j], setting, job)
+    return fit_gaps() if encoded.index.is_gaps(j) else fit_numbers(setting, job, drawn)
+
+
+def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) -> None:
+    """As when a file was read with the wrong separator, and each line is one long label."""
+    dropped = [
+        name
+        for name, column in zip(index.names, columns, strict=True)
+        if isinstance(column, CategoryColumn) and column.is_partial and not column.categories
+    ]
+    if (
+        dropped
+        and len(dropped) + sum(isinstance(c, EmptyColumn) for c in columns) >= index.n_inputs
+    ):
+        raise ValueError(
+            f"No features are left: column {dropped[0]!r} looks like an identifier or free text, "
+            "and X has nothing else. Was a file read with the wrong separator? If it does hold "
+            "categories, name it in categorical_features."
+        )
+
+
 def fit_table(
-    features: Any, rows: Rows[Raw], weighting: Weighting, index: ColumnIndex, least_degree: int = 0
+    features: Any,
+    rows: Rows[Raw],
+    weighting: Weighting,
+    index: ColumnIndex,
+    least_degree: int = 0,
+    finds_dates: bool = False,
 ) -> FittedTable:
     """Fit each column to the degree that `features` needs of it, or `least_degree` if higher."""
+    encoded = read_rows(features, rows, weighting, index, finds_dates)
+    index, categories = encoded.index, encoded.categories
     settings = column_settings(features, index)
     interactions = check_interactions(features.interactions)
     asked = [entry._degrees(index) for entry in interactions]
-    encoded, categories = encode_rows(
-        rows,
-        index.names,
-        declared_categories(features.categorical_features, index),
-        isinstance(features.categorical_features, str),
-        index.by_position(features.category_order or {}, "category_order"),
-    )
-    _refuse_if_too_large(encoded, settings, categories, interactions, index)
+    _refuse_if_too_large(encoded, settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
     settings = [
         setting._replace(degree=max(degree, least_degree))
@@ -111,22 +154,25 @@ def fit_table(
     ]
 
     allow_gaps = features.handle_missing != "error"
-    job = Job(int(features.n_quantiles), weighting, features.include_linear, allow_gaps)
+    job = Job(
+        int(features.n_quantiles),
+        weighting,
+        features.include_linear,
+        features.normalize,
+        allow_gaps,
+    )
     drawn = None
     if features.subsample is not None and features.subsample < rows.n_rows:
         rng = check_random_state(features.random_state)
         drawn = subsample_rows(rows.n_rows, features.subsample, rng)
-    inquiries = [
-        fit_categories(categories[j], settings[j], job, subsample)
-        if j in categories
-        else fit_numbers(settings[j], job, subsample)
-        for j, subsample in enumerate(take_subsamples(encoded, drawn, index.names, job.n_quantiles))
-    ]
+    subsamples = take_subsamples(encoded.rows, drawn, index.names, job.n_quantiles)
+    inquiries = [_inquiry(j, encoded, s, job, subsamples[j]) for j, s in enumerate(settings)]
     # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
     threads = all(setting.mapping != "best_fit" for setting in settings)
     with np.errstate(under="ignore"):
-        columns = inquire_all(encoded, inquiries, index.names, threads)
-    return FittedTable(encoded, index, columns, settings, job)
+        columns = inquire_all(encoded.rows, inquiries, index.names, threads)
+    _refuse_if_nothing_is_left(columns, index)
+    return FittedTable(encoded.rows, index, columns, settings, job)
 
 
 def make_plan(features: Any, table: FittedTable) -> Plan:
@@ -147,4 +193,6 @@ def make_plan(features: Any, table: FittedTable) -> Plan:
         features.handle_missing == "indicator",
     )
     scaling = (bool(features.normalize), float(features.smoothness))
-    return Plan(columns, terms, index.names, *scaling, table.job.allow_gaps)
+    return Plan(
+        columns, terms, index, Style(*scaling, table.job.allow_gaps, features.handle_unknown)
+    )

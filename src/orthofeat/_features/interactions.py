@@ -46,10 +46,11 @@ class Tensor(Interaction):
 
     Parameters
     ----------
-    columns : sequence of str or int
-        Two or more names or positions. Every term has a factor of each.
+    columns : sequence of str, int or tuple
+        Two or more names or positions. Every term has a factor of each. A pair such as
+        ``("time", "day")`` is a cycle of a date, and ``("age", "missing")`` a column's gaps.
     degree : int or sequence of int
-        The highest degree, for all columns or for each.
+        The highest degree, for all columns or for each. Of a periodic column, the harmonics.
     penalty : float, default=1.0
         Scales the terms by ``penalty ** -0.5``, so that a ridge penalises them that much more.
 
@@ -61,7 +62,7 @@ class Tensor(Interaction):
     ['P1(x0)', 'P1(x1)', 'P1(x0) P1(x1)', 'P1(x0) P2(x1)']
     """
 
-    columns: Sequence[str | int]
+    columns: Sequence[str | int | tuple[str | int, str]]
     degree: int | Sequence[int]
     penalty: float = 1.0
 
@@ -130,12 +131,17 @@ class _Budgeted(Interaction):
 
     def _degrees(self, index: ColumnIndex) -> dict[int, int]:
         highest = max(self._affordable(self._spend(self._budget, 1)), 0)
-        return dict.fromkeys(range(len(index.names)), highest)
+        return {j: highest for j in range(len(index.names)) if not index.is_gaps(j)}
+
+    def _usable(self, index: ColumnIndex, caps: Array) -> Array:
+        return np.array([j for j in self._degrees(index) if caps[j]], np.int32)
 
     def _count(self, index: ColumnIndex) -> int:
         return self._fewest(index, np.full(len(index.names), MAX_DEGREE))
 
     def _fewest(self, index: ColumnIndex, caps: Array) -> int:
+        caps = caps[self._usable(index, caps)]
+
         def choices(degree: int, n_factors: int) -> int:
             """Of columns that all reach `degree`."""
             return math.comb(int(np.count_nonzero(caps >= degree)), n_factors)
@@ -151,7 +157,7 @@ class _Budgeted(Interaction):
         return total
 
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
-        usable = np.flatnonzero(caps).astype(np.int32)
+        usable = self._usable(index, caps)
         columns = degrees = np.empty((1, 0), np.int32)  # columns count within `usable`
         budget, total = np.array([self._budget]), 0
 

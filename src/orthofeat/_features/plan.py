@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._columns.kinds import record_from_state
 from orthofeat._columns.outputs import POLYNOMIAL
-from orthofeat._core.arrays import Array, Coded, report_overflow
+from orthofeat._core.arrays import Array, Vector, report_overflow
 from orthofeat._core.routine import Destination
 from orthofeat._core.threads import map_rows
 from orthofeat._data.encoder import Encoder
+from orthofeat._data.names import Aspect, ColumnIndex
 from orthofeat._data.table import Table, gap_error, infinity_error
 from orthofeat._features.compiler import Local, compile_terms
 from orthofeat._features.products import Products, is_quicker
@@ -25,60 +26,64 @@ _BLOCK_VALUES = 1 << 19
 _FEWEST_LOCAL_TERMS = 3
 
 
+class Style(NamedTuple):
+    """The parameters that act in `transform`. Its fields are pickled."""
+
+    normalize: bool
+    smoothness: float
+    allow_gaps: bool
+    handle_unknown: str
+
+
 class Plan:
     """Immutable, so that threads and copies of an estimator can share it."""
 
     def __init__(
-        self,
-        columns: Sequence[Column],
-        terms: Terms,
-        names: Sequence[str],
-        normalize: bool,
-        smoothness: float,
-        allow_gaps: bool,
+        self, columns: Sequence[Column], terms: Terms, index: ColumnIndex, style: Style
     ) -> None:
-        self.columns, self.terms, self.names = columns, terms, names
-        self.normalize, self.smoothness, self.allow_gaps = normalize, smoothness, allow_gaps
-        self.size = terms.size
+        self.columns, self.terms, self.index, self.style = columns, terms, index, style
+        self.names, self.inputs, self.size = index.names, columns[: index.n_inputs], terms.size
         self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
         self._products: dict[tuple[int, bool], Products] = {}
         self._last_split: tuple[bytes, tuple[Plan, Plan]] | None = None
         self._last_pruned: tuple[bytes, tuple[Plan, Array]] | None = None
         self._last_selected: tuple[bytes, Plan] | None = None
-        self.routine = compile_terms(columns, terms, names, normalize, smoothness)
+        self.routine = compile_terms(columns, terms, self.names, style.normalize, style.smoothness)
         self._in_python = sorted({j for j, _ in self.routine.derived})
         self.used: list[int] = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
-        categories = {j: c.labels for j, c in enumerate(columns) if c.labels is not None}
-        self.encode = Encoder(names, categories, set(self.used))
+
+    @cached_property
+    def encode(self) -> Encoder:
+        readers = [column.reader for column in self.inputs]
+        return Encoder(self.index, readers, self.style.handle_unknown, self.used)
 
     def to_state(self) -> dict[str, Any]:
         """Plain Python and NumPy, for pickles."""
         return {
             "columns": [column.to_state() for column in self.columns],
             "terms": self.terms._asdict(),
-            "names": list(self.names),
-            "normalize": self.normalize,
-            "smoothness": self.smoothness,
-            "allow_gaps": self.allow_gaps,
+            "names": self.names[: self.index.n_inputs],
+            "aspects": list(map(tuple, self.index.aspects)),
+            **self.style._asdict(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Plan":
-        columns = [record_from_state(column) for column in state["columns"]]
-        return cls(**{**state, "columns": columns, "terms": Terms(**state["terms"])})
+        return cls(
+            [record_from_state(column) for column in state["columns"]],
+            Terms(**state["terms"]),
+            ColumnIndex(state["names"], False, [Aspect(*pair) for pair in state["aspects"]]),
+            Style(*(state[name] for name in Style._fields)),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:  # for Dask's workers; estimators pickle the state
         return Plan.from_state, (self.to_state(),)
 
     def with_columns(self, columns: Sequence[Column]) -> "Plan":
-        return Plan(
-            columns, self.terms, self.names, self.normalize, self.smoothness, self.allow_gaps
-        )
+        return Plan(columns, self.terms, self.index, self.style)
 
     def with_terms(self, terms: Terms) -> "Plan":
-        return Plan(
-            self.columns, terms, self.names, self.normalize, self.smoothness, self.allow_gaps
-        )
+        return Plan(self.columns, terms, self.index, self.style)
 
     def select(self, outputs: Array) -> "Plan":
         """The last selection is remembered, since a solver repeats it for every part."""
@@ -128,7 +133,9 @@ class Plan:
             outputs = outputs[terms.kinds[outputs] == column.local_kind]
             if len(outputs) >= _FEWEST_LOCAL_TERMS:
                 degrees, scales = terms.degrees[outputs, 0], terms.scales[outputs]
-                form = column.local_form(degrees, scales, self.normalize, self.smoothness)
+                form = column.local_form(
+                    degrees, scales, self.style.normalize, self.style.smoothness
+                )
                 if form is not None:
                     found.append(Local(j, outputs, form))
         return found
@@ -145,7 +152,7 @@ class Plan:
             routine, plain = self.routine, np.arange(self.size)
             if chosen:
                 plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
-                scaling = self.normalize, self.smoothness
+                scaling = self.style.normalize, self.style.smoothness
                 routine = compile_terms(
                     self.columns, self.terms.take(plain), self.names, *scaling, chosen
                 )
@@ -160,7 +167,7 @@ class Plan:
 
     def report(self, status: int, table: Table) -> None:
         """Raise or warn about what the kernel saw in `table`."""
-        if status & SAW_INFINITY or (status & SAW_NAN and not self.allow_gaps):
+        if status & SAW_INFINITY or (status & SAW_NAN and not self.style.allow_gaps):
             self.check(table)
         if status & SAW_OVERFLOW:
             report_overflow()
@@ -172,18 +179,19 @@ class Plan:
             block = table[rows]
             if not all(map(_is_finite, block.arrays)):
                 for j in self.used:
+                    name = self.names[self.index.source(j)]
                     if np.isinf(block.column(j)).any():
-                        raise infinity_error(self.names[j])
-                    if not self.allow_gaps and np.isnan(block.column(j)).any():
-                        raise gap_error(self.names[j])
+                        raise infinity_error(name)
+                    if not self.style.allow_gaps and np.isnan(block.column(j)).any():
+                        raise gap_error(name)
             for j in self._in_python:
                 self.columns[j].check(block.column(j), self.names[j])
 
         map_rows(check_rows, len(table), len(self.columns), _BLOCK_VALUES // len(self.columns) + 1)
 
 
-def _is_finite(array: Array | Coded) -> bool:
-    """Or False, for codes that might stand for a gap."""
-    return not isinstance(array, Coded) and (
+def _is_finite(array: Vector) -> bool:
+    """Or False, for a vector that is not spelt out."""
+    return isinstance(array, np.ndarray) and (
         array.dtype.kind != "f" or bool(np.isfinite(array).all())
     )

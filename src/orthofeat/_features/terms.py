@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.outputs import BIAS, MISSING, POLYNOMIAL
+from orthofeat._columns.outputs import BIAS, KINDS, MISSING, POLYNOMIAL
 from orthofeat._columns.settings import Setting
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
@@ -21,7 +21,9 @@ class Terms(NamedTuple):
 
     kinds: Array
     columns: Array  # of each factor, then NO_COLUMN
-    degrees: Array  # of each factor; for a category, its code
+    degrees: (
+        Array  # the number of each factor among its column's polynomials; for a category, its code
+    )
     scales: Array
 
     @property
@@ -36,13 +38,28 @@ class Terms(NamedTuple):
     def take(self, rows: Array) -> "Terms":
         return Terms(*(array[rows] for array in self))
 
-    def degree_matrix(self, n_columns: int) -> Array:
-        matrix = allocate((self.size, n_columns), np.dtype(np.intp), why=" for degrees_")
+    def true_degrees(self, columns: Sequence[Column]) -> Array:
+        """Of each factor. Outputs that are no polynomials count as degree 1."""
+        per_degree = np.array([column.per_degree for column in columns])[self.columns]
+        return np.where((self.kinds == POLYNOMIAL)[:, None], -(-self.degrees // per_degree), 1)
+
+    def degree_matrix(self, columns: Sequence[Column], index: ColumnIndex) -> Array:
+        """A column for each input, in which the degrees of its aspects add up."""
+        matrix = allocate((self.size, index.n_inputs), np.dtype(np.intp), why=" for degrees_")
         matrix[:] = 0
-        rows, factors = np.nonzero(self.columns != NO_COLUMN)
-        degrees = np.where(self.kinds[rows] == POLYNOMIAL, self.degrees[rows, factors], 1)
-        matrix[rows, self.columns[rows, factors]] = degrees
+        sources = np.array([index.source(j) for j in range(len(columns))])
+        for js, degrees in zip(self.columns.T, self.true_degrees(columns).T, strict=True):
+            rows = np.flatnonzero(js != NO_COLUMN)
+            matrix[rows, sources[js[rows]]] += degrees[rows]
         return matrix
+
+    def kind_names(self, columns: Sequence[Column]) -> Array:
+        """A product is periodic if all its factors are."""
+        names: Array = np.array(KINDS, dtype=object)[self.kinds]
+        for name in {column.polynomial_kind for column in columns} - set(KINDS):
+            is_such = np.array([*(column.polynomial_kind == name for column in columns), True])
+            names[(self.kinds == POLYNOMIAL) & is_such[self.columns].all(axis=1)] = name
+        return names
 
     def names(self, columns: Sequence[Column], inputs: Sequence[str]) -> Array:
         names = []
@@ -128,6 +145,25 @@ def check_size(
         raise too_many_terms(total, "This request")
 
 
+def _numbered(
+    js: Array, degrees: Array, columns: Sequence[Column], entry: Interaction
+) -> tuple[Array, Array]:
+    """From terms by degree to all that have those degrees, where a column has several of each."""
+    per_degree = np.array([column.per_degree for column in columns])
+    if (per_degree == 1).all():
+        return js, degrees
+    counts = np.array([column.n_polynomials for column in columns])
+    for k in range(js.shape[1]):
+        first = (degrees[:, k] - 1) * per_degree[js[:, k]]
+        repeats = np.minimum(per_degree[js[:, k]], counts[js[:, k]] - first)
+        if repeats.sum() > MAX_TERMS:
+            raise too_many_terms(int(repeats.sum()), entry)
+        rows = np.repeat(np.arange(len(js)), repeats)
+        js, degrees = js[rows], degrees[rows]
+        degrees[:, k] = (first + repeats - np.cumsum(repeats))[rows] + np.arange(1, len(rows) + 1)
+    return js, degrees
+
+
 def list_terms(
     columns: Sequence[Column],
     settings: Sequence[Setting],
@@ -143,7 +179,8 @@ def list_terms(
     check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
 
     pieces = [make_terms(BIAS, NO_COLUMN, [0] if include_bias else [], 1.0)]
-    for j, (column, setting) in enumerate(zip(columns, settings, strict=True)):
+    for j in sorted(range(len(columns)), key=index.source):
+        column, setting = columns[j], settings[j]
         pieces += [make_terms(kind, j, degrees, setting.penalty) for kind, degrees in own[j]]
         if indicate_gaps and column.has_gaps:
             pieces.append(make_terms(MISSING, j, [1], setting.penalty))
@@ -152,7 +189,8 @@ def list_terms(
     products = [make_terms(POLYNOMIAL, NO_COLUMN, [], 1.0)]
     for entry in interactions:
         products += [
-            make_terms(POLYNOMIAL, *piece, entry.penalty) for piece in entry._terms(index, caps)
+            make_terms(POLYNOMIAL, *_numbered(*piece, columns, entry), entry.penalty)
+            for piece in entry._terms(index, caps)
         ]
         if main + sum(piece.size for piece in products) > MAX_TERMS:
             products = [_first_of_each(concatenate_terms(products))]

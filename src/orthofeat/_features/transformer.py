@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from orthofeat._columns.outputs import KINDS
 from orthofeat._columns.settings import DEFAULT_DEGREE
 from orthofeat._core.arrays import Array, DType, Order, allocate, check_out
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination
 from orthofeat._data.few_rows import few_rows
 from orthofeat._data.frames import as_table_like
+from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows, require_at_hand
 from orthofeat._data.table import Table
@@ -30,7 +30,7 @@ from orthofeat._estimator.conventions import (
     output_order,
     require_fitted,
 )
-from orthofeat._estimator.foreign import Interval, StrOptions
+from orthofeat._estimator.foreign import Interval, RealNotInt, StrOptions
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
@@ -38,6 +38,13 @@ from orthofeat._features.fitting import fit_table, make_plan
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
+
+# Of the parameters that the models pass on to their automatic features.
+COLUMN_CONSTRAINTS: dict[str, Any] = {
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "period": [dict, None],
+    "extrapolation": [StrOptions({"constant", "linear"}), dict],
+}
 
 
 def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> Table:
@@ -50,7 +57,7 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
         if (
             few is not None
             and has_fitted_names(estimator, few.names)
-            and len(few.names) == len(plan.columns)
+            and len(few.names) == plan.index.n_inputs
         ):
             table = plan.encode.encode_few(few, any_dtype)
             if table is not None:
@@ -58,8 +65,8 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
         require_at_hand(X)
         X = as_table_like(X, estimator)
         validate_data(estimator, X, reset=False, skip_check_array=True)
-    if X.shape[1] != len(plan.columns):
-        raise ValueError(f"X has {X.shape[1]} features, but the fit had {len(plan.columns)}.")
+    if X.shape[1] != plan.index.n_inputs:
+        raise ValueError(f"X has {X.shape[1]} features, but the fit had {plan.index.n_inputs}.")
     return plan.encode(X)
 
 
@@ -71,9 +78,10 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     Legendre polynomials. The outputs are the bias, each column's own, and then the
     interactions. float32 input gives float32 output.
 
-    `degree`, `family`, `mapping`, `divisor` and `penalty` also take a dict. A string key is
-    a column name, an integer key a position, and the key None covers all other columns,
-    which otherwise get the default.
+    `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict.
+    A string key is a column name, an integer key a position, a pair such as
+    ``("time", "day")`` a cycle of a date, and the key None covers all other columns, which
+    otherwise get the default. Dates, times and durations are numbers of seconds.
 
     Parameters
     ----------
@@ -105,10 +113,12 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         A gap gives zeros. "indicator" adds a 0/1 output for each column with gaps in `fit`.
     categorical_features : "from_dtype", list of str, int or bool, or None
         The columns to one-hot encode. The default, "from_dtype", takes a frame's categorical
-        and text columns. An unseen category gives zeros.
+        and text columns. Of text that looks like an identifier it keeps the labels seen ten
+        times or more.
     category_order : dict, default=None
         From a column to all its categories, in order. In interactions a category stands for
-        its rank. The default order is the dtype's, or else sorted.
+        its rank. ``...`` stands for all that are not listed. The default order is the
+        dtype's, or else sorted.
     n_quantiles : int, default=1000
         The knots of each empirical CDF; at most the number of rows are used.
     subsample : int or None, default=None
@@ -119,6 +129,20 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         The memory order of the output.
     penalty : float or dict, default=1.0
         Scale a column's own outputs by ``penalty ** -0.5``, as interactions scale theirs.
+    period : dict, default=None
+        From a column to its period. A number gets `degree` harmonics in place of
+        polynomials: twice as many outputs, orthonormal on the training data. For a date,
+        "day", "week", "year" or a list of these adds such cycles of local time to its trend.
+        Naming a text column, even with an empty list, declares it a date in ISO 8601.
+    extrapolation : {"constant", "linear"} or dict, default="constant"
+        "linear" adds a linear term that runs on beyond the training range, and takes its
+        share out of the column's own polynomials, so that it carries the whole trend.
+    handle_unknown : {"ignore", "warn", "error"}, default="ignore"
+        An unseen category gives zeros, with or without a warning; or an error.
+    min_frequency : int or float, default=None
+        Labels with fewer rows, or less than this share of them, share one output.
+    max_categories : int, default=None
+        The most outputs for a column's labels, counting the one that the rarest share.
 
     Attributes
     ----------
@@ -127,11 +151,14 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         Only after a fit on a frame whose column names are all strings.
     n_output_features_ : int
     degrees_ : ndarray of shape (n_output_features_, n_features_in_)
-        The degree of each factor. Linear, missing and category outputs count as degree 1.
+        The degree of each factor, or its harmonic. Linear, missing and category outputs
+        count as degree 1.
     kinds_ : ndarray of str
-        For each output: "bias", "polynomial", "linear", "missing" or "category".
+        For each output: "bias", "polynomial", "periodic", "linear", "missing" or "category".
     categories_ : list
-        For each column, its categories in order, or None.
+        For each column, the categories that have outputs of their own, in order; or None.
+    infrequent_categories_ : list
+        For each column, the categories that share an output, or None.
     distributions_ : list
         For each column, the given or best-fitting SciPy distribution, or None.
 
@@ -153,18 +180,25 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
         **dict.fromkeys(["family", "mapping", "divisor", "penalty"], "no_validation"),
+        **COLUMN_CONSTRAINTS,
         "normalize": ["boolean"],
         "include_bias": ["boolean"],
         "include_linear": ["boolean"],
         "smoothness": [Interval(Real, 0, 100, closed="both")],
         "interactions": "no_validation",
         "handle_missing": [StrOptions({"indicator", "zeros", "error"})],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "category_order": [dict, None],
         "n_quantiles": [Interval(Integral, 1, None, closed="left")],
         "subsample": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
         "order": [StrOptions({"C", "F"})],
+        "handle_unknown": [StrOptions({"ignore", "warn", "error"})],
+        "min_frequency": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            None,
+        ],
+        "max_categories": [Interval(Integral, 1, None, closed="left"), None],
     }
 
     def __init__(
@@ -187,6 +221,11 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         random_state: Any = None,
         order: Order = "C",
         penalty: float | dict[Any, float] = 1.0,
+        period: dict[Any, Any] | None = None,
+        extrapolation: str | dict[Any, str] = "constant",
+        handle_unknown: str = "ignore",
+        min_frequency: float | None = None,
+        max_categories: int | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -205,6 +244,11 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         self.random_state = random_state
         self.order = order
         self.penalty = penalty
+        self.period = period
+        self.extrapolation = extrapolation
+        self.handle_unknown = handle_unknown
+        self.min_frequency = min_frequency
+        self.max_categories = max_categories
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's mapping and categories.
@@ -280,7 +324,8 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
         plan = plan_of(self)
-        return plan.terms.names(plan.columns, input_names(self, input_features))
+        index = ColumnIndex(input_names(self, input_features), False, plan.index.aspects)
+        return plan.terms.names(plan.columns, index.names)
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         return self.get_feature_names_out(), plan_of(self).encode(template).dtype
@@ -292,20 +337,24 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     @property
     def degrees_(self) -> Array:
         plan = plan_of(self)
-        return plan.terms.degree_matrix(len(plan.columns))
+        return plan.terms.degree_matrix(plan.columns, plan.index)
 
     @property
     def kinds_(self) -> Array:
-        kinds: Array = np.array(KINDS, dtype=object)[plan_of(self).terms.kinds]
-        return kinds
+        plan = plan_of(self)
+        return plan.terms.kind_names(plan.columns)
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        return [copy.copy(column.labels) for column in plan_of(self).columns]
+        return [copy.copy(getattr(c, "categories", None)) for c in plan_of(self).inputs]
+
+    @property
+    def infrequent_categories_(self) -> list[list[Any] | None]:
+        return [list(getattr(column, "rare", ())) or None for column in plan_of(self).inputs]
 
     @property
     def distributions_(self) -> list[Any]:
-        return [column.basis.scipy_distribution() for column in plan_of(self).columns]
+        return [column.basis.scipy_distribution() for column in plan_of(self).inputs]
 
     def _to_state(self, attributes: State) -> State:
         if "_plan" in attributes:

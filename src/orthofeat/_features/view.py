@@ -16,7 +16,10 @@ from orthofeat._features.transformer import OrthogonalFeatures, plan_of
 class FeatureView:
     def __init__(self, features: OrthogonalFeatures) -> None:
         self._plan = plan_of(features)
-        self.index = ColumnIndex(self._plan.names, hasattr(features, "feature_names_in_"))
+        inputs = self._plan.names[: self._plan.index.n_inputs]
+        self.index = ColumnIndex(
+            inputs, hasattr(features, "feature_names_in_"), self._plan.index.aspects
+        )
         self.names, self.columns = self._plan.names, self._plan.columns
 
     def factors(self) -> list[tuple[int, ...]]:

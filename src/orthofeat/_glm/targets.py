@@ -9,7 +9,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.frames import is_gap
+from orthofeat._data.cells import is_gap
 from orthofeat._data.rows import Part, Raw, Rows
 
 

@@ -29,6 +29,7 @@ from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.moments import gram_error
 from orthofeat._features.transformer import (
+    COLUMN_CONSTRAINTS,
     OrthogonalFeatures,
     fit_to_rows,
     plan_of,
@@ -42,7 +43,7 @@ from orthofeat._glm.selection import Estimates, choose_solver, cross_validate, s
 from orthofeat._glm.solver import Options, Solution
 from orthofeat._glm.targets import Target
 from orthofeat._models.view import ModelView
-from orthofeat._search.recipe import Recipe, find_recipe
+from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
 
@@ -62,12 +63,14 @@ def _check_alpha(alpha: Any) -> float:
 
 def _outputs_by_degree(features: OrthogonalFeatures, degrees: list[int] | None) -> dict[Any, Array]:
     """For each candidate, the outputs that remain when columns' own polynomials stop there."""
-    terms = plan_of(features).terms
+    plan = plan_of(features)
+    terms = plan.terms
     if degrees is None:
         label = features.degree if isinstance(features.degree, Integral) else None
         return {label: np.arange(terms.size)}
     own = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1)
-    return {degree: np.flatnonzero(~own | (terms.degrees[:, 0] <= degree)) for degree in degrees}
+    each = terms.true_degrees(plan.columns)[:, 0]
+    return {degree: np.flatnonzero(~own | (each <= degree)) for degree in degrees}
 
 
 class _Setup(NamedTuple):
@@ -106,6 +109,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         "tol": [Interval(Real, 0, None, closed="left")],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
+        **COLUMN_CONSTRAINTS,
     }
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
@@ -160,9 +164,16 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         index = note_columns(self, rows.template)
         rows, weighting = weigh(rows)
         rows, target, losses = self._read_target(rows)
+        given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
         if isinstance(self.features, str):
-            recipe = find_recipe(rows, weighting, index, target, losses, degree, seed, progress)
+            request = Request(given, degree, seed)
+            recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
             return _Setup(recipe.features, recipe.rows, weighting, recipe.loss, target, recipe)
+        for name, default in OrthogonalFeatures().get_params().items():
+            if name in given and repr(given[name]) != repr(default):
+                raise ValueError(
+                    f"{name} is for features='auto'. With your own features, give it to them."
+                )
         features = clone(self.features)
         if degree is not None:
             features.set_params(degree=degree)

@@ -29,6 +29,8 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     ----------
     features, degree, alpha, l1_ratio, cv, max_iter, tol, random_state, verbose
         See `OrthogonalRegressor`.
+    categorical_features, period, extrapolation
+        Likewise.
 
     Attributes
     ----------
@@ -61,6 +63,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         tol: float = DEFAULT_TOL,
         random_state: Any = None,
         verbose: bool = False,
+        categorical_features: Any = "from_dtype",
+        period: dict[Any, Any] | None = None,
+        extrapolation: str | dict[Any, str] = "constant",
     ) -> None:
         self.features = features
         self.degree = degree
@@ -71,6 +76,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         self.tol = tol
         self.random_state = random_state
         self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.period = period
+        self.extrapolation = extrapolation
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target, self.classes_ = class_target(rows)

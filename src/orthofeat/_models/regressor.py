@@ -54,6 +54,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         Seeds the folds and the samples. None is a fixed seed.
     verbose : bool, default=False
         Show progress bars.
+    categorical_features, period, extrapolation
+        As in `OrthogonalFeatures`, for ``features="auto"``. It finds the daily, weekly and
+        yearly cycles of any date that `period` does not name.
 
     Attributes
     ----------
@@ -105,6 +108,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         tol: float = DEFAULT_TOL,
         random_state: Any = None,
         verbose: bool = False,
+        categorical_features: Any = "from_dtype",
+        period: dict[Any, Any] | None = None,
+        extrapolation: str | dict[Any, str] = "constant",
     ) -> None:
         self.features = features
         self.degree = degree
@@ -117,6 +123,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.tol = tol
         self.random_state = random_state
         self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.period = period
+        self.extrapolation = extrapolation
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)

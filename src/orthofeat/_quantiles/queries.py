@@ -11,7 +11,15 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, Coded, DType, is_kernel_ready, kernel_ready
+from orthofeat._core.arrays import (
+    FLOAT64,
+    Array,
+    DType,
+    Mapped,
+    Vector,
+    is_kernel_ready,
+    kernel_ready,
+)
 from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.threads import PARALLEL_WORK, parallel_map, row_slices
 from orthofeat._data.rows import Part, Rows
@@ -38,7 +46,7 @@ _FIT_WORK = 20
 class Values(NamedTuple):
     """One column of one part. Queries see those that are present and have positive weight."""
 
-    column: Array | Coded
+    column: Vector
     weights: Array | None
     dtype: DType  # in which knots are blended
     name: str
@@ -52,6 +60,8 @@ class Query(ABC):
     """Picklable. Unless it says otherwise, answers are arrays that add up."""
 
     density: Density | None = None
+    # If given, the query is about this function of the column.
+    view: Callable[[Array], Array] | None = None
 
     def tally(self, values: Values) -> Any:
         """The kernel's `Tally` that is to be fed the values; None if `answer` reads them."""
@@ -69,6 +79,19 @@ Inquiry: TypeAlias = Generator[Query, Any, R]
 Round: TypeAlias = dict[int, Query]  # by the column's number
 
 
+def through(view: Callable[[Array], Array], inquiry: Inquiry[R]) -> Inquiry[R]:
+    """The inquiry, about a picklable function of the column."""
+    answer = None
+    while True:
+        try:
+            query = inquiry.send(answer)
+        except StopIteration as done:
+            result: R = done.value
+            return result
+        query.view = view
+        answer = yield query
+
+
 def _weights(query: Query, values: Values, rows: slice, block: Array) -> Array | None:
     weights = None if values.weights is None else values.weights[rows]
     if query.density is None:
@@ -80,6 +103,12 @@ def _weights(query: Query, values: Values, rows: slice, block: Array) -> Array |
 
 def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
     """In one pass, on this thread."""
+    columns = [
+        values._replace(column=Mapped(values.column, query.view), dtype=FLOAT64)
+        if query.view
+        else values
+        for query, values in zip(queries, columns, strict=True)
+    ]
     tallies = [query.tally(values) for query, values in zip(queries, columns, strict=True)]
     fed = [k for k, tally in enumerate(tallies) if tally is not None]
     as_they_are = all(
@@ -141,10 +170,14 @@ def _merge_round(queries: Round, first: list[Any], second: list[Any]) -> list[An
 
 
 def inquire_all(
-    rows: Rows[Table], inquiries: Sequence[Inquiry[R]], names: Sequence[str], threads: bool = True
+    rows: Rows[Table],
+    inquiries: Sequence[Inquiry[R]],
+    names: Sequence[str],
+    threads: bool = True,
+    first: int = 0,
 ) -> list[R]:
-    """Run an inquiry for each column. `threads` lets the inquiries' own code run on several."""
-    columns, whole = list(range(len(inquiries))), rows.whole
+    """Run an inquiry for each column from `first` on. `threads` lets their own code use several."""
+    columns, whole = list(range(first, first + len(inquiries))), rows.whole
 
     def ask(queries: Round) -> list[Any]:
         if whole is not None:
@@ -152,7 +185,7 @@ def inquire_all(
         return rows.reduce(partial(_ask_part, names, queries), partial(_merge_round, queries))
 
     def advance(run: list[int]) -> list[R]:
-        return _advance({j: inquiries[j] for j in run}, ask)
+        return _advance({j: inquiries[j - first] for j in run}, ask)
 
     if whole is not None:
         return _for_neighbours(advance, columns, rows.n_rows, threads)

@@ -25,6 +25,7 @@ class Totals(NamedTuple):
     density: Density | None
     # It depends on how the rows are split, so it may change the work but never a result.
     sample: Array
+    is_single: bool  # whether the column itself is float32
 
 
 def _thinned(sample: Array, share: float) -> Array:
@@ -55,6 +56,7 @@ class _Survey(Query):
             values.weights is not None,
             None,
             sample[~np.isnan(sample)] if tally.has_gaps else sample,
+            isinstance(values.column, np.ndarray) and values.column.dtype.char == "f",
         )
 
     def merge(self, first: Totals, second: Totals) -> Totals:
@@ -68,6 +70,7 @@ class _Survey(Query):
             high=max(first.high, second.high),
             has_gaps=first.has_gaps or second.has_gaps,
             sample=np.concatenate(samples),
+            is_single=first.is_single or second.is_single,
         )
 
 

@@ -111,8 +111,12 @@ class Growth:
             if fit.effective < max(enough, settings.busy_share * _n_terms(group)):
                 continue
             caps = [self.sample.caps[j] for j in group.columns]
+            steps = np.array([self.sample.table.columns[j].per_degree for j in group.columns])
             for factor in settings.busy_factors:
-                box = np.minimum(np.multiply(group.box, factor).astype(int), caps)
+                box = np.minimum(
+                    (np.multiply(group.box, factor) // steps * steps).astype(int), caps
+                )
+                box = np.maximum(box, group.box)
                 larger = Group(group.columns, tuple(box.tolist()), group.box)
                 if 0 < _n_terms(larger) <= room - sum(added.values()):
                     self.fit.add(larger, fit.variance)
@@ -197,7 +201,12 @@ class Growth:
             gains = gains.cumsum(axis)
         degrees = np.indices(reach) + 1
         sizes = degrees.prod(axis=0) - math.prod(inner)
-        allowed = (inner <= degrees.T).T.all(axis=0) & (sizes > 0) & (sizes <= room)
+        allowed = (
+            self.sample.is_whole(columns, degrees)
+            & (inner <= degrees.T).T.all(axis=0)
+            & (sizes > 0)
+            & (sizes <= room)
+        )
         gains = np.where(allowed, gains - (price + self.settings.term_price * sizes), 0)
         if not gains.max() > 0:
             return None

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.outputs import CATEGORY
+from orthofeat._columns.temporal import TimeColumn
 from orthofeat._core.arrays import Array
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import single_threaded_blas
-from orthofeat._data.names import ColumnIndex
+from orthofeat._data.names import GAP, ColumnIndex
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
@@ -24,8 +26,16 @@ from orthofeat._glm.selection import Estimates
 from orthofeat._glm.targets import Target
 from orthofeat._search.evidence import Evidence
 from orthofeat._search.rounds import run_rounds
-from orthofeat._search.sample import Sample, recipe_features
+from orthofeat._search.sample import Group, Sample, recipe_features
 from orthofeat._search.settings import SETTINGS, Settings
+
+
+class Request(NamedTuple):
+    """What a model asks of the search."""
+
+    given: dict[str, Any]  # parameters for the features
+    degree: int | None  # replaces those that it finds for columns' own terms
+    seed: int
 
 
 class Recipe(NamedTuple):
@@ -47,21 +57,37 @@ class Recipe(NamedTuple):
         return [self.alpha]
 
 
-def _parameters(fit: Evidence, alpha: float) -> dict[str, Any]:
+def _parameters(fit: Evidence, alpha: float, given: dict[str, Any]) -> dict[str, Any]:
     """What gives OrthogonalFeatures the fit's terms, with their penalties relative to `alpha`."""
     table = fit.sample.table
-    keys: Sequence[Any] = table.index.names if table.index.is_named else range(len(table.columns))
+    index, columns = table.index, table.columns
     penalties = {group: float(fit.penalty(f.variance)) / alpha for group, f in fit.groups.items()}
     own = {group.columns[0]: group for group in penalties if not group.interacts}
-    return {
-        "degree": {key: own[j].box[0] if j in own else 0 for j, key in enumerate(keys)},
-        "penalty": {keys[j]: penalties[group] for j, group in own.items()},
+
+    def degrees(group: Group) -> list[int]:
+        pairs = zip(group.columns, group.box, strict=True)
+        return [-(-count // columns[j].per_degree) for j, count in pairs]
+
+    listed = [j for j in range(len(columns)) if not index.is_gaps(j)]
+    period = index.by_position(given["period"] or {}, "period")
+    for j, column in enumerate(columns):
+        if isinstance(column, TimeColumn):
+            period[j] = [which for source, which in index.aspects if source == j and which != GAP]
+    return given | {
+        "degree": {index.key(j): degrees(own[j])[0] if j in own else 0 for j in listed},
+        "penalty": {index.key(j): penalties[group] for j, group in own.items()},
         "interactions": [
-            Tensor([keys[j] for j in group.columns], group.box, penalty)
+            Tensor(list(map(index.key, group.columns)), degrees(group), penalty)
             for group, penalty in penalties.items()
             if group.interacts
         ],
-        "category_order": {keys[j]: list(table.columns[j].labels or ()) for j in fit.sample.common},
+        # An order would declare an identifier categorical, in a fit on other rows.
+        "category_order": {
+            index.key(j): [*column.categories, ...]
+            for j, column in enumerate(columns)
+            if isinstance(column, CategoryColumn) and not column.is_partial
+        },
+        "period": {index.key(j): value for j, value in period.items()} or None,
     }
 
 
@@ -90,24 +116,22 @@ def find_recipe(
     index: ColumnIndex,
     target: Target,
     losses: Sequence[Loss],
-    degree: int | None,
-    seed: int,
+    request: Request,
     progress: Progress,
     settings: Settings = SETTINGS,
 ) -> Recipe:
-    """The rows are encoded once and their columns fitted once, for the search and the model.
-
-    `degree` replaces the degrees that the search finds for columns' own terms.
-    """
+    """The rows are encoded once and their columns fitted once, for the search and the model."""
+    given, degree, seed = request
     progress.start("fitting mappings", 1)
-    widest = recipe_features(settings, degree=degree or 0)
-    table = fit_table(widest, rows, weighting, index, settings.degree_for(len(index.names)))
+    widest = recipe_features(settings, degree=degree or 0, **given)
+    highest = settings.degree_for(index.n_inputs)
+    table = fit_table(widest, rows, weighting, index, highest, finds_dates=True).with_gaps()
     progress.advance()
     with np.errstate(under="ignore"), single_threaded_blas():
         fit = run_rounds(Sample.draw(table, seed, settings), losses, target, progress)
 
     alpha = float(fit.penalty(max(fitted.variance for fitted in fit.groups.values())))
-    features = recipe_features(settings, **_parameters(fit, alpha))
+    features = recipe_features(settings, **_parameters(fit, alpha, given))
     if degree is not None:
         features.set_params(degree=degree)
     note_columns(features, rows.template)

@@ -16,7 +16,15 @@ from orthofeat._search.sample import Group, Sample
 def _own_groups(sample: Sample, columns: Array, degree: int) -> tuple[list[Group], Array]:
     """The columns' own groups, and their sizes."""
     groups = [
-        Group((j,), (0 if j in sample.common else min(degree, sample.caps[j]),), (0,))
+        Group(
+            (j,),
+            (
+                0
+                if j in sample.common
+                else min(degree * sample.table.columns[j].per_degree, sample.caps[j]),
+            ),
+            (0,),
+        )
         for j in columns.tolist()
     ]
     return groups, np.array([sample.terms(group).size for group in groups])
@@ -75,6 +83,9 @@ def _grow(fit: Evidence, most_factors: int, room: int) -> float:
     settings, strength = fit.settings, np.zeros(fit.sample.n_columns)
     for group, fitted in fit.groups.items():
         strength[list(group.columns)] += fitted.effective
+    index = fit.sample.table.index
+    for j in filter(index.is_gaps, range(len(strength))):
+        strength[j] += strength[index.source(j)] * settings.gap_strength
     order = np.argsort(-strength, kind="stable").tolist()
     columns = [j for j in order if fit.sample.caps[j]][: settings.interacting_columns]
     growth = Growth(fit)

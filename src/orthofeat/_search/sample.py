@@ -48,13 +48,14 @@ class Sample:
         self.y: Array = part.y
         self.weights = part.each_weight()
         self.n_columns = count = len(table.columns)
-        degree = settings.degree_for(count)
-        self.caps = [min(degree, column.max_degree) for column in table.columns]
+        degree = settings.degree_for(table.index.n_inputs)
+        self.caps = [min(degree * c.per_degree, c.n_polynomials) for c in table.columns]
         own = make_plan(recipe_features(settings, degree=degree), table)
         self._plan = own.with_columns(table.columns)  # whose categories keep their polynomials
 
-        bounds = np.searchsorted(own.terms.columns[:, 0], np.arange(count + 1))
-        self._own = [own.terms.take(np.arange(*bounds[j : j + 2])) for j in range(count)]
+        order = np.argsort(own.terms.columns[:, 0], kind="stable")
+        bounds = np.searchsorted(own.terms.columns[order, 0], np.arange(count + 1))
+        self._own = [own.terms.take(order[bounds[j] : bounds[j + 1]]) for j in range(count)]
         # For each column of categories, by code: which are common enough for an output.
         self.common: dict[int, Array] = {}
         for j, column in enumerate(table.columns):
@@ -68,7 +69,7 @@ class Sample:
 
     @classmethod
     def draw(cls, table: FittedTable, seed: int, settings: Settings) -> "Sample":
-        part = sample_rows(table.rows, settings.rows_for(len(table.columns)), seed)
+        part = sample_rows(table.rows, settings.rows_for(table.index.n_inputs), seed)
         if part.weights is not None:
             if not part.weights.any():
                 raise ValueError("Too few rows have positive weight to sample. Drop the others.")
@@ -86,6 +87,14 @@ class Sample:
             return own.take((own.kinds != POLYNOMIAL) | (own.degrees[:, 0] <= group.box[0]))
         grid = np.array(list(product(*(range(1, top + 1) for top in group.box))))
         return make_terms(POLYNOMIAL, group.columns, grid[(grid > group.inner).any(axis=1)], 1.0)
+
+    def is_whole(self, columns: Sequence[int], tops: Array) -> Array:
+        """Whether boxes end with all polynomials of a degree. `tops` has a row for each column."""
+        ends = [
+            (top % self.table.columns[j].per_degree == 0) | (top == self.caps[j])
+            for j, top in zip(columns, tops, strict=True)
+        ]
+        return np.asarray(np.all(ends, axis=0))
 
     def matrix(self, terms: Sequence[Terms]) -> FeatureMatrix:
         return FeatureMatrix(self._plan.with_terms(concatenate_terms(terms)), self.part.X)

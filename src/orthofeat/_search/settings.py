@@ -87,6 +87,8 @@ class Settings:
     most_factors: int = 4
     # Only the strongest columns interact: screening grows with the square of their number.
     interacting_columns: int = 32
+    # A column's gaps count as this share of its strength. More crowds out weaker columns.
+    gap_strength: float = 0.5
     # How many of the strongest sets of each size are tried with one more column, and with how
     # many of the strongest columns. Screening grows with their product.
     extended_sets: int = 8

@@ -1,0 +1,147 @@
+"""Columns that wrap around: hours, angles and seasons, and the cycles of dates."""
+
+import calendar
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from orthofeat._columns.bases import ColumnBasis, HarmonicBasis, ZeroBasis
+from orthofeat._columns.column import Column
+from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_harmonics, is_within_limit
+from orthofeat._columns.numeric import EmptyColumn, checked_totals
+from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Writer
+from orthofeat._columns.settings import Job, Setting
+from orthofeat._core.arrays import Array
+from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.routine import Routine
+from orthofeat._data.times import DAY
+from orthofeat._kernels import Piecewise
+from orthofeat._quantiles.queries import Inquiry, through
+from orthofeat._quantiles.totals import totals_of
+
+
+class _Cycle(NamedTuple):
+    length: int  # in seconds
+    start: int  # a time at which its phase is 0, in seconds since 1970
+    step: int  # the seconds in one of its `unit`
+    unit: str
+
+
+# The year is a leap year, such as 2000, to which all others are stretched.
+_CYCLES = {
+    "day": _Cycle(DAY, 0, 3600, "hour of the day"),
+    "week": _Cycle(7 * DAY, 4 * DAY, DAY, "days since Monday"),
+    "year": _Cycle(366 * DAY, 10_957 * DAY, DAY, "days since 1 January"),
+}
+_GREGORIAN_CYCLE = 146_097 * DAY  # 400 years
+# As shares of the period: phases closer than this are one value, and those further apart are not.
+_LEAST_BLUR, _MOST_BLUR = 1e-9, 1e-4
+
+
+def length_of_period(period: float | str) -> float:
+    return float(_CYCLES[period].length) if isinstance(period, str) else period
+
+
+@cache
+def _in_leap_years() -> Piecewise:
+    """From seconds since 2000 to the same date and time, had every year 366 days.
+
+    In other years 28 February takes two days' room, so a date always has the same phase.
+    """
+    days, stretched, skipped = [0], [0], 0
+    for year in range(400):
+        if not calendar.isleap(2000 + year):
+            february_28 = 366 * year + 58
+            days += [february_28 - skipped, february_28 - skipped + 1]
+            stretched += [february_28, february_28 + 2]
+            skipped += 1
+    knots, values = DAY * np.array([[*days, 146_097], [*stretched, 366 * 400]], np.float64)
+    return Piecewise(knots, values)
+
+
+def _write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
+    if isinstance(period, str):
+        builder.add(x, 1.0, origin=_CYCLES[period].start, to=x)
+    if period == "year":
+        builder.apply(_in_leap_years(), builder.wrap(x, _GREGORIAN_CYCLE, to=x), to=x)
+    builder.wrap(x, length_of_period(period), to=x)
+
+
+@lru_cache(32)
+def _phase_routine(period: float | str) -> Routine:
+    builder = ProgramBuilder()
+    x = builder.load(0, to=builder.slots())
+    _write_phase(builder, x, period)
+    builder.multiply(x, output=0)
+    return builder.build()
+
+
+def _phases(period: float | str, x: Array) -> Array:
+    """By the kernel, so that `fit` sees them to the last bit as `transform` will."""
+    phases = np.empty((len(x), 1))
+    _phase_routine(period).store((x,), phases)
+    return phases[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class CycleColumn(Column, kind="cycle"):
+    period: float | str  # of a number, or the name of a cycle of seconds on the wall clock
+    per_degree: ClassVar[int] = 2
+    polynomial_kind: ClassVar[str] = "periodic"
+
+    def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
+        return [OwnTerms(POLYNOMIAL, np.arange(1, min(2 * degree, self.n_polynomials) + 1))]
+
+    def write_value(self, writer: Writer) -> None:
+        _write_phase(writer.builder, writer.x, self.period)
+
+    def term_name(self, kind: int, degree: int, name: str) -> str:
+        return f"C{degree}({name})" if kind == POLYNOMIAL else super().term_name(kind, degree, name)
+
+    def grid(self, size: int) -> Array:
+        length, knots = length_of_period(self.period), self.basis.landmarks()
+        assert knots is not None
+        phases = knots[1:-1] if len(knots) <= size else np.linspace(0, length, size)
+        start = _CYCLES[self.period].start if isinstance(self.period, str) else 0
+        return np.union1d(phases, [0, length]) + start
+
+    def shown(self, values: Array) -> Array:
+        if not isinstance(self.period, str):
+            return values
+        cycle = _CYCLES[self.period]
+        return np.asarray((values - cycle.start) / cycle.step)
+
+    @property
+    def unit(self) -> str:
+        return _CYCLES[self.period].unit if isinstance(self.period, str) else ""
+
+
+def fit_cycle(period: float | str, setting: Setting, job: Job) -> Inquiry[Column]:
+    raw = yield from checked_totals(setting._replace(divisor=None), job)
+    # A date's own column shows its gaps.
+    has_gaps = raw.has_gaps and not isinstance(period, str)
+    if not raw.size:
+        return EmptyColumn(has_gaps, ZeroBasis(0), None)
+    length, size = length_of_period(period), max(-raw.low, raw.high)
+    rounding = 4 * size * float(np.finfo(np.float32 if raw.is_single else np.float64).eps)
+    if size > 2.0**48 * length:
+        raise ValueError(
+            f"Column {setting.name!r} reaches {size:g}, where floats cannot tell one part of its "
+            f"period of {length:g} from another. Give the period in the column's own unit."
+        )
+    blur = float(np.clip(rounding, _LEAST_BLUR * length, _MOST_BLUR * length))
+    fit = _fit_phases(setting, job, length, blur)
+    return CycleColumn(has_gaps, (yield from through(partial(_phases, period), fit)), period)
+
+
+def _fit_phases(setting: Setting, job: Job, length: float, blur: float) -> Inquiry[ColumnBasis]:
+    totals, count = (yield from totals_of()), 2 * setting.degree
+    if not (yield from is_within_limit(totals, count)):
+        raise ValueError(
+            f"Column {setting.name!r} would need {setting.degree} harmonics, above the limit of "
+            f"{MAX_EMPIRICAL_DEGREE // 2}. Lower the degree."
+        )
+    knots, table = yield from fit_harmonics(totals, count, job.n_quantiles, length, blur)
+    return HarmonicBasis(knots, table, None)

@@ -1,0 +1,58 @@
+"""Columns of dates, times of day and durations: numbers of seconds, and how to read them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from orthofeat._columns.column import Column
+from orthofeat._columns.numeric import NumberColumn, fit_numbers
+from orthofeat._columns.settings import Job, Setting
+from orthofeat._core.arrays import Array
+from orthofeat._data.readers import TimeReader
+from orthofeat._data.times import DATE, ZONED_DATE
+from orthofeat._data.zones import Zone
+from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.subsample import Subsample
+
+
+@dataclass(frozen=True, eq=False)
+class TimeColumn(NumberColumn, kind="time"):
+    measure: str
+    origin: float  # its numbers are seconds since this
+    # The zone whose clocks its cycles follow, if it has both.
+    zone_changes: Array | None
+    zone_offsets: Array | None
+
+    @cached_property
+    def reader(self) -> TimeReader:
+        changes, offsets = self.zone_changes, self.zone_offsets
+        zone = None if changes is None or offsets is None else Zone(changes, offsets)
+        return TimeReader(self.measure, self.origin, zone)
+
+    def shown(self, values: Array) -> Array:
+        if self.measure not in (DATE, ZONED_DATE):
+            return values / 3600
+        elapsed = np.round(values * 1e6).astype("timedelta64[us]")
+        dates: Array = np.datetime64(int(self.origin), "s") + elapsed
+        return dates
+
+    @property
+    def unit(self) -> str:
+        return {DATE: "", ZONED_DATE: "UTC"}.get(self.measure, "hours")
+
+
+def fit_times(
+    reader: TimeReader, setting: Setting, job: Job, drawn: Subsample | None
+) -> Inquiry[Column]:
+    column = yield from fit_numbers(setting, job, drawn)
+    if not isinstance(column, NumberColumn):
+        return column
+    changes, offsets = reader.zone or (None, None)
+    return TimeColumn(
+        **column.__getstate__(),
+        measure=reader.measure,
+        origin=reader.origin,
+        zone_changes=changes,
+        zone_offsets=offsets,
+    )

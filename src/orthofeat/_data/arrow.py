@@ -1,0 +1,69 @@
+"""Reading a column that pyarrow holds."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.cells import (
+    INEXACT,
+    Labels,
+    RawColumn,
+    factorized,
+    from_booleans,
+    is_gap,
+    unusable_error,
+)
+from orthofeat._data.times import TIME, Times
+from orthofeat._data.zones import named_zone
+
+
+def _factorize(column: Any) -> tuple[Array, list[Any]]:
+    encoded = column.dictionary_encode().combine_chunks()
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+
+
+def _from_dictionary(column: Any) -> Labels:
+    """Each chunk may have a dictionary of its own, which may hold nulls and repeats."""
+    index: dict[Any, int] = {}
+    blocks = [np.empty(0, np.int32)]
+    for chunk in column.chunks:
+        values = chunk.dictionary.to_pylist()
+        places = [-1 if is_gap(value) else index.setdefault(value, len(index)) for value in values]
+        codes = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        blocks.append(np.array([*places, -1], np.int32).take(codes))
+    # Unless it is declared ordered, a dictionary is in order of first appearance.
+    return Labels(np.concatenate(blocks), list(index), True, column.type.ordered)
+
+
+def _from_times(column: Any) -> Times:
+    if not pa.types.is_time(column.type):
+        return Times.of_array(column.to_numpy(), named_zone(getattr(column.type, "tz", None)))
+    elapsed = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    return Times.of_array(elapsed.to_numpy())._replace(measure=TIME)
+
+
+def from_arrow(column: Any, name: str) -> RawColumn:
+    """Of a ``ChunkedArray``."""
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        return _from_dictionary(column)
+    if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
+        return np.asarray(column.to_numpy())
+    if types.is_decimal(kind):  # a direct cast is not to the nearest float
+        return np.asarray(column.cast(pa.string()).cast(pa.float64()).to_numpy())
+    if types.is_integer(kind) or types.is_boolean(kind):
+        numbers = np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+        if types.is_boolean(kind):
+            return from_booleans(numbers)
+        return factorized(_factorize, column, name) if (abs(numbers) >= INEXACT).any() else numbers
+    if column.null_count == len(column):
+        return Labels(np.full(len(column), -1), [])
+    if types.is_temporal(kind) and not types.is_interval(kind):
+        return _from_times(column)
+    if "view" in str(kind) and not types.is_nested(kind):
+        column = column.cast(pa.large_string() if "string" in str(kind) else pa.large_binary())
+    elif types.is_nested(kind) or not ("string" in str(kind) or "binary" in str(kind)):
+        raise unusable_error(name, kind)
+    return factorized(_factorize, column, name)

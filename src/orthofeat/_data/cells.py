@@ -1,0 +1,151 @@
+"""A column as it was read: numbers, labels or times, whichever library held it."""
+
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.threads import row_slices
+from orthofeat._data.times import Times
+
+# Distinct integers from here on can be the same float.
+INEXACT = 2.0**53
+# A library's own codes are wide, and so is its hash table. Both take memory for this many rows.
+_FACTORIZED_ROWS = 1 << 17
+
+
+class Labels(NamedTuple):
+    """A column of ``values[code]``, with a gap where the code is negative."""
+
+    codes: Array
+    values: list[Any]
+    categorical: bool = False  # the dtype says that these are categories
+    ordered: bool = False  # and gives their order
+
+    def in_use(self) -> Array:
+        """For each value, whether a row has it. A dtype may list categories that none has."""
+        return count_codes(self.codes, len(self.values))[:-1] > 0
+
+
+RawColumn: TypeAlias = Array | Labels | Times
+# A table as it was read, before any text has been judged.
+Columns: TypeAlias = list[RawColumn]
+
+
+def length_of(column: RawColumn) -> int:
+    if isinstance(column, Labels):
+        return len(column.codes)
+    return len(column.seconds if isinstance(column, Times) else column)
+
+
+def gaps_of(column: RawColumn) -> Array:
+    if isinstance(column, Labels):
+        return column.codes < 0
+    numbers = column.seconds if isinstance(column, Times) else column
+    gaps: Array = numbers != numbers
+    return gaps
+
+
+def is_gap(value: Any) -> bool:
+    if value is None:
+        return True
+    if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
+
+
+def unusable_error(name: str, dtype: Any) -> ValueError:
+    return ValueError(
+        f"Column {name!r} has dtype {dtype}, which is not real numbers, times, text or "
+        "categories. Convert it or drop it."
+    )
+
+
+def from_numpy(column: Array, name: str) -> RawColumn:
+    if column.dtype.kind in "biuf":
+        return column
+    if column.dtype.kind in "Mm":
+        return Times.of_array(column)
+    if column.dtype.kind not in "OSUT":
+        raise unusable_error(name, column.dtype)
+    return factorized(_factorize_numpy, column, name)
+
+
+def from_booleans(numbers: Array) -> Labels:
+    """Booleans stay booleans beside gaps, so that a gap changes no name and no output dtype."""
+    return Labels(np.nan_to_num(numbers, nan=-1).astype(np.int8), [False, True])
+
+
+def _factorize_numpy(column: Array) -> tuple[Array, list[Any]]:
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)  # a new value gets a new code
+    codes = np.fromiter(map(index.__getitem__, column.tolist()), np.int32)
+    is_value = np.array([not is_gap(value) for value in index], bool)
+    renumbered = np.where(is_value, np.cumsum(is_value) - 1, -1)
+    return renumbered[codes], list(itertools.compress(index, is_value))
+
+
+def factorized(
+    factorize: Callable[[Any], tuple[Array, list[Any]]], column: Any, name: str
+) -> Labels:
+    """`factorize` gives the codes and values of a block of rows, by the column's own library."""
+    index: dict[Any, int] = {}
+    blocks = [np.empty(0, np.int8)]
+    for rows in row_slices(len(column), _FACTORIZED_ROWS):
+        try:
+            codes, values = factorize(column[rows])
+            renumbered = np.array([*(index.setdefault(v, len(index)) for v in values), -1])
+        except (TypeError, NotImplementedError) as error:
+            raise TypeError(
+                f"Column {name!r} holds containers ({error}); each argument must be a string or "
+                "a number."
+            ) from None
+        blocks.append(_compact(renumbered, len(index)).take(codes))
+    for kind in set(map(type, index)):
+        if issubclass(kind, complex | np.complexfloating):
+            raise unusable_error(name, kind.__name__)
+    return Labels(np.concatenate(blocks), list(map(plain_label, index)))
+
+
+def plain_label(value: Any) -> Any:
+    """Without NumPy's scalar types; but its times can be finer than Python's."""
+    is_plain = not isinstance(value, np.generic) or isinstance(
+        value, np.datetime64 | np.timedelta64
+    )
+    return value if is_plain else value.item()
+
+
+def _compact(codes: Array, count: int) -> Array:
+    """In the smallest type for `count` labels and a gap."""
+    return codes.astype(np.min_scalar_type(-count - 1), copy=False)
+
+
+def as_labels(column: RawColumn) -> Labels:
+    if isinstance(column, Labels):
+        return column
+    numbers = column.since(0.0) if isinstance(column, Times) else column
+    values, first, codes = np.unique(numbers, return_index=True, return_inverse=True)
+    present = int(np.count_nonzero(values == values))
+    codes = _compact(np.where(codes < present, codes, -1), present)
+    if isinstance(column, Times):
+        return Labels(codes, column.objects(first[:present]))
+    return Labels(codes, values[:present].tolist())
+
+
+def count_codes(codes: Array, count: int, weights: Array | None = None) -> Array:
+    """The weight of each of `count` codes, and last that of the gaps, whose code is -1."""
+    totals = np.zeros(count + 1)
+    for rows in row_slices(len(codes), max(1 << 16, count)):  # bincount widens its input
+        some = None if weights is None else weights[rows]
+        totals += np.bincount(np.add(codes[rows], 1, dtype=np.intp), some, count + 1)
+    return np.roll(totals, -1)

@@ -1,0 +1,222 @@
+"""From a column as it was read to the numbers that the kernel sees, as `fit` decided."""
+
+import itertools
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, Coded, DType, Mapped, Vector
+from orthofeat._data.cells import (
+    INEXACT,
+    Labels,
+    RawColumn,
+    as_labels,
+    gaps_of,
+    is_number,
+    length_of,
+)
+from orthofeat._data.labels import LabelIndex, sort_of
+from orthofeat._data.table import UNSEEN
+from orthofeat._data.times import ZONED_DATE, Times, is_blank, moment_of, parsing_advice
+from orthofeat._data.zones import Zone
+
+
+class Reader(ABC):
+    """`unknown` is a value of `handle_unknown`, or "quiet" for the rows of `fit` itself."""
+
+    # Whether its dtype has a say in that of the features.
+    holds_numbers = False
+
+    @abstractmethod
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector: ...
+
+
+class Ties(NamedTuple):
+    """Values at which a column's features jump, so that float32's rounding would show."""
+
+    values: Array  # increasing, and distinct in float32
+    is_single: bool  # whether `fit` saw float32
+
+    def restore(self, x: Array) -> Array:
+        """`x`, with the tie wherever the two are the same in float32."""
+        with np.errstate(over="ignore", under="ignore"):
+            single, ties = x.astype(np.float32), self.values.astype(np.float32)
+        places = np.minimum(np.searchsorted(ties, single), len(ties) - 1)
+        return np.where(ties[places] == single, self.values[places], x)
+
+
+class NumberReader(Reader):
+    holds_numbers = True
+
+    def __init__(self, ties: Ties | None = None) -> None:
+        self.ties = ties
+
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
+        if isinstance(column, Times):
+            if not gaps_of(column).all():
+                raise ValueError(
+                    f"Column {name!r} must hold numbers, but has {column.measure}. Give it one "
+                    "kind of value, in fit and afterwards."
+                )
+            return column.seconds
+        numbers = _as_numbers(column, name) if isinstance(column, Labels) else column
+        if self.ties and isinstance(numbers, np.ndarray) and self.mends(numbers.dtype):
+            return Mapped(numbers, self.ties.restore)
+        return numbers
+
+    def mends(self, dtype: DType) -> bool:
+        """Whether ties must be restored in numbers of this dtype."""
+        return self.ties is not None and dtype.char == ("d" if self.ties.is_single else "f")
+
+
+def _as_numbers(column: Labels, name: str) -> Vector:
+    values = column.values
+    if not all(map(is_number, values)):
+        values = [v if used else np.nan for v, used in zip(values, column.in_use(), strict=True)]
+    for value in values:
+        if not is_number(value):
+            raise ValueError(
+                f"Column {name!r} must hold numbers, but has text or objects such as {value!r}, "
+                "which could not convert to float. Convert it, or fit with it named in "
+                "categorical_features."
+            )
+    try:
+        numbers = Coded(column.codes, np.array([*values, np.nan], dtype=np.float64))
+    except OverflowError:
+        raise ValueError(
+            f"Column {name!r} has a value too large for float64. Rescale it."
+        ) from None
+    # Long integers keep their codes, by which `fit` can tell if float64 merged any.
+    return numbers if (abs(numbers.values) >= INEXACT).any() else np.asarray(numbers)
+
+
+class BlankReader(Reader):
+    """Of a column that had no values in `fit`: anything goes, and text is an unseen category."""
+
+    holds_numbers = True
+
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
+        if isinstance(column, np.ndarray):
+            return column
+        if isinstance(column, Labels) and not all(map(is_number, column.values)):
+            LabelReader({}).read(column, name, unknown)
+        return np.where(gaps_of(column), np.nan, 0.0)
+
+
+class LabelReader(Reader):
+    """`is_partial` says that `fit` saw more labels than it kept, so that none is unknown."""
+
+    def __init__(self, codes: Mapping[Any, float], is_partial: bool = False) -> None:
+        self.index, self._is_partial = LabelIndex(codes), is_partial
+
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
+        labels, known = as_labels(column), self.index.codes
+        find = known.get
+        codes = np.array([*(find(value, UNSEEN) for value in labels.values), np.nan])
+        if unknown == "quiet" and self._is_partial:
+            return Coded(labels.codes, codes)
+        if float in set(map(type, labels.values)):  # a long integer may have been rounded
+            codes[:-1] = UNSEEN
+        if (codes == UNSEEN).any():
+            unmatched = []
+            for k in np.flatnonzero((codes[:-1] == UNSEEN) & labels.in_use()).tolist():
+                meant = {known[label] for label in self.index.candidates(labels.values[k])}
+                if len(meant) == 1:
+                    codes[k] = meant.pop()
+                else:
+                    unmatched.append(labels.values[k])
+            if unmatched and unknown != "quiet":
+                self._speak_of(unmatched, labels, name, "ignore" if self._is_partial else unknown)
+        return Coded(labels.codes, codes)
+
+    def _speak_of(self, unmatched: list[Any], labels: Labels, name: str, unknown: str) -> None:
+        value, doubt = self._doubt(unmatched, labels)
+        message = f"Column {name!r} has the value {value!r}, which fit did not see{doubt}."
+        if unknown == "error":
+            raise ValueError(f"{message} Use handle_unknown='ignore' to give it zeros.")
+        if doubt or unknown == "warn":
+            warnings.warn(f"{message} Its features are zeros.", stacklevel=2)
+
+    def _doubt(self, unmatched: list[Any], labels: Labels) -> tuple[Any, str]:
+        """One of the values, and why it may be no new category."""
+        index = self.index
+        if not index.codes:
+            return unmatched[0], ""
+        for value in unmatched:
+            if meant := index.candidates(value):
+                return value, f", and which could mean any of {meant[:5]}; pass it in fit's dtype"
+            if (label := index.lookalike(value)) is not None:
+                return value, f", and differs from {label!r} only in case, spaces or Unicode form"
+        sorts = set(map(sort_of, itertools.compress(labels.values, labels.in_use())))
+        if sorts & index.sorts:
+            return unmatched[0], ""
+        theirs, ours = (" and ".join(sorted(each)) for each in (sorts, index.sorts))
+        return unmatched[
+            0
+        ], f": it holds {theirs}, but held {ours} such as {next(iter(index.codes))!r}"
+
+
+def as_times(column: RawColumn, name: str) -> Times | None:
+    """None if it holds only gaps."""
+    if gaps_of(column).all():
+        return None
+    if isinstance(column, Times):
+        return column
+    if not isinstance(column, Labels):
+        raise ValueError(
+            f"Column {name!r} must hold dates, times or durations, but has numbers, whose unit "
+            "is unknown. Convert it, as with pandas.to_datetime and its unit."
+        )
+    used = zip(column.values, column.in_use(), strict=True)
+    values = [None if is_blank(value) or not is_used else value for value, is_used in used]
+    moments = list(map(moment_of, values))
+    for value, moment in zip(values, moments, strict=True):
+        if moment is None and value is not None:
+            raise ValueError(
+                f"Column {name!r} must hold dates, times or durations, but has {value!r}. "
+                + parsing_advice(name)
+            )
+    measures = {moment.measure for moment in moments if moment is not None}
+    if len(measures) > 1:
+        raise mixed_measures_error(name, measures)
+    zones = [getattr(value, "tzinfo", None) for value in values if value is not None]
+    zone = zones[0] if zones and zones.count(zones[0]) == len(zones) else None
+    if not measures:
+        return None
+    return Times.of_moments(column.codes, moments, zone if ZONED_DATE in measures else None)
+
+
+def mixed_measures_error(name: str, measures: set[str]) -> ValueError:
+    return ValueError(f"Column {name!r} mixes {' and '.join(sorted(measures))}. Give it one kind.")
+
+
+class TimeReader(Reader):
+    """Gives seconds since `origin`. Cycles follow the clocks of `zone`, or else each date's own."""
+
+    def __init__(self, measure: str, origin: float, zone: Zone | None) -> None:
+        self.measure, self.origin, self.zone = measure, origin, zone
+
+    def convert(self, column: RawColumn, name: str) -> Times:
+        times = as_times(column, name)
+        if times is None:
+            return Times(self.measure, np.full(length_of(column), np.nan))
+        if times.measure != self.measure:
+            raise ValueError(
+                f"Column {name!r} holds {times.measure}, but fit saw {self.measure}. Convert it; "
+                "pandas adds or removes a time zone with tz_localize."
+            )
+        return times
+
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
+        return self.convert(column, name).since(self.origin)
+
+    def wall_clock(self, times: Times, name: str) -> Array:
+        if self.zone is None and times.zone is not None and not Zone.of(times.zone).offsets.any():
+            raise ValueError(
+                f"Column {name!r} is in UTC, but its cycles were fitted in local time, from UTC "
+                "offsets with no zone. Convert it to the local zone, or fit on dates that name one."
+            )
+        return times.wall_clock(self.zone)

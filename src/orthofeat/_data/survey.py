@@ -1,0 +1,185 @@
+"""A first pass over a raw table, which decides how each of its columns is read."""
+
+import datetime as dt
+import warnings
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.categories import (
+    IDENTIFIER_ROWS,
+    Categories,
+    Pooling,
+    in_default_order,
+    in_given_order,
+)
+from orthofeat._data.cells import Columns, Labels, RawColumn, as_labels, count_codes, is_number
+from orthofeat._data.frames import read_columns
+from orthofeat._data.readers import TimeReader, as_times, mixed_measures_error
+from orthofeat._data.rows import Part, Raw, Rows
+from orthofeat._data.text import Reading, judge_text, looks_like_time
+from orthofeat._data.times import DATE, ZONED_DATE, Times, is_blank
+from orthofeat._data.weights import Weighting
+from orthofeat._data.zones import Zone
+
+# Dates that span less than this are counted from their first second, which keeps nanoseconds.
+# Seconds since 1970 are good to a quarter of a microsecond.
+_BRIEF_SPAN = 3600
+
+
+class Declarations(NamedTuple):
+    """What the parameters say of columns, by position."""
+
+    categorical: Collection[int] = ()
+    from_dtype: bool = True  # whether text and categorical dtypes are categories too
+    orders: Mapping[int, Sequence[Any]] = {}
+    pooling: Pooling = Pooling()
+    numeric: Collection[int] = ()
+    temporal: Collection[int] = ()
+    repeats_are_dates: bool = False  # or else dates as text are categories if they repeat
+
+
+class _Counted(NamedTuple):
+    """What the parts so far have shown of a column of labels."""
+
+    counts: Counter[Any]  # the weight of each label, in the dtype's order if `ordered`
+    categorical: bool
+    ordered: bool
+
+
+class Span(NamedTuple):
+    """The same, of a column of times."""
+
+    measure: str
+    low: float
+    high: float
+    zone: dt.tzinfo | None  # None if dates have offsets of their own, or none
+
+    def reader(self, has_cycles: bool) -> TimeReader:
+        is_brief = self.measure in (DATE, ZONED_DATE) and self.high - self.low < _BRIEF_SPAN
+        zone = Zone.of(self.zone) if has_cycles and self.zone is not None else None
+        return TimeReader(self.measure, self.low if is_brief else 0.0, zone)
+
+
+_Seen: TypeAlias = dict[int, _Counted | Span]
+# A column that has none holds numbers, or only gaps.
+Findings: TypeAlias = dict[int, Categories | Span]
+
+
+def _span(column: RawColumn, name: str, weights: Array | None) -> Span | None:
+    times = as_times(column, name)
+    if times is None:
+        return None
+    seconds = times.seconds if weights is None else times.seconds[weights > 0]
+    low, high = np.fmin.reduce(seconds, initial=np.inf), np.fmax.reduce(seconds, initial=-np.inf)
+    in_utc = times.offsets is not None and not times.offsets.any()
+    return Span(times.measure, float(low), float(high), dt.UTC if in_utc else times.zone)
+
+
+def _joined(name: str, a: Span, b: Span) -> Span:
+    if a.measure != b.measure:
+        raise mixed_measures_error(name, {a.measure, b.measure})
+    zone = a.zone if str(a.zone) == str(b.zone) else None
+    return Span(a.measure, min(a.low, b.low), max(a.high, b.high), zone)
+
+
+def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -> _Seen:
+    seen: _Seen = {}
+    for j, column in enumerate(part.X):
+        if j in declared.numeric:
+            if isinstance(column, Times):
+                raise ValueError(
+                    f"Column {names[j]!r} holds {column.measure}, so its period must be 'day', "
+                    "'week' or 'year', and not a number."
+                )
+            continue
+        if j in declared.temporal or isinstance(column, Times):
+            if span := _span(column, names[j], part.weights):
+                seen[j] = span
+        elif isinstance(column, Labels):
+            codes, values, categorical, ordered = column
+            categorical = j in declared.categorical or (categorical and declared.from_dtype)
+            if categorical or not all(map(is_number, values)):
+                counts = count_codes(codes, len(values), part.weights)[:-1].tolist()
+                seen[j] = _Counted(
+                    Counter(dict(zip(values, counts, strict=True))), categorical, ordered
+                )
+    return seen
+
+
+def _merge(names: Sequence[str], first: _Seen, second: _Seen) -> _Seen:
+    merged = first | second
+    for j in first.keys() & second.keys():
+        a, b = first[j], second[j]
+        if isinstance(a, Span) and isinstance(b, Span):
+            merged[j] = _joined(names[j], a, b)
+        elif isinstance(a, _Counted) and isinstance(b, _Counted):
+            counts = a.counts.copy()
+            counts.update(b.counts)
+            ordered = a.ordered and b.ordered and list(a.counts) == list(b.counts)
+            merged[j] = _Counted(counts, a.categorical or b.categorical, ordered)
+        else:
+            raise ValueError(f"Column {names[j]!r} mixes times and text. Give it one dtype.")
+    return merged
+
+
+def _judge(
+    name: str, j: int, seen: _Counted, declared: Declarations, weighting: Weighting
+) -> Categories | Span | None:
+    counts = {label: weight * weighting.scale for label, weight in seen.counts.items() if weight}
+    labels, reading = list(counts), Reading.CATEGORIES
+    if not seen.categorical and declared.from_dtype:
+        reading = judge_text(name, counts, declared.repeats_are_dates)
+    elif not seen.categorical:
+        if not all(is_blank(label) or looks_like_time(label) for label in labels):
+            return None
+        reading = Reading.TIMES
+    if reading is Reading.TIMES:
+        return _span(Labels(np.arange(len(labels)), labels), name, None)
+    if not (labels or seen.categorical):
+        return None
+
+    is_cut = reading is Reading.IDENTIFIER and declared.pooling == Pooling()
+    if is_cut:
+        labels = [label for label in labels if counts[label] >= IDENTIFIER_ROWS - 1e-9]
+        warnings.warn(
+            f"Column {name!r} looks like an identifier or free text, with {len(counts):,} labels "
+            f"such as {next(iter(counts))!r}. Only the {len(labels):,} seen {IDENTIFIER_ROWS} "
+            "times or more get features. Drop it, or to keep all, name it in "
+            "categorical_features.",
+            stacklevel=2,
+        )
+    labels = labels if seen.ordered else in_default_order(labels)
+    if j in declared.orders:
+        labels = in_given_order(name, labels, declared.orders[j])
+    categories = declared.pooling.split(labels, counts, weighting.count)
+    return categories._replace(is_partial=is_cut and len(labels) < len(counts))
+
+
+def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
+    columns = read_columns(X, names)
+    return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
+
+
+def survey(
+    rows: Rows[Raw], names: Sequence[str], declared: Declarations, weighting: Weighting
+) -> tuple[Rows[Columns] | None, Findings]:
+    """The rows as columns, so that those in memory are read once; None for a numeric matrix."""
+    if isinstance(rows.template, np.ndarray):
+        if rows.template.dtype.kind in "biuf" and not (declared.categorical or declared.temporal):
+            return None, {}
+        declared = declared._replace(from_dtype=False)
+    columns = rows.convert(partial(_read, names, declared.categorical))
+    found: Findings = {}
+    seen = columns.reduce(partial(_survey, names, declared), partial(_merge, names))
+    for j, entry in sorted(seen.items()):
+        judged = (
+            entry if isinstance(entry, Span) else _judge(names[j], j, entry, declared, weighting)
+        )
+        if judged is not None:
+            found[j] = judged
+    return columns, found
