@@ -45,19 +45,31 @@ cdef void *aligned_start(void *data) except NULL:
     return data
 
 
+cdef bint holds_native_floats(const Py_buffer *view) noexcept:
+    """The format may spell out this machine's byte order, as those of ctypes do."""
+    cdef const char *code = view.format
+    cdef size_t one = 1
+    cdef bint little_endian = (<const char *>&one)[0]
+    if code[0] in b"@=" or (code[0] == b"<" if little_endian else code[0] in b">!"):
+        code += 1
+    return strcmp(code, "d") == 0 or strcmp(code, "f") == 0
+
+
 cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matrix) except -1:
     """Describe a 1-D (one column) or 2-D array. The caller releases `view`."""
     PyObject_GetBuffer(array, view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
-    cdef const char *code = view.format + (view.format[0] == b"=")
-    if not 1 <= view.ndim <= 2 or (strcmp(code, "d") != 0 and strcmp(code, "f") != 0):
+    if not 1 <= view.ndim <= 2 or not holds_native_floats(view):
         PyBuffer_Release(view)
         raise TypeError("kernels take 1-D and 2-D arrays of native float32 or float64")
     matrix.data = <char *>view.buf
     matrix.itemsize = view.itemsize
     matrix.rows = view.shape[0]
-    matrix.row_stride = view.strides[0]
     matrix.columns = view.shape[1] if view.ndim == 2 else 1
-    matrix.column_stride = view.strides[1] if view.ndim == 2 else view.itemsize
+    if view.strides == NULL:  # ctypes leaves them out, which means C order
+        matrix.row_stride, matrix.column_stride = matrix.columns * view.itemsize, view.itemsize
+    else:
+        matrix.row_stride = view.strides[0]
+        matrix.column_stride = view.strides[1] if view.ndim == 2 else view.itemsize
     return 0
 
 

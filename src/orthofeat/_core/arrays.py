@@ -45,7 +45,7 @@ def is_kernel_ready(array: Array | Coded) -> bool:
     if isinstance(array, Coded):
         return False
     dtype = array.dtype
-    return dtype is FLOAT64 or (dtype.char in "df" and dtype.byteorder == "=")
+    return dtype is FLOAT64 or (dtype.char in "df" and dtype.isnative)
 
 
 def kernel_ready(array: Array | Coded) -> Array:
