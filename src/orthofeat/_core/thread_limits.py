@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -52,10 +52,13 @@ class _Blas:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        # By the path of a library: its controller, and the limit to give back to it.
+        self.owed: dict[str, tuple[Any, int]] = {}
 
 
 _blas = _Blas()
+# By the path of a library: whether a limit on it holds only for the thread that set it.
+_is_per_thread: dict[str, bool] = {}
 
 
 def _reset_after_fork() -> None:
@@ -120,21 +123,67 @@ def serial() -> AbstractContextManager[None]:
     return at_most_threads(1)
 
 
+def _set_limit(library: Any, count: int) -> None:
+    """Set it without becoming the library's owner, and whoever its owner is.
+
+    threadpoolctl 3.8 gives OpenBLAS to the first thread that sets a limit, and ignores all other
+    threads. Ours is lifted by whichever thread ends last, and must not shut the user's out.
+    """
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def _limit_elsewhere(library: Any) -> int | None:
+    """The limit that another thread sees; None if no thread can be started."""
+    seen: list[int] = []
+    thread = threading.Thread(target=lambda: seen.append(library.num_threads))
+    with suppress(RuntimeError):
+        thread.start()
+        thread.join()
+    return seen[0] if seen else None
+
+
+def _limit_to_one(library: Any) -> bool:
+    """Return whether that limited only this thread.
+
+    It depends on the library, its threading layer and threadpoolctl's version, so it is observed.
+    """
+    is_new = library.filepath not in _is_per_thread
+    before = _limit_elsewhere(library) if is_new else None
+    _set_limit(library, 1)
+    if is_new:
+        unmoved = before is not None and _limit_elsewhere(library) == before
+        _is_per_thread[library.filepath] = unmoved
+    return _is_per_thread[library.filepath]
+
+
+def _give_back(owed: dict[str, tuple[Any, int]]) -> None:
+    for library, count in owed.values():
+        if library.num_threads == 1:  # any other limit is a later one, and not ours to undo
+            _set_limit(library, count)
+    owed.clear()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS limits are process-wide, so the last user to leave restores them."""
+    """A limit on the process is lifted by the last user to leave; one on a thread, by that one."""
     blas = _blas
+    own: dict[str, tuple[Any, int]] = {}
     with blas.lock:
-        if not blas.users:
-            blas.limit = _libraries("blas").limit(limits=1)
         blas.users += 1
     try:
+        with blas.lock:
+            for library in _libraries("blas").lib_controllers:
+                path, count = library.filepath, library.num_threads or 1
+                # A count above what is owed means that someone lifted an older limit, and ours.
+                if count > (blas.owed[path][1] if path in blas.owed else 1):
+                    (own if _limit_to_one(library) else blas.owed)[path] = library, count
         yield
     finally:
         with blas.lock:
             blas.users -= 1
+            _give_back(own)
             if not blas.users:
-                blas.limit.restore_original_limits()
+                _give_back(blas.owed)
 
 
 def blas_threads_for(size: int) -> AbstractContextManager[None]:
