@@ -1,5 +1,6 @@
 """The public face of a `FeatureMatrix`: SciPy's ``LinearOperator``."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,11 +13,24 @@ from orthofeat._data.weights import checked_weights
 from orthofeat._features.matrix import FeatureMatrix
 
 
-def _real_or_complex(product: Callable[[Array], Array], values: Any) -> Array:
+def _of_matrices(product: Callable[[Array], Array], values: Any) -> Array:
+    """`product` of a real or complex matrix, or of each in a batch, as SciPy 1.18 allows."""
     array = np.asarray(values)
     if array.dtype.kind == "c":
-        return product(array.real) + 1j * product(array.imag)
-    return product(array)
+        return _of_matrices(product, array.real) + 1j * _of_matrices(product, array.imag)
+    if array.ndim == 2:
+        return product(array)
+    side_by_side = np.moveaxis(array, -2, 0)
+    result = product(side_by_side.reshape(len(side_by_side), math.prod(side_by_side.shape[1:])))
+    return np.moveaxis(result.reshape(len(result), *side_by_side.shape[1:]), 0, -2)
+
+
+def _of_vectors(product: Callable[[Array], Array], values: Any, length: int) -> Array:
+    """`values` is one column, or else has vectors of this length along its last axis."""
+    array = np.asarray(values)
+    if array.shape == (length, 1):
+        return _of_matrices(product, array)
+    return _of_matrices(product, array[..., None])[..., 0]
 
 
 class FeatureOperator(LinearOperator):
@@ -30,16 +44,16 @@ class FeatureOperator(LinearOperator):
         self._matrix = matrix
 
     def _matvec(self, x: Array) -> Array:
-        return self._matmat(x.reshape(-1, 1))
+        return _of_vectors(self._matrix.dot, x, self.shape[1])
 
     def _rmatvec(self, x: Array) -> Array:
-        return self._rmatmat(x.reshape(-1, 1))
+        return _of_vectors(self._matrix.transposed_dot, x, self.shape[0])
 
     def _matmat(self, X: Array) -> Array:
-        return _real_or_complex(self._matrix.dot, X)
+        return _of_matrices(self._matrix.dot, X)
 
     def _rmatmat(self, X: Array) -> Array:
-        return _real_or_complex(self._matrix.transposed_dot, X)
+        return _of_matrices(self._matrix.transposed_dot, X)
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield a slice of rows and its features, in a new array of a few megabytes."""
