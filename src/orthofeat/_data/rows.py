@@ -10,6 +10,7 @@ import numpy as np
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import row_slices
+from orthofeat._data.dask import collection_in
 
 R = TypeVar("R")
 X_co = TypeVar("X_co", covariant=True)
@@ -144,13 +145,24 @@ def sample_rows(rows: Rows[S], size: int, seed: int) -> Part[S]:
     return take_rows(rows, np.sort(drawn))
 
 
+def at_hand(values: Any) -> Any:
+    """`values`, computed if they are lazy. NumPy's own conversion would drop a mask."""
+    collection = collection_in(values)
+    return values if collection is None else collection.compute()
+
+
+def unmasked(values: Any, name: str) -> Array:
+    """A target or weights as a plain array."""
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} contains masked values. Drop those rows.")
+    return np.asarray(values)
+
+
 def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
     """`values` as an array with an entry for each row. One number stands for all weights."""
     if values is None:
         return None
-    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        raise ValueError(f"Input {name} contains masked values. Drop those rows.")
-    array = np.asarray(values)
+    array = unmasked(at_hand(values), name)
     if array.ndim == 0 and name == "sample_weight":
         return np.full(n_rows, array)
     if array.ndim == 0:

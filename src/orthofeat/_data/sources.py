@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from orthofeat._data.dask import is_dask
+from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import (
     MEMMAP_PART_ROWS,
     MemmapRows,
@@ -28,12 +29,20 @@ def is_in_parts(X: Any) -> bool:
     return is_dask(X) or _is_long_memmap(X)
 
 
-def open_rows(X: Any, y: Any = None, weights: Any = None) -> Rows[Raw]:
-    """Rows of an array, frame or Dask collection. Only their number is checked."""
+def _mask_as_gaps(X: Raw) -> Raw:
+    return as_table_like(X, None) if np.ma.isMaskedArray(X) else X
+
+
+def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = False) -> Rows[Raw]:
+    """Rows of an array, frame or Dask collection. Only their number is checked.
+
+    A partition's mask shows only once it is computed. It then becomes gaps, unless `keep_masks`.
+    """
     if is_dask(X):
         from orthofeat._data.dask.rows import DaskRows
 
-        return DaskRows.open(X, y, weights)
+        rows = DaskRows.open(X, y, weights)
+        return rows if keep_masks else rows.convert(_mask_as_gaps)
     n_rows = X.shape[0]
     part = Part(X, as_vector(y, "y", n_rows), as_vector(weights, "sample_weight", n_rows))
     return MemmapRows(part) if _is_long_memmap(X) else MemoryRows(part, n_rows, X)
@@ -46,6 +55,13 @@ def open_lazy(X: Any) -> "LazyTable | None":
     from orthofeat._data.dask.lazy import LazyTable
 
     return LazyTable(X)
+
+
+def with_known_length(X: Any) -> Any:
+    """`X`, such that ``len`` works. A Dask array of unknown chunks takes a pass to count."""
+    if is_dask(X) and hasattr(type(X), "compute_chunk_sizes") and np.isnan(X.shape).any():
+        return X.copy().compute_chunk_sizes()
+    return X
 
 
 def require_at_hand(X: Any) -> None:

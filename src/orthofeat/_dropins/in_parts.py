@@ -22,4 +22,5 @@ def columns_of(X: Any, estimator: object) -> Any:
     """`X`; or if it is in parts, its first row, once every part has been checked."""
     if not is_in_parts(X):
         return X
-    return open_rows(X).reduce(partial(_first_row, type(estimator).__name__), _first)
+    rows = open_rows(X, keep_masks=True)  # for check_array, which ignores them
+    return rows.reduce(partial(_first_row, type(estimator).__name__), _first)

@@ -124,7 +124,8 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
         subsample = None if self.subsample is None else int(self.subsample)
         rng = check_random_state(self.random_state)
         if is_in_parts(X):
-            rows = open_rows(X).convert(partial(as_checked_table, type(self).__name__))
+            rows = open_rows(X, keep_masks=True)  # for check_array, which ignores them
+            rows = rows.convert(partial(as_checked_table, type(self).__name__))
             validate_data(self, rows.template, skip_check_array=True)
             levels = self._choose_levels(rows.n_rows, is_sparse=False)
             self.quantiles_ = dense_quantiles(rows, levels, subsample, rng)

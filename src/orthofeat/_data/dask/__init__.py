@@ -4,6 +4,18 @@ import sys
 from typing import Any
 
 
+def collection_in(X: Any) -> Any:
+    """The Dask collection that `X` is or wraps, or None. Dask is not imported."""
+    kind = type(X)
+    if "dask" not in sys.modules or not hasattr(kind, "__dask_graph__"):
+        return None
+    if kind.__module__.startswith("dask"):  # asking for its graph could build it
+        return X
+    # A wrapper such as xarray's has the method whatever it holds.
+    if X.__dask_graph__() is None:
+        return None
+    return collection_in(X.data) if hasattr(kind, "data") else X
+
+
 def is_dask(X: Any) -> bool:
-    """Whether `X` is a Dask collection, without importing Dask."""
-    return "dask" in sys.modules and hasattr(type(X), "__dask_graph__")
+    return collection_in(X) is not None

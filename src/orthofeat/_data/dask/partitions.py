@@ -8,6 +8,7 @@ import dask
 import numpy as np
 
 from orthofeat._core.thread_limits import serial, single_threaded_blas
+from orthofeat._data.dask import collection_in
 
 
 class Task:
@@ -33,6 +34,7 @@ def is_array(collection: Any) -> bool:
 
 def in_whole_rows(X: Any) -> Any:
     """A 2-D collection whose partitions each hold all the columns."""
+    X = collection_in(X)
     if not hasattr(type(X), "ndim"):
         raise TypeError(f"X must be a Dask array or data frame, not a {type(X).__name__}.")
     if X.ndim != 2:
@@ -50,7 +52,7 @@ def template_of(X: Any) -> Any:
 def partitions_of(*collections: Any) -> list[tuple[list[Any], list[int]]]:
     """Each collection's partitions, delayed, and their lengths; found in one pass if unknown."""
     pieces, lengths = [], []
-    for collection in collections:
+    for collection in map(collection_in, collections):
         if is_array(collection) and collection.ndim > 1:
             collection = in_whole_rows(collection)
         delayed = collection.to_delayed()

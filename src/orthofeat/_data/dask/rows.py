@@ -11,26 +11,36 @@ from sklearn.utils import check_array
 from orthofeat._core.arrays import Array
 from orthofeat._data.dask import is_dask
 from orthofeat._data.dask.partitions import Task, in_whole_rows, partitions_of, template_of
-from orthofeat._data.rows import Part, Raw, Rows, Step, X_co, as_vector, check_length, run_steps
+from orthofeat._data.rows import (
+    Part,
+    Raw,
+    Rows,
+    Step,
+    X_co,
+    as_vector,
+    check_length,
+    run_steps,
+    unmasked,
+)
 
 R = TypeVar("R")
 
 _FAN_IN = 4
 
 
-def _join(spans: Sequence[slice], *pieces: Any) -> Array:
-    arrays = [np.asarray(piece)[span] for piece, span in zip(pieces, spans, strict=True)]
+def _join(name: str, spans: Sequence[slice], *pieces: Any) -> Array:
+    arrays = [unmasked(piece, name)[span] for piece, span in zip(pieces, spans, strict=True)]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _realign(pieces: list[Any], lengths: list[int], wanted: list[slice]) -> list[Any]:
+def _realign(name: str, pieces: list[Any], lengths: list[int], wanted: list[slice]) -> list[Any]:
     """The rows of each `wanted` slice, from pieces that may be cut elsewhere."""
     ends = np.cumsum(lengths)
     starts, aligned = ends - lengths, []
     for rows in wanted:
         used = np.flatnonzero((starts < rows.stop) & (ends > rows.start) & (starts < ends))
         spans = [slice(max(rows.start - starts[i], 0), rows.stop - starts[i]) for i in used]
-        aligned.append(dask.delayed(partial(_join, spans))(*(pieces[i] for i in used)))
+        aligned.append(dask.delayed(partial(_join, name, spans))(*(pieces[i] for i in used)))
     return aligned
 
 
@@ -65,7 +75,7 @@ class DaskRows(Rows[X_co]):
             if is_dask(values):
                 own_pieces, own_lengths = others.pop(0)
                 check_length(name, sum(own_lengths), n_rows)
-                return _realign(own_pieces, own_lengths, spans)
+                return _realign(name, own_pieces, own_lengths, spans)
             array = as_vector(values, name, n_rows)
             return [None if array is None else dask.delayed(array[rows]) for rows in spans]
 
