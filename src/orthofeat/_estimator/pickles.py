@@ -1,7 +1,10 @@
 """Pickles that carry a format version, and load in every later release."""
 
+from typing import Any
+
 from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests, restore_requests
 from orthofeat._estimator.migrations import MIGRATIONS, State
+from orthofeat._estimator.random_variables import keep_normals, pack_variables, unpack_variables
 
 PICKLE_FORMAT = 2
 _FORMAT_KEY = "_orthofeat_format"
@@ -20,8 +23,12 @@ class VersionedPickle:
     def _from_state(self, state: State) -> State:
         return state
 
+    def __sklearn_clone__(self) -> Any:
+        keep_normals()  # a subclass of Normal may be newer than our import
+        return super().__sklearn_clone__()  # type: ignore[misc]
+
     def __getstate__(self) -> State:
-        state = self._to_state({**self.__dict__, _FORMAT_KEY: PICKLE_FORMAT})
+        state: State = pack_variables(self._to_state({**self.__dict__, _FORMAT_KEY: PICKLE_FORMAT}))
         if ROUTING_ATTRIBUTE in state:
             state[ROUTING_ATTRIBUTE] = plain_requests(state[ROUTING_ATTRIBUTE])
         return state
@@ -34,6 +41,7 @@ class VersionedPickle:
                 f"This {type(self).__name__} was pickled in format {version} by a newer orthofeat, "
                 f"and this version reads formats up to {PICKLE_FORMAT}. Upgrade orthofeat."
             )
+        state = unpack_variables(state)
         # By name, so that a user's subclass is migrated like the class that it extends.
         ours = {cls.__name__ for cls in type(self).__mro__ if cls.__module__ == "orthofeat"}
         for older in range(version, PICKLE_FORMAT):
