@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from orthofeat._core.arrays import Array
+from orthofeat._estimator.random_variables import is_spoilt, keep_normals
 
 # Simplest first, which settles ties.
 CANDIDATES = (
@@ -27,6 +28,17 @@ CANDIDATES = (
 _FROM_ZERO = ("expon", "gamma", "lognorm", "weibull_min")
 # Evenly spaced quantiles stand for the column, with far less noise than a random sample.
 FIT_POINTS = 2000
+# A CDF may miss [0, 1] by this much, as when it is integrated or its angles were rounded.
+_SLACK = 1e-4
+# A fit tries a given CDF at the ends and at about this many rows. Some take a millisecond each.
+_TRIED_VALUES = 128
+
+_SPOILT = (
+    "The mapping holds a scipy.stats.Normal that an earlier copy or pickle turned into a standard "
+    "normal. Make the distribution anew, and fit again."
+)
+
+keep_normals()
 
 
 def check_distribution(mapping: Any) -> None:
@@ -40,9 +52,18 @@ def check_distribution(mapping: Any) -> None:
             "mapping must be 'quantile', 'minmax', 'best_fit', None or a frozen continuous "
             f"scipy.stats distribution such as scipy.stats.norm(0, 1), got {mapping!r}."
         )
-    probe = cdf(mapping, np.zeros(1))
+    keep_normals()
+    if is_spoilt(mapping):
+        raise ValueError(_SPOILT)
+    probe = _unchecked_cdf(mapping, np.zeros(1))
     if probe.shape != (1,) or np.isnan(probe).any():
         raise ValueError("The distribution given as mapping needs valid, scalar parameters.")
+
+
+def warn_if_spoilt(distribution: Any) -> None:
+    """For a loaded fit, which may have been made before or after the damage."""
+    if is_spoilt(distribution):
+        warnings.warn(_SPOILT, stacklevel=2)
 
 
 def thaw(distribution: Any) -> Any:
@@ -53,9 +74,42 @@ def thaw(distribution: Any) -> Any:
     return distribution
 
 
-def cdf(distribution: Any, x: Array) -> Array:
+def _unchecked_cdf(distribution: Any, x: Array) -> Array:
     with np.errstate(all="ignore"):
         return np.asarray(distribution.cdf(x.astype(np.float64)), dtype=np.float64)
+
+
+def cdf(distribution: Any, name: str, x: Array) -> Array:
+    """Of values of the column `name`. Gaps and infinity are left for the kernel to report."""
+    u = _unchecked_cdf(distribution, x)
+    is_wrong = ~((u >= -_SLACK) & (u <= 1 + _SLACK)) & np.isfinite(x)
+    if not is_wrong.any():
+        return u
+    i = is_wrong.argmax()
+    remedy = "Use a distribution that covers the column, or mapping='quantile'."
+    if not np.isnan(u[i]):
+        remedy += (
+            " A circular one, such as vonmises, covers one turn: wrap the angles into"
+            " [loc - pi, loc + pi]."
+        )
+    raise ValueError(
+        f"The distribution given as mapping has a CDF of {u[i]:g} at the value {x[i]:g} of column "
+        f"{name!r}, which is not a probability in [0, 1]. {remedy}"
+    )
+
+
+def try_cdf(distribution: Any, name: str, ends: Array, sample: Array) -> None:
+    """Refuse in the fit what would be refused in the first transform."""
+    cdf(distribution, name, np.append(ends, sample[:: len(sample) // _TRIED_VALUES + 1]))
+
+
+def checked_beyond(distribution: Any, name: str, ends: Array, x: Array) -> Array:
+    """`x` as floats, once the CDF has been tried where it lies beyond the ends of the fit."""
+    values = x.astype(np.float64, copy=False)
+    beyond = values[(values < ends[0]) | (values > ends[1])]
+    if len(beyond):
+        cdf(distribution, name, beyond)
+    return values
 
 
 def best_fit(points: Array) -> tuple[str, tuple[float, ...]] | None:

@@ -79,7 +79,8 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
     levels: Array | None = None
 
     def write(self, writer: Writer, family: Family) -> int:
-        cdf = partial(distributions.cdf, self.scipy_distribution())
+        distributions.warn_if_spoilt(self.distribution)
+        cdf = partial(distributions.cdf, self.scipy_distribution(), writer.name)
         u = writer.builder.derive(writer.j, cdf, to=writer.t)
         if self.knots is None or self.levels is None:
             return _write_cdf(writer, family, u, UNIT, UNIT)
@@ -89,7 +90,9 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
         return distributions.thaw(self.distribution)
 
 
-def fit_mapping(mapping: Any, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnMapping]:
+def fit_mapping(
+    mapping: Any, name: str, ends: Array, job: Job, totals: Totals
+) -> Inquiry[ColumnMapping]:
     """`ends` are those of all rows, and `totals` may describe a subsample."""
     if mapping is None:
         return Identity()
@@ -102,16 +105,16 @@ def fit_mapping(mapping: Any, ends: Array, job: Job, totals: Totals) -> Inquiry[
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)
     grid = yield from quantiles(totals, 4 * job.n_quantiles, count)
-    return _reweighed(mapping, grid, totals.density)
+    return _reweighed(mapping, name, grid, totals.density)
 
 
 def rows_stood_for(totals: Totals, job: Job) -> int:
     return max(round(totals.weight * job.weighting.scale), min(totals.size, 2))
 
 
-def _reweighed(distribution: Any, grid: Array, density: Density) -> DistributionCdf:
+def _reweighed(distribution: Any, name: str, grid: Array, density: Density) -> DistributionCdf:
     """The distribution's CDF, weighted by the density over the training range."""
-    knots = np.maximum.accumulate(distributions.cdf(distributions.thaw(distribution), grid))
+    knots = np.maximum.accumulate(distributions.cdf(distributions.thaw(distribution), name, grid))
     mass = np.append(0, np.cumsum(density(grid[1:] / 2 + grid[:-1] / 2) * np.diff(knots)))
     if not mass[-1] > 0:
         return DistributionCdf(distribution)
