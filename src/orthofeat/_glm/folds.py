@@ -1,6 +1,7 @@
 """Cross-validation folds, as the number of times that each row of a part counts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -8,7 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.rows import Part, Rows, Sliceable
+from orthofeat._data.rows import Part, Rows, Sliceable, at_hand
+from orthofeat._data.sources import with_known_length
 
 S = TypeVar("S", bound=Sliceable)
 
@@ -91,24 +93,47 @@ def seed_from(random_state: Any) -> int:
     return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _targets(part: Part[Any]) -> list[Array]:
-    return [part.y]
+class _Splits:
+    """A splitter's splits of the X and y that `fit` was given, made when they are asked for."""
 
+    def __init__(self, splitter: Any, X: Any, y: Any) -> None:
+        self._splitter, self._X, self._y = splitter, X, y
 
-def make_folds(cv: Any, rows: Rows[Any], seed: int) -> Folds:
-    if isinstance(cv, Integral):
-        return ShuffledFolds(max(min(int(cv), rows.n_rows), 2), seed)
-    if isinstance(cv, str | bytes):
-        raise ValueError(f"cv must be an integer, a splitter or a list of index pairs, got {cv!r}.")
-    if hasattr(cv, "split"):
-        y = np.concatenate(rows.reduce(_targets, list.__add__))
+    def __iter__(self) -> Iterator[Any]:
+        X, y = self._X, at_hand(self._y)
+        if type(self._splitter).__module__.startswith("sklearn."):
+            # These only count rows and classes. They would count a lazy table again for
+            # each fold, and they refuse some labels that fit takes.
+            X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(y)
         try:
-            return ListedFolds(cv.split(np.broadcast_to(0.0, (rows.n_rows, 1)), y), rows.n_rows)
+            yield from self._splitter.split(with_known_length(X), y)
         except ValueError as error:
             if "groups" not in str(error):
                 raise
             raise ValueError(
-                f"{type(cv).__name__} needs groups, which fit does not take. Pass its splits "
-                "instead: cv=list(splitter.split(X, y, groups))."
+                f"{type(self._splitter).__name__} needs groups, which fit does not take. Pass its "
+                "splits instead: cv=list(splitter.split(X, y, groups))."
             ) from error
+
+
+def _as_plain_numbers(y: Any) -> Array:
+    """Labels other than numbers become their ranks."""
+    flat = np.ravel(np.asarray(y))
+    if flat.dtype == object and not all(isinstance(label, str) for label in flat):
+        flat = np.array(flat.tolist())
+    return flat if flat.dtype.kind in "biuf" else np.unique(flat, return_inverse=True)[1]
+
+
+def bind_splitter(cv: Any, X: Any, y: Any) -> Any:
+    """`cv` for `make_folds`: a splitter becomes its splits of `X` and `y`."""
+    is_splitter = hasattr(cv, "split") and not isinstance(cv, str | bytes)
+    return _Splits(cv, X, y) if is_splitter else cv
+
+
+def make_folds(cv: Any, rows: Rows[Any], seed: int) -> Folds:
+    """`cv` is a number of folds, or yields pairs of row numbers."""
+    if isinstance(cv, Integral):
+        return ShuffledFolds(max(min(int(cv), rows.n_rows), 2), seed)
+    if isinstance(cv, str | bytes):
+        raise ValueError(f"cv must be an integer, a splitter or a list of index pairs, got {cv!r}.")
     return ListedFolds(cv, rows.n_rows)

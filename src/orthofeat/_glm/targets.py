@@ -2,7 +2,7 @@
 
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
@@ -36,7 +36,7 @@ def _flat(y: Array) -> Array:
     return flat
 
 
-def _as_numbers(part: Part[Raw]) -> Part[Raw]:
+def as_numbers(part: Part[Raw]) -> Part[Raw]:
     y = _flat(part.y)
     try:
         if y.dtype.kind in "Mm":
@@ -66,7 +66,7 @@ def _summarise(part: Part[Raw]) -> _Summary:
 
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
-    rows = rows.map(_as_numbers)
+    rows = rows.map(as_numbers)
     weight, total, low, high = rows.reduce(_summarise, _Summary.merge)
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
@@ -75,21 +75,29 @@ def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
     return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
 
 
+class Classes(NamedTuple):
+    labels: Array  # all that y holds, sorted
+    have_weight: Array  # for each. The others are no part of the problem
+
+
 def as_classes(part: Part[Raw]) -> Part[Raw]:
+    """With checked labels, which are objects only if they are strings."""
     y = _flat(part.y)
-    if y.dtype == object and all(isinstance(label, Integral | np.bool_) for label in y):
-        y = np.array(y.tolist())  # as pandas leaves them once the gaps are dropped
+    if y.dtype == object and not all(isinstance(label, str) for label in y):
+        if all(isinstance(label, Integral | np.bool_) for label in y):
+            y = np.array(y.tolist())  # as pandas leaves them once the gaps are dropped
+        if y.dtype == object:
+            raise ValueError(
+                "Unknown label type: y holds objects. Use all integers or all strings."
+            )
+    if y.dtype.kind == "f" and (y != np.round(y)).any():
+        check_classification_targets(np.unique(y))
     return part._replace(y=y)
 
 
 def _class_weights(part: Part[Raw]) -> tuple[Array, Array]:
-    y, weights = _counted(part)
-    if y.dtype == object and not all(isinstance(label, str) for label in y):
-        raise ValueError("Unknown label type: y holds objects. Use all integers or all strings.")
-    classes, codes = np.unique(y, return_inverse=True)
-    if y.dtype.kind == "f" and (classes != np.round(classes)).any():
-        check_classification_targets(classes)
-    return classes, np.bincount(codes, weights, len(classes))
+    classes, codes = np.unique(part.y, return_inverse=True)
+    return classes, np.bincount(codes, part.weights, len(classes))
 
 
 def _merge_classes(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -102,15 +110,21 @@ def _as_codes(classes: Array, part: Part[Raw]) -> Part[Raw]:
     return part._replace(y=np.minimum(np.searchsorted(classes, part.y), len(classes) - 1))
 
 
-def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Any]:
-    """The rows with class numbers for y, the classes' shares, and the classes."""
+def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Classes]:
+    """The rows with class numbers for y, the classes' shares, and the classes.
+
+    Only classes that have weight are numbered. If that is one, y is the constant 0.
+    """
     rows = rows.map(as_classes)
-    classes, weights = rows.reduce(_class_weights, _merge_classes)
-    if len(classes) < 2:
+    labels, weights = rows.reduce(_class_weights, _merge_classes)
+    if len(labels) < 2:
         raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}, among the rows with positive weight; "
-            "a classifier needs at least 2 classes."
+            f"y has only one class, {labels.tolist()[0]!r}; a classifier needs at least 2 classes."
         )
-    shares = weights / weights.sum()
-    target = Target(shares[1:] if len(classes) == 2 else shares)
-    return rows.map(partial(_as_codes, classes)), target, classes
+    have_weight = weights > 0
+    shares = weights[have_weight] / weights.sum()
+    if len(shares) == 1:
+        target = Target(np.zeros(1), 0.0, 0.0)
+    else:
+        target = Target(shares[1:] if len(shares) == 2 else shares)
+    return rows.map(partial(_as_codes, labels[have_weight])), target, Classes(labels, have_weight)

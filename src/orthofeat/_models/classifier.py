@@ -9,12 +9,37 @@ from sklearn.base import ClassifierMixin
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._estimator.conventions import require_fitted
-from orthofeat._glm.losses import Loss, log_loss
+from orthofeat._glm.losses import Loss, SquaredError, log_loss
 from orthofeat._glm.targets import Target, class_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
-from orthofeat._models.scores import accuracy_in_parts
+from orthofeat._models.scores import accuracy
+
+# The log-odds against a class of zero weight. Its probability is then below the rounding of 1.
+_NEVER = 40.0
+
+
+class _OneClass(SquaredError):
+    """Stands in where one class has all the weight, and the log-loss has its minimum at infinity.
+
+    The constant target gives what that limit would: no weights, and a loss of 0.
+    """
+
+    name = "log_loss"
+
+
+def _for_all_classes(coef: Array, have_weight: Array) -> Array:
+    """From the coefficients of the classes that have weight, whose probabilities do not change."""
+    if have_weight.all():
+        return coef
+    count = np.count_nonzero(have_weight)
+    if count == 2:
+        coef = coef * [-0.5, 0.5]
+    # The mean of the scores never exceeds the largest, whatever the row.
+    full = np.repeat(coef.mean(axis=1, keepdims=True), len(have_weight), axis=1)
+    full[-1] -= _NEVER
+    full[:, have_weight] = coef
+    return np.diff(full) if len(have_weight) == 2 else full
 
 
 @public
@@ -33,6 +58,8 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        All labels in `y`. A class whose rows all have zero weight gets a probability below
+        1e-17, and the others are fitted as if those rows were absent.
     coef_ : ndarray of shape (1, n_output_features) or (n_classes, n_output_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     features_, alpha_, degree_, loss_, n_iter_, cv_results_, term_importances_
@@ -73,10 +100,13 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         self.verbose = verbose
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
-        rows, target, self.classes_ = class_target(rows)
-        return rows, target, [log_loss(len(self.classes_))]
+        rows, target, (self.classes_, self._have_weight) = class_target(rows)
+        count = int(self._have_weight.sum())
+        return rows, target, [log_loss(count) if count > 1 else _OneClass()]
 
     def _keep_coefficients(self, coef: Array) -> None:
+        coef = _for_all_classes(coef, self._have_weight)
+        del self._have_weight  # it is no part of the fitted state
         self.coef_, self.intercept_ = coef[:-1].T.copy(), coef[-1].copy()
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
@@ -109,6 +139,4 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy; of a Dask collection, from sums."""
-        if not is_in_parts(X):
-            return float(super().score(X, y, sample_weight))
-        return accuracy_in_parts(self, open_rows(X, y, sample_weight))
+        return accuracy(self, X, y, sample_weight)

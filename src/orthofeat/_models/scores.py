@@ -1,16 +1,28 @@
-"""The models' scores of rows in parts, without gathering targets or predictions."""
+"""The models' scores. They read y as `fit` does, and gather nothing from rows in parts."""
 
 import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import r2_score
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, Raw, Rows
+from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._data.weights import weigh
-from orthofeat._glm.targets import as_classes, numeric_target
+from orthofeat._glm.targets import as_classes, as_numbers, numeric_target
+
+
+def _with_flat_target(part: Part[Raw]) -> Part[Raw]:
+    """scikit-learn's scores take a column without the warning of its fits."""
+    return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
+
+
+def _open(X: Any, y: Any, weights: Any) -> Rows[Raw]:
+    if y is None:
+        raise ValueError("score requires y to be passed, but the target y is None.")
+    return open_rows(X, y, weights).map(_with_flat_target)
 
 
 def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
@@ -19,22 +31,39 @@ def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
     )
 
 
-def r2_in_parts(model: Any, rows: Rows[Raw]) -> float:
-    rows, target = numeric_target(weigh(rows)[0])
+def r2(model: Any, X: Any, y: Any, weights: Any) -> float:
+    if not is_in_parts(X):
+        whole = _open(model.predict(X), y, weights).map(as_numbers).whole
+        assert whole is not None
+        return float(r2_score(whole.y, whole.X, sample_weight=whole.weights))
+    rows, target = numeric_target(weigh(_open(X, y, weights))[0])
     left, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
     if not total:  # a constant target, scored as scikit-learn scores it
         return 0.0 if left else 1.0
     return float(1 - left / total)
 
 
-def _hits(model: Any, part: Part[Raw]) -> Array:
+def _kind_of(labels: Array) -> str:
+    """Labels of two kinds are never equal, so comparing them must be a mistake."""
+    kinds = {"strings": "OUT", "bytes": "S", "dates": "M", "durations": "m"}
+    return next((name for name, codes in kinds.items() if labels.dtype.kind in codes), "numbers")
+
+
+def _hits(part: Part[Array]) -> Array:
+    """`part.X` holds the predictions."""
+    if _kind_of(part.y) != _kind_of(part.X):
+        raise ValueError(
+            f"Mix of label input types: y holds {_kind_of(part.y)}, but the classes are "
+            f"{_kind_of(part.X)}. Pass labels like those given to fit."
+        )
     weights = part.each_weight()
-    if not weights.any():
-        return np.zeros(2)
-    hits = accuracy_score(part.y, model.predict(part.X), normalize=False, sample_weight=weights)
-    return np.array([hits, weights.sum()])
+    return np.array([weights[part.y == part.X].sum(), weights.sum()])
 
 
-def accuracy_in_parts(model: Any, rows: Rows[Raw]) -> float:
-    hits, total = weigh(rows)[0].map(as_classes).reduce(partial(_hits, model), operator.add)
+def accuracy(model: Any, X: Any, y: Any, weights: Any) -> float:
+    if is_in_parts(X):
+        rows = weigh(_open(X, y, weights))[0].convert(model.predict)
+    else:
+        rows = weigh(_open(model.predict(X), y, weights))[0]
+    hits, total = rows.map(as_classes).reduce(_hits, operator.add)
     return float(hits / total)
