@@ -69,7 +69,9 @@ def test_classes(data, edges, l1_ratio):
 def test_cross_validation(data):
     F, y, _ = data
     problem, alphas = dense_problem(F, y, SquaredError()), [30.0, 1.0]
-    solver = choose_solver(problem, make_folds(KFold(3), problem.rows, 0), Options())
+    solver = choose_solver(
+        problem, make_folds(KFold(3).split(range(problem.rows.n_rows)), problem.rows, 0), Options()
+    )
     results, _ = cross_validate(solver, {None: np.arange(5)}, alphas, len(y), Progress(False))
     search = GridSearchCV(Ridge(), {"alpha": alphas}, scoring="neg_mean_squared_error", cv=KFold(3))
     expected = search.fit(F[:, :5], y).cv_results_["mean_test_score"]

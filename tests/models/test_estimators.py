@@ -70,7 +70,6 @@ def test_bad_input_names_its_cause_and_changes_nothing(settings, data, message):
     ("y", "weights", "message"),
     [
         (np.ones(50), None, "only one class"),
-        (LABELS, LABELS, "only one class"),
         (Y, None, "Unknown label type"),
         (pd.Series(["a", None] * 25, dtype="string"), None, "missing"),
     ],

@@ -66,6 +66,9 @@ class ColumnBasis(Record, ABC):
     def scipy_distribution(self) -> Any:
         return None
 
+    def check(self, values: Array, name: str) -> None:
+        """Raise what mapping these values would raise."""
+
 
 @dataclass(frozen=True, eq=False)
 class ZeroBasis(ColumnBasis, kind="zero"):
@@ -124,6 +127,11 @@ class FamilyBasis(ColumnBasis, kind="family"):
     def scipy_distribution(self) -> Any:
         return self.mapping.scipy_distribution()
 
+    def check(self, values: Array, name: str) -> None:
+        distribution = self.scipy_distribution()
+        if distribution is not None:
+            distributions.cdf(distribution, name, values)
+
 
 @dataclass(frozen=True, eq=False)
 class EmpiricalBasis(ColumnBasis, kind="empirical"):
@@ -135,7 +143,7 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
         return int(self.table.shape[1])
 
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
-        writer.builder.apply(self._positions, writer.x, to=writer.t)
+        self._write_position(writer)
         table = self.table[:, :top] * np.arange(1.0, top + 1) ** (-writer.smoothness / 2)
         constants = Constants(np.ascontiguousarray(table))
         return partial(writer.builder.lookup, constants, writer.t, start)
@@ -144,8 +152,22 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
     def _positions(self) -> Piecewise:
         return Piecewise(self.knots, np.arange(len(self.knots), dtype=np.float64))
 
+    def _checked(self, name: str) -> Callable[[Array], Array]:
+        ends = self.knots[[0, -1]]
+        return partial(distributions.checked_beyond, self.scipy_distribution(), name, ends)
+
+    def _write_position(self, writer: Writer) -> int:
+        x = writer.x
+        if self.distribution is not None:
+            x = writer.builder.derive(writer.j, self._checked(writer.name), to=writer.t)
+        return writer.builder.apply(self._positions, x, to=writer.t)
+
+    def check(self, values: Array, name: str) -> None:
+        if self.distribution is not None:
+            self._checked(name)(values)
+
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm:
-        return TableForm(degrees, scales, self._positions, self.table[:, : degrees.max()])
+        return TableForm(degrees, scales, self._write_position, self.table[:, : degrees.max()])
 
     def up_to(self, degree: int) -> ColumnBasis:
         if degree >= self.highest_degree():
@@ -164,6 +186,8 @@ def fit_basis(
 ) -> Inquiry[ColumnBasis]:
     """`setting.degree` is the highest that any term needs. "empirical" ignores a subsample."""
     ends = np.array([totals.low, totals.high])
+    if not (setting.mapping is None or isinstance(setting.mapping, str)):
+        distributions.try_cdf(setting.mapping, setting.name, ends, totals.sample)
     if is_empirical(setting.family):
         return _fit_empirical(setting, ends, job, totals)
     fit = partial(_fit_family, setting, ends, job)
@@ -184,7 +208,8 @@ def _chosen_mapping(setting: Setting, job: Job, totals: Totals) -> Inquiry[Any]:
 
 def _fit_family(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
     mapping = yield from _chosen_mapping(setting, job, totals)
-    return FamilyBasis(setting.family, (yield from fit_mapping(mapping, ends, job, totals)))
+    fitted = yield from fit_mapping(mapping, setting.name, ends, job, totals)
+    return FamilyBasis(setting.family, fitted)
 
 
 def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
@@ -201,6 +226,6 @@ def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> I
         variable = partial(interpolate, knots=ends, levels=UNIT)
     elif mapping != "quantile":
         distribution = mapping
-        variable = partial(distributions.cdf, distributions.thaw(mapping))
+        variable = partial(distributions.cdf, distributions.thaw(mapping), setting.name)
     knots, table = yield from fit_empirical(totals, setting.degree, job.n_quantiles, variable)
     return EmpiricalBasis(knots, table, distribution)

@@ -11,7 +11,7 @@ import numpy as np
 from orthofeat._basis.series import PIECE_TERMS, CosineSeries, window_table
 from orthofeat._columns.outputs import Writer
 from orthofeat._core.arrays import Array, serial_product
-from orthofeat._kernels import Constants, Piecewise
+from orthofeat._kernels import Constants
 
 
 class LocalForm(ABC):
@@ -85,14 +85,16 @@ class _Hats(LocalForm):
 class TableForm(_Hats):
     """Empirical polynomials, from a row for each knot and a column for each degree from 1."""
 
-    def __init__(self, degrees: Array, scales: Array, positions: Piecewise, table: Array) -> None:
+    def __init__(
+        self, degrees: Array, scales: Array, write_position: Callable[[Writer], int], table: Array
+    ) -> None:
         super().__init__(degrees - 1, scales)
-        self._positions, self._table = positions, table
+        self._write_position, self._table = write_position, table
         self.pieces, self.n_nodes = (len(table), 2), len(table) + 1
         self.plain_cost = 1.5 + 0.9 * len(degrees)
 
     def write_position(self, writer: Writer, in_nodes: bool) -> int:
-        return writer.builder.apply(self._positions, writer.x, to=writer.t)
+        return self._write_position(writer)
 
     def _to_nodes(self, weights: Array) -> Array:
         return serial_product(self._table, self._filled(weights, self._table.shape[1]))

@@ -84,6 +84,7 @@ class NumberColumn(_Numeric, kind="number"):
     def check(self, values: Array, name: str) -> None:
         if self.divisor is not None:
             reciprocal(self.divisor, values, name)
+        self.basis.check(values, name)
 
     def grid(self, size: int) -> Array:
         """Over the training range, and denser where the rows were."""

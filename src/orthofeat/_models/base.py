@@ -35,7 +35,7 @@ from orthofeat._features.transformer import (
     read_table,
     with_plan,
 )
-from orthofeat._glm.folds import make_folds, seed_from
+from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.selection import Estimates, choose_solver, cross_validate, single_candidate
@@ -132,10 +132,11 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
             )
         with all_or_nothing(self), closing(Progress(bool(self.verbose))) as progress:
-            self._fit(open_rows(as_table_like(X, self), y, sample_weight), progress)
+            rows = open_rows(as_table_like(X, self), y, sample_weight)
+            self._fit(rows, bind_splitter(self.cv, X, y), progress)
         return self
 
-    def _fit(self, rows: Rows[Raw], progress: Progress) -> None:
+    def _fit(self, rows: Rows[Raw], cv: Any, progress: Progress) -> None:
         degrees = None if self.degree is None else _candidates(self.degree, "degree", check_degree)
         alphas = None
         if not isinstance(self.alpha, str):
@@ -145,7 +146,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         features, plan = setup.features, plan_of(setup.features)
         outputs = _outputs_by_degree(features, degrees)
         with blas_threads_for(plan.size):
-            results, best, solution = self._solve(setup, outputs, alphas, seed, progress)
+            results, best, solution = self._solve(setup, outputs, alphas, cv, seed, progress)
             if degrees is not None:
                 chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
                 features = with_plan(features, chosen).set_params(degree=best["degree"])
@@ -176,6 +177,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         setup: _Setup,
         outputs: dict[Any, Array],
         alphas: list[float] | None,
+        cv: Any,
         seed: int,
         progress: Progress,
     ) -> tuple[dict[str, Any], dict[str, Any], Solution]:
@@ -191,7 +193,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         problem = setup.problem()
         options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
         if alphas is None or len(alphas) * len(outputs) > 1:
-            solver = choose_solver(problem, make_folds(self.cv, problem.rows, seed), options)
+            solver = choose_solver(problem, make_folds(cv, problem.rows, seed), options)
             count = setup.weighting.count
             results, converged = cross_validate(solver, outputs, alphas, count, progress)
         else:

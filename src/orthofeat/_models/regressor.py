@@ -9,13 +9,12 @@ from sklearn.base import RegressorMixin
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import StrOptions
 from orthofeat._glm.losses import REGRESSION_LOSSES, Loss
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
-from orthofeat._models.scores import r2_in_parts
+from orthofeat._models.scores import r2
 
 
 @public
@@ -143,6 +142,4 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination; of a Dask collection, from sums."""
-        if not is_in_parts(X):
-            return float(super().score(X, y, sample_weight))
-        return r2_in_parts(self, open_rows(X, y, sample_weight))
+        return r2(self, X, y, sample_weight)
