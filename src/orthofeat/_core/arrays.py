@@ -68,7 +68,7 @@ def is_kernel_ready(array: Vector) -> bool:
     if not isinstance(array, np.ndarray):
         return False
     dtype = array.dtype
-    return dtype is FLOAT64 or (dtype.char in "df" and dtype.byteorder == "=")
+    return dtype is FLOAT64 or (dtype.char in "df" and dtype.isnative)
 
 
 def kernel_ready(array: Vector) -> Array:
