@@ -24,7 +24,7 @@ def example_environment(monkeypatch):
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_runs_as_a_script(script, request, tmp_path, monkeypatch, capsys):
     argv = [str(script), "--quick", "--output", str(tmp_path / "pictures")]
-    if "california" in script.name:
+    if script.name.startswith(("california", "bike")):
         argv.append(str(request.getfixturevalue("data_dir")))
     monkeypatch.setattr(sys, "argv", argv)
     monkeypatch.chdir(tmp_path)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
+
 GAP = "missing"
 CYCLES = ("day", "week", "year")
 
@@ -52,6 +54,15 @@ class ColumnIndex:
             source, which = self.aspects[j - self.n_inputs]
             return self.key(source), which
         return self.names[j] if self.is_named else j
+
+    def is_key(self, value: Any) -> bool:
+        """Whether it names one column, and is no list of them."""
+        if not isinstance(value, tuple):
+            return bool(np.isscalar(value))
+        if len(value) != 2 or value[1] not in (GAP, *CYCLES):
+            return False
+        aspects = [self.key(j) for j in range(self.n_inputs, len(self.names))]
+        return value in aspects or value[1] not in self._positions
 
     def find(self, key: Any, parameter: str) -> int:
         if isinstance(key, tuple) and len(key) == 2 and key[1] in (GAP, *CYCLES):

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from orthofeat._core.arrays import Order, is_numeric_matrix
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw
+from orthofeat._estimator.column_labels import note_labels
 from orthofeat._estimator.foreign import output_container
 
 
@@ -54,6 +55,7 @@ def input_names(estimator: Any, input_features: Any = None) -> list[str]:
 def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
     """Record the input's column count and names on an estimator that is being fitted."""
     validate_data(estimator, template, skip_check_array=True)
+    note_labels(estimator, template)
     return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
 
 

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
+from orthofeat._estimator.column_labels import check_labels, note_labels
 
 _ROW_WISE_METHODS = (
     "transform",
@@ -25,6 +26,8 @@ _ROW_WISE_METHODS = (
 def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if name != "fit_transform":
+            check_labels(self, X, self._refuses_moved_columns)
         table = open_lazy(X)
         if table is None:
             return method(self, X, *args, **kwargs)
@@ -42,6 +45,16 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     return dispatch
 
 
+def _noting_labels(fit: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(fit)
+    def fit_and_note(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        fitted = fit(self, X, *args, **kwargs)
+        note_labels(self, X)
+        return fitted
+
+    return fit_and_note
+
+
 def _call(estimator: Any, name: str, X: Raw) -> Any:
     return getattr(estimator, name)(X)
 
@@ -49,14 +62,21 @@ def _call(estimator: Any, name: str, X: Raw) -> Any:
 class LazyOutput:
     """Wraps the row-wise methods of its subclasses. Put it before scikit-learn's bases.
 
-    The wrapper must lie outside that of ``set_output``, which would compute the result.
+    The wrapper must lie outside that of ``set_output``, which would compute the result. It also
+    checks the order of columns whose labels are not strings.
     """
+
+    # A drop-in must accept what its original does, so it only warns.
+    _refuses_moved_columns: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name in _ROW_WISE_METHODS:
-            if name in vars(cls) and cls.__module__.startswith("orthofeat"):
-                setattr(cls, name, _lazy_method(name, vars(cls)[name]))
+        if not cls.__module__.startswith("orthofeat"):
+            return
+        for name in vars(cls).keys() & _ROW_WISE_METHODS:
+            setattr(cls, name, _lazy_method(name, vars(cls)[name]))
+        if "fit" in vars(cls) and not cls._refuses_moved_columns:  # the others use `note_columns`
+            cls.fit = _noting_labels(vars(cls)["fit"])  # type: ignore[attr-defined]
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         """The column names of a method's result, or None for a vector, and its dtype."""

@@ -20,6 +20,7 @@ from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows, require_at_hand
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
+from orthofeat._estimator.column_labels import check_labels
 from orthofeat._estimator.conventions import (
     all_or_nothing,
     check_parameters,
@@ -175,6 +176,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
     """
 
     _plan: Plan
+    _refuses_moved_columns = True
 
     # Those that may vary by column are checked in _columns/settings.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -293,6 +295,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         strides. All input is checked before anything is written.
         """
         plan = plan_of(self)
+        check_labels(self, X, may_refuse=True)
         table = read_table(self, plan, X)
         sources = [a for a in (X, *table.arrays) if isinstance(a, np.ndarray)]
         check_out(out, (len(table), plan.size), table.dtype, *sources)
@@ -307,6 +310,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         ``gram(sample_weight=None)``, ``row_gram()`` and ``blocks()``.
         """
         plan = plan_of(self)
+        check_labels(self, X, may_refuse=True)
         table = read_table(self, plan, X)
         plan.check(table)
         return FeatureOperator(FeatureMatrix(plan, table))

@@ -92,6 +92,7 @@ class _Setup(NamedTuple):
 
 
 class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
+    _refuses_moved_columns = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "features": [StrOptions({"auto"}), OrthogonalFeatures],
         "degree": [

@@ -25,6 +25,10 @@ def as_text(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
+def axis_label(name: str, unit: str) -> str:
+    return as_text(f"{name} ({unit})" if unit else name)
+
+
 def add_legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
     """A legend of plain text, including names that start with an underscore."""
     legend = ax.legend(handles, [" "] * len(names), **options)

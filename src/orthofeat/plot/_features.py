@@ -20,7 +20,7 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.threads import row_slices
 from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._features.view import FeatureView
-from orthofeat.plot._axes import add_legend, as_text, get_axes
+from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -175,7 +175,7 @@ def basis(
         view = FeatureView(features)
         j = view.index.find(column, "column")
         x, curves, names = _column_curves(view, j, degrees, limits)
-        x_label = view.names[j]
+        x, x_label = view.columns[j].shown(x), axis_label(view.names[j], view.columns[j].unit)
     else:
         x, curves, names = _family_curves(features, degrees, limits)
         x_label = "x"
@@ -184,7 +184,7 @@ def basis(
     lines = axes.plot(x, curves, linewidth=1.3, marker="o" if x[0] == x[-1] else None)
     for line, name in zip(lines, names, strict=True):
         line.set_label(as_text(name))
-    axes.set_xlabel(as_text(x_label))
+    axes.set_xlabel(x_label)
     if len(lines) <= 10:  # beyond that, colours repeat
         add_legend(axes, lines, names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return axes

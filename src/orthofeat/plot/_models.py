@@ -11,7 +11,7 @@ from orthofeat._features.view import FeatureView
 from orthofeat._models.classifier import OrthogonalClassifier
 from orthofeat._models.regressor import OrthogonalRegressor
 from orthofeat._models.view import ModelView
-from orthofeat.plot._axes import add_legend, as_text, get_axes
+from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ def _view_of(model: Any) -> ModelView:
 
 
 def _label(axis: Any, view: FeatureView, j: int, **options: Any) -> None:
-    axis.set_label_text(as_text(view.names[j]))
+    axis.set_label_text(axis_label(view.names[j], view.columns[j].unit))
     categories = view.columns[j].labels
     if categories is not None:
         step = len(categories) // _MOST_TICKS + 1
@@ -81,10 +81,11 @@ def effects(model: Any, columns: Any = None, *, ax: Any = None) -> Any:
     'bmi'
     """
     view = _view_of(model)
-    names, is_single = view.features.names, np.isscalar(columns)
+    names, is_single = view.features.names, view.features.index.is_key(columns)
     if columns is None:
-        importance = [-model.term_importances_.get(name, 0) for name in names]
-        chosen = sorted(np.argsort(importance, kind="stable")[:_MOST_PANELS].tolist())
+        drawable = (j for j in range(len(names)) if not view.features.index.is_gaps(j))
+        ranked = sorted(drawable, key=lambda j: -model.term_importances_.get(names[j], 0))
+        chosen = sorted(ranked[:_MOST_PANELS])
     else:
         chosen = view.features.index.find_all([columns] if is_single else columns, "columns")
     if not chosen:
@@ -94,7 +95,7 @@ def effects(model: Any, columns: Any = None, *, ax: Any = None) -> Any:
         column = view.features.columns[j]
         x = column.grid(600)
         style = "-" if column.labels is None and len(x) > 1 else "o"
-        lines = panel.plot(x, view.joint_effect({j: x}), style, markersize=4)
+        lines = panel.plot(column.shown(x), view.joint_effect({j: x}), style, markersize=4)
         panel.axhline(0, color="0.8", linewidth=0.8, zorder=0)
         _label(panel.xaxis, view.features, j, rotation=90)
         panel.set_ylabel(view.loss.effect_label)
@@ -140,7 +141,7 @@ def interaction(
     """
     view = _view_of(model)
     pair: Any = columns if second is None else (columns, second)
-    if np.isscalar(pair) or len(pair) != 2:
+    if view.features.index.is_key(pair) or len(pair) != 2:
         raise ValueError(f"interaction needs two columns, got {pair!r}.")
     i, j = view.features.index.find_all(pair, "columns")
     if label is not None and label not in view.classes:
@@ -158,6 +159,7 @@ def interaction(
 
     ax = get_axes(ax)
     reach = float(np.percentile(np.abs(surface), 99)) or 1.0
+    x, y = view.features.columns[i].shown(x), view.features.columns[j].shown(y)
     mesh = ax.pcolormesh(x, y, surface, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)
     unit = view.loss.effect_label
     if view.classes:
