@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -5,6 +7,7 @@ import pyarrow as pa
 import pytest
 from features.reference import chained, names
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import OneHotEncoder
 
 from orthofeat import OrthogonalFeatures, Tensor
 
@@ -110,10 +113,8 @@ def test_bad_category_order(order, message):
 
 
 NUMBERS = ["1,234", "1.234,5", " 12 ", "$1,200.50", "12%", "(300)", "1 234", "1e-3", "5-", "-inf"]
-DATES = [
-    "2024-01-31",
-    "2024-01-31T10:00:00Z",
-    "20240131T100000Z",
+ISO_DATES = ["2024-01-31", "2024-01-31T10:00:00Z", "20240131T100000Z", "2024-01", "10:30"]
+OTHER_DATES = [
     "1/31/24",
     "31.01.2024",
     "31 Jan 2024",
@@ -121,25 +122,39 @@ DATES = [
     "January 31st, 2024",
     "Wed, 31 Jan 2024 10:00:00",
     "2024-Jan-31",
-    "2024-01",
     "01/2024",
     "2024Q1",
-    "10:30",
 ]
 
 
 @pytest.mark.parametrize("text", NUMBERS)
-def test_numbers_as_text_are_refused(text):
-    with pytest.raises(ValueError, match=r"'price' holds text that looks like numbers.*Convert"):
-        OrthogonalFeatures().fit(pd.DataFrame({"price": [text, "7", "n.a."] * 10}))
+def test_numbers_as_text_are_refused_with_the_odd_cell(text):
+    for texts in ([text, "7", "n.a."] * 4, [text, "n.a.", *map(str, range(20))] * 10):
+        with pytest.raises(ValueError, match=r"'price'.*looks like numbers, but 'n\.a\.' is not"):
+            OrthogonalFeatures().fit(pd.DataFrame({"price": texts}))
 
 
-@pytest.mark.parametrize("text", DATES)
-def test_dates_as_text_are_never_silent(text):
-    with pytest.raises(ValueError, match=r"'day' holds text that looks like dates.*Convert"):
-        OrthogonalFeatures().fit(pd.DataFrame({"day": [text]}))
+def test_a_few_repeated_numerals_are_categories():
+    with warnings.catch_warnings(action="error"):
+        features = OrthogonalFeatures().fit(pd.DataFrame({"k": ["1", "2", "3+"] * 5}))
+    assert features.categories_ == [["1", "2", "3+"]]
+    with pytest.warns(UserWarning, match="'k' is one-hot encoded, but all its text looks like"):
+        features.fit(pd.DataFrame({"k": list(map(str, range(20))) * 5}))
+    assert features.n_output_features_ == 20
+
+
+@pytest.mark.parametrize("text", OTHER_DATES)
+def test_other_spellings_of_dates_are_never_guessed(text):
+    frame = pd.DataFrame({"day": [text]})
+    for features in (OrthogonalFeatures(), OrthogonalFeatures(period={"day": []})):
+        with pytest.raises(ValueError, match=r"'day' .*to_datetime"):
+            features.fit(frame)
+
+
+@pytest.mark.parametrize("text", ISO_DATES + OTHER_DATES)
+def test_repeated_dates_as_text_stay_categories(text):
     with pytest.warns(UserWarning, match="'day' holds text that looks like dates"):
-        OrthogonalFeatures().fit(pd.DataFrame({"day": [text] * 5}))
+        assert OrthogonalFeatures().fit(pd.DataFrame({"day": [text] * 5})).categories_ == [[text]]
 
 
 @pytest.mark.filterwarnings("error")
@@ -161,13 +176,46 @@ def test_doubtful_labels_warn(texts, message):
 
 
 @each_library
-def test_identifiers_are_refused_unless_declared(make):
+def test_an_identifier_alone_is_refused_unless_declared(make):
     frame = make({"user": [f"u{i}" for i in range(50)]})
-    with pytest.raises(ValueError, match=r"'user' looks like an identifier.*Drop it"):
+    with (
+        pytest.warns(UserWarning, match="identifier"),
+        pytest.raises(ValueError, match="separator"),
+    ):
         OrthogonalFeatures().fit(frame)
     assert OrthogonalFeatures(categorical_features=["user"]).fit(frame).n_output_features_ == 50
 
 
-def test_very_many_repeating_labels_are_refused():
-    with pytest.raises(ValueError, match="identifier"):
-        OrthogonalFeatures().fit(pd.DataFrame({"user": [f"u{i}" for i in range(10_001)] * 3}))
+@each_library
+def test_an_identifier_keeps_its_common_labels(make):
+    users = [f"u{i}" for i in range(50)]
+    frame = make({"user": users + ["ten"] * 10 + ["nine"] * 9, "x": np.arange(69)})
+    with pytest.warns(UserWarning, match="'user' looks like an identifier") as caught:
+        F = (features := OrthogonalFeatures(1, handle_unknown="error")).fit_transform(frame)
+    assert len(caught) == 1
+    assert names(features) == ["user=ten", "P1(x)"]
+    assert F[:, 0].tolist() == [0] * 50 + [1] * 10 + [0] * 9
+    assert_array_equal(features.transform(frame), F)
+
+
+@pytest.mark.parametrize("least", [None, 1, 7, 1000, 0.05])
+@pytest.mark.parametrize("most", [None, 1, 4, 12, 13, 50])
+def test_rare_labels_are_pooled_as_by_one_hot_encoder(rng, least, most):
+    frame = pd.DataFrame({"k": np.array(list("abcdefghijkl"))[rng.zipf(1.5, 200) % 12]})
+    options = {"min_frequency": least, "max_categories": most}
+    theirs = OneHotEncoder(sparse_output=False, **options).fit(frame)
+    ours = OrthogonalFeatures(**options).fit(frame)
+    assert_array_equal(ours.transform(frame), theirs.transform(frame))
+    (rare,) = getattr(theirs, "infrequent_categories_", [None])
+    assert ours.infrequent_categories_ == [None if rare is None else rare.tolist()]
+
+
+def test_handle_unknown():
+    known, new = pd.DataFrame({"k": ["a", "b"]}), pd.DataFrame({"k": ["a", "c", None]})
+    with warnings.catch_warnings(action="error"):
+        expected = OrthogonalFeatures().fit(known).transform(new)
+    with pytest.warns(UserWarning, match="'k' has the value 'c'"):
+        F = OrthogonalFeatures(handle_unknown="warn").fit(known).transform(new)
+    assert F.tolist() == expected.tolist() == [[1, 0], [0, 0], [0, 0]]
+    with pytest.raises(ValueError, match="'k' has the value 'c'"):
+        OrthogonalFeatures(handle_unknown="error").fit(known).transform(new)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from orthofeat import Hyperbolic, OrthogonalFeatures, OrthogonalRegressor
-from orthofeat._data import encoder, frames
+from orthofeat._data import encoder
 
 FRAME = pd.DataFrame(
     {
@@ -75,7 +75,7 @@ def test_one_bad_row_gets_the_usual_error(change, words):
     ],
 )
 def test_labels_are_matched_from_block_to_block(monkeypatch, convert):
-    monkeypatch.setattr(frames, "_FACTORIZED_ROWS", 150)
+    monkeypatch.setattr("orthofeat._data.cells._FACTORIZED_ROWS", 150)
     labels = np.array([None, *(f"k{i:03}" for i in range(300))])
     codes = np.sort(np.arange(1204) % 301)[::-1]
     X = convert(pd.DataFrame({"k": labels[codes]}))

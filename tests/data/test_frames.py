@@ -95,9 +95,8 @@ DAYS = [datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)]
         pl.DataFrame({"a": [datetime.time(1), datetime.time(2)]}),
     ],
 )
-def test_dates_are_refused(frame):
-    with pytest.raises(ValueError, match=r"'a' holds dates or times.*Convert it to numbers"):
-        OrthogonalFeatures().fit(frame)
+def test_dates_are_numbers(frame):
+    assert OrthogonalFeatures(1).fit_transform(frame).tolist() == [[-1], [1]]
 
 
 @pytest.mark.parametrize(

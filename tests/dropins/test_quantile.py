@@ -19,7 +19,6 @@ from scipy import sparse, special
 from sklearn import preprocessing
 
 from orthofeat import QuantileTransformer, quantile_transform
-from orthofeat._columns.distributions import cdf
 from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS
 from orthofeat._quantiles.percentiles import (
     averaged_ranks,
@@ -126,7 +125,7 @@ def test_sparse_matches_scikit_learn(isa, rng, kind, dtype, ignore, subsample, d
 @pytest.mark.parametrize("distribution", ["uniform", "normal"])
 @pytest.mark.parametrize("kind", [np.array, sparse.csc_array])
 def test_tables_too_large_to_keep(monkeypatch, distribution, kind):
-    monkeypatch.setattr(cdf, "_KEPT_KNOTS", 0)
+    monkeypatch.setattr("orthofeat._quantiles.cdf._KEPT_KNOTS", 0)
     rng = np.random.default_rng(0)
     X = rng.random((50, 20)).round(1)
     ours, theirs = fit_both(X, n_quantiles=50, output_distribution=distribution)

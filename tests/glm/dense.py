@@ -35,6 +35,9 @@ class Dense:
     def transposed_dot(self, values):
         return self.F.T @ values
 
+    def squared_transposed_dot(self, values):
+        return self.F.T**2 @ values
+
     def gram(self, weights=None, extra=()):
         wide = Dense(np.column_stack([self.F, *(np.broadcast_to(c, len(self)) for c in extra)]))
         return wide.cross_gram(wide, weights)

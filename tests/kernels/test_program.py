@@ -86,6 +86,25 @@ def test_multiply(isa, n, count, seed):
     assert_array_equal(result, X[:, 1:] * (X[:, :1] * 0.3))
 
 
+@given(row_counts, seeds)
+def test_add(isa, n, seed):
+    X = np.random.default_rng(seed).integers(-99, 99, (n, 2)) * 1.0
+    result = run([*LOAD_TWO, op("add", 2, b=3, output=0, numbers=(7, 0.25))], X)
+    assert_array_equal(result[:, 0], (X[:, 0] - 7) / 4 + X[:, 1])
+
+
+@given(row_counts, st.sampled_from([1.0, 24.0, 0.1, 2 * np.pi, 86_400.0]), seeds)
+def test_wrap(isa, n, period, seed):
+    x = np.random.default_rng(seed).normal(size=n) * 1e4 * period
+    x = np.append(x, [0, period, -period, -1e-300, np.nan])
+    result = run([op("load", 0, slot=2), op("wrap", 2, output=0, numbers=(period,))], x)[:, 0]
+    assert np.isnan(result[-1])
+    assert ((result[:-1] >= 0) & (result[:-1] <= period)).all()
+    turns = (result - np.mod(x, period))[:-1] / period
+    # Without a fused multiply-add, the whole turns are rounded like x itself.
+    assert (abs(turns - np.round(turns)) * period <= np.spacing(abs(x[:-1]) + period)).all()
+
+
 @given(row_counts, counts, seeds)
 def test_within_and_mask(isa, n, count, seed):
     values = [*np.arange(-2, 70, 0.5), *[np.nan, np.inf, -np.inf, 0.0, -0.0] * 8]
@@ -121,6 +140,8 @@ def every_instruction():
         op("lookup", 4, b=3, count=3, output=5, table=TABLE),
         op("recur", 6, b=1, count=40, slot=7, output=8, table=legendre(40)),
         op("multiply", 7, b=2, count=9, output=48, numbers=(0.7,)),
+        op("add", 2, b=3, output=57, numbers=(0.1, 0.7)),
+        op("wrap", 2, output=58, numbers=(0.3,)),
     ]
 
 

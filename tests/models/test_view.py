@@ -18,7 +18,7 @@ def test_contributions_add_up_to_the_linear_predictor_and_give_the_importances(n
     assert [term.name for term in view.terms] == [*frame, "age:town"]
 
     table = plan_of(model.features_).encode(frame)
-    shares = np.vstack([block for _, block in view.contributions(table, view.terms)])
+    shares = np.stack(list(view.contributions(table, view.terms)), axis=1)
     total = shares.sum(axis=1) + model.coef_[:, 0] + model.intercept_
     assert_allclose(total.squeeze(), model.decision_function(frame), atol=1e-12)
     importances = [model.term_importances_[term.name] for term in view.terms]

@@ -7,7 +7,7 @@ from model_data import mixed_frame
 from numpy.testing import assert_array_equal
 
 from orthofeat import Hyperbolic, OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
-from orthofeat._data import encoder
+from orthofeat._data import encoder, survey
 from orthofeat._data.table import recode
 from orthofeat._features import fitting
 from orthofeat._features.transformer import plan_of
@@ -19,8 +19,14 @@ def calls(monkeypatch):
     """How often each column is read from the frame, and how often they are fitted."""
     counts = Counter()
     read, fit = encoder.read_columns, fitting.inquire_all
-    monkeypatch.setattr(encoder, "read_columns", lambda *a: counts.update(a[1]) or read(*a))
-    monkeypatch.setattr(fitting, "inquire_all", lambda *a: counts.update(["fits"]) or fit(*a))
+    for module in (encoder, survey):
+        monkeypatch.setattr(module, "read_columns", lambda *a: counts.update(a[1]) or read(*a))
+
+    def counted_fit(*arguments, first=0):
+        counts.update([] if first else ["fits"])  # further columns, for gaps, may follow
+        return fit(*arguments, first=first)
+
+    monkeypatch.setattr(fitting, "inquire_all", counted_fit)
     return counts
 
 

@@ -28,6 +28,10 @@ def table(n_rows, kind):
     if kind == "blanks":
         blank = np.where(i < 60, np.nan, 1.0)  # until the rows that `outputs` adds
         return table(n_rows, "frame").assign(e=blank, f=blank, g=blank, h=pd.Categorical(blank))
+    if kind == "dates":
+        t = pd.Timestamp("2024-03-01", tz="UTC") + pd.to_timedelta(i * 19, "h")
+        rare = np.array(list("aaabbbcd"))[i % 8]
+        return table(n_rows, "frame").assign(t=t.tz_convert("Europe/Oslo"), k=rare)
     if kind == "frame":
         return frame.assign(c=frame["c"].where(i % 7 > 0), d=np.array(["x", "y", "z"])[i % 3])
     return frame.to_numpy()
@@ -76,11 +80,21 @@ def fitted_estimators():
         include_linear=True,
         n_quantiles=9,
     )
+    dated = of.OrthogonalFeatures(
+        2,
+        period={"t": ["day", "year"], "a": 0.5},
+        extrapolation={"t": "linear"},
+        interactions=[of.Tensor([("t", "day"), ("c", "missing")], 1)],
+        max_categories=3,
+        handle_unknown="error",
+        n_quantiles=9,
+    )
     with config_context(enable_metadata_routing=True):
         requesting = of.OrthogonalRegressor(clone(small).set_fit_request(sample_weight=False))
         requesting.set_fit_request(sample_weight="exposure").set_score_request(sample_weight=True)
     return {
         "features of blank columns": ("blanks", blanks.fit(table(60, "blanks"))),
+        "dates, cycles and rare labels": ("dates", dated.fit(table(60, "dates"))),
         "routing requests": ("array", requesting.fit(X, y)),
         "legendre": ("array", of.LegendreScalarPolynomialFeatures(3, True).fit(X)),
         "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import blas
 
+from orthofeat._columns.outputs import CATEGORY
 from orthofeat._core.arrays import FLOAT64, Array, Order, allocate
 from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
@@ -70,6 +71,16 @@ class FeatureMatrix:
         # Each block clears and adds up all the sums, which its rows must repay.
         step = max(cached_rows(work), products.width // 4)
         return products.per_output(sum_rows(project, len(self), step, work, shape))
+
+    def squared_transposed_dot(self, values: Array) -> Array:
+        terms, sums = self._plan.terms, np.zeros((self.shape[1], values.shape[1]))
+        # A one-hot output is its own square, so many labels need no wide block.
+        one_hot = np.flatnonzero(terms.kinds == CATEGORY)
+        labels, others = (FeatureMatrix(plan, self._table) for plan in self._plan.split(one_hot))
+        sums[one_hot] = labels.transposed_dot(values) * terms.scales[one_hot, None]
+        for rows, block in others.blocks():
+            sums[terms.kinds != CATEGORY] += np.square(block, out=block).T @ values[rows]
+        return sums
 
     def block_rows(self, n_sums: int) -> int:
         products = self._plan.products(n_sums, transposed=True)

@@ -38,6 +38,9 @@ class DesignMatrix(Protocol):
     def transposed_dot(self, values: Array) -> Array:
         """F.T @ values, for a matrix `values`."""
 
+    def squared_transposed_dot(self, values: Array) -> Array:
+        """(F * F).T @ values"""
+
     def gram(self, weights: Array | None = None, extra: Sequence[Array | float] = ()) -> Array:
         """A.T @ diag(weights) @ A, where A is F followed by the `extra` columns.
 

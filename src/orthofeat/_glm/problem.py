@@ -192,8 +192,7 @@ def _curvature_moments(loss: Loss, coef: Array, part: Piece) -> Array:
     first, second = moments
     first[-1] = second[-1] = curvature.sum(axis=0)
     first[:-1] = part.X.transposed_dot(curvature)
-    for rows, block in part.X.blocks():
-        second[:-1] += np.square(block, out=block).T @ curvature[rows]
+    second[:-1] = part.X.squared_transposed_dot(curvature)
     return moments
 
 

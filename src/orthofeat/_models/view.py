@@ -50,39 +50,24 @@ class ModelView:
             for columns in sorted(outputs, key=lambda columns: (len(columns), columns))
         ]
 
-    def contributions(
-        self, table: Table, terms: Sequence[ModelTerm]
-    ) -> Iterator[tuple[slice, Array]]:
-        """Each term's share of the linear predictor, for a block of rows at a time.
-
-        The axes are the row, the term and the output of the loss. With no terms, no blocks.
-        """
-        if not terms:
-            return
-        outputs = np.concatenate([term.outputs for term in terms])
-        starts = np.cumsum([0] + [len(term.outputs) for term in terms[:-1]])
-        coef = self._coef[:, outputs]
-        for rows, block in self.features.matrix(table, outputs).blocks():
-            yield rows, np.stack([np.add.reduceat(block * w, starts, axis=1) for w in coef], axis=2)
+    def contributions(self, table: Table, terms: Sequence[ModelTerm]) -> Iterator[Array]:
+        """Each term's share of the linear predictor, with a column for each output of the loss."""
+        for term in terms:
+            outputs = np.array(term.outputs)
+            yield self.features.matrix(table, outputs).dot(self._coef[:, outputs].T)
 
     def joint_effect(self, values: Mapping[int, Array], fewest_columns: int = 1) -> Array:
         """The sum of the terms made only of these columns; a column for each output."""
         table = self.features.table(values)
         within = (term for term in self.terms if values.keys() >= set(term.columns))
         terms = [term for term in within if len(term.columns) >= fewest_columns]
-        effect = np.zeros((len(table), len(self._coef)))
-        for rows, shares in self.contributions(table, terms):
-            effect[rows] = shares.sum(axis=1)
-        return effect
+        return sum(self.contributions(table, terms), np.zeros((len(table), len(self._coef))))
 
     def importances(self, training: Rows[Table], seed: int) -> dict[str, float]:
         """The standard deviation of each term's contribution, largest first."""
         sample = sample_rows(training, _SAMPLE_ROWS, seed)
         weights = sample.each_weight()
         weights = weights / (weights.sum() or 1)
-        first, second = np.zeros((2, len(self.terms), len(self._coef)))
-        for rows, shares in self.contributions(sample.X, self.terms):
-            first += np.tensordot(weights[rows], shares, 1)
-            second += np.tensordot(weights[rows], shares**2, 1)
-        spread = np.sqrt(np.maximum(second - first**2, 0).mean(axis=1))
+        shares = self.contributions(sample.X, self.terms)
+        spread = np.sqrt([(weights @ (each - weights @ each) ** 2).mean() for each in shares])
         return {self.terms[i].name: float(spread[i]) for i in np.argsort(-spread, kind="stable")}

@@ -29,6 +29,16 @@ def axis_label(name: str, unit: str) -> str:
     return as_text(f"{name} ({unit})" if unit else name)
 
 
+def label_dates(axis: Any, shown: Any) -> None:
+    """If these values are dates, give their axis short labels that do not overprint."""
+    from matplotlib import dates
+
+    if shown.dtype.kind == "M":
+        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
 def add_legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
     """A legend of plain text, including names that start with an underscore."""
     legend = ax.legend(handles, [" "] * len(names), **options)

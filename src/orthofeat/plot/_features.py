@@ -20,7 +20,7 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.threads import row_slices
 from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._features.view import FeatureView
-from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes
+from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes, label_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -185,6 +185,7 @@ def basis(
     for line, name in zip(lines, names, strict=True):
         line.set_label(as_text(name))
     axes.set_xlabel(x_label)
+    label_dates(axes.xaxis, x)
     if len(lines) <= 10:  # beyond that, colours repeat
         add_legend(axes, lines, names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return axes

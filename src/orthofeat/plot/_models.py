@@ -11,7 +11,7 @@ from orthofeat._features.view import FeatureView
 from orthofeat._models.classifier import OrthogonalClassifier
 from orthofeat._models.regressor import OrthogonalRegressor
 from orthofeat._models.view import ModelView
-from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes
+from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes, label_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +30,7 @@ def _view_of(model: Any) -> ModelView:
 
 def _label(axis: Any, view: FeatureView, j: int, **options: Any) -> None:
     axis.set_label_text(axis_label(view.names[j], view.columns[j].unit))
+    label_dates(axis, view.columns[j].shown(np.zeros(0)))
     categories = view.columns[j].labels
     if categories is not None:
         step = len(categories) // _MOST_TICKS + 1
