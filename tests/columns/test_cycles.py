@@ -61,7 +61,7 @@ def test_cycles_interact_and_can_be_selected(rng):
     [
         ({"x": 0}, "must be a positive number"),
         ({"t": "month"}, "must be a positive number"),
-        ({"t": 24}, "must be 'day', 'week' or 'year'"),
+        ({"t": 24}, "must be a word such as 'day'"),
         ({"x": "day"}, "has numbers, whose unit is unknown"),
         ({"d": "year"}, "durations, which have no 'year'"),
         ({"z": 1}, "unknown column 'z'"),

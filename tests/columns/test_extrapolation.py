@@ -27,3 +27,9 @@ def test_a_ridge_gives_the_linear_term_the_whole_trend(family, power):
 def test_the_models_parameters_are_for_automatic_features():
     with pytest.raises(ValueError, match="extrapolation is for features='auto'"):
         OrthogonalRegressor(OrthogonalFeatures(), extrapolation="linear").fit([[0], [1]], [0, 1])
+
+
+def test_the_search_still_finds_products_of_lines(rng):
+    X = rng.random((1000, 2))
+    y = (X - 0.5).prod(axis=1) + rng.normal(0, 0.01, len(X))
+    assert OrthogonalRegressor(extrapolation="linear").fit(X, y).score(X, y) > 0.97

@@ -219,3 +219,17 @@ def test_handle_unknown():
     assert F.tolist() == expected.tolist() == [[1, 0], [0, 0], [0, 0]]
     with pytest.raises(ValueError, match="'k' has the value 'c'"):
         OrthogonalFeatures(handle_unknown="error").fit(known).transform(new)
+
+
+@pytest.mark.parametrize("form", ["100-10-10{:02}", "1.{}.0", "10.0.0.{}", "+44 20 7946 00{:02}"])
+def test_identifiers_made_of_digits(form):
+    frame = pd.DataFrame({"k": [form.format(i) for i in range(50)], "x": range(50)})
+    with pytest.warns(UserWarning, match="'k' looks like an identifier"):
+        assert names(OrthogonalFeatures(1).fit(frame)) == ["P1(x)"]
+
+
+def test_pooling_labels_that_never_repeat_warns():
+    with pytest.warns(UserWarning, match="no label repeats"):
+        OrthogonalFeatures(min_frequency=5).fit(
+            pd.DataFrame({"a;b": [f"u;{i}" for i in range(50)]})
+        )

@@ -30,6 +30,7 @@ def fitted(labels):
         ([0.1, 0.2], np.float32([0.1])),
         (np.float32([0.1, 0.2]), [0.1]),
         ([0.1, 0.2], [Decimal("0.10")]),
+        (["2020-01-01 10:00:00", "never"], ["2020-01-01T10:00:00.000000"]),
         (["False", "maybe"], [False]),
         ([False, True], ["false"]),
         (["2024-01-31", "never"], [dt.date(2024, 1, 31)]),
@@ -48,6 +49,7 @@ def test_a_label_in_another_dtype(labels, later):
         (["Oslo", "Lima"], ["OSLO"], "differs from 'Oslo' only in case"),
         (["Oslo", "Lima"], [" Oslo"], "differs from 'Oslo' only in case"),
         (["\u00e9", "b"], ["e\u0301"], "Unicode form"),
+        (["EU", "NA"], [None], "where fit saw none but the label 'NA'"),
         (["a", "b"], [0], "holds numbers, but held text"),
     ],
 )
@@ -64,6 +66,20 @@ def test_text_is_not_matched_through_its_number():
 def test_text_in_a_column_that_was_blank_is_unseen():
     features = OrthogonalFeatures(1).fit(pd.DataFrame({"k": [np.nan, np.nan]}))
     assert features.transform(pd.DataFrame({"k": ["a", None]})).tolist() == [[0, 0], [0, 1]]
+
+
+def test_an_empty_text_is_a_gap_if_fit_saw_gaps():
+    assert fitted(["a", None]).transform(pd.DataFrame({"k": [""]})).tolist() == [[0, 1]]
+
+
+def test_booleans_that_became_text():
+    features = OrthogonalFeatures(1).fit(pd.DataFrame({"k": [True, False, None]}))
+    assert features.transform(pd.DataFrame({"k": ["True", None]})).tolist() == [[1, 0], [0, 1]]
+
+
+def test_an_arrow_dictionary_of_intervals_is_refused_by_name():
+    with pytest.raises(ValueError, match="Column 'k' has dtype"):
+        OrthogonalFeatures().fit(pa.table(pd.DataFrame({"k": pd.cut(np.arange(9), 3)})))
 
 
 def test_an_arrow_dictionary_of_booleans():

@@ -99,3 +99,18 @@ def test_another_kind_of_value_is_refused(later, message):
 def test_dates_in_place_of_numbers_are_refused():
     with pytest.raises(ValueError, match="'t' must hold numbers, but has dates"):
         OrthogonalFeatures().fit(SECONDS.to_frame("t")).transform(DATES.to_frame("t"))
+
+
+@pytest.mark.parametrize("text", ["09:00-13:00", "09:00:00-13:00:00", "2020-01-02+05:00", "1:00AM"])
+def test_what_only_resembles_iso_is_refused(text):
+    with pytest.raises(ValueError, match="looks like dates"):
+        OrthogonalFeatures().fit(pd.DataFrame({"t": [text]}))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_an_offset_that_fit_did_not_see_is_named(zone):
+    dates = pd.Series(pd.date_range("2021", periods=900, freq="7h", tz="Europe/Oslo"), name="t")
+    features = OrthogonalFeatures(period={"t": "day"}).fit(dates[:200].astype(str).to_frame())
+    assert features.transform(dates.astype(str).to_frame()).shape == (900, 24)
+    with pytest.warns(UserWarning, match="'t' has the UTC offset"):
+        features.transform(dates.dt.tz_convert(zone).astype(str).to_frame())

@@ -42,7 +42,7 @@ class CategoryColumn(Column, kind="category"):
 
     @cached_property
     def reader(self) -> Reader:
-        return Categories(self.categories, self.rare, self.is_partial).reader()
+        return Categories(self.categories, self.rare, self.is_partial).reader(self.has_gaps)
 
     @property
     def n_polynomials(self) -> int:

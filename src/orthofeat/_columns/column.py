@@ -88,6 +88,10 @@ class Column(Record, ABC):
         """Whether its own polynomials must go through `write_detrended`."""
         return False
 
+    def as_factor(self) -> Self:
+        """A column whose own polynomials are this one's factors in interactions."""
+        return self
+
     def write_detrended(self, writer: Writer, run: Run, first_slot: int) -> None:
         """Emit own polynomials, given the slots of those from degree 1 on."""
         raise NotImplementedError

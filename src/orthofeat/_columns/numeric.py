@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -117,6 +117,9 @@ class NumberColumn(_Numeric, kind="number"):
     @property
     def is_detrended(self) -> bool:
         return self.trend_shares is not None and self.divisor is None
+
+    def as_factor(self) -> Self:
+        return replace(self, trend_shares=None) if self.is_detrended else self
 
     def write_detrended(self, writer: Writer, run: Run, first_slot: int) -> None:
         assert self.trend_shares is not None

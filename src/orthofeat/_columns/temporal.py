@@ -23,12 +23,13 @@ class TimeColumn(NumberColumn, kind="time"):
     # The zone whose clocks its cycles follow, if it has both.
     zone_changes: Array | None
     zone_offsets: Array | None
+    own_offsets: tuple[float, float]  # the least and greatest of dates that name no zone
 
     @cached_property
     def reader(self) -> TimeReader:
         changes, offsets = self.zone_changes, self.zone_offsets
         zone = None if changes is None or offsets is None else Zone(changes, offsets)
-        return TimeReader(self.measure, self.origin, zone)
+        return TimeReader(self.measure, self.origin, zone, self.own_offsets)
 
     def shown(self, values: Array) -> Array:
         if self.measure not in (DATE, ZONED_DATE):
@@ -55,4 +56,5 @@ def fit_times(
         origin=reader.origin,
         zone_changes=changes,
         zone_offsets=offsets,
+        own_offsets=reader.offsets,
     )

@@ -48,6 +48,8 @@ def from_arrow(column: Any, name: str) -> RawColumn:
     """Of a ``ChunkedArray``."""
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
+        if types.is_nested(getattr(kind.value_type, "storage_type", kind.value_type)):
+            raise unusable_error(name, kind)
         return _from_dictionary(column)
     if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
         return np.asarray(column.to_numpy())

@@ -23,10 +23,10 @@ class Categories(NamedTuple):
     def n_codes(self) -> int:
         return len(self.frequent) + (1 if self.rare else 0)
 
-    def reader(self) -> LabelReader:
+    def reader(self, has_gaps: bool | None = None) -> LabelReader:
         codes = {label: float(code) for code, label in enumerate(self.frequent)}
         shared = dict.fromkeys(self.rare, float(len(self.frequent)))
-        return LabelReader(codes | shared, self.is_partial)
+        return LabelReader(codes | shared, self.is_partial, has_gaps)
 
 
 class Pooling(NamedTuple):

@@ -118,6 +118,8 @@ class LabelIndex:
                 if others:
                     return others
         number = _number_in(value)
+        if number is None and (moment := moment_of(value)) is not None:  # in another spelling
+            return self._by_reading.get(moment[:3], [])
         if number is None or not number % 1 > 0:
             return []
         # One of the two must be what float32 made of the other.

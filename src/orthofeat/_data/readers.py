@@ -23,6 +23,10 @@ from orthofeat._data.table import UNSEEN
 from orthofeat._data.times import ZONED_DATE, Times, is_blank, moment_of, parsing_advice
 from orthofeat._data.zones import Zone
 
+_GAP_WORDS = ("", "NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN")
+# As Dask leaves a column of booleans and gaps.
+_FLAGS = {"False": False, "True": True}
+
 
 class Reader(ABC):
     """`unknown` is a value of `handle_unknown`, or "quiet" for the rows of `fit` itself."""
@@ -57,10 +61,7 @@ class NumberReader(Reader):
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
         if isinstance(column, Times):
             if not gaps_of(column).all():
-                raise ValueError(
-                    f"Column {name!r} must hold numbers, but has {column.measure}. Give it one "
-                    "kind of value, in fit and afterwards."
-                )
+                raise _times_error(name, column.measure)
             return column.seconds
         numbers = _as_numbers(column, name) if isinstance(column, Labels) else column
         if self.ties and isinstance(numbers, np.ndarray) and self.mends(numbers.dtype):
@@ -72,11 +73,21 @@ class NumberReader(Reader):
         return self.ties is not None and dtype.char == ("d" if self.ties.is_single else "f")
 
 
+def _times_error(name: str, measure: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} must hold numbers, but has {measure}. Give it one kind of value, in fit "
+        "and afterwards. The period of times is a word such as 'day', and not a number."
+    )
+
+
 def _as_numbers(column: Labels, name: str) -> Vector:
     values = column.values
     if not all(map(is_number, values)):
-        values = [v if used else np.nan for v, used in zip(values, column.in_use(), strict=True)]
+        used = zip(values, column.in_use(), strict=True)
+        values = [_FLAGS.get(value, value) if is_used else np.nan for value, is_used in used]
     for value in values:
+        if not isinstance(value, str | bytes) and (moment := moment_of(value)):
+            raise _times_error(name, moment.measure)
         if not is_number(value):
             raise ValueError(
                 f"Column {name!r} must hold numbers, but has text or objects such as {value!r}, "
@@ -107,10 +118,18 @@ class BlankReader(Reader):
 
 
 class LabelReader(Reader):
-    """`is_partial` says that `fit` saw more labels than it kept, so that none is unknown."""
+    """`is_partial` says that `fit` saw more labels than it kept, so that none is unknown.
 
-    def __init__(self, codes: Mapping[Any, float], is_partial: bool = False) -> None:
+    `has_gaps` says whether it saw any, once that is known.
+    """
+
+    def __init__(
+        self, codes: Mapping[Any, float], is_partial: bool = False, has_gaps: bool | None = None
+    ) -> None:
         self.index, self._is_partial = LabelIndex(codes), is_partial
+        # A CSV file cannot tell a gap from an empty text, and its readers take some words for gaps.
+        self._empty_is_gap = bool(has_gaps) and not is_partial
+        self._like_gaps = [w for w in _GAP_WORDS if w in codes] if has_gaps is False else []
 
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
         labels, known = as_labels(column), self.index.codes
@@ -118,6 +137,13 @@ class LabelReader(Reader):
         codes = np.array([*(find(value, UNSEEN) for value in labels.values), np.nan])
         if unknown == "quiet" and self._is_partial:
             return Coded(labels.codes, codes)
+        if self._like_gaps and gaps_of(labels).any():
+            warnings.warn(
+                f"Column {name!r} has gaps, where fit saw none but the label "
+                f"{self._like_gaps[0]!r}. If they are that label, read the file with "
+                "keep_default_na=False.",
+                stacklevel=2,
+            )
         if float in set(map(type, labels.values)):  # a long integer may have been rounded
             codes[:-1] = UNSEEN
         if (codes == UNSEEN).any():
@@ -126,6 +152,8 @@ class LabelReader(Reader):
                 meant = {known[label] for label in self.index.candidates(labels.values[k])}
                 if len(meant) == 1:
                     codes[k] = meant.pop()
+                elif self._empty_is_gap and labels.values[k] == "":
+                    codes[k] = np.nan
                 else:
                     unmatched.append(labels.values[k])
             if unmatched and unknown != "quiet":
@@ -194,10 +222,15 @@ def mixed_measures_error(name: str, measures: set[str]) -> ValueError:
 
 
 class TimeReader(Reader):
-    """Gives seconds since `origin`. Cycles follow the clocks of `zone`, or else each date's own."""
+    """Gives seconds since `origin`. Cycles follow the clocks of `zone`, or else each date's own.
 
-    def __init__(self, measure: str, origin: float, zone: Zone | None) -> None:
-        self.measure, self.origin, self.zone = measure, origin, zone
+    In that case `offsets` are the least and the greatest that dates had in `fit`.
+    """
+
+    def __init__(
+        self, measure: str, origin: float, zone: Zone | None, offsets: tuple[float, float]
+    ) -> None:
+        self.measure, self.origin, self.zone, self.offsets = measure, origin, zone, offsets
 
     def convert(self, column: RawColumn, name: str) -> Times:
         times = as_times(column, name)
@@ -219,4 +252,16 @@ class TimeReader(Reader):
                 f"Column {name!r} is in UTC, but its cycles were fitted in local time, from UTC "
                 "offsets with no zone. Convert it to the local zone, or fit on dates that name one."
             )
-        return times.wall_clock(self.zone)
+        local = times.wall_clock(self.zone)
+        if self.zone is None and self.measure == ZONED_DATE:
+            (low, high), offsets = self.offsets, np.round(local - times.since(0.0))
+            # Summer time may add an hour that fit did not see.
+            is_new = np.abs(offsets - np.clip(offsets, low, high)) > np.where(offsets, 3600, 0)
+            if is_new.any():
+                warnings.warn(
+                    f"Column {name!r} has the UTC offset {offsets[is_new][0] / 3600:+g}, but its "
+                    f"cycles were fitted in local time, at offsets of {low / 3600:+g} to "
+                    f"{high / 3600:+g}. If that is not local time, convert it to the local zone.",
+                    stacklevel=2,
+                )
+        return local

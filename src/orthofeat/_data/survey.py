@@ -58,11 +58,12 @@ class Span(NamedTuple):
     low: float
     high: float
     zone: dt.tzinfo | None  # None if dates have offsets of their own, or none
+    offsets: tuple[float, float]  # the least and the greatest of those
 
     def reader(self, has_cycles: bool) -> TimeReader:
         is_brief = self.measure in (DATE, ZONED_DATE) and self.high - self.low < _BRIEF_SPAN
         zone = Zone.of(self.zone) if has_cycles and self.zone is not None else None
-        return TimeReader(self.measure, self.low if is_brief else 0.0, zone)
+        return TimeReader(self.measure, self.low if is_brief else 0.0, zone, self.offsets)
 
 
 _Seen: TypeAlias = dict[int, _Counted | Span]
@@ -76,15 +77,19 @@ def _span(column: RawColumn, name: str, weights: Array | None) -> Span | None:
         return None
     seconds = times.seconds if weights is None else times.seconds[weights > 0]
     low, high = np.fmin.reduce(seconds, initial=np.inf), np.fmax.reduce(seconds, initial=-np.inf)
-    in_utc = times.offsets is not None and not times.offsets.any()
-    return Span(times.measure, float(low), float(high), dt.UTC if in_utc else times.zone)
+    offsets = np.zeros(1) if times.offsets is None else times.offsets[~np.isnan(times.seconds)]
+    zone = dt.UTC if times.offsets is not None and not offsets.any() else times.zone
+    ends = float(offsets.min()), float(offsets.max())
+    return Span(times.measure, float(low), float(high), zone, ends)
 
 
 def _joined(name: str, a: Span, b: Span) -> Span:
     if a.measure != b.measure:
         raise mixed_measures_error(name, {a.measure, b.measure})
-    zone = a.zone if str(a.zone) == str(b.zone) else None
-    return Span(a.measure, min(a.low, b.low), max(a.high, b.high), zone)
+    zone, offsets = a.zone if str(a.zone) == str(b.zone) else None, a.offsets + b.offsets
+    return Span(
+        a.measure, min(a.low, b.low), max(a.high, b.high), zone, (min(offsets), max(offsets))
+    )
 
 
 def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -> _Seen:
@@ -93,8 +98,8 @@ def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -
         if j in declared.numeric:
             if isinstance(column, Times):
                 raise ValueError(
-                    f"Column {names[j]!r} holds {column.measure}, so its period must be 'day', "
-                    "'week' or 'year', and not a number."
+                    f"Column {names[j]!r} holds {column.measure}, so its period must be a word "
+                    "such as 'day', and not a number."
                 )
             continue
         if j in declared.temporal or isinstance(column, Times):
@@ -151,6 +156,12 @@ def _judge(
             f"such as {next(iter(counts))!r}. Only the {len(labels):,} seen {IDENTIFIER_ROWS} "
             "times or more get features. Drop it, or to keep all, name it in "
             "categorical_features.",
+            stacklevel=2,
+        )
+    elif reading is Reading.IDENTIFIER and max(counts.values()) < 2:
+        warnings.warn(
+            f"Column {name!r} looks like an identifier: no label repeats, so none is more frequent "
+            "than another. Drop it. Or was a file read with the wrong separator?",
             stacklevel=2,
         )
     labels = labels if seen.ordered else in_default_order(labels)

@@ -22,7 +22,9 @@ _MOST_NUMERALS, _NUMERAL_ROWS = 20, 5
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DURATION = re.compile(r"-?P.*T|-?\d+ days \+?\d")
 _NUMBER = re.compile(
-    r"[(+\-\u2212]?[$£€¥]? ?[+-]?(\d[\d,.'_ \u00a0\u202f]*|\.\d+)([eE][+-]?\d+)? ?[%$£€¥]?[)-]?"
+    r"[(+\-\u2212]?[$£€¥]? ?[+-]?"
+    r"(\d+(,\d\d(?=,))*([,.'_ \u00a0\u202f]\d{3})*([.,]\d*)?|\.\d+)"
+    r"([eE][+-]?\d+)? ?[%$£€¥]?[)-]?"
     r"|[+-]?(inf|Inf|Infinity)"
 )
 _NUMBER_WITH_UNIT = re.compile(r"[+-]?\d[\d,.]* ?(?P<unit>[^\d\s+-]+)")
@@ -32,9 +34,10 @@ _MONTH = (
 )
 _WEEKDAY = r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?[.,]? "
 _DATE = re.compile(
-    rf"({_WEEKDAY})?(\d{{1,4}}(?P<mark>[-/.])\d{{1,2}}(?P=mark)\d{{1,4}}|\d{{1,2}}:\d\d"
+    rf"({_WEEKDAY})?(\d{{1,2}}:\d\d"
+    r"|(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})(?![.]\d)"
     r"|(19|20)\d\d([-/]\d\d|[- ]?(Q[1-4]|W\d\d)|\d{4}T\d+Z?)|(\d\d?/|Q[1-4][- ])(19|20)\d\d"
-    rf"|(\d{{1,4}}(st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?\d{{1,4}}(st|nd|rd|th)?)(\b|T).*",
+    rf"|(\d{{1,4}}(st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?\d{{1,4}}(st|nd|rd|th)?)(\b|[TZ]|[AP]M).*",
     re.IGNORECASE,
 )
 

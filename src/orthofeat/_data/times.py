@@ -19,6 +19,8 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _FINE_UNITS = ("ms", "us", "ns", "ps", "fs", "as")
 
 _NANOSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
+# Python would read a range of hours as a time with an offset, and a date's offset as its time.
+_MISLEADING = re.compile(r"\d\d:\d\d-\d\d:\d\d|[\d:]{8}-[\d:]{8}|\d{4}-\d\d-\d\d[^Tt _].*")
 _SECONDS = r"(?P<seconds>\d+)(?:[.,](?P<digits>\d+))?"
 _ISO_DURATION = re.compile(
     r"(?P<minus>-)?P(?=.)(?:(?P<weeks>\d+)W)?(?:(?P<days>\d+)D)?"
@@ -145,6 +147,8 @@ def _of_python(value: Any, nanoseconds: int = 0) -> Moment | None:
 def _parse(text: str) -> Moment | None:
     if match := _ISO_DURATION.fullmatch(text) or _PANDAS_DURATION.fullmatch(text):
         return _duration(match.groupdict())
+    if _MISLEADING.fullmatch(text):
+        return None
     # Python reads neither a month alone nor more than six decimals.
     if len(text) == 7 and text[4] == "-":
         text += "-01"

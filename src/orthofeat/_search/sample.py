@@ -52,6 +52,7 @@ class Sample:
         self.caps = [min(degree * c.per_degree, c.n_polynomials) for c in table.columns]
         own = make_plan(recipe_features(settings, degree=degree), table)
         self._plan = own.with_columns(table.columns)  # whose categories keep their polynomials
+        self._factors = own.with_columns([column.as_factor() for column in table.columns])
 
         order = np.argsort(own.terms.columns[:, 0], kind="stable")
         bounds = np.searchsorted(own.terms.columns[order, 0], np.arange(count + 1))
@@ -103,7 +104,7 @@ class Sample:
         """Column j's polynomials from degree 1, as rows, scaled by their smoothness."""
         if j not in self._bases or len(self._bases[j]) < degree:
             count = min(max(2 * degree, 8), self.caps[j])
-            plan = self._plan.with_terms(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0))
+            plan = self._factors.with_terms(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0))
             basis = np.empty((count, len(self.y)), FLOAT32)
             plan.store(self.part.X, basis.T, Destination.READ_SOON)
             self._bases[j] = basis

@@ -153,7 +153,7 @@ def interaction(
     x, y = (view.features.columns[k].grid(200) for k in (i, j))
     if not (len(x) and len(y)):
         raise ValueError(
-            f"Column {view.features.names[j if len(x) else i]!r} had no values in fit."
+            f"Column {view.features.names[j if len(x) else i]!r} kept no values from fit."
         )
     values = {i: np.tile(x, len(y)), j: np.repeat(y, len(x))}
     surface = view.joint_effect(values, 1 if main_effects else 2)[:, output].reshape(len(y), len(x))
