@@ -89,11 +89,6 @@ class CategoryColumn(Column, kind="category"):
         )
 
 
-def _of_ranks(setting: Setting) -> Setting:
-    mapping = "minmax" if setting.mapping == "minmax" else "quantile"
-    return setting._replace(mapping=mapping, divisor=None)
-
-
 class _Masses(Query):
     """Answered by the weight of each code from UNSEEN on, and last that of the gaps; and the
     dtype of the table.
@@ -121,7 +116,7 @@ def _rank_basis(
     if not masses.any():
         return ZeroBasis.in_place_of(setting.family)
     ranks = Values(np.arange(len(masses)), masses, dtype, setting.name)
-    return inquire(fit_basis(_of_ranks(setting), job, inquire(totals_of(), ranks), drawn), ranks)
+    return inquire(fit_basis(setting.of_ranks(), job, inquire(totals_of(), ranks), drawn), ranks)
 
 
 def fit_categories(

@@ -5,6 +5,7 @@ from typing import Any
 from orthofeat._columns.bases import EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis
 from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.cycles import CycleColumn
+from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.gaps import GapColumn
 from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf
 from orthofeat._columns.numeric import EmptyColumn, NumberColumn
@@ -14,7 +15,8 @@ from orthofeat._columns.temporal import TimeColumn
 _CLASSES: dict[str, type[Record]] = {
     cls.kind: cls
     for cls in (
-        *(CategoryColumn, CycleColumn, EmptyColumn, GapColumn, NumberColumn, TimeColumn),
+        *(CategoryColumn, CycleColumn, DerivedColumn, GapColumn),
+        *(EmptyColumn, NumberColumn, TimeColumn),
         *(EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis),
         *(DistributionCdf, Identity, MinMax, QuantileCdf),
     )

@@ -38,6 +38,11 @@ class Setting(NamedTuple):
     penalty: float
     extrapolation: str
 
+    def of_ranks(self) -> "Setting":
+        """For values that are not the user's own, of which no distribution or divisor knows."""
+        mapping = "minmax" if self.mapping == "minmax" else "quantile"
+        return self._replace(mapping=mapping, divisor=None)
+
 
 def check_penalty(penalty: Any) -> float:
     if not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:

@@ -36,7 +36,7 @@ class Encoder:
         self._names, self._aspects = index.names[: index.n_inputs], index.aspects
         self._readers, self._unknown = readers, unknown
         used = range(len(index.names)) if needed is None else needed
-        self._needed = {index.source(j) for j in used}
+        self._needed = {source for j in used for source in index.sources(j)}
         self._cyclic = {index.source(j) for j in used if index.is_cycle(j)}
         self._numeric = [r for r in readers if isinstance(r, NumberReader | BlankReader)]
         self._tied = {j: r for j, r in enumerate(readers) if isinstance(r, NumberReader) and r.ties}
@@ -53,7 +53,7 @@ class Encoder:
         return self.encode(read_columns(X, self._names))
 
     def _of_matrix(self, matrix: Array, dtype: DType) -> Table:
-        return Table((matrix, *(matrix[:, source] for source, _ in self._aspects)), dtype)
+        return Table((matrix, *(matrix[:, a.source] for a in self._aspects)), dtype)
 
     def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
         """As one float64 matrix; None if anything is out of the ordinary.
@@ -100,7 +100,7 @@ class Encoder:
                 if j in self._cyclic:
                     phases[j] = reader.wall_clock(column, name)
             vectors.append(reader.read(column, name, self._unknown))
-        for source, aspect in self._aspects:
+        for source, aspect, _ in self._aspects:
             vectors.append(
                 phases[source] if aspect != GAP and source in phases else vectors[source]
             )

@@ -11,10 +11,20 @@ CYCLES = ("day", "week", "year")
 
 
 class Aspect(NamedTuple):
-    """A further column that is made of an input: one of its `CYCLES`, or its gaps."""
+    """A further column that is made of an input: one of its `CYCLES`, or its gaps.
+
+    Or a derived column, which is made of all its `inputs`, and whose name is `which`.
+    """
 
     source: int
     which: str
+    inputs: tuple[int, ...] = ()
+
+    def name(self, inputs: Sequence[str]) -> str:
+        if self.inputs:
+            return self.which
+        source = inputs[self.source]
+        return f"{GAP}({source})" if self.which == GAP else f"{source}@{self.which}"
 
 
 class ColumnIndex:
@@ -25,10 +35,8 @@ class ColumnIndex:
 
     def __init__(self, inputs: Sequence[str], named: bool, aspects: Sequence[Aspect] = ()) -> None:
         self.n_inputs, self.is_named, self.aspects = len(inputs), named, list(aspects)
-        self.names = [*inputs] + [
-            f"{GAP}({inputs[source]})" if which == GAP else f"{inputs[source]}@{which}"
-            for source, which in aspects
-        ]
+        self.names = [*inputs, *(aspect.name(inputs) for aspect in aspects)]
+        self._derived = {a.which: j for j, a in enumerate(aspects, len(inputs)) if a.inputs}
         self._positions = {name: j for j, name in enumerate(inputs)} if named else {}
 
     def with_aspects(self, more: Sequence[Aspect]) -> "ColumnIndex":
@@ -42,17 +50,24 @@ class ColumnIndex:
         """The input that column `j` is, or is made of."""
         return self.aspects[j - self.n_inputs].source if j >= self.n_inputs else j
 
+    def sources(self, j: int) -> tuple[int, ...]:
+        """The same, with all the inputs of a derived column."""
+        return self.aspects[j - self.n_inputs].inputs if self.is_derived(j) else (self.source(j),)
+
+    def is_derived(self, j: int) -> bool:
+        return j >= self.n_inputs and bool(self.aspects[j - self.n_inputs].inputs)
+
     def is_gaps(self, j: int) -> bool:
-        return j >= self.n_inputs and self.aspects[j - self.n_inputs].which == GAP
+        return self.aspect(j) == Aspect(self.source(j), GAP)
 
     def is_cycle(self, j: int) -> bool:
-        return j >= self.n_inputs and self.aspects[j - self.n_inputs].which in CYCLES
+        return j >= self.n_inputs and not (self.is_derived(j) or self.is_gaps(j))
 
     def key(self, j: int) -> Any:
         """What `find` takes for column `j`."""
         if j >= self.n_inputs:
-            source, which = self.aspects[j - self.n_inputs]
-            return self.key(source), which
+            source, which, inputs = self.aspects[j - self.n_inputs]
+            return which if inputs else (self.key(source), which)
         return self.names[j] if self.is_named else j
 
     def is_key(self, value: Any) -> bool:
@@ -71,6 +86,8 @@ class ColumnIndex:
                 return self.n_inputs + self.aspects.index(aspect)
             remedy = "only a Tensor can name" if key[1] == GAP else "period must list"
             raise ValueError(f"{parameter} names {key!r}, which {remedy}.")
+        if isinstance(key, str) and key in self._derived:
+            return self._derived[key]
         return self.find_input(key, parameter)
 
     def find_input(self, key: Any, parameter: str) -> int:
@@ -95,9 +112,12 @@ class ColumnIndex:
         return dict(zip(self.find_all(values, parameter), values.values(), strict=True))
 
     def spread(self, value: Any, default: Any, parameter: str) -> list[Any]:
-        """A value for each column, from one for all or from a dict. Aspects follow their source."""
+        """A value for each column, from one for all or from a dict. Cycles follow their date."""
         if not isinstance(value, Mapping):
             return [value] * len(self.names)
         given = self.by_position({k: v for k, v in value.items() if k is not None}, parameter)
         default = value.get(None, default)
-        return [given.get(j, given.get(self.source(j), default)) for j in range(len(self.names))]
+        return [
+            given.get(j, default if self.is_derived(j) else given.get(self.source(j), default))
+            for j in range(len(self.names))
+        ]

@@ -3,6 +3,7 @@
 A migration names no class of the package, so it holds however the code moves on.
 """
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ _PARAMETERS_SINCE_1: dict[str, State] = {
         "handle_unknown": "ignore",
         "min_frequency": None,
         "max_categories": None,
+        "derived": None,
     },
     "OrthogonalRegressor": _MODELS_SINCE_1,
     "OrthogonalClassifier": _MODELS_SINCE_1,
@@ -70,6 +72,8 @@ def _from_1(state: State, classes: Collection[str]) -> State:
         plan = state["_plan"]
         columns = list(map(_column_from_1, plan["columns"]))
         state["_plan"] = {**plan, "columns": columns, "aspects": [], "handle_unknown": "ignore"}
+    if "OrthogonalRegressor" in classes and "coef_" in state:
+        state["_floor"] = -math.inf
     for name in _PARAMETERS_SINCE_1.keys() & classes:
         state = _PARAMETERS_SINCE_1[name] | state
     return state

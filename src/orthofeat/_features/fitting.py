@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from orthofeat._columns.categorical import CategoryColumn, fit_categories
 from orthofeat._columns.column import Column
 from orthofeat._columns.cycles import fit_cycle
+from orthofeat._columns.derived import DerivedColumn, Score, fit_derived, read_scores, sums_of
 from orthofeat._columns.gaps import fit_gaps
 from orthofeat._columns.numeric import EmptyColumn, fit_numbers
 from orthofeat._columns.settings import (
@@ -65,6 +66,22 @@ class FittedTable:
         )
         settings = self.settings + [self.settings[j] for j in sources]
         return FittedTable(rows, index, self.columns + added, settings, self.job)
+
+    def fit_derived(self, each: Sequence[Sequence[Score]], settings: list[Setting]) -> list[Column]:
+        """Derived columns, fitted to these rows."""
+        inquiries = [fit_derived(*pair, self.job) for pair in zip(each, settings, strict=True)]
+        sums = self.rows.convert(partial(sums_of, each))
+        return inquire_all(sums, inquiries, [setting.name for setting in settings])
+
+    def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
+        """With these fitted columns too. They load their inputs; their own vectors are unused."""
+        inputs = [tuple(s[0] for s in c.scores) for c in columns if isinstance(c, DerivedColumn)]
+        aspects = [Aspect(js[0], s.name, js) for js, s in zip(inputs, settings, strict=True)]
+        rows = self.rows.convert(partial(with_repeats, [js[0] for js in inputs]))
+        index = self.index.with_aspects(aspects)
+        return FittedTable(
+            rows, index, [*self.columns, *columns], self.settings + settings, self.job
+        )
 
 
 def _refuse_if_too_large(
@@ -142,16 +159,20 @@ def fit_table(
 ) -> FittedTable:
     """Fit each column to the degree that `features` needs of it, or `least_degree` if higher."""
     encoded = read_rows(features, rows, weighting, index, finds_dates)
-    index, categories = encoded.index, encoded.categories
+    categories, derived = encoded.categories, features.derived or {}
+    index, count = encoded.index, len(encoded.index.names)
+    index = index.with_aspects([Aspect(0, name, (0,)) for name in derived])  # to find them by name
     settings = column_settings(features, index)
     interactions = check_interactions(features.interactions)
     asked = [entry._degrees(index) for entry in interactions]
-    _refuse_if_too_large(encoded, settings, interactions)
+    _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
     settings = [
         setting._replace(degree=max(degree, least_degree))
         for setting, degree in zip(settings, degrees, strict=True)
     ]
+
+    index, settings, of_derived = encoded.index, settings[:count], settings[count:]
 
     allow_gaps = features.handle_missing != "error"
     job = Job(
@@ -172,7 +193,11 @@ def fit_table(
     with np.errstate(under="ignore"):
         columns = inquire_all(encoded.rows, inquiries, index.names, threads)
     _refuse_if_nothing_is_left(columns, index)
-    return FittedTable(encoded.rows, index, columns, settings, job)
+    table = FittedTable(encoded.rows, index, columns, settings, job)
+    if not derived:
+        return table
+    each = [read_scores(name, given, index, columns) for name, given in derived.items()]
+    return table.with_derived(table.fit_derived(each, of_derived), of_derived)
 
 
 def make_plan(features: Any, table: FittedTable) -> Plan:

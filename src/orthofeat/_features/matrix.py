@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from orthofeat._columns.outputs import CATEGORY
-from orthofeat._core.arrays import FLOAT64, Array, Order, allocate
+from orthofeat._core.arrays import FLOAT64, Array, DType, Order, allocate
 from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
 from orthofeat._core.threads import cached_rows, row_slices, sum_rows
@@ -184,6 +184,29 @@ class FeatureMatrix:
         work = self.row_work + other.row_work + shape[0] * shape[1] // 8
         with single_threaded_blas():
             return sum_rows(product, len(self), step, work, shape)
+
+    def last_gram_columns(self, weights: Array, first: int, dtype: DType) -> Array:
+        """Those from `first` on, of a Gram matrix for each column of `weights`.
+
+        Blocks of rows are multiplied in `dtype`, and rows of zero weight cost nothing.
+        """
+        size, roots = self.shape[1], np.sqrt(weights).astype(dtype)
+        shape = (weights.shape[1], size, size - first)
+
+        def products(rows: slice) -> Array:
+            block, result = np.empty((rows.stop - rows.start, size), dtype), np.empty(shape, dtype)
+            self._plan.store(self._table[rows], block, Destination.READ_SOON)
+            for root, out in zip(roots[rows].T, result, strict=True):
+                counted = np.flatnonzero(root)
+                scaled = block if len(result) == 1 and len(counted) == len(root) else block[counted]
+                if (root != 1).any():
+                    scaled *= root[counted, None]
+                np.matmul(scaled[:, :first].T, scaled[:, first:], out=out[:first])
+                np.matmul(scaled[:, first:].T, scaled[:, first:], out=out[first:])
+            return result
+
+        with single_threaded_blas():
+            return sum_rows(products, len(self), 2048, size * (size - first) // 16, shape)
 
     def _weighted_blocks(
         self, rows: slice, step: int, weights: Array | None, extra: Extra

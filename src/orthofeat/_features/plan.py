@@ -50,7 +50,10 @@ class Plan:
         self._last_selected: tuple[bytes, Plan] | None = None
         self.routine = compile_terms(columns, terms, self.names, style.normalize, style.smoothness)
         self._in_python = sorted({j for j, _ in self.routine.derived})
-        self.used: list[int] = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
+        used = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
+        self.used: list[int] = sorted(
+            {i for j in used for i in (index.sources(j) if index.is_derived(j) else [j])}
+        )
 
     @cached_property
     def encode(self) -> Encoder:

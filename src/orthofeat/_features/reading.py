@@ -89,7 +89,7 @@ def read_rows(
 
     aspects = [Aspect(j, cycle) for j in sorted(cycles) for cycle in cycles[j]]
     periods: dict[int, float | str] = {j: p for j, p in declared.items() if isinstance(p, float)}
-    periods |= {j: cycle for j, (_, cycle) in enumerate(aspects, index.n_inputs)}
+    periods |= {j: aspect.which for j, aspect in enumerate(aspects, index.n_inputs)}
     index = index.with_aspects(aspects + _gaps_in(check_interactions(features.interactions), index))
     readers = [
         categories[j].reader() if j in categories else clocks.get(j, NumberReader())

@@ -48,9 +48,12 @@ class Terms(NamedTuple):
         matrix = allocate((self.size, index.n_inputs), np.dtype(np.intp), why=" for degrees_")
         matrix[:] = 0
         sources = np.array([index.source(j) for j in range(len(columns))])
+        derived = list(filter(index.is_derived, range(len(columns))))
         for js, degrees in zip(self.columns.T, self.true_degrees(columns).T, strict=True):
             rows = np.flatnonzero(js != NO_COLUMN)
             matrix[rows, sources[js[rows]]] += degrees[rows]
+            for j in derived:
+                matrix[np.ix_(js == j, index.sources(j)[1:])] += degrees[js == j, None]
         return matrix
 
     def kind_names(self, columns: Sequence[Column]) -> Array:
@@ -179,7 +182,7 @@ def list_terms(
     check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
 
     pieces = [make_terms(BIAS, NO_COLUMN, [0] if include_bias else [], 1.0)]
-    for j in sorted(range(len(columns)), key=index.source):
+    for j in sorted(range(len(columns)), key=lambda j: (index.is_derived(j), index.source(j))):
         column, setting = columns[j], settings[j]
         pieces += [make_terms(kind, j, degrees, setting.penalty) for kind, degrees in own[j]]
         if indicate_gaps and column.has_gaps:

@@ -144,6 +144,11 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         Labels with fewer rows, or less than this share of them, share one output.
     max_categories : int, default=None
         The most outputs for a column's labels, counting the one that the rarest share.
+    derived : dict, default=None
+        Further columns by name, each the sum of scores of some inputs, and expanded like any
+        column. Its entry is a dict from an input to a pair ``(values, scores)``, between
+        which the score is straight; or for categories to a dict from label to score. Gaps
+        and other labels score 0. So ``{"adult": {"age": ([17, 18], [0, 1])}}`` is a step.
 
     Attributes
     ----------
@@ -190,6 +195,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         "interactions": "no_validation",
         "handle_missing": [StrOptions({"indicator", "zeros", "error"})],
         "category_order": [dict, None],
+        "derived": [dict, None],
         "n_quantiles": [Interval(Integral, 1, None, closed="left")],
         "subsample": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
@@ -228,6 +234,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         handle_unknown: str = "ignore",
         min_frequency: float | None = None,
         max_categories: int | None = None,
+        derived: dict[str, Any] | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -251,6 +258,7 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
         self.handle_unknown = handle_unknown
         self.min_frequency = min_frequency
         self.max_categories = max_categories
+        self.derived = derived
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's mapping and categories.

@@ -23,9 +23,16 @@ class FeatureView:
         self.names, self.columns = self._plan.names, self._plan.columns
 
     def factors(self) -> list[tuple[int, ...]]:
-        """For each output, the columns that it is made of, in increasing order."""
-        columns = np.sort(self._plan.terms.columns).tolist()
-        return [tuple(j for j in row if j != NO_COLUMN) for row in columns]
+        """For each output, the columns that it is made of, in increasing order.
+
+        A column derived from a single input counts as that input.
+        """
+        index, owners = self.index, {}
+        for j in filter(index.is_derived, range(len(self.names))):
+            if len(index.sources(j)) == 1:
+                owners[j] = index.source(j)
+        rows = self._plan.terms.columns.tolist()
+        return [tuple(sorted({owners.get(j, j) for j in row} - {NO_COLUMN})) for row in rows]
 
     def own_polynomials(self, j: int) -> dict[int, int]:
         """From each degree of a column's own polynomials to its output's number."""

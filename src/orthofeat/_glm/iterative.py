@@ -30,8 +30,16 @@ from orthofeat._glm.lasso import minimise_l1_quadratic, steepest_slope
 from orthofeat._glm.linalg import add_to_diagonal
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem, Slope
-from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solution, Solver, held_out_problems
-from orthofeat._glm.whitening import Whitening, measure_curvature
+from orthofeat._glm.solver import (
+    DENSE_SIZE,
+    Options,
+    Scores,
+    Solution,
+    Solver,
+    Start,
+    held_out_problems,
+)
+from orthofeat._glm.whitening import DenseWhitening, Whitening, measure_curvature
 
 # Comparing candidates needs fewer digits than the final fit.
 _VALIDATION_TOL = 1e-4
@@ -65,14 +73,16 @@ class Newton:
     It stops when a Newton step would gain less than tol^2 times the loss with no features.
     """
 
-    def __init__(self, problem: Problem, options: Options, start: Array | None = None) -> None:
+    def __init__(self, problem: Problem, options: Options, start: Start | None = None) -> None:
         self.problem, self.options = problem, options
-        coef = problem.null_coefficients() if start is None else start
+        coef = problem.null_coefficients() if start is None else start.coef
         # The best point so far, and the last one tried; neither is ever evaluated twice.
         self._best = self._tried = _Point(coef, problem.slope(coef))
         self._null_loss = max(self.loss if start is None else problem.null_loss(), 0)
         self._tolerance = options.tol * np.sqrt(self._null_loss)
         self._whitening: Whitening | None = None
+        if start is not None and start.hessians is not None:
+            self._whitening = DenseWhitening(start.hessians)
 
     @property
     def coef(self) -> Array:
@@ -241,8 +251,8 @@ class IterativeSolver(Solver):
     def _penalty(self, alpha: float, outputs: Array) -> Penalty:
         return Penalty.elastic_net(alpha, self.options.l1_ratio, len(outputs))
 
-    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
-        start = None if start is None else start[np.append(outputs, -1)]
+    def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
+        start = None if start is None else start.of_outputs(outputs)
         newton = Newton(self.problem.with_outputs(outputs), self.options, start)
         return newton.minimise(self._penalty(alpha, outputs))
 

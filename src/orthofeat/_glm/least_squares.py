@@ -22,7 +22,7 @@ from orthofeat._glm.linalg import (
     spectral_solver,
 )
 from orthofeat._glm.problem import Problem, Selection
-from orthofeat._glm.solver import Options, Scores, Solution, Solver
+from orthofeat._glm.solver import Options, Scores, Solution, Solver, Start
 
 # The most memory for holding every fold's Gram matrix, which allows a single pass.
 _FOLD_BYTES = 1 << 30
@@ -165,7 +165,7 @@ class GramSolver(Solver):
         for coef, _, converged in self._path(train, alphas):
             yield Scores(train.loss(coef), train.weight, test.loss(coef), test.weight, converged)
 
-    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
+    def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         moments = _Moments(self._gram, outputs)
         if alpha * self.options.l1_ratio > 0:
             solution = next(self._path(moments, [alpha]))
@@ -261,7 +261,7 @@ class DualSolver(Solver):
             losses = (residual - np.average(residual, weights=train)) ** 2 / 2
             yield Scores(losses @ train, train.sum(), losses @ test, test.sum())
 
-    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
+    def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         y, weights = self._part.y, self._part.each_weight()
         features = self._features(outputs)
         dual = next(self._path(self._row_gram(outputs), weights, [alpha]))

@@ -44,11 +44,11 @@ def interruptibly(function: Callable[[Array], R], matrix: Array) -> R:
 def cholesky(matrix: Array) -> Array | None:
     """The upper factor of a symmetric matrix, which is overwritten; None if it has none.
 
-    The factor's lower triangle holds leftovers.
+    The factor's lower triangle is zero.
     """
     upper = matrix if matrix.flags.f_contiguous else matrix.T
-    if len(upper) <= _ONE_CALL_CHOLESKY:
-        factor, failed = lapack.dpotrf(upper, overwrite_a=True, clean=False)
+    if len(upper) <= _ONE_CALL_CHOLESKY or upper.dtype != np.float64:
+        factor, failed = lapack.get_lapack_funcs("potrf", [upper])(upper, overwrite_a=True)
         return None if failed else np.asarray(factor)
     for band in row_slices(len(upper), 256):  # in short calls
         rest = slice(band.start, None)
@@ -57,6 +57,7 @@ def cholesky(matrix: Array) -> Array | None:
         if failed:
             return None
         upper[band, rest] = blas.dtrsm(1.0, pivot, upper[band, rest], trans_a=True)
+        upper[band, : band.start], upper[band, band] = 0, pivot
     return upper
 
 
@@ -74,11 +75,12 @@ def overflow_error() -> ValueError:
     return ValueError("The features overflow float64. Lower the degree, or map the columns.")
 
 
-def damped_cholesky(matrix: Array) -> Array:
-    """The factor of a semi-definite matrix, with the least damping that gives it one."""
-    diagonal = np.maximum(matrix.diagonal(), matrix.diagonal().max() * 1e-20 + 1e-200)
-    for damping in 10.0 ** np.arange(-12, 3, 2):
-        factor = cholesky(add_to_diagonal(matrix.copy(), damping * diagonal))
+def damped_cholesky(matrix: Array, ridge: Array | float = 0.0) -> Array:
+    """The factor of a semi-definite matrix and a ridge, with the least damping that gives one."""
+    diagonal = matrix.diagonal() + ridge
+    diagonal = np.maximum(diagonal, diagonal.max() * 1e-20 + 1e-200)
+    for damping in 10.0 ** np.arange(-12 if matrix.dtype == np.float64 else -6, 3, 2):
+        factor = cholesky(add_to_diagonal(matrix.copy(), ridge + damping * diagonal))
         if factor is not None:
             return factor
     raise overflow_error()

@@ -16,6 +16,8 @@ from orthofeat._glm.targets import Target
 
 # Keeps exp finite; a line search steps back long before it matters. No target is as large.
 _LARGEST_LOG = 330.0
+# A target is piled at its ends if they hold this share of the weight.
+_PILED_SHARE = 0.1
 
 
 class Loss(ABC):
@@ -33,6 +35,8 @@ class Loss(ABC):
     has_dispersion: ClassVar[bool] = True
     # Whether the best fit can lie at infinity, as when classes are separable.
     can_separate: ClassVar[bool] = False
+    # Whether the mean grows exponentially with eta, so that an unusual row can be far off.
+    can_explode: ClassVar[bool] = False
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
@@ -56,6 +60,10 @@ class Loss(ABC):
     def null_intercept(self, target: Target) -> Array:
         """The best fit with no features."""
         return self.link(target.mean)
+
+    def between(self, low: float, high: float) -> "Loss":
+        """The loss for a target of this range."""
+        return self
 
     def check_target(self, target: Target) -> None:  # noqa: B027
         """Refuse a target outside the loss's range."""
@@ -92,6 +100,7 @@ class Poisson(Loss):
     name = "poisson"
     score_label = "mean Poisson deviance"
     effect_label = "effect on log(mean)"
+    can_explode = True
 
     def check_target(self, target: Target) -> None:
         if target.low < 0 or target.mean[0] <= 0:
@@ -119,6 +128,49 @@ class Poisson(Loss):
 
     def curvature(self, eta: Array) -> Array:
         return self.mean(eta)
+
+
+class Bounded(Loss):
+    """A logit link between the ends of the target, and the binomial deviance of its share."""
+
+    name = "bounded"
+    score_label = "mean binomial deviance"
+    effect_label = "effect on logit(share of the range)"
+
+    def __init__(self, low: float = 0.0, high: float = 1.0) -> None:
+        self._low, self._high = low, high
+
+    def between(self, low: float, high: float) -> Loss:
+        return Bounded(low, high)
+
+    def check_target(self, target: Target) -> None:
+        if not target.low < target.mean[0] < target.high:
+            raise ValueError("loss='bounded' needs a target that varies. Use loss='squared_error'.")
+
+    def is_worth_trying(self, target: Target) -> bool:
+        return target.share_at_ends > _PILED_SHARE and bool(
+            target.low < target.mean[0] < target.high
+        )
+
+    def _share(self, y: Array) -> Array:
+        return np.clip((y - self._low) / (self._high - self._low), 0, 1)
+
+    def mean(self, eta: Array) -> Array:
+        mean: Array = self._low + (self._high - self._low) * special.expit(eta)
+        return np.minimum(mean, self._high)
+
+    def link(self, mean: Array) -> Array:
+        eta: Array = np.log(mean - self._low) - np.log(self._high - mean)
+        return eta
+
+    def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        share, odds = self._share(y), np.exp(-np.abs(eta[:, 0]))
+        losses = np.log1p(odds) + np.maximum(eta[:, 0], 0) - share * eta[:, 0]
+        slopes = np.where(eta[:, 0] > 0, 1.0, odds) / (1 + odds) - share
+        return losses - special.entr(share) - special.entr(1 - share), slopes[:, None]
+
+    def curvature(self, eta: Array) -> Array:
+        return BinaryLogLoss().curvature(eta)
 
 
 class LogLoss(Loss):
@@ -212,7 +264,9 @@ class MultinomialLogLoss(LogLoss):
 
 
 # The first is the default.
-REGRESSION_LOSSES: dict[str, Loss] = {loss.name: loss for loss in (SquaredError(), Poisson())}
+REGRESSION_LOSSES: dict[str, Loss] = {
+    loss.name: loss for loss in (SquaredError(), Poisson(), Bounded())
+}
 
 
 def log_loss(n_classes: int) -> LogLoss:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -16,14 +16,18 @@ from orthofeat._glm.iterative import IterativeSolver
 from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.linalg import QUICK_SIZE
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solver
+from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solver, Start
 
 _MOST_DUAL_ROWS = 12_000
 
 
-def choose_solver(problem: Problem, folds: Folds | None, options: Options) -> Solver:
+def choose_solver(
+    problem: Problem, folds: Folds | None, options: Options, start: Start | None = None
+) -> Solver:
     n_rows, size = problem.rows.n_rows, problem.size
-    if problem.loss.is_least_squares:
+    # A few passes with a Hessian at hand cost far less than a Gram matrix.
+    can_iterate = start is not None and start.hessians is not None and options.max_iter >= 100
+    if problem.loss.is_least_squares and not can_iterate:
         wide = size > max(n_rows, 2 * QUICK_SIZE) or size > DENSE_SIZE
         if wide and n_rows <= _MOST_DUAL_ROWS and not options.l1_ratio:
             return DualSolver(problem, folds, options)
@@ -100,19 +104,9 @@ def cross_validate(
     return _ranked(results), bool(converged[usable].all())
 
 
-class Estimates(NamedTuple):
-    """Scores that no folds gave: on the training rows, and as expected on new ones."""
-
-    train: float = np.nan
-    test: float = np.nan
-
-
-def single_candidate(degree: Any, alpha: float, estimates: Estimates) -> dict[str, Any]:
+def single_candidate(degree: Any, alpha: float) -> dict[str, Any]:
     """Results where there was nothing to compare."""
-    scores = {
-        "mean_train_score": np.array([estimates.train]),
-        "mean_test_score": np.array([estimates.test]),
-    }
+    scores = {f"mean_{name}_score": np.array([np.nan]) for name in ("train", "test")}
     return _ranked(_describe([(degree, alpha)]) | scores)
 
 

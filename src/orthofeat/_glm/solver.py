@@ -29,6 +29,18 @@ class Solution(NamedTuple):
     converged: bool = True
 
 
+class Start(NamedTuple):
+    """What an earlier fit hands on to save work. It need only be roughly right."""
+
+    coef: Array
+    hessians: Array | None = None  # as `Problem.hessians`
+
+    def of_outputs(self, outputs: Array) -> "Start":
+        if len(outputs) + 1 == len(self.coef):
+            return self
+        return Start(self.coef[np.append(outputs, -1)])
+
+
 class Scores(NamedTuple):
     """Summed losses and weights of a fold's training and held-out rows."""
 
@@ -49,8 +61,8 @@ class Solver(ABC):
         self.problem, self.folds, self.options = problem, folds, options
 
     @abstractmethod
-    def solve(self, outputs: Array, alpha: float, start: Array | None = None) -> Solution:
-        """Fit all rows. `start`, coefficients of all features, only saves iterations."""
+    def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
+        """Fit all rows. `start` is for all features."""
 
     @abstractmethod
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:

@@ -19,6 +19,8 @@ class Target(NamedTuple):
     mean: Array  # an entry for each output of the loss
     low: float = -np.inf
     high: float = np.inf
+    # Of the weight at `low` and `high`, counting at most ten times the lesser's.
+    share_at_ends: float = 0.0
 
 
 def _counted(part: Part[Raw]) -> tuple[Array, Array]:
@@ -52,27 +54,33 @@ class _Summary(NamedTuple):
     total: float
     low: float
     high: float
+    at_low: float  # the weight there
+    at_high: float
 
     def merge(self, other: "_Summary") -> "_Summary":
         sums = self.weight + other.weight, self.total + other.total
-        return _Summary(*sums, min(self.low, other.low), max(self.high, other.high))
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        at_low = sum(part.at_low for part in (self, other) if part.low == low)
+        at_high = sum(part.at_high for part in (self, other) if part.high == high)
+        return _Summary(*sums, low, high, at_low, at_high)
 
 
 def _summarise(part: Part[Raw]) -> _Summary:
     y, weights = _counted(part)
-    return _Summary(
-        weights.sum(), (y * weights).sum(), y.min(initial=np.inf), y.max(initial=-np.inf)
-    )
+    ends = y.min(initial=np.inf), y.max(initial=-np.inf)
+    at_ends = (weights[y == end].sum() for end in ends)
+    return _Summary(weights.sum(), (y * weights).sum(), *ends, *at_ends)
 
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
     rows = rows.map(as_numbers)
-    weight, total, low, high = rows.reduce(_summarise, _Summary.merge)
+    weight, total, low, high, *at_ends = rows.reduce(_summarise, _Summary.merge)
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
     if 0 < high - low < 1e-140:
         raise ValueError(f"y varies by only {high - low:g}, too little to square. Rescale it.")
-    return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
+    piled = min(sum(at_ends), 10 * min(at_ends)) / weight
+    return rows, Target(np.clip([total / weight], low, high), float(low), float(high), piled)
 
 
 class Classes(NamedTuple):

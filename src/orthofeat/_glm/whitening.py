@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from orthofeat._core.arrays import Array
-from orthofeat._glm.linalg import add_to_diagonal, damped_cholesky
+from orthofeat._glm.linalg import damped_cholesky
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import DENSE_SIZE
 
@@ -39,24 +39,32 @@ def _centre(values: Array) -> Array:
     return values if values.shape[1] == 1 else values - values.mean(axis=1, keepdims=True)
 
 
-class DenseWhitening(Whitening):
-    """By the Cholesky factor of each output's own Hessian."""
+def _largest(matrix: Array) -> float:
+    return float(np.finfo(matrix.dtype).max) / 1e3
 
-    def __init__(self, problem: Problem, coef: Array) -> None:
-        self._hessians = problem.hessians(coef)
-        self.total_curvature = float(self._hessians[:, -1, -1].max())
-        self.patience = int(np.clip(len(coef) // 16, 8, 60))
+
+class DenseWhitening(Whitening):
+    """By the Cholesky factor of each output's own Hessian, in the precision that it comes in."""
+
+    def __init__(self, hessians: Array, unit: float = 1.0) -> None:
+        """The true ones are `unit` times these, so that float32 can hold any."""
+        self._hessians, self._unit = hessians, unit
+        self.patience = int(np.clip(hessians.shape[1] // 16, 8, 60))
 
     def penalise(self, l2: Array) -> None:
-        self._factors = [damped_cholesky(add_to_diagonal(h.copy(), l2)) for h in self._hessians]
+        self._factors = [
+            damped_cholesky(h, np.minimum(l2 / self._unit, _largest(h))) for h in self._hessians
+        ]
 
     def roots(self) -> list[Array]:
-        """Each output's S, which is upper triangular."""
-        return [np.triu(lapack.dtrtri(factor)[0]) for factor in self._factors]
+        """Each output's S times the root of `unit`. It is upper triangular."""
+        return [lapack.get_lapack_funcs("trtri", [f])(f)[0] for f in self._factors]
 
     def _apply(self, values: Array, transposed: bool) -> Array:
         pairs = zip(self._factors, values.T, strict=True)
-        return np.column_stack([blas.dtrsv(factor, v, trans=transposed) for factor, v in pairs])
+        solve, size = blas.get_blas_funcs("trsv", self._factors), np.abs(values).max() + 1e-300
+        solved = [solve(factor, v / size, trans=transposed) for factor, v in pairs]
+        return np.asarray(np.column_stack(solved).astype(np.float64) * (size / self._unit**0.5))
 
 
 class _Diagonal(Whitening):
@@ -87,4 +95,4 @@ class _Diagonal(Whitening):
 
 def measure_curvature(problem: Problem, coef: Array) -> Whitening:
     fits = coef.shape[1] * problem.size**2 <= DENSE_SIZE**2
-    return DenseWhitening(problem, coef) if fits else _Diagonal(problem, coef)
+    return DenseWhitening(problem.hessians(coef)) if fits else _Diagonal(problem, coef)

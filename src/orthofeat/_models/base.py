@@ -39,7 +39,7 @@ from orthofeat._features.transformer import (
 from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.selection import Estimates, choose_solver, cross_validate, single_candidate
+from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
 from orthofeat._glm.solver import Options, Solution
 from orthofeat._glm.targets import Target
 from orthofeat._models.view import ModelView
@@ -194,13 +194,11 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         progress: Progress,
     ) -> tuple[dict[str, Any], dict[str, Any], Solution]:
         """The results of all candidates, the parameters of the best, and its solution."""
-        recipe, start, estimates = setup.recipe, None, Estimates()
+        recipe, start = setup.recipe, None
         if recipe is not None and alphas is None and not self.l1_ratio:
             # The search has weighed the evidence for alpha. Folds only look near it.
             alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
             start = recipe.start
-        if recipe is not None and alphas == [recipe.alpha]:
-            estimates = recipe.scores
 
         problem = setup.problem()
         options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
@@ -209,11 +207,15 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
             count = setup.weighting.count
             results, converged = cross_validate(solver, outputs, alphas, count, progress)
         else:
-            solver = choose_solver(problem, None, options)
-            results, converged = single_candidate(next(iter(outputs)), alphas[0], estimates), True
+            solver = choose_solver(problem, None, options, start)
+            results, converged = single_candidate(next(iter(outputs)), alphas[0]), True
         best = results["params"][results["rank_test_score"].argmin()]
         progress.start("solving", 1)
         solution = solver.solve(outputs[best["degree"]], best["alpha"], start)
+        if recipe is not None and solver.folds is None:
+            total, weight = problem.total_loss(solution.coef)
+            scores = setup.loss.score_factor * (total / weight + np.array([[0], [recipe.optimism]]))
+            results["mean_train_score"], results["mean_test_score"] = scores
         if not (converged and solution.converged):
             when = " during cross-validation" if solution.converged else ""
             warnings.warn(

@@ -1,5 +1,6 @@
 """OrthogonalRegressor."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -131,10 +132,15 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self._target_range = (target.low, target.high)
         if self.loss == "auto":
             losses = [loss for loss in REGRESSION_LOSSES.values() if loss.is_worth_trying(target)]
-            return rows, target, losses
-        loss = REGRESSION_LOSSES[self.loss]
-        loss.check_target(target)
-        return rows, target, [loss]
+        else:
+            losses = [REGRESSION_LOSSES[self.loss]]
+            losses[0].check_target(target)
+        is_automatic = self.loss == "auto" and isinstance(self.features, str)
+        self._floor = 0.0 if is_automatic and target.low >= 0 else -math.inf
+        return rows, target, [loss.between(*self._target_range) for loss in losses]
+
+    def _loss(self) -> Loss:
+        return REGRESSION_LOSSES[self.loss_].between(*self._target_range)
 
     def _keep_coefficients(self, coef: Array) -> None:
         self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])
@@ -146,7 +152,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     def predict(self, X: Any) -> Any:
         """Return the expected target of each row; lazily, if `X` is a Dask collection."""
         eta = self._linear_predictor(X)[:, 0]
-        prediction = REGRESSION_LOSSES[self.loss_].mean(eta)
+        prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -72,10 +72,7 @@ class Growth:
         residuals = -fit.slopes().T * fit.unit**0.5 / fit.noise
         self._residuals = np.array(residuals, np.float32, order="C")
         self._curvature = np.array(fit.curvature().T * fit.unit / fit.noise, np.float32, order="C")
-        # The less the model explains, the likelier that a promising set is only luck.
-        unexplained = min(fit.expected_loss() / (fit.null_loss or 1), 1)
-        luck = math.log(self.sample.n_columns) * unexplained**settings.luck_exponent
-        self._interaction_price = settings.group_price + settings.luck_price * luck
+        self._interaction_price = settings.group_price + settings.luck_price * fit.luck()
         self._outermost = fit.outermost()
         first, last, step = settings.trial_variances
         self._trial_variances = 10.0 ** np.arange(first, last + step / 2, step)
@@ -89,12 +86,55 @@ class Growth:
             sets |= set(combinations(sorted(columns), 2)) | {s for s in present if len(s) > 1}
         for size in range(2, most_factors):
             of_size = (group for group in groups if len(group.columns) == size)
-            strongest = sorted(of_size, key=lambda group: groups[group].spread)[::-1]
+            strongest = sorted(of_size, key=lambda group: -self._rounded(groups[group].spread))
             bases = list(dict.fromkeys(group.columns for group in strongest))
-            for base in bases[: settings.extended_sets]:
-                others = set(columns[: settings.extending_columns]) - set(base)
+            for place, base in enumerate(bases[: settings.extended_sets]):
+                others = set(columns[: settings.extending_columns if place else None]) - set(base)
                 sets |= {tuple(sorted((*base, j))) for j in others}
-        return sorted(sets)
+        return sorted(filter(self._are_distinct, sets))
+
+    def shortlist(self, sets: list[ColumnSet]) -> list[ColumnSet]:
+        """Those worth screening: of the model's own the busiest, and of new pairs the likeliest."""
+        settings, present = self.settings, self._outermost
+        pairs = [s for s in sets if len(s) == 2 and s not in present]
+        grown = [s for s in sets if len(s) > 1 and s in present]
+        grown.sort(
+            key=lambda s: (
+                -self._rounded(self.fit.groups[present[s]].effective ** 2 / _n_terms(present[s]))
+            )
+        )
+        dropped = set(grown[settings.regrown_sets :])
+        if len(pairs) > settings.screened_pairs:
+            order = np.argsort(-self._promises(pairs).round(2), kind="stable")
+            dropped |= {pairs[k] for k in order[settings.screened_pairs :]}
+        return [s for s in sets if s not in dropped]
+
+    def _promises(self, pairs: list[ColumnSet]) -> Array:
+        """How far each pair's squared scores exceed chance, in its best square box; all at once."""
+        columns, degree = np.unique(pairs), self.settings.first_look[1]
+        bases = np.zeros((len(columns), degree, self._residuals.shape[1]), np.float32)
+        for basis, j in zip(bases, columns.tolist(), strict=True):
+            basis[: self.sample.caps[j]] = self.sample.basis(j, min(degree, self.sample.caps[j]))
+        flat = bases.reshape(-1, bases.shape[2])
+        excess, counts = np.zeros((2, len(flat), len(flat)))
+        for r, h in zip(self._residuals, self._curvature, strict=True):
+            squares = flat * flat
+            squares *= np.sqrt((h + r * r) / 2)
+            variances = (squares @ squares.T).astype(float)
+            excess += np.square((flat * r) @ flat.T) / (variances + 1e-20) - (variances > 0)
+            counts += variances > 0
+        first, second = np.searchsorted(columns, pairs).T
+        excess, counts = (
+            each.reshape(bases.shape[:2] * 2)[first, :, second].cumsum(1).cumsum(2)
+            for each in (excess, counts)
+        )
+        return np.asarray((excess / np.sqrt(counts + 1e-9)).max(axis=(1, 2)))
+
+    def _are_distinct(self, columns: ColumnSet) -> bool:
+        """A step of a column says nothing new beside that column, or another step of it."""
+        index = self.sample.table.index
+        plain = [index.sources(j) for j in columns if not index.is_cycle(j)]
+        return len(set(plain)) == len(plain)
 
     def extend_busy(self, room: int) -> tuple[dict[ColumnSet, int], float]:
         """Double the degrees of sets whose outermost terms the data still determine.
@@ -148,9 +188,33 @@ class Growth:
             total += proposal.gain
         return total
 
+    def add_blanket(self, sets: list[ColumnSet], room: int) -> None:
+        """Add small tensors of the strongest columns unscreened, all with one small variance.
+
+        Together they catch interactions that are each too weak to find, and those of related
+        columns, which screening underrates. They are as large as the model's signal suggests.
+        """
+        fit, settings = self.fit, self.settings
+        signal = 1 / (fit.unexplained() + 1e-9) - 1
+        if signal < settings.blanket_signal:
+            return
+        strengths, present = fit.strengths(), fit.outermost()
+        strengths /= strengths.max() * settings.blanket_discount
+        new = [s for s in sets if len(s) > 1 and s not in present]
+        variance = signal * fit.noise / fit.total_curvature
+        for columns in sorted(new, key=lambda s: -self._rounded(strengths[list(s)].prod())):
+            degree = settings.blanket_degrees[len(columns) - 2]
+            group = Group(columns, self.sample.box(columns, degree), (0,) * len(columns))
+            if 0 < _n_terms(group) <= room:
+                fit.add(group, variance * self.sample.breadth(group))
+                room -= _n_terms(group)
+
+    def _rounded(self, gain: float) -> float:
+        return float(f"{gain:.{self.settings.gain_digits}g}")
+
     def _entry(self, proposal: _Proposal) -> tuple[float, ColumnSet]:
         """For a heap that gives the largest gain first."""
-        return -float(f"{proposal.gain:.{self.settings.gain_digits}g}"), proposal.group.columns
+        return -self._rounded(proposal.gain), proposal.group.columns
 
     def _window(self, columns: ColumnSet) -> _Window:
         settings = self.settings
@@ -229,6 +293,6 @@ class Growth:
             stiffness = float(pull @ effect) + np.square(w).sum() / variance
             residual -= np.float32(float(residual @ effect) / (stiffness or 1)) * pull
         if group.interacts:
-            self.fit.add(group, variance * self.fit.unit)
+            self.fit.add(group, variance * self.fit.unit, self._interaction_price)
         else:
             self.fit.widen(self._outermost[group.columns], group._replace(inner=(0,)))

@@ -1,32 +1,34 @@
 """From rows to a recipe: fitted features, a loss, a penalty, and weights to start from."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.derived import DerivedColumn, Score
 from orthofeat._columns.outputs import CATEGORY
 from orthofeat._columns.temporal import TimeColumn
 from orthofeat._core.arrays import Array
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import single_threaded_blas
-from orthofeat._data.names import GAP, ColumnIndex
+from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
 from orthofeat._estimator.conventions import note_columns
-from orthofeat._features.fitting import fit_table, make_plan
+from orthofeat._features.fitting import FittedTable, fit_table, make_plan
 from orthofeat._features.interactions import Tensor
 from orthofeat._features.plan import Plan
-from orthofeat._features.terms import concatenate_terms
+from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._features.transformer import OrthogonalFeatures, with_plan
 from orthofeat._glm.losses import Loss
-from orthofeat._glm.selection import Estimates
+from orthofeat._glm.solver import Start
 from orthofeat._glm.targets import Target
 from orthofeat._search.evidence import Evidence
-from orthofeat._search.rounds import run_rounds
-from orthofeat._search.sample import Group, Sample, recipe_features
+from orthofeat._search.rounds import rank_categories, run_rounds
+from orthofeat._search.sample import Group, Sample
 from orthofeat._search.settings import SETTINGS, Settings
 
 
@@ -43,8 +45,8 @@ class Recipe(NamedTuple):
     rows: Rows[Table]  # as the features read them
     loss: Loss
     alpha: float
-    start: Array  # the search's own coefficients
-    scores: Estimates
+    start: Start  # the search's own coefficients and Hessians
+    optimism: float  # by how much the mean loss on new rows should exceed that on the training rows
     is_separable: bool
     settings: Settings
 
@@ -57,11 +59,63 @@ class Recipe(NamedTuple):
         return [self.alpha]
 
 
-def _parameters(fit: Evidence, alpha: float, given: dict[str, Any]) -> dict[str, Any]:
+def _features(settings: Settings, smoothness: float, **parameters: Any) -> OrthogonalFeatures:
+    return OrthogonalFeatures(
+        family="empirical",
+        include_linear=settings.linear,
+        smoothness=smoothness,
+        **parameters,
+    )
+
+
+class _Found(NamedTuple):
+    """The search's result on all rows, with only the derived columns that it uses."""
+
+    table: FittedTable
+    numbers: Array  # for each column of the sample, its number here; last, NO_COLUMN
+
+    def renumbered(self, terms: Terms) -> Terms:
+        return terms._replace(columns=self.numbers[terms.columns])
+
+
+def _derived_name(column: DerivedColumn, names: Sequence[str]) -> str:
+    source, knots, values = column.scores[0]
+    name = "direction"
+    if len(column.scores) == 1:
+        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.4g}"
+    numbered = (f"{name}{'' if len(column.scores) > 1 else '#'}{k}" for k in itertools.count(1))
+    options = numbered if len(column.scores) > 1 else itertools.chain([name], numbered)
+    return next(option for option in options if option not in names)
+
+
+def _found(table: FittedTable, fit: Evidence) -> _Found:
+    searched, count = fit.sample.table, len(table.columns)
+    used = sorted({j for group in fit.groups for j in group.columns if j >= count})
+    names, columns = list(table.index.names), [searched.columns[j] for j in used]
+    for column in columns:
+        assert isinstance(column, DerivedColumn)
+        names.append(_derived_name(column, names))
+    settings = [
+        searched.settings[j]._replace(name=n) for j, n in zip(used, names[count:], strict=True)
+    ]
+    numbers = np.append(np.arange(len(searched.columns)), NO_COLUMN)
+    numbers[count:-1] = len(names)  # which no term of the result has
+    numbers[used] = np.arange(count, len(names))
+    return _Found(table.with_derived(columns, settings) if used else table, numbers)
+
+
+def _parameters(
+    fit: Evidence, found: _Found, alpha: float, given: dict[str, Any]
+) -> dict[str, Any]:
     """What gives OrthogonalFeatures the fit's terms, with their penalties relative to `alpha`."""
-    table = fit.sample.table
-    index, columns = table.index, table.columns
-    penalties = {group: float(fit.penalty(f.variance)) / alpha for group, f in fit.groups.items()}
+    index, columns = found.table.index, found.table.columns
+    penalties = {
+        group._replace(columns=tuple(found.numbers[list(group.columns)].tolist())): float(
+            fit.penalty(fitted.variance)
+        )
+        / alpha
+        for group, fitted in fit.groups.items()
+    }
     own = {group.columns[0]: group for group in penalties if not group.interacts}
 
     def degrees(group: Group) -> list[int]:
@@ -72,7 +126,11 @@ def _parameters(fit: Evidence, alpha: float, given: dict[str, Any]) -> dict[str,
     period = index.by_position(given["period"] or {}, "period")
     for j, column in enumerate(columns):
         if isinstance(column, TimeColumn):
-            period[j] = [which for source, which in index.aspects if source == j and which != GAP]
+            period[j] = [
+                a.which
+                for k, a in enumerate(index.aspects, index.n_inputs)
+                if a.source == j and index.is_cycle(k)
+            ]
     return given | {
         "degree": {index.key(j): degrees(own[j])[0] if j in own else 0 for j in listed},
         "penalty": {index.key(j): penalties[group] for j, group in own.items()},
@@ -88,12 +146,23 @@ def _parameters(fit: Evidence, alpha: float, given: dict[str, Any]) -> dict[str,
             if isinstance(column, CategoryColumn) and not column.is_partial
         },
         "period": {index.key(j): value for j, value in period.items()} or None,
+        "derived": {
+            index.names[j]: {
+                index.key(s[0]): Score(*s).as_parameter(columns[s[0]]) for s in c.scores
+            }
+            for j, c in enumerate(columns)
+            if isinstance(c, DerivedColumn)
+        }
+        or None,
     }
 
 
-def _within_budget(plan: Plan, fit: Evidence) -> Plan:
+def _within_budget(plan: Plan, fit: Evidence, found: _Found) -> Plan:
     """Without the own terms of columns that the search left out, and of rare categories."""
-    terms, admitted = plan.terms, [g.columns[0] for g in fit.groups if not g.interacts]
+    terms, admitted = (
+        plan.terms,
+        [int(found.numbers[g.columns[0]]) for g in fit.groups if not g.interacts],
+    )
     columns = terms.columns[:, 0]
     keep = np.isin(columns, admitted) | (terms.n_factors > 1)
     for j in fit.sample.common.keys() & admitted:
@@ -101,13 +170,26 @@ def _within_budget(plan: Plan, fit: Evidence) -> Plan:
     return plan if keep.all() else plan.with_terms(terms.take(keep))
 
 
-def _coefficients(plan: Plan, fit: Evidence) -> Array:
-    """The fit's weights for the plan's terms, which are scaled; 0 for any that it lacks."""
-    found = fit.coefficients()
-    places = {key: i for i, key in enumerate(concatenate_terms(fit.terms()).identities())}
-    rows = np.array([places.get(key, -1) for key in plan.terms.identities()], np.intp)
-    weights = np.where(rows[:, None] < 0, 0, found[rows]) / plan.terms.scales[:, None]
-    return np.vstack([weights, found[-1]])
+def _start(plan: Plan, fit: Evidence, found: _Found, n_rows: int) -> Start:
+    """The fit's weights and Hessians for the plan's terms, which are scaled."""
+
+    def places(terms: Terms) -> Array:
+        known = {key: i for i, key in enumerate(found.renumbered(terms).identities())}
+        return np.array([*(known.get(key, -1) for key in plan.terms.identities()), terms.size])
+
+    rows = places(fit.terms())
+    scales = np.append(plan.terms.scales, 1) * np.append(fit.rescaling(fit.terms()), 1)[rows]
+    coef = np.where(rows[:, None] < 0, 0, fit.coefficients()[rows]) / scales[:, None]
+    rows = places(fit.last_terms)
+    if (rows < 0).any() or plan.size < fit.settings.handed_size:
+        return Start(coef)
+    hessians = fit.last_hessians.take(rows, 1).take(rows, 2).astype(np.float64)
+    hessians *= fit.hessians.unit
+    hessians *= scales * (
+        max(n_rows / fit.settings.rows_for(plan.index.n_inputs), 1) / fit.sample.counted.scale
+    )
+    hessians *= scales[:, None]
+    return Start(coef, hessians)
 
 
 def find_recipe(
@@ -123,27 +205,32 @@ def find_recipe(
     """The rows are encoded once and their columns fitted once, for the search and the model."""
     given, degree, seed = request
     progress.start("fitting mappings", 1)
-    widest = recipe_features(settings, degree=degree or 0, **given)
+    widest = _features(settings, settings.smoothness, degree=degree or 0, **given)
     highest = settings.degree_for(index.n_inputs)
     table = fit_table(widest, rows, weighting, index, highest, finds_dates=True).with_gaps()
     progress.advance()
     with np.errstate(under="ignore"), single_threaded_blas():
-        fit = run_rounds(Sample.draw(table, seed, settings), losses, target, progress)
+        sample = Sample.draw(table, not losses[0].has_dispersion, seed, settings)
+        orders = rank_categories(sample, losses[0], target)
+        fit = run_rounds(sample.reranked(orders) if orders else sample, losses, target, progress)
+        optimism = fit.optimism()
 
+    found = _found(table.reranked(orders) if orders else table, fit)
     alpha = float(fit.penalty(max(fitted.variance for fitted in fit.groups.values())))
-    features = recipe_features(settings, **_parameters(fit, alpha, given))
+    features = _features(settings, fit.smoothness, **_parameters(fit, found, alpha, given))
     if degree is not None:
         features.set_params(degree=degree)
     note_columns(features, rows.template)
-    plan = _within_budget(make_plan(features, fit.sample.table), fit)
-    factor = fit.loss.score_factor
+    plan = _within_budget(make_plan(features, found.table), fit, found)
     return Recipe(
         with_plan(features, plan),
-        fit.sample.table.rows,
+        found.table.rows,
         fit.loss,
-        alpha / weighting.scale,
-        _coefficients(plan, fit),
-        Estimates(factor * fit.mean_loss(), factor * fit.expected_loss()),
-        fit.loss.can_separate and fit.mean_loss() < settings.separable_loss * fit.null_loss,
+        alpha / sample.counted.scale * settings.share,
+        _start(plan, fit, found, rows.n_rows),
+        optimism,
+        plan.size <= settings.separable_size
+        and fit.loss.can_separate
+        and fit.mean_loss() < settings.separable_loss * fit.null_loss,
         settings,
     )

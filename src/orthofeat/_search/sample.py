@@ -1,21 +1,24 @@
 """The rows that the search sees, and the terms that it can make of their columns."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from orthofeat._columns.categorical import CategoryColumn
-from orthofeat._columns.outputs import CATEGORY, POLYNOMIAL
+from orthofeat._columns.column import Column
+from orthofeat._columns.derived import Score
+from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
 from orthofeat._core.arrays import FLOAT32, Array
 from orthofeat._core.routine import Destination
-from orthofeat._data.rows import Part, sample_rows, select_rows
-from orthofeat._data.table import Table, recode
-from orthofeat._features.fitting import FittedTable, make_plan
+from orthofeat._data.rows import MemoryRows, sample_rows, select_rows
+from orthofeat._data.table import recode
+from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.plan import Plan, Style
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
-from orthofeat._features.transformer import OrthogonalFeatures
+from orthofeat._search.copies import Counted, count_rows
 from orthofeat._search.settings import Settings
 
 
@@ -34,60 +37,97 @@ class Group(NamedTuple):
         return len(self.columns) > 1
 
 
-def recipe_features(settings: Settings, **parameters: Any) -> OrthogonalFeatures:
-    return OrthogonalFeatures(
-        family="empirical", include_linear=True, smoothness=settings.smoothness, **parameters
-    )
-
-
 class Sample:
-    """Rows of positive weight from a fitted table, whose polynomials are orthonormal on all."""
+    """Rows of positive weight from a fitted table. The search adds derived columns to it."""
 
-    def __init__(self, table: FittedTable, part: Part[Table], settings: Settings) -> None:
-        self.table, self.part, self.settings = table, part, settings
-        self.y: Array = part.y
-        self.weights = part.each_weight()
-        self.n_columns = count = len(table.columns)
-        degree = settings.degree_for(table.index.n_inputs)
-        self.caps = [min(degree * c.per_degree, c.n_polynomials) for c in table.columns]
-        own = make_plan(recipe_features(settings, degree=degree), table)
-        self._plan = own.with_columns(table.columns)  # whose categories keep their polynomials
-        self._factors = own.with_columns([column.as_factor() for column in table.columns])
-
-        order = np.argsort(own.terms.columns[:, 0], kind="stable")
-        bounds = np.searchsorted(own.terms.columns[order, 0], np.arange(count + 1))
-        self._own = [own.terms.take(order[bounds[j] : bounds[j + 1]]) for j in range(count)]
+    def __init__(self, table: FittedTable, counted: Counted, settings: Settings) -> None:
+        self.counted, self.settings = counted, settings
+        self.y: Array = counted.part.y
+        self.weights = counted.part.each_weight()
+        self.count = float(self.weights.sum())
+        self.table = replace(table, rows=MemoryRows(counted.part, len(self.y), None))
+        self._degree = settings.degree_for(table.index.n_inputs)
         # For each column of categories, by code: which are common enough for an output.
-        self.common: dict[int, Array] = {}
-        for j, column in enumerate(table.columns):
-            if isinstance(column, CategoryColumn):
-                places = np.argsort(np.argsort(-np.asarray(column.masses), kind="stable"))
-                self.common[j] = places < settings.most_categories
-                keep = self._own[j].kinds != CATEGORY
-                keep[: len(places)] = self.common[j]
-                self._own[j] = self._own[j].take(keep)
+        self.common: dict[int, Array] = {
+            j: np.argsort(np.argsort(-np.asarray(c.masses), kind="stable"))
+            < settings.most_categories
+            for j, c in enumerate(table.columns)
+            if isinstance(c, CategoryColumn)
+        }
+        self.caps = [self._cap(column) for column in table.columns]
+        self._terms: dict[Group, Terms] = {}
         self._bases: dict[int, Array] = {}
+        self._breadths: dict[int, float] = {}
+        self._orders: dict[int, Array] = {}
 
     @classmethod
-    def draw(cls, table: FittedTable, seed: int, settings: Settings) -> "Sample":
-        part = sample_rows(table.rows, settings.rows_for(table.index.n_inputs), seed)
+    def draw(cls, table: FittedTable, has_classes: bool, seed: int, settings: Settings) -> "Sample":
+        n_inputs = table.index.n_inputs
+        part = sample_rows(table.rows, settings.rows_for(n_inputs), seed)
         if part.weights is not None:
             if not part.weights.any():
                 raise ValueError("Too few rows have positive weight to sample. Drop the others.")
-            scaled = part._replace(weights=part.weights * table.job.weighting.scale)
-            part = select_rows(scaled, np.flatnonzero(part.weights))
-        return cls(table, part, settings)
+            part = select_rows(part, np.flatnonzero(part.weights))
+        return cls(table, count_rows(part, n_inputs, has_classes, settings), settings)
 
-    def reranked(self, orders: dict[int, Array]) -> "Sample":
-        table = self.table.reranked(orders)
-        return Sample(table, self.part._replace(X=recode(orders, self.part.X)), self.settings)
+    def _cap(self, column: Column) -> int:
+        return min(self._degree * column.per_degree, column.n_polynomials)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.caps)
+
+    @property
+    def part(self) -> Any:
+        return self.table.rows.whole
+
+    def reranked(self, orders: Mapping[int, Array]) -> "Sample":
+        part = self.part._replace(X=recode(orders, self.part.X))
+        return Sample(self.table.reranked(orders), self.counted._replace(part=part), self.settings)
+
+    def _fit_derived(self, name: str, scores: Sequence[Score], degree: int) -> Any:
+        settings = [self.table.settings[0]._replace(name=name, degree=degree)]
+        return self.table.fit_derived([scores], settings), settings
+
+    def derive(self, scores: Sequence[Score], degree: int) -> int:
+        """Add a column that is the sum of these scores, and return its number."""
+        self.table = self.table.with_derived(
+            *self._fit_derived(str(self.n_columns), scores, degree)
+        )
+        self.caps.append(self._cap(self.table.columns[-1]))
+        return self.n_columns - 1
+
+    def rederive(self, j: int, scores: Sequence[Score]) -> None:
+        """Give a derived column other scores of the same inputs, for as many polynomials."""
+        columns = list(self.table.columns)
+        (columns[j],), _ = self._fit_derived(str(j), scores, self.caps[j])
+        self.table = replace(self.table, columns=columns)
+        self._bases.pop(j, None)
+        self._breadths.pop(j, None)
+
+    def _own_terms(self, j: int, count: int) -> Terms:
+        column, pieces = self.table.columns[j], []
+        for kind, degrees in column.own_terms(count, include_linear=self.settings.linear):
+            if kind == CATEGORY:
+                degrees = degrees[self.common[j]]
+            pieces.append(
+                make_terms(kind, j, degrees[: count if kind == POLYNOMIAL else None], 1.0)
+            )
+        return concatenate_terms([*pieces, make_terms(MISSING, j, [1] * column.has_gaps, 1.0)])
 
     def terms(self, group: Group) -> Terms:
-        if not group.interacts:
-            own = self._own[group.columns[0]]
-            return own.take((own.kinds != POLYNOMIAL) | (own.degrees[:, 0] <= group.box[0]))
-        grid = np.array(list(product(*(range(1, top + 1) for top in group.box))))
-        return make_terms(POLYNOMIAL, group.columns, grid[(grid > group.inner).any(axis=1)], 1.0)
+        if group not in self._terms:
+            if group.interacts:
+                grid = np.indices(group.box).reshape(len(group.box), -1).T + 1
+                outer = grid[(grid > group.inner).any(axis=1)]
+                self._terms[group] = make_terms(POLYNOMIAL, group.columns, outer, 1.0)
+            else:
+                self._terms[group] = self._own_terms(*group.columns, *group.box)
+        return self._terms[group]
+
+    def box(self, columns: Sequence[int], degree: int) -> tuple[int, ...]:
+        """The number of each column's polynomials up to that degree."""
+        return tuple(min(degree * self.table.columns[j].per_degree, self.caps[j]) for j in columns)
 
     def is_whole(self, columns: Sequence[int], tops: Array) -> Array:
         """Whether boxes end with all polynomials of a degree. `tops` has a row for each column."""
@@ -97,15 +137,39 @@ class Sample:
         ]
         return np.asarray(np.all(ends, axis=0))
 
-    def matrix(self, terms: Sequence[Terms]) -> FeatureMatrix:
-        return FeatureMatrix(self._plan.with_terms(concatenate_terms(terms)), self.part.X)
+    def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
+        style = Style(False, self.settings.smoothness, True, "quiet")
+        return Plan(columns or self.table.columns, terms, self.table.index, style)
+
+    def matrix(self, terms: Terms) -> FeatureMatrix:
+        return FeatureMatrix(self.plan(terms), self.part.X)
 
     def basis(self, j: int, degree: int) -> Array:
-        """Column j's polynomials from degree 1, as rows, scaled by their smoothness."""
+        """Column j's factors from degree 1, as rows, scaled by their smoothness."""
         if j not in self._bases or len(self._bases[j]) < degree:
-            count = min(max(2 * degree, 8), self.caps[j])
-            plan = self._factors.with_terms(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0))
+            count = min(max(2 * degree, 16), self.caps[j])
+            columns = list(self.table.columns)
+            columns[j] = columns[j].as_factor()
+            plan = self.plan(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0), columns)
             basis = np.empty((count, len(self.y)), FLOAT32)
             plan.store(self.part.X, basis.T, Destination.READ_SOON)
             self._bases[j] = basis
         return self._bases[j][:degree]
+
+    def breadth(self, group: Group) -> float:
+        """Below 1 if its terms rest on few rows, where unit variance makes them large."""
+        if not group.interacts and group.columns[0] in self.common:
+            return 1.0
+        for j in set(group.columns) - self._breadths.keys():
+            first = self.basis(j, 1)[0] if self.caps[j] else np.zeros(len(self.y))
+            kurtosis = np.square(first * first) @ self.weights / self.count
+            self._breadths[j] = 1 / max(float(f"{kurtosis / self.settings.usual_kurtosis:.2g}"), 1)
+        return float(np.prod([self._breadths[j] for j in group.columns]))
+
+    def order(self, j: int) -> Array:
+        """The rows that have a value in an input, from the least value to the greatest."""
+        if j not in self._orders:
+            values = self.part.X.column(j)
+            order = np.argsort(values, kind="stable")[: np.count_nonzero(values == values)]
+            self._orders[j] = order.astype(np.int32)
+        return self._orders[j]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -44,18 +46,18 @@ class Settings:
     # Hessians for the additive model, before and after categories are ranked. More settle the
     # variances, at a Gram matrix each;
     ranking_fits: int = 2
-    additive_fits: int = 8
+    additive_fits: int = 4
     # they stop once one leaves this share of the loss.
     settled_loss: float = 0.99
     # Updates of the variances on one Hessian, at a factorisation each.
     additive_updates: int = 2
-    growth_updates: int = 3
+    growth_updates: int = 2
     # Newton steps for each update, where one is not exact. Each is a pass over the sample.
     newton_steps: int = 2
 
     # Each variance is pulled towards the typical one of its kind, as if by this many weights.
     # Less lets small groups switch themselves off; more shrinks strong ones too far.
-    pooling: float = 0.5
+    pooling: float = 1.5
     # Bounds on a variance, in the unit that would explain the whole target. Wider ones cost
     # conditioning, and narrower ones bias.
     least_variance: float = 1e-12
@@ -80,7 +82,8 @@ class Settings:
     # A round is not worth its Gram matrix with less than this share of the budget left,
     last_room_share: float = 1 / 12
     # nor after one that promised less evidence than this, in all and for each row.
-    least_gain: float = 5
+    least_gain: float = 0.005
+    gain_per_term: float = 2e-5
     least_gain_per_row: float = 1 / 300
     # Factors in a term. More find deeper interactions among many more candidates.
     first_round_factors: int = 3
@@ -92,7 +95,7 @@ class Settings:
     # How many of the strongest sets of each size are tried with one more column, and with how
     # many of the strongest columns. Screening grows with their product.
     extended_sets: int = 8
-    extending_columns: int = 12
+    extending_columns: int = 10
     # An interaction goes if the data determine fewer of its weights. More frees budget sooner,
     # but loses weak terms.
     least_effective: float = 0.5
@@ -108,7 +111,7 @@ class Settings:
     trial_variances: tuple[float, float, float] = (-8, 1, 0.5)
     # Evidence, in nats, that a new interaction must promise, and that each term must add.
     # Lower admits weak terms, and noise with them.
-    group_price: float = 0.3
+    group_price: float = 2
     term_price: float = 0.03
     # An interaction's price rises by luck_price * log(columns) * unexplained ** luck_exponent.
     # That guards a target that is mostly noise, and hides weak interactions in it.
@@ -138,6 +141,80 @@ class Settings:
     separable_shares: tuple[float, ...] = (1, 0.3, 0.1, 0.03)
     # The shares that folds compare when the user asks for folds anyway.
     nearby_shares: tuple[float, ...] = (30, 10, 3, 1, 0.3)
+
+    handed_size: int = 400
+    fewest_label_rows: float = 0
+    diffuse: int = 12
+    blanket_rounds: int = 4
+    blanket_terms: int = 350
+    few_events: float = 8
+    sifting_caution: float = 0.5
+    caution_exponent: float = 2
+    tuning_price: float = 0.25
+    chosen_weights: float = 2
+    row_variance: float = 0.5
+    blanket_signal: float = 0.3
+    blanket_discount: float = 1.5
+    blanket_degrees: tuple[int, ...] = (4, 2, 2)
+    regrown_sets: int = 24
+    screened_pairs: int = 48
+    least_bend: float = 0.03
+    patient_unexplained: float = 0.5
+    often_size: int = 200
+    stepping_columns: int = 16
+    own_pooling: float = 0.5
+    smoothness_pull: float = 4
+    smoothness_range: tuple[float, float] = (1.25, 3)
+    separable_steps: float = 2
+    early_steps: int = 1
+    separable_size: int = 300
+    novelty_floor: float = 1
+    novelty_pool: float = 0.25
+    blanket: float = 1
+    heredity: float = 0
+    blanket_power: float = 1
+    blanket_variance: float = 1
+    blanket_boxes: tuple = (0, 4, 2, 2)
+    least_novelty: float = 1e-3
+    share: float = 1
+    step_rows: float = 0
+    linear: bool = True
+    crowded_grid: float = 0.02
+    disagreement: float = 0.1
+    usual_kurtosis: float = 5
+    curvature_drift: float = 0.2
+    precise_work: float = 3e8
+    precise_noise: float = 1e-4
+    least_curvature: float = 0.01
+    tempered_rows: int = 3
+    rows_per_tempered: int = 30
+    luck_pooling: float = 0.5
+    joint: float = 1
+    left_out_work: float = 2e9
+    first_variance: float = 0.03
+    ranking_evidence: float = 4
+    fewest_breaks: int = 4
+    step_bins: int = 200
+    step_degree: int = 24
+    step_price: float = 3
+    steps_at_once: int = 4
+    step_rounds: int = 3
+    late_steps: int = 1
+    moving_gain: float = 0.5
+    direction_columns: tuple[int, int] = (4, 40)
+    direction_knots: int = 33
+    direction_degree: int = 6
+    direction_variance: float = 0.03
+    direction_price: float = 8
+    direction_share: float = 0.01
+    log_margin: float = 0.8
+    worthwhile_loss: float = 0.99
+    step_share: float = 0.005
+    tempered_unexplained: float = 0.4
+
+    @property
+    def step_variances(self):
+        return 10.0 ** np.arange(-7, 2, 0.5)
 
     def degree_for(self, n_columns: int) -> int:
         return min(max(self.total_degree // n_columns, self.wide_degree), self.highest_degree)

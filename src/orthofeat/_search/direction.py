@@ -1,0 +1,76 @@
+"""A link that is learnt: the sum of the columns' own curves, expanded like a column.
+
+One curve of that sum stands for many weak interactions, as where effects multiply or level off.
+"""
+
+import numpy as np
+
+from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.derived import Score
+from orthofeat._columns.numeric import NumberColumn
+from orthofeat._core.arrays import Array
+from orthofeat._data.table import Table
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._search.evidence import Evidence
+from orthofeat._search.sample import Group, Sample
+
+
+def _knots(sample: Sample, j: int) -> Array:
+    if j in sample.common:
+        return np.arange(float(len(sample.common[j])))
+    values = sample.part.X.column(j)[sample.order(j)].astype(np.float64)
+    distinct, count = np.unique(values), sample.settings.direction_knots
+    if len(distinct) <= count:
+        return distinct
+    return np.unique(values[np.linspace(0, len(values) - 1, count).astype(int)])
+
+
+def _own_curve(fit: Evidence, group: Group) -> Score:
+    sample, (j,) = fit.sample, group.columns
+    knots = _knots(sample, j)
+    x = np.append(knots, np.nan)
+    table = Table((x,) * sample.n_columns, x.dtype)
+    curve = FeatureMatrix(sample.plan(sample.terms(group)), table).dot(fit.groups[group].weights)
+    # Few digits are readable, and the same whatever the rounding errors of the fit.
+    values = np.round((curve[:-1, 0] - curve[-1, 0]) / fit.unit**0.5, 5)
+    return Score.of_codes(j, values) if j in sample.common else Score(j, knots, values)
+
+
+def _bend(fit: Evidence, j: int, degree: int) -> float:
+    """What curves of column `j` would gain beyond a straight line, in nats."""
+    sample, root = fit.sample, np.sqrt(fit.curvature()[:, 0] + 1e-300)
+    straight = [np.ones(len(root)), fit.eta[:, 0]]
+    axes = np.linalg.qr((np.vstack([*straight, sample.basis(j, degree)]) * root).T)[0][:, 2:]
+    residuals = fit.slopes()[:, 0] / root
+    spreads = np.maximum(np.square(residuals) @ axes**2, fit.noise)
+    return float(np.sum((residuals @ axes) ** 2 / spreads)) / 2
+
+
+def add_direction(fit: Evidence, columns: list[int]) -> bool:
+    """Add that of these columns, if the residuals clearly bend along it."""
+    sample, settings, outermost = fit.sample, fit.settings, fit.outermost()
+    usable = [
+        j
+        for j in columns
+        if isinstance(sample.table.columns[j], NumberColumn | CategoryColumn)
+        and (j,) in outermost
+        and len(_knots(sample, j)) > 1
+    ]
+    if fit.loss.n_outputs > 1 or len(usable) < settings.direction_columns[0]:
+        return False
+    scores = [
+        _own_curve(fit, outermost[j,]) for j in sorted(usable[: settings.direction_columns[1]])
+    ]
+    j = sample.derive(scores, settings.direction_degree)
+    degree = min(settings.first_degree, sample.caps[j])
+    price = settings.direction_price + settings.direction_share * sample.count / 2
+    is_diffuse = (
+        fit.loss.has_dispersion
+        and fit.unexplained() < 0.15
+        and sum(fit.groups[outermost[j,]].effective > 2 for j in usable) >= settings.diffuse
+    )
+    if not degree or (_bend(fit, j, degree) < price and not is_diffuse):
+        return False
+    largest = max(fitted.variance for group, fitted in fit.groups.items() if not group.interacts)
+    fit.add(Group((j,), (degree,), (0,)), largest * settings.direction_variance)
+    return True
