@@ -11,7 +11,7 @@ TESTS := $(VENV)/.with-test $(KERNEL)
 CHECKS := sanitize test-avx512 test-compilers test-install test-neon test-no-avx2 test-oldest
 
 .NOTPARALLEL:
-.PHONY: test demo lint bench accuracy test-huge $(CHECKS)
+.PHONY: test demo lint bench accuracy battery test-huge $(CHECKS)
 
 test: $(TESTS)
 	$(BIN)/python -m pytest $(ARGS)
@@ -31,6 +31,9 @@ bench: $(VENV)/.with-bench $(KERNEL)
 # Reads the real tables, from ORTHOFEAT_DATA if that is set.
 accuracy: $(TESTS)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
+
+battery: $(TESTS)
+	$(BIN)/python benchmarks/battery.py $(ARGS)
 
 # Needs about 10 GB of memory.
 test-huge: $(TESTS)

@@ -100,3 +100,10 @@ def test_automatic_features_refit_on_rows_with_new_labels():
     assert "tied=0.125" in model.features_.get_feature_names_out()
     other = frame.assign(word=frame["word"].fillna("new"))
     assert "word=new" in clone(model.features_).fit(other).get_feature_names_out()
+
+
+def test_the_automatic_model_is_the_same_on_dask():
+    frame = raw_frame(0, 1500)
+    y = (frame["x"] > 0.5) * (frame["word"] == "a") + np.random.default_rng(0).normal(0, 0.2, 1500)
+    models = [OrthogonalRegressor().fit(X, y.to_numpy()) for X in (frame, dd.from_pandas(frame, 3))]
+    assert_allclose(*(model.predict(frame) for model in models), atol=1e-7)

@@ -18,7 +18,7 @@ from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.losses import Poisson, SquaredError, log_loss
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.selection import choose_solver, cross_validate
-from orthofeat._glm.solver import Options
+from orthofeat._glm.solver import Options, Start
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_penalty_for_each_feature_and_a_warm_start(data, rng):
         cold.coef[:-1, 0], reference.fit(F / l2**0.5, counts).coef_ / l2**0.5, atol=1e-7
     )
 
-    warm = Newton(problem, Options(), cold.coef + 1e-4).minimise(Penalty.of(l2))
+    warm = Newton(problem, Options(), Start(cold.coef + 1e-4)).minimise(Penalty.of(l2))
     assert_allclose(warm.coef, cold.coef, atol=1e-7)
     assert warm.n_iter <= 3 < cold.n_iter
 

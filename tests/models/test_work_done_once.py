@@ -23,7 +23,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(module, "read_columns", lambda *a: counts.update(a[1]) or read(*a))
 
     def counted_fit(*arguments, first=0):
-        counts.update([] if first else ["fits"])  # further columns, for gaps, may follow
+        counts.update(["fits"] if "age" in arguments[2] and not first else [])  # not gaps or steps
         return fit(*arguments, first=first)
 
     monkeypatch.setattr(fitting, "inquire_all", counted_fit)
@@ -57,7 +57,7 @@ def test_the_final_fit_starts_from_the_weights_of_the_search(monkeypatch, n_clas
     (start,) = starts
     F = model.features_.transform(frame)
     final = F @ model.coef_.T + model.intercept_
-    assert np.std(F @ start[:-1] + start[-1] - final) < 0.05 * final.std()
+    assert np.std(F @ start.coef[:-1] + start.coef[-1] - final) < 0.05 * final.std()
 
 
 def test_fit_transform_uses_a_subclass_s_own_transform():

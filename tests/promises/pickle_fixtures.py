@@ -87,6 +87,7 @@ def fitted_estimators():
         interactions=[of.Tensor([("t", "day"), ("c", "missing")], 1)],
         max_categories=3,
         handle_unknown="error",
+        derived={"s": {"b": ([1, 2], [0, 1]), "d": {"x": 0.5}}},
         n_quantiles=9,
     )
     with config_context(enable_metadata_routing=True):

@@ -7,8 +7,12 @@ and without the mechanism, so that it holds for any search that does the same jo
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from sklearn import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
 
-from orthofeat import OrthogonalRegressor
+from orthofeat import OrthogonalClassifier, OrthogonalRegressor
 
 NEW_ROWS = 2000
 
@@ -119,3 +123,53 @@ def test_the_few_useful_columns_of_a_wide_table_are_found(rng):
     X = uniform(rng, 150, 500)
     truth = X[:, 450] + 2 * X[:, 490] ** 2
     assert error(fit(X, truth, rng.normal(0, 0.3, 150)), X, truth) < 0.55
+
+
+def test_thresholds_become_steps(rng):
+    X = np.exp(2 * uniform(rng, 1500, 5))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    truth = 2.0 * (X[:, 0] > 3) * (1 + (X[:, 1] < 0.5))
+    model = fit(X, truth, rng.normal(0, 0.1, 1500))
+    assert np.quantile(np.abs(model.predict(X[-NEW_ROWS:]) - truth[-NEW_ROWS:]), 0.95) < 0.15
+    assert set(list(model.term_importances_)[:3]) == {"x0", "x1", "x0:x1"}
+    assert_allclose(
+        clone(model.features_).fit_transform(X[:1500]), model.features_.transform(X[:1500])
+    )
+
+
+def test_a_rule_of_thresholds_is_learnt_as_well_as_by_trees(rng):
+    X = np.exp(2 * uniform(rng, 2000, 6))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    y = (X[:, 0] > 3) & (X[:, 1] < 2) | (X[:, 2] < 0.2)
+    ours, trees = (
+        log_loss(y[2000:], model.fit(X[:2000], y[:2000]).predict_proba(X[2000:]))
+        for model in (OrthogonalClassifier(), HistGradientBoostingClassifier())
+    )
+    assert ours < max(trees, 0.01)
+
+
+def test_a_sum_that_levels_off_gets_a_direction(rng):
+    X = uniform(rng, 3000, 12)
+    truth = np.tanh(X.sum(axis=1))
+    model = fit(X, truth, rng.normal(0, 0.1, 3000))
+    assert error(model, X, truth) < 0.1
+    assert_allclose(
+        clone(model.features_).fit_transform(X[:3000]), model.features_.transform(X[:3000])
+    )
+
+
+def test_a_target_piled_at_its_ends_gets_a_logit_link(rng):
+    X = uniform(rng, 1500, 3)
+    y = np.clip(8 * X.sum(axis=1) + rng.normal(0, 0.3, len(X)), -3, 5)
+    model = fit(X, y, 0)
+    assert model.loss_ == "bounded"
+    assert -3 <= model.predict(X).min() < model.predict(X).max() <= 5
+
+
+def test_many_weak_interactions_are_caught_together(rng):
+    X = uniform(rng, 700, 12)
+    pairs = np.einsum("ni,ij,nj->n", X, np.triu(rng.normal(0, 0.12, (12, 12)), 1), X)
+    truth = np.sin(2 * X).sum(axis=1) / 2 + pairs
+    model = fit(X, truth, rng.normal(0, 0.5, 700))
+    assert n_interactions(model) > 20
+    assert error(model, X, truth) < 0.9 * np.hypot(pairs.std(), 0.14)

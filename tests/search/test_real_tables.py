@@ -7,4 +7,4 @@ def test_the_default_model_keeps_its_recorded_accuracy(data_dir, name):
     (source,) = (source for source in suite(data_dir) if source.name == name)
     split = load(data_dir, source)
     model = source.default_model().fit(split.X, split.y)
-    assert error_of(model, split) <= 1.03 * source.first_release
+    assert error_of(model, split) <= min(1.03 * source.first_release, 1.25 * source.catboost)

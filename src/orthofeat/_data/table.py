@@ -43,7 +43,7 @@ def _concatenate(pieces: Sequence[Vector]) -> Vector:
     if not isinstance(pieces[0], Coded):
         return joined
     values, codes = np.unique(joined, return_inverse=True)  # each piece has codes of its own
-    return Coded(codes, values)
+    return Coded(codes, np.append(values, np.nan))
 
 
 def recode(orders: Mapping[int, Array], table: Table) -> Table:

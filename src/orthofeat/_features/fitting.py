@@ -1,9 +1,9 @@
 """Fitting, from OrthogonalFeatures' parameters: rows to columns, then columns to a `Plan`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -24,7 +24,7 @@ from orthofeat._columns.temporal import fit_times
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
 from orthofeat._data.names import GAP, Aspect, ColumnIndex
-from orthofeat._data.rows import Raw, Rows, sample_rows
+from orthofeat._data.rows import MemoryRows, Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_repeats
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, check_interactions
@@ -44,6 +44,10 @@ class FittedTable:
     columns: list[Column]
     settings: list[Setting]  # each with the degree that its column was fitted to
     job: Job
+    seen: Rows[Table]  # those that the columns were fitted to: all rows, or a sample
+
+    def _converted(self, function: Callable[[Table], Table]) -> "FittedTable":
+        return replace(self, rows=self.rows.convert(function), seen=self.seen.convert(function))
 
     def reranked(self, orders: Mapping[int, Array]) -> "FittedTable":
         """With some columns' categories in new orders, each a list of their present codes."""
@@ -52,7 +56,7 @@ class FittedTable:
             column = columns[j]
             assert isinstance(column, CategoryColumn)
             columns[j] = column.reranked(order, self.settings[j], self.job)
-        return replace(self, rows=self.rows.convert(partial(recode, orders)), columns=columns)
+        return replace(self._converted(partial(recode, orders)), columns=columns)
 
     def with_gaps(self) -> "FittedTable":
         """With a further column for the gaps of each input that has any."""
@@ -60,28 +64,36 @@ class FittedTable:
         if not sources:
             return self
         index = self.index.with_aspects([Aspect(j, GAP) for j in sources])
-        rows = self.rows.convert(partial(with_repeats, sources))
-        added = inquire_all(
-            rows, [fit_gaps() for _ in sources], index.names, first=len(self.columns)
-        )
+        table = self._converted(partial(with_repeats, sources))
+        inquiries = [fit_gaps() for _ in sources]
+        added = inquire_all(table.seen, inquiries, index.names, first=len(self.columns))
         settings = self.settings + [self.settings[j] for j in sources]
-        return FittedTable(rows, index, self.columns + added, settings, self.job)
+        return replace(table, index=index, columns=self.columns + added, settings=settings)
 
     def fit_derived(self, each: Sequence[Sequence[Score]], settings: list[Setting]) -> list[Column]:
-        """Derived columns, fitted to these rows."""
+        """Derived columns, fitted to the rows that the others were."""
         inquiries = [fit_derived(*pair, self.job) for pair in zip(each, settings, strict=True)]
-        sums = self.rows.convert(partial(sums_of, each))
+        sums = self.seen.convert(partial(sums_of, each))
         return inquire_all(sums, inquiries, [setting.name for setting in settings])
 
     def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
         """With these fitted columns too. They load their inputs; their own vectors are unused."""
         inputs = [tuple(s[0] for s in c.scores) for c in columns if isinstance(c, DerivedColumn)]
         aspects = [Aspect(js[0], s.name, js) for js, s in zip(inputs, settings, strict=True)]
-        rows = self.rows.convert(partial(with_repeats, [js[0] for js in inputs]))
-        index = self.index.with_aspects(aspects)
-        return FittedTable(
-            rows, index, [*self.columns, *columns], self.settings + settings, self.job
+        return replace(
+            self._converted(partial(with_repeats, [js[0] for js in inputs])),
+            index=self.index.with_aspects(aspects),
+            columns=[*self.columns, *columns],
+            settings=self.settings + settings,
         )
+
+
+class Searching(NamedTuple):
+    """How a table is fitted for a search, which also finds its dates and their cycles."""
+
+    least_degree: int
+    most_rows: int  # columns see a sample of this size, and so the same bits wherever rows live
+    seed: int
 
 
 def _refuse_if_too_large(
@@ -154,11 +166,10 @@ def fit_table(
     rows: Rows[Raw],
     weighting: Weighting,
     index: ColumnIndex,
-    least_degree: int = 0,
-    finds_dates: bool = False,
+    searching: Searching | None = None,
 ) -> FittedTable:
-    """Fit each column to the degree that `features` needs of it, or `least_degree` if higher."""
-    encoded = read_rows(features, rows, weighting, index, finds_dates)
+    """Fit each column to the degree that `features` needs of it."""
+    encoded = read_rows(features, rows, weighting, index, searching is not None)
     categories, derived = encoded.categories, features.derived or {}
     index, count = encoded.index, len(encoded.index.names)
     index = index.with_aspects([Aspect(0, name, (0,)) for name in derived])  # to find them by name
@@ -168,7 +179,7 @@ def fit_table(
     _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
     settings = [
-        setting._replace(degree=max(degree, least_degree))
+        setting._replace(degree=max(degree, searching.least_degree if searching else 0))
         for setting, degree in zip(settings, degrees, strict=True)
     ]
 
@@ -190,10 +201,17 @@ def fit_table(
     inquiries = [_inquiry(j, encoded, s, job, subsamples[j]) for j, s in enumerate(settings)]
     # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
     threads = all(setting.mapping != "best_fit" for setting in settings)
+    seen = encoded.rows
+    if searching:
+        part = sample_rows(seen, searching.most_rows, searching.seed)
+        if part.weights is not None and not part.weights.any():
+            raise ValueError("Too few rows have positive weight to sample. Drop the others.")
+        seen = MemoryRows(part, len(part.X), rows.template)
     with np.errstate(under="ignore"):
-        columns = inquire_all(encoded.rows, inquiries, index.names, threads)
+        columns = inquire_all(seen, inquiries, index.names, threads)
     _refuse_if_nothing_is_left(columns, index)
-    table = FittedTable(encoded.rows, index, columns, settings, job)
+    all_rows = seen if seen.n_rows == rows.n_rows else encoded.rows
+    table = FittedTable(all_rows, index, columns, settings, job, seen)
     if not derived:
         return table
     each = [read_scores(name, given, index, columns) for name, given in derived.items()]

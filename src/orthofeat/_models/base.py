@@ -117,6 +117,10 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         """The rows with y encoded, its summary, and the losses to choose from."""
         raise NotImplementedError
 
+    def _as_scored(self, problem: Problem) -> Problem:
+        """With the loss of what `predict` returns."""
+        return problem
+
     def _keep_coefficients(self, coef: Array) -> None:
         raise NotImplementedError
 
@@ -128,8 +132,8 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         X : array, memmap, data frame or Dask collection of shape (n_samples, n_features)
         y : array_like of shape (n_samples,)
         sample_weight : array_like of shape (n_samples,), default=None
-            Whole weights count as repeated rows, so ``features="auto"`` takes them for more
-            data. If they are survey weights or exposures, divide them by their mean.
+            With your own features, whole weights count as repeated rows. For "auto" only
+            their ratios matter, unless they count the classes in a table of cells.
         """
         self._validate_params()
         if y is None:
@@ -212,10 +216,9 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         best = results["params"][results["rank_test_score"].argmin()]
         progress.start("solving", 1)
         solution = solver.solve(outputs[best["degree"]], best["alpha"], start)
-        if recipe is not None and solver.folds is None:
-            total, weight = problem.total_loss(solution.coef)
-            scores = setup.loss.score_factor * (total / weight + np.array([[0], [recipe.optimism]]))
-            results["mean_train_score"], results["mean_test_score"] = scores
+        if recipe is not None:
+            total = None if solver.folds else self._as_scored(problem).total_loss(solution.coef)
+            results |= recipe.scores(results, None if total is None else total.loss / total.weight)
         if not (converged and solution.converged):
             when = " during cross-validation" if solution.converged else ""
             warnings.warn(

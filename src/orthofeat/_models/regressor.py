@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +13,16 @@ from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import StrOptions
-from orthofeat._glm.losses import REGRESSION_LOSSES, Loss
+from orthofeat._glm.losses import REGRESSION_LOSSES, Loss, SquaredError
+from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.scores import r2
+
+
+class _FlooredError(SquaredError):
+    def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        return super().evaluate(np.maximum(eta, 0), y)
 
 
 @public
@@ -40,9 +47,11 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     cv : int, splitter or list of index pairs, default=5
         How candidates are compared. An integer gives shuffled folds. Mappings are fitted
         once, on all rows, and a row counts by its weight.
-    loss : {"auto", "squared_error", "poisson"}, default="auto"
-        Half the squared error, or Poisson with a log link. "auto" is squared error, unless
-        `features` is "auto", the target is not negative and Poisson validates better.
+    loss : {"auto", "squared_error", "poisson", "bounded"}, default="auto"
+        Half the squared error; Poisson with a log link; or a logit link between the ends of
+        the training target. "auto" is squared error, unless `features` is "auto" and another
+        validates clearly better. Then it also never predicts a negative value for a target
+        that has none.
     clip : bool, default=False
         Keep predictions within the range of the training target.
     max_iter : int, default=1000
@@ -70,7 +79,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     n_iter_ : int
     cv_results_ : dict
         Training and validation scores of each candidate, named as in ``GridSearchCV``. A
-        score is the negative mean squared error or Poisson deviance.
+        score is the negative mean squared error or deviance.
     term_importances_ : dict
         From a column, or interacting columns such as ``"a:b"``, to the standard deviation
         of its share of the linear predictor on the training rows; largest first.
@@ -141,6 +150,10 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def _loss(self) -> Loss:
         return REGRESSION_LOSSES[self.loss_].between(*self._target_range)
+
+    def _as_scored(self, problem: Problem) -> Problem:
+        is_floored = self._floor == 0 and problem.loss.is_least_squares
+        return replace(problem, loss=_FlooredError()) if is_floored else problem
 
     def _keep_coefficients(self, coef: Array) -> None:
         self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])

@@ -1,6 +1,8 @@
 """A link that is learnt: the sum of the columns' own curves, expanded like a column.
 
 One curve of that sum stands for many weak interactions, as where effects multiply or level off.
+It is also bounded, while a sum of dozens of curves runs wild on a row that is extreme in several.
+The sum was fitted to the same rows, so it is only tried where that is little of its signal.
 """
 
 import numpy as np
@@ -18,7 +20,7 @@ from orthofeat._search.sample import Group, Sample
 def _knots(sample: Sample, j: int) -> Array:
     if j in sample.common:
         return np.arange(float(len(sample.common[j])))
-    values = sample.part.X.column(j)[sample.order(j)].astype(np.float64)
+    values = sample.sorted_values(j)
     distinct, count = np.unique(values), sample.settings.direction_knots
     if len(distinct) <= count:
         return distinct
@@ -47,30 +49,37 @@ def _bend(fit: Evidence, j: int, degree: int) -> float:
 
 
 def add_direction(fit: Evidence, columns: list[int]) -> bool:
-    """Add that of these columns, if the residuals clearly bend along it."""
+    """Add that of these columns, if the residuals bend along it or very many share in it."""
     sample, settings, outermost = fit.sample, fit.settings, fit.outermost()
-    usable = [
-        j
+    groups = [
+        outermost[j,]
         for j in columns
         if isinstance(sample.table.columns[j], NumberColumn | CategoryColumn)
         and (j,) in outermost
         and len(_knots(sample, j)) > 1
-    ]
-    if fit.loss.n_outputs > 1 or len(usable) < settings.direction_columns[0]:
+    ][: settings.direction_columns[1]]
+    effective = np.array([fit.groups[group].effective for group in groups])
+    if (
+        not fit.loss.has_dispersion
+        or len(groups) < settings.direction_columns[0]
+        or effective.sum() > settings.direction_leak * sample.count * (1 - fit.unexplained()) ** 2
+    ):
         return False
-    scores = [
-        _own_curve(fit, outermost[j,]) for j in sorted(usable[: settings.direction_columns[1]])
-    ]
-    j = sample.derive(scores, settings.direction_degree)
-    degree = min(settings.first_degree, sample.caps[j])
-    price = settings.direction_price + settings.direction_share * sample.count / 2
-    is_diffuse = (
-        fit.loss.has_dispersion
-        and fit.unexplained() < 0.15
-        and sum(fit.groups[outermost[j,]].effective > 2 for j in usable) >= settings.diffuse
+    j = sample.derive(
+        [_own_curve(fit, group) for group in sorted(groups)], settings.direction_degree
     )
-    if not degree or (_bend(fit, j, degree) < price and not is_diffuse):
+    n_sharing = np.count_nonzero(effective > settings.sharing_weights)
+    is_diffuse = (
+        n_sharing >= settings.diffuse_columns and fit.unexplained() < settings.diffuse_unexplained
+    )
+    price = settings.direction_price + settings.direction_share * sample.count / 2
+    if not sample.caps[j] or (_bend(fit, j, sample.caps[j]) < price and not is_diffuse):
         return False
-    largest = max(fitted.variance for group, fitted in fit.groups.items() if not group.interacts)
-    fit.add(Group((j,), (degree,), (0,)), largest * settings.direction_variance)
+    largest = max(fit.groups[group].variance for group in groups)
+    if is_diffuse:  # it takes over their work
+        for group in groups:
+            fitted = fit.groups[group]
+            fit.groups[group] = fitted._replace(variance=fitted.variance * settings.handover)
+        fit.sunk_price += effective.sum() * (1 - settings.handover) / 2
+    fit.add(Group((j,), (sample.caps[j],), (0,)), largest)
     return True

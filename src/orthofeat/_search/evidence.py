@@ -8,17 +8,18 @@ data determine
 
 of them. The marginal likelihood is stationary at MacKay's fixed point,
 
-    v = sum(w^2) / effective,    noise = deviance / (rows - 1 - all effective),
+    v = sum(w^2) / effective,    noise = sum(slope^2) / sum(curvature) / (1 - all effective / rows),
 
-which is iterated. Losses other than squared error use the Laplace approximation, with the
-classes taken one at a time.
+which is iterated, with the pooling of `priors.py`. Slopes and curvatures carry the rows' weights,
+so this noise has the scale of the scores whatever the weights' unit and meaning; a deviance would
+understate it for rare counts. Losses other than squared error use the Laplace approximation,
+with the classes taken one at a time.
 """
 
 import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import MemoryRows, Part
@@ -31,6 +32,7 @@ from orthofeat._glm.solver import Options, Start
 from orthofeat._glm.targets import Target
 from orthofeat._glm.whitening import DenseWhitening
 from orthofeat._search.hessians import Hessians
+from orthofeat._search.priors import Layout, Priors
 from orthofeat._search.sample import Group, Sample
 
 
@@ -50,20 +52,22 @@ class Evidence:
         self.sample, self.loss, self.settings = sample, loss, sample.settings
         self.groups: dict[Group, GroupFit] = {}
         self.hessians = Hessians(sample)
-        # The nats that chance may have given a group that was picked for its promise,
-        self.prices: dict[Group, float] = {}
-        # and all the columns, if they were picked from more; then also the log of how many times more.
-        self.screened = self.sifting = 0.0
-        self.caution = 1.0
+        # The nats that chance may have given each group that was picked for its promise,
+        self._prices: dict[Group, float] = {}
+        # and other choices that were made by these rows.
+        self.sunk_price = 0.0
+        self.sifting = 0.0  # the logarithm of the table's columns over those that were kept
+        self._caution = 1.0
         self.smoothness = self.settings.smoothness
         # Of the last fit: its terms, and for each output H and a root of inverse(H + P).
         self.last_terms: Terms
         self.last_hessians: Array
-        self._roots: list[Array]
+        self.last_roots: list[Array]
         self._target = target
         self.intercept = loss.null_intercept(self._target)
         self.eta = np.tile(self.intercept, (len(sample.y), 1))
         self._y = sample.y  # with its few largest errors cut back
+        self.has_outliers = False  # whether those few errors outweigh all others
         self.null_loss = self.mean_loss()
         self.total_curvature = sample.count
         self.noise = self._null_noise = self._noise_level(0) + 1e-200
@@ -77,6 +81,14 @@ class Evidence:
         twin.groups, twin.hessians = dict(self.groups), copy.copy(self.hessians)
         return twin
 
+    def restore(self, snapshot: "Evidence") -> None:
+        vars(self).update(vars(snapshot))
+
+    @property
+    def spread(self) -> float:
+        """Of all groups, over `unit`. Far above 1, they largely cancel each other."""
+        return sum(fit.spread for fit in self.groups.values()) / self.unit
+
     def mean_loss(self) -> float:
         losses = self.loss.evaluate(self.eta, self.sample.y)[0]
         return float(losses @ self.sample.weights / self.sample.count)
@@ -85,35 +97,34 @@ class Evidence:
     def effective(self) -> float:
         return sum(fit.effective for fit in self.groups.values())
 
-    def _selection_cost(self) -> float:
+    def selection_cost(self) -> float:
         """What choosing terms and variances by these rows has gained on them, as a mean loss."""
         tuned = sum(fit.effective / (fit.effective + 1) for fit in self.groups.values())
         chosen = sum(
             min(price, self.settings.chosen_weights * self.groups[g].effective)
-            for g, price in self.prices.items()
+            for g, price in self._prices.items()
             if g in self.groups
         )
         free = max(self.sample.count - self.effective, self.sample.count / 4)
-        return self.noise * (self.settings.tuning_price * tuned + chosen + self.screened) / free
+        return self.noise * (self.settings.tuning_price * tuned + chosen + self.sunk_price) / free
 
     def expected_loss(self) -> float:
         """The mean loss on new rows, by Akaike's correction and the cost of selection."""
         akaike = self.noise * self.effective / self.sample.count
-        return self.mean_loss() + akaike + self._selection_cost()
+        return self.mean_loss() + akaike + self.selection_cost()
 
     def unexplained(self) -> float:
         return min(self.expected_loss() / (self.null_loss or 1), 1)
 
-    def _caution(self) -> float:
+    def _new_caution(self) -> float:
         """A factor for the noise, where the residuals are a few events, or columns were sifted."""
-        squares = np.square(self.loss.evaluate(self.eta, self.sample.y)[1]).sum(axis=1)
-        squares *= self.sample.weights ** (1 if self.sample.counted.are_counts else 2)
-        shares = squares / (squares.sum() or 1)
-        rarity = (
-            shares / self.sample.weights if self.sample.counted.are_counts else shares
-        ) @ shares
-        doubt = self.settings.few_events * rarity + self.settings.sifting_caution * self.sifting
-        return float(1 + doubt * self.unexplained() ** self.settings.caution_exponent)
+        sample, settings = self.sample, self.settings
+        rows = sample.weights if sample.counted.are_counts else np.ones(len(sample.y))
+        slopes = self.loss.evaluate(self.eta, sample.y)[1] * (sample.weights / rows)[:, None]
+        squares = np.square(slopes).sum(axis=1)
+        rarity = rows @ np.square(squares / (rows @ squares or 1))  # 1 / the number of events
+        doubt = settings.few_events * rarity + settings.sifting_caution * self.sifting
+        return float(1 + doubt * self.unexplained() ** settings.caution_exponent)
 
     def luck(self) -> float:
         """The evidence, in nats, that the best of the columns may show by chance alone.
@@ -148,24 +159,22 @@ class Evidence:
 
     def _temper(self) -> None:
         """Cut the largest errors back to the next, so that no few rows can look like a signal."""
-        count = min(self.settings.tempered_rows, len(self._y) // self.settings.rows_per_tempered)
-        self._y = self.sample.y
-        if (
-            self.loss.has_dispersion
-            and count
-            and self.unexplained() > self.settings.tempered_unexplained
-        ):
-            y, mean = self.sample.y, self.loss.mean(self.eta[:, 0])
-            sizes = np.abs(self.loss.evaluate(self.eta, y)[1][:, 0]) * self.sample.weights
-            bound = np.partition(sizes, -count - 1)[-count - 1]
+        settings, y = self.settings, self.sample.y
+        self._y, count = y, min(settings.tempered_rows, len(y) // settings.rows_per_tempered)
+        if not (self.loss.has_dispersion and count):
+            return
+        sizes = np.abs(self.loss.evaluate(self.eta, y)[1][:, 0]) * self.sample.weights
+        bound = np.partition(sizes, -count - 1)[-count - 1]
+        cut, mean = sizes > bound, self.loss.mean(self.eta[:, 0])
+        self.has_outliers = bool(sizes[cut] @ sizes[cut] > settings.outlier_share * (sizes @ sizes))
+        if self.unexplained() > settings.tempered_unexplained:
             self._y = y.copy()
-            cut = sizes > bound
             self._y[cut] = mean[cut] + (y - mean)[cut] * (bound / sizes[cut])
 
     def penalty(self, variance: Array | float) -> Array:
         """The ridge penalty for a prior variance, held above rounding error."""
         floor = self.settings.least_penalty * self.total_curvature
-        return np.asarray(np.maximum(self.noise * self.caution / variance, floor))
+        return np.asarray(np.maximum(self.noise * self._caution / variance, floor))
 
     @property
     def size(self) -> int:
@@ -186,15 +195,17 @@ class Evidence:
         return strengths
 
     def add(self, group: Group, variance: float, price: float = 0.0) -> None:
-        self.prices[group] = price
+        self._prices[group] = price
         size = self.sample.terms(group).size
         self.groups[group] = GroupFit(variance, np.zeros((size, self.loss.n_outputs)))
 
     def widen(self, old: Group, new: Group) -> None:
         """Give a single column more degrees, at the same variance."""
-        variance, weights, _ = self.groups.pop(old)
+        variance, weights, effective = self.groups.pop(old)
         added = np.zeros((new.box[0] - old.box[0], weights.shape[1]))
-        self.groups[new] = GroupFit(variance, np.insert(weights, old.box[0], added, axis=0))
+        self.groups[new] = GroupFit(
+            variance, np.insert(weights, old.box[0], added, axis=0), effective
+        )
 
     def terms(self) -> Terms:
         return concatenate_terms([self.sample.terms(group) for group in self.groups])
@@ -203,132 +214,69 @@ class Evidence:
         """Of `terms`, in turn, and then the intercepts."""
         return np.vstack([*(fit.weights for fit in self.groups.values()), self.intercept])
 
-    def fit(self, n_updates: int) -> None:
-        """Improve the weights and the variances of the present groups, on one Hessian."""
-        sizes = np.array([len(fit.weights) for fit in self.groups.values()])
-        starts = np.cumsum(sizes) - sizes
-        sample, settings = self.sample, self.settings
-        self.last_terms = self.terms()
-        self._matrix = sample.matrix(self.last_terms)
-        rows = MemoryRows(Part(self._matrix, self._y, sample.part.weights), len(self._y), None)
-        problem = Problem(rows, int(sizes.sum()), self.loss, self._target)
-        newton = Newton(problem, Options(tol=0), Start(self.coefficients()))
-        is_exact = self.noise < settings.precise_noise * self._null_noise
-        self.last_hessians = self.hessians.of(self.last_terms, self.curvature(), is_exact)
-        self.total_curvature = float(self.last_hessians[:, -1, -1].max()) * self.hessians.unit
-        whitening = DenseWhitening(self.last_hessians, self.hessians.unit)
-        steps = 1 if self.loss.is_least_squares else settings.newton_steps
-
-        variances = np.array([fit.variance for fit in self.groups.values()])
-        self.caution = self._caution()
-        luck, logs = self.luck(), self._log_degrees(self.last_terms)
-        for update in range(n_updates):
-            steeper = np.exp((self.smoothness - settings.smoothness) * logs)
-            penalty = Penalty.of(np.repeat(self.penalty(variances), sizes) * steeper)
-            newton.descend(whitening, penalty, steps)
-            self._roots = whitening.roots()
-            determined = self._determined(penalty)
-            effective = np.add.reduceat(determined, starts)
-            if update == n_updates - 1 or (
-                self.loss.has_dispersion and problem.size < settings.often_size
-            ):
-                self.eta = linear_predictor(self._matrix, newton.coef)
-                floor = settings.least_noise * self._null_noise
-                self.noise = max(self._noise_level(effective.sum()), floor)
-            squares = np.square(newton.coef[:-1]).sum(axis=1) * steeper
-            middles = np.add.reduceat(determined * logs, starts) / (effective + 1e-12)
-            updated = self._updated(variances, np.add.reduceat(squares, starts), effective, luck)
-            excess = squares / np.repeat(updated, sizes) - determined
-            change = self._smoothness_step(logs - np.repeat(middles, sizes), excess, determined)
-            self.smoothness += change
-            variances = updated * np.exp(change * middles)
-
-        weights = np.split(newton.coef[:-1], starts[1:])
-        fits = map(GroupFit, variances.tolist(), weights, effective.tolist())
-        self.groups = dict(zip(self.groups, fits, strict=True))
-        self.intercept = newton.coef[-1]
-        self._temper()
-
     def _log_degrees(self, terms: Terms) -> Array:
         degrees = terms.true_degrees(self.sample.table.columns)
         return np.asarray(np.log(np.maximum(degrees, 1)).sum(axis=1))
-
-    def _smoothness_step(self, logs: Array, excess: Array, determined: Array) -> float:
-        """Towards where high and low degrees exceed their prior variances alike."""
-        settings = self.settings
-        pull = settings.smoothness_pull * (settings.smoothness - self.smoothness)
-        step = (pull - logs @ excess) / (settings.smoothness_pull + logs**2 @ determined)
-        target = np.clip(self.smoothness + np.clip(step, -0.5, 0.5), *settings.smoothness_range)
-        return float(target - self.smoothness)
 
     def rescaling(self, terms: Terms) -> Array:
         """The terms at the fitted smoothness, over those that the search computes."""
         return np.exp((self.settings.smoothness - self.smoothness) / 2 * self._log_degrees(terms))
 
+    def _layout(self) -> Layout:
+        sizes = np.array([len(fit.weights) for fit in self.groups.values()])
+        interacts = np.array([group.interacts for group in self.groups])
+        breadths = np.array([self.sample.breadth(group) for group in self.groups])
+        return Layout(sizes, interacts, breadths, self._log_degrees(self.last_terms), self.settings)
+
+    def _bounded(self, variances: Array, breadths: Array) -> Array:
+        settings, count = self.settings, self.sample.count
+        most = np.full(len(variances), settings.most_variance * self.unit)
+        if not self.loss.is_least_squares:  # eta is a logarithm, so its size means something
+            rows = count * breadths / settings.usual_kurtosis
+            most = np.minimum(most, settings.row_variance * rows**3 / count)
+        return np.asarray(np.clip(variances, settings.least_variance * self.unit * breadths, most))
+
     def _determined(self, penalty: Penalty) -> Array:
         """Each term's share of `effective`, over all outputs."""
         n_outputs = self.loss.n_outputs
-        inverse_diagonal = sum(np.einsum("ij,ij->i", root, root) for root in self._roots)
-        determined: Array = np.maximum(
-            n_outputs - penalty.l2 / self.hessians.unit * inverse_diagonal, 0
-        )[:-1]
+        diagonal = sum(np.einsum("ij,ij->i", root, root) for root in self.last_roots)
+        determined: Array = np.maximum(n_outputs - penalty.l2 / self.hessians.unit * diagonal, 0)
         if n_outputs > 1:  # the weights of the classes sum to zero
             determined *= 1 - 1 / n_outputs
-        return determined
+        return determined[:-1]
 
-    def _updated(self, variances: Array, squares: Array, effective: Array, luck: float) -> Array:
-        """MacKay's update, pooled among the interactions and among the single columns."""
-        settings, updated = self.settings, variances.copy()
-        interacts = np.array([group.interacts for group in self.groups])
-        breadths = np.array([self.sample.breadth(group) for group in self.groups])
-        for kind, least in ((interacts, settings.pooling), (~interacts, settings.own_pooling)):
-            pooling = least + settings.luck_pooling * luck
-            if kind.any():
-                v, found, free = variances[kind], squares[kind], effective[kind]
-                typical = np.exp(np.log(v / breadths[kind]).mean()) * breadths[kind]
-                # Groups that the data hardly determine can still move all together.
-                says = 1 / (free + pooling)
-                typical *= ((says @ (found / v) + 1e-9) / (says @ free + 1e-9)) ** settings.joint
-                updated[kind] = (found + pooling * typical) * says
-        most = np.full(len(updated), settings.most_variance * self.unit)
-        if not self.loss.is_least_squares:  # eta is a logarithm, so its size means something
-            rows = self.sample.count * breadths / settings.usual_kurtosis
-            most = np.minimum(most, settings.row_variance * rows**3 / self.sample.count)
-        return np.asarray(np.clip(updated, settings.least_variance * self.unit * breadths, most))
+    def fit(self, n_updates: int) -> None:
+        """Improve the weights and the variances of the present groups, on one Hessian."""
+        sample, settings = self.sample, self.settings
+        terms = self.last_terms = self.terms()
+        is_exact = self.noise < settings.precise_noise * self._null_noise
+        self.last_hessians = self.hessians.of(terms, self.curvature(), is_exact)
+        self.total_curvature = float(self.last_hessians[:, -1, -1].max()) * self.hessians.unit
+        whitening = DenseWhitening(self.last_hessians, self.hessians.unit)
+        matrix = sample.quick_matrix(terms, self.last_hessians.dtype)
+        rows = MemoryRows(Part(matrix, self._y, sample.part.weights), len(self._y), None)
+        problem = Problem(rows, terms.size, self.loss, self._target)
+        newton = Newton(problem, Options(tol=0), Start(self.coefficients()))
+        steps = 1 if self.loss.is_least_squares else settings.newton_steps
 
-    def left_out(self) -> tuple[slice, Array]:
-        """Some rows, and the eta of each, were it left out of the last fit.
+        layout, luck, self._caution = self._layout(), self.luck(), self._new_caution()
+        priors = Priors(np.array([fit.variance for fit in self.groups.values()]), self.smoothness)
+        is_noise_cheap = self.loss.has_dispersion and terms.size < settings.often_size
+        for update in range(n_updates):
+            penalties = np.repeat(self.penalty(priors.variances), layout.sizes)
+            penalty = Penalty.of(penalties * layout.steepening(priors))
+            newton.descend(whitening, penalty, steps)
+            self.last_roots = whitening.roots()
+            determined = self._determined(penalty)
+            if is_noise_cheap or update == n_updates - 1:
+                self.eta = linear_predictor(matrix, newton.coef)
+                floor = settings.least_noise * self._null_noise
+                self.noise = max(self._noise_level(determined.sum()), floor)
+            priors = layout.updated(priors, np.square(newton.coef[:-1]).sum(1), determined, luck)
+            priors = priors._replace(variances=self._bounded(priors.variances, layout.breadths))
 
-        One Newton step from the fit to all rows moves a row's eta by
-        ``q * slope / (1 - q * curvature)``, where ``q = x @ inverse(H + P) @ x``.
-        """
-        work = len(self.eta) * self.last_hessians.size
-        rows = slice(
-            None, None, max(int(min(work / self.settings.left_out_work, len(self.eta) / 1000)), 1)
-        )
-        eta, weights = self.eta[rows], self.sample.weights[rows, None]
-        q, multiply = np.empty_like(eta), blas.get_blas_funcs("trmm", self._roots)
-        for some, block in self._matrix[rows].blocks():
-            padded = np.column_stack([block, np.ones(len(block))])
-            for k, root in enumerate(self._roots):
-                q[some, k] = np.square(multiply(1.0, root, padded.T, trans_a=True)).sum(axis=0)
-        q /= self.hessians.unit
-        q *= 1 if self.sample.counted.are_counts else weights
-        curvature = self.loss.curvature(eta)
-        q = np.minimum(q, self.settings.most_leverage / (curvature + 1e-300))
-        return rows, eta + q * self.loss.evaluate(eta, self._y[rows])[1] / (1 - q * curvature)
-
-    def left_out_error(self) -> float:
-        """The mean squared error of those predictions, for a loss with one output."""
-        rows, eta = self.left_out()
-        y, weights = self.sample.y, self.sample.weights
-        errors = np.square(self.loss.mean(self.eta[:, 0]) - y)
-        added = np.square(self.loss.mean(eta[:, 0]) - y[rows]) - errors[rows]
-        return float(np.average(errors, weights=weights) + np.average(added, weights=weights[rows]))
-
-    def optimism(self) -> float:
-        """How much greater the mean loss is on rows that are left out."""
-        rows, eta = self.left_out()
-        y = self.sample.y[rows]
-        added = self.loss.evaluate(eta, y)[0] - self.loss.evaluate(self.eta[rows], y)[0]
-        return float(np.average(added, weights=self.sample.weights[rows])) + self._selection_cost()
+        weights = np.split(newton.coef[:-1], layout.starts[1:])
+        fits = map(GroupFit, priors.variances.tolist(), weights, layout.totals(determined).tolist())
+        self.groups = dict(zip(self.groups, fits, strict=True))
+        self.intercept, self.smoothness = newton.coef[-1], priors.smoothness
+        self._temper()

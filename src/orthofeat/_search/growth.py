@@ -26,7 +26,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -74,8 +74,7 @@ class Growth:
         self._curvature = np.array(fit.curvature().T * fit.unit / fit.noise, np.float32, order="C")
         self._interaction_price = settings.group_price + settings.luck_price * fit.luck()
         self._outermost = fit.outermost()
-        first, last, step = settings.trial_variances
-        self._trial_variances = 10.0 ** np.arange(first, last + step / 2, step)
+        self._trial_variances = settings.variances_to_try()
 
     def candidates(self, columns: Sequence[int], most_factors: int) -> list[ColumnSet]:
         """Sets of `columns`, which come strongest first."""
@@ -83,6 +82,7 @@ class Growth:
         sets: set[ColumnSet] = {(j,) for j in columns if j not in self.sample.common}
         sets &= present.keys()
         if most_factors > 1:
+            columns = self._without_twins(columns)
             sets |= set(combinations(sorted(columns), 2)) | {s for s in present if len(s) > 1}
         for size in range(2, most_factors):
             of_size = (group for group in groups if len(group.columns) == size)
@@ -92,6 +92,12 @@ class Growth:
                 others = set(columns[: settings.extending_columns if place else None]) - set(base)
                 sets |= {tuple(sorted((*base, j))) for j in others}
         return sorted(filter(self._are_distinct, sets))
+
+    def _without_twins(self, columns: Sequence[int]) -> list[int]:
+        firsts = np.array([self.sample.basis(j, 1)[0] for j in columns], float, ndmin=2)
+        firsts /= np.linalg.norm(firsts, axis=1, keepdims=True) + 1e-30
+        is_alike = np.triu(np.abs(firsts @ firsts.T) > self.settings.twin_correlation, 1)
+        return list(compress(columns, ~is_alike.any(axis=0)))
 
     def shortlist(self, sets: list[ColumnSet]) -> list[ColumnSet]:
         """Those worth screening: of the model's own the busiest, and of new pairs the likeliest."""
@@ -109,7 +115,7 @@ class Growth:
             dropped |= {pairs[k] for k in order[settings.screened_pairs :]}
         return [s for s in sets if s not in dropped]
 
-    def _promises(self, pairs: list[ColumnSet]) -> Array:
+    def _promises(self, pairs: Sequence[ColumnSet]) -> Array:
         """How far each pair's squared scores exceed chance, in its best square box; all at once."""
         columns, degree = np.unique(pairs), self.settings.first_look[1]
         bases = np.zeros((len(columns), degree, self._residuals.shape[1]), np.float32)
@@ -136,17 +142,18 @@ class Growth:
         plain = [index.sources(j) for j in columns if not index.is_cycle(j)]
         return len(set(plain)) == len(plain)
 
-    def extend_busy(self, room: int) -> tuple[dict[ColumnSet, int], float]:
+    def extend_busy(self, room: int) -> dict[ColumnSet, int]:
         """Double the degrees of sets whose outermost terms the data still determine.
 
         Screening misses these where columns are far from independent, as on a map. Returns
-        the terms added to each set, and a guess at their evidence.
+        the number of terms added to each set.
         """
-        settings, gain = self.settings, 0.0
+        settings = self.settings
         added: dict[ColumnSet, int] = {}
         fits = {g: self.fit.groups[g] for g in self._outermost.values() if g.interacts}
         busiest = max((fit.effective for fit in fits.values()), default=0)
-        enough = max(settings.busy_weights, settings.busy_rival * busiest)
+        fewest = float(np.clip(self.sample.count / settings.busy_rows, *settings.busy_weights))
+        enough = max(fewest, settings.busy_rival * busiest)
         for group, fit in sorted(fits.items(), key=lambda item: -item[1].effective):
             if fit.effective < max(enough, settings.busy_share * _n_terms(group)):
                 continue
@@ -161,12 +168,11 @@ class Growth:
                 if 0 < _n_terms(larger) <= room - sum(added.values()):
                     self.fit.add(larger, fit.variance)
                     added[group.columns] = _n_terms(larger)
-                    gain += fit.effective
                     break
-        return added, gain
+        return added
 
-    def add_best(self, sets: list[ColumnSet], room: int) -> float:
-        """Add up to `room` terms; return the evidence that they promise."""
+    def add_best(self, sets: list[ColumnSet], room: int) -> None:
+        """Add up to `room` terms."""
         for columns in sets:  # before threads share them
             for j, degree in zip(columns, self._window(columns).reach, strict=True):
                 self.sample.basis(j, degree)
@@ -174,7 +180,7 @@ class Growth:
         screened = parallel_map(lambda columns: self._propose(columns, room), sets, work)
         queue = [self._entry(proposal) for proposal in screened if proposal is not None]
         heapq.heapify(queue)
-        added, total = 0, 0.0
+        added = 0
         while queue and added < room:
             _, columns = heapq.heappop(queue)
             proposal = self._propose(columns, room - added)
@@ -185,8 +191,6 @@ class Growth:
                 continue
             self._accept(proposal)
             added += _n_terms(proposal.group)
-            total += proposal.gain
-        return total
 
     def add_blanket(self, sets: list[ColumnSet], room: int) -> None:
         """Add small tensors of the strongest columns unscreened, all with one small variance.
@@ -196,10 +200,10 @@ class Growth:
         """
         fit, settings = self.fit, self.settings
         signal = 1 / (fit.unexplained() + 1e-9) - 1
-        if signal < settings.blanket_signal:
+        if signal < settings.blanket_signal or fit.has_outliers:
             return
         strengths, present = fit.strengths(), fit.outermost()
-        strengths /= strengths.max() * settings.blanket_discount
+        strengths /= strengths.max() * settings.blanket_discount + 1e-30
         new = [s for s in sets if len(s) > 1 and s not in present]
         variance = signal * fit.noise / fit.total_curvature
         for columns in sorted(new, key=lambda s: -self._rounded(strengths[list(s)].prod())):

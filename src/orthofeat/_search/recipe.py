@@ -1,6 +1,7 @@
 """From rows to a recipe: fitted features, a loss, a penalty, and weights to start from."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
 from orthofeat._estimator.conventions import note_columns
-from orthofeat._features.fitting import FittedTable, fit_table, make_plan
+from orthofeat._features.fitting import FittedTable, Searching, fit_table, make_plan
 from orthofeat._features.interactions import Tensor
 from orthofeat._features.plan import Plan
 from orthofeat._features.terms import NO_COLUMN, Terms
@@ -26,10 +27,12 @@ from orthofeat._features.transformer import OrthogonalFeatures, with_plan
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.solver import Start
 from orthofeat._glm.targets import Target
+from orthofeat._search.additive import rank_categories
 from orthofeat._search.evidence import Evidence
-from orthofeat._search.rounds import rank_categories, run_rounds
+from orthofeat._search.rounds import run_rounds
 from orthofeat._search.sample import Group, Sample
 from orthofeat._search.settings import SETTINGS, Settings
+from orthofeat._search.validation import optimism_of
 
 
 class Request(NamedTuple):
@@ -46,7 +49,9 @@ class Recipe(NamedTuple):
     loss: Loss
     alpha: float
     start: Start  # the search's own coefficients and Hessians
-    optimism: float  # by how much the mean loss on new rows should exceed that on the training rows
+    # By how much the mean loss on new rows should exceed that on the training rows,
+    optimism: float
+    selection_cost: float  # and that on folds, whose rows the search has seen
     is_separable: bool
     settings: Settings
 
@@ -58,11 +63,23 @@ class Recipe(NamedTuple):
             return [self.alpha * share for share in self.settings.nearby_shares]
         return [self.alpha]
 
+    def scores(self, results: dict[str, Any], training_loss: float | None) -> dict[str, Any]:
+        """For `results` from folds; or with the final fit's mean loss, for a lone candidate."""
+        factor = self.loss.score_factor
+        if training_loss is None:
+            keys = (key for key in results if re.fullmatch(r"(mean|split\d+)_test_score", key))
+            return {key: results[key] + factor * self.selection_cost for key in keys}
+        optimism = self.optimism if results["params"][0]["alpha"] == self.alpha else np.nan
+        return {
+            "mean_train_score": np.array([factor * training_loss]),
+            "mean_test_score": np.array([factor * (training_loss + optimism)]),
+        }
+
 
 def _features(settings: Settings, smoothness: float, **parameters: Any) -> OrthogonalFeatures:
     return OrthogonalFeatures(
         family="empirical",
-        include_linear=settings.linear,
+        include_linear=True,
         smoothness=smoothness,
         **parameters,
     )
@@ -79,12 +96,11 @@ class _Found(NamedTuple):
 
 
 def _derived_name(column: DerivedColumn, names: Sequence[str]) -> str:
-    source, knots, values = column.scores[0]
-    name = "direction"
+    options = (f"direction{k}" for k in itertools.count(1))
     if len(column.scores) == 1:
-        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.4g}"
-    numbered = (f"{name}{'' if len(column.scores) > 1 else '#'}{k}" for k in itertools.count(1))
-    options = numbered if len(column.scores) > 1 else itertools.chain([name], numbered)
+        source, knots, values = column.scores[0]
+        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.6g}"
+        options = (name + "'" * k for k in itertools.count())
     return next(option for option in options if option not in names)
 
 
@@ -170,7 +186,7 @@ def _within_budget(plan: Plan, fit: Evidence, found: _Found) -> Plan:
     return plan if keep.all() else plan.with_terms(terms.take(keep))
 
 
-def _start(plan: Plan, fit: Evidence, found: _Found, n_rows: int) -> Start:
+def _start(plan: Plan, fit: Evidence, found: _Found) -> Start:
     """The fit's weights and Hessians for the plan's terms, which are scaled."""
 
     def places(terms: Terms) -> Array:
@@ -184,10 +200,8 @@ def _start(plan: Plan, fit: Evidence, found: _Found, n_rows: int) -> Start:
     if (rows < 0).any() or plan.size < fit.settings.handed_size:
         return Start(coef)
     hessians = fit.last_hessians.take(rows, 1).take(rows, 2).astype(np.float64)
-    hessians *= fit.hessians.unit
-    hessians *= scales * (
-        max(n_rows / fit.settings.rows_for(plan.index.n_inputs), 1) / fit.sample.counted.scale
-    )
+    more_rows = found.table.rows.n_rows / found.table.seen.n_rows
+    hessians *= scales * (fit.hessians.unit * more_rows / fit.sample.counted.scale)
     hessians *= scales[:, None]
     return Start(coef, hessians)
 
@@ -206,14 +220,16 @@ def find_recipe(
     given, degree, seed = request
     progress.start("fitting mappings", 1)
     widest = _features(settings, settings.smoothness, degree=degree or 0, **given)
-    highest = settings.degree_for(index.n_inputs)
-    table = fit_table(widest, rows, weighting, index, highest, finds_dates=True).with_gaps()
+    searching = Searching(
+        settings.degree_for(index.n_inputs), settings.rows_for(index.n_inputs), seed
+    )
+    table = fit_table(widest, rows, weighting, index, searching).with_gaps()
     progress.advance()
     with np.errstate(under="ignore"), single_threaded_blas():
-        sample = Sample.draw(table, not losses[0].has_dispersion, seed, settings)
+        sample = Sample.of(table, not losses[0].has_dispersion, settings)
         orders = rank_categories(sample, losses[0], target)
         fit = run_rounds(sample.reranked(orders) if orders else sample, losses, target, progress)
-        optimism = fit.optimism()
+        optimism = optimism_of(fit)
 
     found = _found(table.reranked(orders) if orders else table, fit)
     alpha = float(fit.penalty(max(fitted.variance for fitted in fit.groups.values())))
@@ -226,9 +242,10 @@ def find_recipe(
         with_plan(features, plan),
         found.table.rows,
         fit.loss,
-        alpha / sample.counted.scale * settings.share,
-        _start(plan, fit, found, rows.n_rows),
+        alpha / sample.counted.scale,
+        _start(plan, fit, found),
         optimism,
+        fit.selection_cost(),
         plan.size <= settings.separable_size
         and fit.loss.can_separate
         and fit.mean_loss() < settings.separable_loss * fit.null_loss,

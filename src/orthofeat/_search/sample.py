@@ -10,16 +10,18 @@ from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
 from orthofeat._columns.derived import Score
 from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
-from orthofeat._core.arrays import FLOAT32, Array
+from orthofeat._columns.settings import Setting
+from orthofeat._core.arrays import FLOAT32, Array, DType
 from orthofeat._core.routine import Destination
-from orthofeat._data.rows import MemoryRows, sample_rows, select_rows
-from orthofeat._data.table import recode
+from orthofeat._data.rows import MemoryRows, Part, select_rows
+from orthofeat._data.table import Table, recode
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan, Style
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
 from orthofeat._search.copies import Counted, count_rows
 from orthofeat._search.settings import Settings
+from orthofeat._search.stored import StoredMatrix
 
 
 class Group(NamedTuple):
@@ -45,7 +47,8 @@ class Sample:
         self.y: Array = counted.part.y
         self.weights = counted.part.each_weight()
         self.count = float(self.weights.sum())
-        self.table = replace(table, rows=MemoryRows(counted.part, len(self.y), None))
+        rows = MemoryRows(counted.part, len(self.y), None)
+        self.table = replace(table, rows=rows, seen=rows)
         self._degree = settings.degree_for(table.index.n_inputs)
         # For each column of categories, by code: which are common enough for an output.
         self.common: dict[int, Array] = {
@@ -61,14 +64,12 @@ class Sample:
         self._orders: dict[int, Array] = {}
 
     @classmethod
-    def draw(cls, table: FittedTable, has_classes: bool, seed: int, settings: Settings) -> "Sample":
-        n_inputs = table.index.n_inputs
-        part = sample_rows(table.rows, settings.rows_for(n_inputs), seed)
+    def of(cls, table: FittedTable, has_classes: bool, settings: Settings) -> "Sample":
+        part = table.seen.whole
+        assert part is not None
         if part.weights is not None:
-            if not part.weights.any():
-                raise ValueError("Too few rows have positive weight to sample. Drop the others.")
             part = select_rows(part, np.flatnonzero(part.weights))
-        return cls(table, count_rows(part, n_inputs, has_classes, settings), settings)
+        return cls(table, count_rows(part, table.index.n_inputs, has_classes, settings), settings)
 
     def _cap(self, column: Column) -> int:
         return min(self._degree * column.per_degree, column.n_polynomials)
@@ -78,14 +79,17 @@ class Sample:
         return len(self.caps)
 
     @property
-    def part(self) -> Any:
+    def part(self) -> Part[Table]:
+        assert self.table.rows.whole is not None
         return self.table.rows.whole
 
     def reranked(self, orders: Mapping[int, Array]) -> "Sample":
         part = self.part._replace(X=recode(orders, self.part.X))
         return Sample(self.table.reranked(orders), self.counted._replace(part=part), self.settings)
 
-    def _fit_derived(self, name: str, scores: Sequence[Score], degree: int) -> Any:
+    def _fit_derived(
+        self, name: str, scores: Sequence[Score], degree: int
+    ) -> tuple[list[Column], list[Setting]]:
         settings = [self.table.settings[0]._replace(name=name, degree=degree)]
         return self.table.fit_derived([scores], settings), settings
 
@@ -107,7 +111,7 @@ class Sample:
 
     def _own_terms(self, j: int, count: int) -> Terms:
         column, pieces = self.table.columns[j], []
-        for kind, degrees in column.own_terms(count, include_linear=self.settings.linear):
+        for kind, degrees in column.own_terms(count, include_linear=True):
             if kind == CATEGORY:
                 degrees = degrees[self.common[j]]
             pieces.append(
@@ -144,6 +148,14 @@ class Sample:
     def matrix(self, terms: Terms) -> FeatureMatrix:
         return FeatureMatrix(self.plan(terms), self.part.X)
 
+    def quick_matrix(self, terms: Terms, dtype: DType) -> Any:
+        """For many passes, in at least that precision."""
+        if len(self.y) * terms.size > self.settings.stored_values:
+            return self.matrix(terms)
+        entries = np.empty((len(self.y), terms.size), dtype)
+        self.plan(terms).store(self.part.X, entries, Destination.READ_SOON)
+        return StoredMatrix(entries)
+
     def basis(self, j: int, degree: int) -> Array:
         """Column j's factors from degree 1, as rows, scaled by their smoothness."""
         if j not in self._bases or len(self._bases[j]) < degree:
@@ -173,3 +185,6 @@ class Sample:
             order = np.argsort(values, kind="stable")[: np.count_nonzero(values == values)]
             self._orders[j] = order.astype(np.int32)
         return self._orders[j]
+
+    def sorted_values(self, j: int) -> Array:
+        return self.part.X.column(j)[self.order(j)].astype(np.float64)

@@ -1,0 +1,111 @@
+"""The default models against a constant, on new rows, for many kinds of target and table.
+
+From 300 rows on, none may be over 5% worse. Errors are the RMSE, or the log-loss for classes.
+"""
+
+import argparse
+import itertools
+import sys
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss
+
+import orthofeat as of
+
+NEW_ROWS = 6000
+LIMIT, LIMITED_ROWS = 1.05, 300
+
+# From a signal to a target.
+NUMBERS = {
+    "Gaussian": lambda rng, s: s + rng.normal(size=len(s)),
+    "heavy-tailed": lambda rng, s: s + rng.standard_t(2.5, len(s)),
+    "skewed": lambda rng, s: rng.lognormal(s, 1.5),
+    "rare counts": lambda rng, s: rng.poisson(0.02 * np.exp(s)),
+    "mostly zero": lambda rng, s: (
+        rng.lognormal(7, 1.3, len(s)) * (rng.random(len(s)) < 0.1 * np.exp(s / 2))
+    ),
+}
+CLASSES = {
+    "rare class": lambda rng, s: rng.random(len(s)) < 1 / (1 + np.exp(3.8 - s)),
+    "many classes": lambda rng, s: np.argmax(
+        np.outer(s, np.linspace(-1, 1, 8)) - 0.3 * np.arange(8) + rng.gumbel(size=(len(s), 8)), 1
+    ),
+}
+TARGETS = [(name, "auto") for name in NUMBERS | CLASSES] + [
+    ("rare counts", "poisson"),
+    ("mostly zero", "poisson"),
+]
+TABLES = ["plain", "wide", "noise categories", "outliers", "copied rows", "weights"]
+
+
+class Case(NamedTuple):
+    table: str
+    target: str
+    loss: str
+    n_rows: int
+    signal: float
+    seed: int = 0
+
+
+def make_table(case, rng):
+    """Of the training and the new rows, with the one column that matters."""
+    size = case.n_rows + NEW_ROWS
+    width = min(2 * case.n_rows, 1200) if case.table == "wide" else 8
+    X = pd.DataFrame(rng.normal(size=(size, width))).add_prefix("x")
+    cause = X["x0"].to_numpy()
+    if case.table == "noise categories":
+        for name, count in zip(X.columns[3:], (5, 20, 50, 50, 200), strict=True):
+            X[name] = pd.Categorical(rng.integers(count, size=size))
+    if case.table == "outliers":
+        X.iloc[:, 1:5] = rng.standard_cauchy((size, 4))
+        X = X.assign(x0=np.exp(2 * cause), x5=rng.lognormal(0, 2.5, size), x6=X["x6"] > 2.3)
+    return X, cause
+
+
+def over_constant(case):
+    rng, n = np.random.default_rng(zlib.crc32(repr(case).encode())), case.n_rows
+    X, cause = make_table(case, rng)
+    y = (NUMBERS | CLASSES)[case.target](rng, case.signal * cause)
+    rows = np.repeat(np.arange(n), rng.integers(1, 6, n) if case.table == "copied rows" else 1)
+    weights = np.ceil(1e4 * rng.lognormal(size=n)) if case.table == "weights" else None
+    if len(np.unique(y[rows])) < 2:
+        return 1.0
+    if case.target in NUMBERS:
+        model = of.OrthogonalRegressor(loss=case.loss).fit(X.iloc[rows], y[rows], weights)
+        guesses = model.predict(X[n:]), np.average(y[rows], weights=weights)
+        ours, constant = (np.sqrt(np.mean((guess - y[n:]) ** 2)) for guess in guesses)
+        return ours / constant
+    model = of.OrthogonalClassifier().fit(X.iloc[rows], y[rows], weights)
+    new = n + np.flatnonzero(np.isin(y[n:], model.classes_))
+    shares = np.average(y[rows, None] == model.classes_, axis=0, weights=weights)
+    guesses = model.predict_proba(X.iloc[new]), np.tile(shares, (len(new), 1))
+    ours, constant = (log_loss(y[new], guess, labels=model.classes_) for guess in guesses)
+    return ours / constant
+
+
+def cases(sizes, signals, seed=0):
+    return [
+        Case(table, *target, n_rows, signal, seed)
+        for table, target, n_rows, signal in itertools.product(TABLES, TARGETS, sizes, signals)
+        if table != "wide" or n_rows <= 1000
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 300, 1000, 10_000])
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    listed = cases(options.rows, [0, 0.5], options.seed)
+    results = pd.DataFrame(listed).assign(ratio=list(map(over_constant, listed)))
+    print(f"The worst error over a constant's, of {len(results)} cases:")
+    print(results.pivot_table("ratio", ["target", "loss"], "n_rows", "max").round(3))
+    failed = results[(results["n_rows"] >= LIMITED_ROWS) & ~(results["ratio"] <= LIMIT)]
+    sys.exit(f"Over the limit:\n{failed}" if len(failed) else 0)
+
+
+if __name__ == "__main__":
+    main()
