@@ -87,7 +87,7 @@ class Evidence:
     @property
     def spread(self) -> float:
         """Of all groups, over `unit`. Far above 1, they largely cancel each other."""
-        return sum(fit.spread for fit in self.groups.values()) / self.unit
+        return float(sum(fit.spread for fit in self.groups.values()) / self.unit)
 
     def mean_loss(self) -> float:
         losses = self.loss.evaluate(self.eta, self.sample.y)[0]
