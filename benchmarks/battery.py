@@ -37,6 +37,9 @@ CLASSES = {
 TARGETS = [(name, "auto") for name in NUMBERS | CLASSES] + [
     ("rare counts", "poisson"),
     ("mostly zero", "poisson"),
+    ("mostly zero", "tweedie"),
+    ("rare counts", "tweedie"),
+    ("skewed", "gamma"),
 ]
 TABLES = ["plain", "wide", "noise categories", "outliers", "copied rows", "weights"]
 

@@ -15,6 +15,7 @@ from orthofeat._data.weights import weigh
 from orthofeat._features.fitting import fit_table
 from orthofeat._glm.losses import Poisson, SquaredError
 from orthofeat._glm.targets import numeric_target
+from orthofeat._search.constraints import Constraints
 from orthofeat._search.evidence import Evidence
 from orthofeat._search.rounds import _grow
 from orthofeat._search.sample import Group, Sample
@@ -42,7 +43,9 @@ def start(X, y, loss, weights=None):
         weighting,
         ColumnIndex(["a", "b"], False),
     )
-    fit = Evidence(Sample.of(table, False, UNPOOLED), loss, target)
+    fit = Evidence(
+        Sample.of(table, False, UNPOOLED, Constraints.read(None, None, table.index)), loss, target
+    )
     for group in GROUPS:
         fit.add(group, fit.unit / 3)
     return fit

@@ -13,6 +13,7 @@ class Weighting(NamedTuple):
 
     count: int  # type: ignore[assignment]
     scale: float = 1.0
+    are_repeats: bool = True
 
 
 def checked_weights(weights: Any) -> Array:
@@ -54,9 +55,14 @@ def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
     if not rows.weighted:
         return rows, Weighting(rows.n_rows)
     rows = rows.map(_check_part)
+    return rows, weighting_of(rows)
+
+
+def weighting_of(rows: Rows[Raw]) -> Weighting:
+    """Of rows with checked weights."""
     total, positive, are_whole = rows.reduce(_tally, _Tally.merge)
     if not positive:
         raise ValueError("sample_weight must contain at least one non-zero weight.")
     if not are_whole or total > 2**52:
-        return rows, Weighting(int(positive), float(positive / total))
-    return rows, Weighting(int(total))
+        return Weighting(int(positive), float(positive / total), False)
+    return Weighting(int(total))

@@ -15,7 +15,12 @@ _ANY_DEGREE = 1_000_000
 
 # The parameters that format 1 lacked, with the values that keep its behaviour.
 _COLUMNS_SINCE_1: State = {"period": None, "extrapolation": "constant"}
-_MODELS_SINCE_1: State = {**_COLUMNS_SINCE_1, "categorical_features": "from_dtype"}
+_MODELS_SINCE_1: State = {
+    **_COLUMNS_SINCE_1,
+    "categorical_features": "from_dtype",
+    "monotonic_cst": None,
+    "interaction_cst": None,
+}
 _PARAMETERS_SINCE_1: dict[str, State] = {
     "OrthogonalFeatures": {
         **_COLUMNS_SINCE_1,
@@ -24,8 +29,8 @@ _PARAMETERS_SINCE_1: dict[str, State] = {
         "max_categories": None,
         "derived": None,
     },
-    "OrthogonalRegressor": _MODELS_SINCE_1,
-    "OrthogonalClassifier": _MODELS_SINCE_1,
+    "OrthogonalRegressor": {**_MODELS_SINCE_1, "power": 1.5},
+    "OrthogonalClassifier": {**_MODELS_SINCE_1, "class_weight": None},
 }
 
 

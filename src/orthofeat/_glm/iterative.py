@@ -1,4 +1,5 @@
-"""The Newton solver, for any loss: whitened L-BFGS for a ridge, proximal steps with an L1 term.
+"""The Newton solver, for any loss: whitened L-BFGS for a ridge, proximal steps with an L1 term,
+and projected steps in a cone.
 
 With a ridge, each round whitens by a Hessian and runs L-BFGS, whose first step is then
 Newton's, for as long as measuring another Hessian would take. How a round ends sets the next:
@@ -26,6 +27,7 @@ import numpy as np
 from scipy import optimize
 
 from orthofeat._core.arrays import Array
+from orthofeat._glm.cone import ConeSolver
 from orthofeat._glm.lasso import minimise_l1_quadratic, steepest_slope
 from orthofeat._glm.linalg import add_to_diagonal
 from orthofeat._glm.penalty import Penalty
@@ -46,6 +48,10 @@ _VALIDATION_TOL = 1e-4
 # As shares of the loss with no features.
 _LEAST_DAMPING = 1e-13
 _MOST_DAMPING = 1e-6
+# In a cone, a Hessian is replaced if a step promises more than this share of what the last did,
+_SLOW_RATE = 0.05
+# once it has served for as many passes as it costs: one for so many features.
+_FEATURES_PER_PASS = 64
 
 
 class Outcome(NamedTuple):
@@ -81,8 +87,11 @@ class Newton:
         self._null_loss = max(self.loss if start is None else problem.null_loss(), 0)
         self._tolerance = options.tol * np.sqrt(self._null_loss)
         self._whitening: Whitening | None = None
-        if start is not None and start.hessians is not None:
-            self._whitening = DenseWhitening(start.hessians)
+        self._hessians = None if start is None else start.hessians
+        if self._hessians is not None:
+            self._whitening = DenseWhitening(self._hessians)
+        self._in_cone = ConeSolver(problem.cone, problem.size + 1) if problem.cone else None
+        self._is_inside = start is None
 
     @property
     def coef(self) -> Array:
@@ -94,8 +103,9 @@ class Newton:
         return self._best.slope.loss
 
     def minimise(self, penalty: Penalty) -> Solution:
+        method = self._proximal if penalty.l1.any() else self._ridge
         with np.errstate(under="ignore"):
-            steps, converged = (self._proximal if penalty.l1.any() else self._ridge)(penalty)
+            steps, converged = (self._projected if self._in_cone else method)(penalty)
         coef = self.coef.copy()
         if coef.shape[1] > 1:
             coef[-1] -= coef[-1].mean()
@@ -210,15 +220,42 @@ class Newton:
             promised = float(slope @ (aim - w) + thresholds @ (np.abs(aim) - np.abs(w)))
             step = np.zeros_like(self.coef)
             step[rows] = (aim - w).reshape(n_outputs, -1).T
-            for length in 0.5 ** np.arange(30):
-                trial = self.coef + length * step
-                change = self._smooth(trial, penalty).loss - value
-                change += float((l1 * (np.abs(trial) - np.abs(self.coef))).sum())
-                if change <= 1e-4 * length * promised or -promised <= 1e-12 * value:
-                    self._best = self._visit(trial)
-                    break
-            if -length * promised <= max(self._tolerance**2, 1e-15 * value):
+            if self._advance(step, promised, value, penalty):
                 return Outcome(n_iter, True)
+        return Outcome(self.options.max_iter, False)
+
+    def _advance(self, step: Array, promised: float, value: float, penalty: Penalty) -> bool:
+        """Take as much of a step as keeps its promise; return whether nothing is left to gain."""
+        for length in 0.5 ** np.arange(30):
+            trial = self.coef + length * step
+            change = self._smooth(trial, penalty).loss - value
+            change += float((penalty.l1[:, None] * (np.abs(trial) - np.abs(self.coef))).sum())
+            if change <= 1e-4 * length * promised or -promised <= 1e-12 * value:
+                self._best = self._visit(trial)
+                break
+        return bool(-length * promised <= max(self._tolerance**2, 1e-15 * value))
+
+    def _projected(self, penalty: Penalty) -> Outcome:
+        """Each step aims at the best point of the cone. A Hessian is kept while it does well."""
+        solver, last, age = self._in_cone, -np.inf, 0
+        assert solver is not None
+        for n_iter in range(1, self.options.max_iter + 1):
+            if not age:
+                if self._hessians is None:
+                    self._hessians = self.problem.hessians(self.coef)
+                solver.factorise(self._hessians[0], penalty.l2)
+            if not self._is_inside:
+                nearest = solver.minimise(self.coef[:, 0], np.zeros(len(self.coef)))
+                self._best, self._is_inside = self._visit(nearest[:, None]), True
+            value, gradient = self._smooth(self.coef, penalty)
+            step = solver.minimise(self.coef[:, 0], gradient[:, 0])[:, None] - self.coef
+            promised = float(np.vdot(gradient, step))
+            if self._advance(step, promised, value, penalty):
+                return Outcome(n_iter, True)
+            age += 1
+            if promised < _SLOW_RATE * last and age > len(step) // _FEATURES_PER_PASS:
+                self._hessians, age = None, 0
+            last = promised
         return Outcome(self.options.max_iter, False)
 
     def _split_lbfgs(self, penalty: Penalty, budget: int) -> Outcome:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from scipy import linalg
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, sample_rows
+from orthofeat._glm.cone import ConeSolver
 from orthofeat._glm.design import DesignMatrix
 from orthofeat._glm.folds import Folds
 from orthofeat._glm.lasso import minimise_l1_quadratic
@@ -134,16 +136,28 @@ class GramSolver(Solver):
 
     @property
     def path_is_cheap(self) -> bool:
-        return self.problem.size <= QUICK_SIZE and not self.options.l1_ratio
+        return self.problem.size <= QUICK_SIZE and not (self.options.l1_ratio or self.problem.cone)
 
     def _null_scales(self) -> tuple[Array, Array]:
         moments = _Moments(self._gram, np.arange(self.problem.size))
         return moments.with_y[:-2], moments.diagonal - (moments.sums * moments.means)[:-2]
 
-    def _path(self, moments: _Moments, alphas: Sequence[float]) -> Iterator[Solution]:
+    def unbound(self) -> Self:
+        self._read(0)  # for both to share
+        return super().unbound()
+
+    def _path(
+        self, moments: _Moments, outputs: Array, alphas: Sequence[float], is_rough: bool = False
+    ) -> Iterator[Solution]:
         right, ratio = moments.with_y[:-2], self.options.l1_ratio
-        sparse = [alpha for alpha in alphas if alpha * ratio > 0]
         w = np.zeros(len(right))
+        if cone := self.problem.with_outputs(outputs).cone:
+            solver, matrix = ConeSolver(cone, len(w), is_rough), moments.centred()
+            for alpha in alphas:
+                solver.factorise(matrix, alpha)
+                yield Solution(moments.with_intercept(solver.minimise(w, -right)))
+            return
+        sparse = [alpha for alpha in alphas if alpha * ratio > 0]
         for alpha in sparse:
             w, n_iter, converged = minimise_l1_quadratic(
                 add_to_diagonal(moments.centred(), alpha * (1 - ratio)),
@@ -162,13 +176,13 @@ class GramSolver(Solver):
         held_out, *training = self._held[fold]
         test = _Moments(held_out, outputs)
         train = _Moments(training[0] if training else self._gram - held_out, outputs)
-        for coef, _, converged in self._path(train, alphas):
+        for coef, _, converged in self._path(train, outputs, alphas, is_rough=True):
             yield Scores(train.loss(coef), train.weight, test.loss(coef), test.weight, converged)
 
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         moments = _Moments(self._gram, outputs)
-        if alpha * self.options.l1_ratio > 0:
-            solution = next(self._path(moments, [alpha]))
+        if alpha * self.options.l1_ratio > 0 or self.problem.with_outputs(outputs).cone:
+            solution = next(self._path(moments, outputs, [alpha]))
         else:
             solution = Solution(moments.with_intercept(self._ridge(moments, outputs, alpha)))
         solution.coef[-1] += self.problem.target.mean[0]

@@ -15,7 +15,7 @@ from orthofeat._core.arrays import Array
 from orthofeat._glm.targets import Target
 
 # Keeps exp finite; a line search steps back long before it matters. No target is as large.
-_LARGEST_LOG = 330.0
+LARGEST_LOG = 330.0
 # A target is piled at its ends if they hold this share of the weight.
 _PILED_SHARE = 0.1
 
@@ -37,6 +37,8 @@ class Loss(ABC):
     can_separate: ClassVar[bool] = False
     # Whether the mean grows exponentially with eta, so that an unusual row can be far off.
     can_explode: ClassVar[bool] = False
+    # Whether a whole target is a count of events, which is at least as noisy as the loss says.
+    counts_events: ClassVar[bool] = False
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
@@ -51,7 +53,7 @@ class Loss(ABC):
 
     @abstractmethod
     def curvature(self, eta: Array) -> Array:
-        """The diagonal of each row's Hessian in `eta`."""
+        """The diagonal of each row's Hessian in `eta`; if that depends on y, its expected value."""
 
     def hessian_terms(self, eta: Array) -> Iterator[tuple[Array, Array]]:
         """Pairs (h, v) such that the Hessian of row i is the sum of ``h[i] * outer(v, v)``."""
@@ -60,10 +62,6 @@ class Loss(ABC):
     def null_intercept(self, target: Target) -> Array:
         """The best fit with no features."""
         return self.link(target.mean)
-
-    def between(self, low: float, high: float) -> "Loss":
-        """The loss for a target of this range."""
-        return self
 
     def check_target(self, target: Target) -> None:  # noqa: B027
         """Refuse a target outside the loss's range."""
@@ -96,38 +94,92 @@ class SquaredError(Loss):
         return np.ones_like(eta)
 
 
-class Poisson(Loss):
-    name = "poisson"
-    score_label = "mean Poisson deviance"
+class _LogLink(Loss):
     effect_label = "effect on log(mean)"
     can_explode = True
+    _takes_zero = True
 
     def check_target(self, target: Target) -> None:
-        if target.low < 0 or target.mean[0] <= 0:
+        if target.low < 0 or target.mean[0] <= 0 or not (target.low or self._takes_zero):
+            needed = "never negative and not all zero" if self._takes_zero else "always positive"
+            remedy = "'tweedie' with a power below 2" if target.high > 0 == target.low else None
             raise ValueError(
-                "loss='poisson' needs a target that is never negative and not all zero, but y "
-                f"runs from {target.low:g} to {target.high:g}. Use loss='squared_error'."
+                f"loss={self.name!r} needs a target that is {needed}, but y runs from "
+                f"{target.low:g} to {target.high:g}. Use loss={remedy or repr(SquaredError.name)}."
             )
 
-    def is_worth_trying(self, target: Target) -> bool:
-        # Over a narrow range the logarithm is a straight line, and only adds rounding.
-        return bool(target.mean[0] > 0 and 0 <= 1.001 * target.low < target.high)
-
     def mean(self, eta: Array) -> Array:
-        mean: Array = np.exp(np.minimum(eta, _LARGEST_LOG))
+        mean: Array = np.exp(np.minimum(eta, LARGEST_LOG))
         return mean
 
     def link(self, mean: Array) -> Array:
         eta: Array = np.log(mean)
         return eta
 
+
+class Poisson(_LogLink):
+    name = "poisson"
+    score_label = "mean Poisson deviance"
+    counts_events = True
+
+    def is_worth_trying(self, target: Target) -> bool:
+        # Over a narrow range the logarithm is a straight line, and only adds rounding.
+        return bool(target.mean[0] > 0 and 0 <= 1.001 * target.low < target.high)
+
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
         residual = self.mean(eta) - y[:, None]
         log_y = np.log(np.where(y > 0, y, 1.0))
-        return residual[:, 0] + y * (log_y - np.minimum(eta[:, 0], _LARGEST_LOG)), residual
+        return residual[:, 0] + y * (log_y - np.minimum(eta[:, 0], LARGEST_LOG)), residual
 
     def curvature(self, eta: Array) -> Array:
         return self.mean(eta)
+
+
+def _rise(rate: float, x: Array) -> Array:
+    """The integral of exp(rate * t) from 0 to x, which keeps its digits as `rate` nears 0."""
+    return np.expm1(np.minimum(rate * x, LARGEST_LOG)) / rate if rate else x
+
+
+class Tweedie(_LogLink):
+    """The variance is the mean to a power of 1 or more."""
+
+    name = "tweedie"
+    score_label = "mean Tweedie deviance"
+
+    def __init__(self, power: float) -> None:
+        self._rate, self._takes_zero = 2 - power, power < 2
+
+    def check_target(self, target: Target) -> None:
+        super().check_target(target)
+        ends = np.log([target.low if self._rate < 0 else target.mean[0], target.high])
+        if np.abs(self._rate * ends).max() > LARGEST_LOG:
+            raise ValueError(
+                f"y runs from {target.low:g} to {target.high:g}, whose deviance overflows at "
+                f"power={2 - self._rate:g}. Rescale y, or lower the power."
+            )
+
+    def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """In terms of x = log(mean / y). Where y is 0, the loss is its slope over the rate."""
+        rate, is_positive = self._rate, y > 0
+        log_y = np.log(np.where(is_positive, y, 1.0))
+        x, unit = eta[:, 0] - log_y, self.curvature(log_y)
+        up, down = _rise(rate, x), _rise(rate - 1, x)
+        at_zero = self.curvature(eta[:, 0])
+        losses = np.where(is_positive, unit * (up - down), at_zero / (rate or 1))
+        slopes = np.where(is_positive, unit * (rate * up - (rate - 1) * down), at_zero)
+        return losses, slopes[:, None]
+
+    def curvature(self, eta: Array) -> Array:
+        curvature: Array = np.exp(np.minimum(self._rate * eta, LARGEST_LOG))
+        return curvature
+
+
+class Gamma(Tweedie):
+    name = "gamma"
+    score_label = "mean gamma deviance"
+
+    def __init__(self) -> None:
+        super().__init__(2.0)
 
 
 class Bounded(Loss):
@@ -137,11 +189,8 @@ class Bounded(Loss):
     score_label = "mean binomial deviance"
     effect_label = "effect on logit(share of the range)"
 
-    def __init__(self, low: float = 0.0, high: float = 1.0) -> None:
+    def __init__(self, low: float, high: float) -> None:
         self._low, self._high = low, high
-
-    def between(self, low: float, high: float) -> Loss:
-        return Bounded(low, high)
 
     def check_target(self, target: Target) -> None:
         if not target.low < target.mean[0] < target.high:
@@ -263,10 +312,10 @@ class MultinomialLogLoss(LogLoss):
         return logarithms
 
 
-# The first is the default.
-REGRESSION_LOSSES: dict[str, Loss] = {
-    loss.name: loss for loss in (SquaredError(), Poisson(), Bounded())
-}
+def regression_losses(low: float = 0.0, high: float = 1.0, power: float = 1.5) -> dict[str, Loss]:
+    """For a target of this range. The first is the default."""
+    losses = SquaredError(), Poisson(), Bounded(low, high), Gamma(), Tweedie(power)
+    return {loss.name: loss for loss in losses}
 
 
 def log_loss(n_classes: int) -> LogLoss:

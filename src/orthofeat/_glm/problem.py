@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import row_slices, sum_rows
 from orthofeat._data.rows import Part, Rows, select_rows
+from orthofeat._glm.cone import Cone
 from orthofeat._glm.design import DesignMatrix
 from orthofeat._glm.folds import Folds
 from orthofeat._glm.losses import Loss
@@ -57,13 +58,15 @@ class Problem:
     target: Target
     # How far the features behind a Gram matrix may be from the true ones, beyond rounding.
     gram_error: float = 0.0
+    cone: Cone | None = None  # that the coefficients of a single output must stay in
 
     def with_outputs(self, outputs: Array) -> "Problem":
         """The problem with only these features, in increasing order."""
         if len(outputs) == self.size:
             return self
         rows = self.rows.convert(operator.methodcaller("take_columns", outputs))
-        return replace(self, rows=rows, size=len(outputs))
+        cone = self.cone and self.cone.of_outputs(outputs)
+        return replace(self, rows=rows, size=len(outputs), cone=cone)
 
     def restrict(self, folds: Folds, fold: int, held_out: bool) -> "Problem":
         return replace(self, rows=self.rows.map(partial(folds.restrict, fold, held_out)))

@@ -19,17 +19,23 @@ from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solver, Start
 
 _MOST_DUAL_ROWS = 12_000
+_NEARBY_SHARES = (5, 1, 0.2)
 
 
 def choose_solver(
     problem: Problem, folds: Folds | None, options: Options, start: Start | None = None
 ) -> Solver:
     n_rows, size = problem.rows.n_rows, problem.size
+    if problem.cone and (options.l1_ratio or size > DENSE_SIZE):
+        raise ValueError(
+            f"monotonic_cst needs l1_ratio=0 and at most {DENSE_SIZE} features, got "
+            f"l1_ratio={options.l1_ratio:g} and {size} features."
+        )
     # A few passes with a Hessian at hand cost far less than a Gram matrix.
     can_iterate = start is not None and start.hessians is not None and options.max_iter >= 100
     if problem.loss.is_least_squares and not can_iterate:
         wide = size > max(n_rows, 2 * QUICK_SIZE) or size > DENSE_SIZE
-        if wide and n_rows <= _MOST_DUAL_ROWS and not options.l1_ratio:
+        if wide and n_rows <= _MOST_DUAL_ROWS and not (options.l1_ratio or problem.cone):
             return DualSolver(problem, folds, options)
         if size <= DENSE_SIZE:
             return GramSolver(problem, folds, options)
@@ -56,6 +62,10 @@ def cross_validate(
     gives a grid, and where fits are costly the first fold decides how far down it to go.
     """
     assert solver.folds is not None
+    if alphas is None and solver.problem.cone:  # fits without it show where to look
+        free = cross_validate(solver.unbound(), degrees, None, n_rows, progress)[0]
+        best = float(free["param_alpha"][free["rank_test_score"].argmin()])
+        alphas = [best * share for share in _NEARBY_SHARES]
     n_folds = solver.folds.count
     progress.start("cross-validating", len(degrees) * n_folds)
     may_stop_early = alphas is None and not solver.path_is_cheap

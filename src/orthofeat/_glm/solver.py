@@ -1,9 +1,10 @@
 """What every solver offers: fits along a path of penalties, on all rows or on a fold."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -67,6 +68,12 @@ class Solver(ABC):
     @abstractmethod
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
         """Fit and score a fold at each of the decreasing `alphas`."""
+
+    def unbound(self) -> Self:
+        """The solver of the problem without its cone."""
+        twin = copy.copy(self)
+        twin.problem = replace(self.problem, cone=None)
+        return twin
 
     @property
     def path_is_cheap(self) -> bool:

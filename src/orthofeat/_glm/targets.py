@@ -2,10 +2,11 @@
 
 from functools import partial
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from orthofeat._core.arrays import Array
@@ -136,3 +137,27 @@ def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Classes]:
     else:
         target = Target(shares[1:] if len(shares) == 2 else shares)
     return rows.map(partial(_as_codes, labels[have_weight])), target, Classes(labels, have_weight)
+
+
+def _class_factors(class_weight: Any, labels: Array, totals: Array) -> Array:
+    if isinstance(class_weight, str):
+        shares = totals / totals.sum() * np.count_nonzero(totals)
+        return np.divide(1, shares, out=np.zeros(len(shares)), where=shares > 0)
+    factors: Array = compute_class_weight(class_weight, classes=labels, y=labels)
+    if not ((factors >= 0).all() and 0 < factors @ totals < np.inf):
+        raise ValueError(
+            "class_weight must hold finite numbers, 0 or more, and leave some rows a weight; "
+            f"got {class_weight!r}."
+        )
+    return factors
+
+
+def _times_factors(labels: Array, factors: Array, part: Part[Raw]) -> Part[Raw]:
+    return part._replace(weights=part.each_weight() * factors[np.searchsorted(labels, part.y)])
+
+
+def with_class_weights(rows: Rows[Raw], class_weight: Any) -> Rows[Raw]:
+    """Each row's weight times its class's, from a dict or "balanced"."""
+    rows = rows.map(as_classes)
+    labels, totals = rows.reduce(_class_weights, _merge_classes)
+    return rows.map(partial(_times_factors, labels, _class_factors(class_weight, labels, totals)))

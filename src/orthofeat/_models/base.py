@@ -36,13 +36,16 @@ from orthofeat._features.transformer import (
     read_table,
     with_plan,
 )
+from orthofeat._glm.cone import Cone
 from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
 from orthofeat._glm.solver import Options, Solution
 from orthofeat._glm.targets import Target
+from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.view import ModelView
+from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
@@ -81,14 +84,14 @@ class _Setup(NamedTuple):
     weighting: Weighting
     loss: Loss
     target: Target
+    cone: Cone
     recipe: Recipe | None  # if a search chose the features
 
     def problem(self) -> Problem:
         plan = plan_of(self.features)
         matrices = self.rows.convert(partial(FeatureMatrix, plan))
-        return Problem(
-            matrices, plan.size, self.loss, self.target, gram_error(plan, self.rows.n_rows)
-        )
+        error = gram_error(plan, self.rows.n_rows)
+        return Problem(matrices, plan.size, self.loss, self.target, error, self.cone)
 
 
 class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
@@ -111,7 +114,12 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         **COLUMN_CONSTRAINTS,
+        "monotonic_cst": ["array-like", dict, None],
+        "interaction_cst": [list, tuple, StrOptions(set(MOST_COLUMNS)), None],
     }
+
+    def _weigh(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
+        return weigh(rows)
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         """The rows with y encoded, its summary, and the losses to choose from."""
@@ -168,13 +176,22 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
     def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
         """Read the target, and fit the features; at `degree`, if that is given."""
         index = note_columns(self, rows.template)
-        rows, weighting = weigh(rows)
+        constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
+        rows, weighting = self._weigh(rows)
         rows, target, losses = self._read_target(rows)
+        if constraints.signs and len(getattr(self, "classes_", ())) > 2:
+            raise ValueError(
+                f"monotonic_cst is for one output, but y has {len(self.classes_)} classes. Leave "
+                "it out, or fit one class against the rest."
+            )
         given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
         if isinstance(self.features, str):
-            request = Request(given, degree, seed)
+            request = Request(given, degree, seed, constraints)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
-            return _Setup(recipe.features, recipe.rows, weighting, recipe.loss, target, recipe)
+            cone = cone_of(plan_of(recipe.features), constraints)
+            return _Setup(
+                recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe
+            )
         for name, default in OrthogonalFeatures().get_params().items():
             if name in given and repr(given[name]) != repr(default):
                 raise ValueError(
@@ -186,7 +203,10 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         progress.start("fitting mappings", 1)
         encoded = fit_to_rows(features, rows, weighting)
         progress.advance()
-        return _Setup(features, encoded, weighting, losses[0], target, None)
+        if self.monotonic_cst is not None or self.interaction_cst is not None:
+            check_terms(plan_of(features), constraints)
+        cone = cone_of(plan_of(features), constraints)
+        return _Setup(features, encoded, weighting, losses[0], target, cone, None)
 
     def _solve(
         self,

@@ -1,7 +1,7 @@
 """OrthogonalClassifier."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -9,9 +9,11 @@ from sklearn.base import ClassifierMixin
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.weights import Weighting, weighting_of
 from orthofeat._estimator.conventions import require_fitted
+from orthofeat._estimator.foreign import StrOptions
 from orthofeat._glm.losses import Loss, SquaredError, log_loss
-from orthofeat._glm.targets import Target, class_target
+from orthofeat._glm.targets import Target, class_target, with_class_weights
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.scores import accuracy
 
@@ -54,8 +56,10 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     ----------
     features, degree, alpha, l1_ratio, cv, max_iter, tol, random_state, verbose
         See `OrthogonalRegressor`.
-    categorical_features, period, extrapolation
-        Likewise.
+    categorical_features, period, extrapolation, monotonic_cst, interaction_cst
+        Likewise. `monotonic_cst` is for two classes, and binds the second one's probability.
+    class_weight : dict, "balanced" or None, default=None
+        As in ``LogisticRegression``. It multiplies `sample_weight`.
 
     Attributes
     ----------
@@ -78,6 +82,11 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     True
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **OrthogonalModel._parameter_constraints,
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
     def __init__(
         self,
         features: Any = "auto",
@@ -93,6 +102,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         categorical_features: Any = "from_dtype",
         period: dict[Any, Any] | None = None,
         extrapolation: str | dict[Any, str] = "constant",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        class_weight: dict[Any, float] | str | None = None,
     ) -> None:
         self.features = features
         self.degree = degree
@@ -106,6 +118,16 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         self.categorical_features = categorical_features
         self.period = period
         self.extrapolation = extrapolation
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.class_weight = class_weight
+
+    def _weigh(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
+        rows, weighting = super()._weigh(rows)
+        if self.class_weight is None:
+            return rows, weighting
+        rows = with_class_weights(rows, self.class_weight)
+        return rows, weighting_of(rows)._replace(are_repeats=False)
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target, (self.classes_, self._have_weight) = class_target(rows)

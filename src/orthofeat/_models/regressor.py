@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,8 +13,8 @@ from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
-from orthofeat._estimator.foreign import StrOptions
-from orthofeat._glm.losses import REGRESSION_LOSSES, Loss, SquaredError
+from orthofeat._estimator.foreign import Interval, StrOptions
+from orthofeat._glm.losses import Loss, SquaredError, regression_losses
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
@@ -47,11 +48,11 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     cv : int, splitter or list of index pairs, default=5
         How candidates are compared. An integer gives shuffled folds. Mappings are fitted
         once, on all rows, and a row counts by its weight.
-    loss : {"auto", "squared_error", "poisson", "bounded"}, default="auto"
-        Half the squared error; Poisson with a log link; or a logit link between the ends of
-        the training target. "auto" is squared error, unless `features` is "auto" and another
-        validates clearly better. Then it also never predicts a negative value for a target
-        that has none.
+    loss : {"auto", "squared_error", "poisson", "gamma", "tweedie", "bounded"}, default="auto"
+        Half the squared error; half one of three deviances, with a log link; or a logit link
+        between the ends of the training target. "auto" is squared error, unless `features` is
+        "auto" and "poisson" or "bounded" validates clearly better. Then it also never predicts
+        a negative value for a target that has none.
     clip : bool, default=False
         Keep predictions within the range of the training target.
     max_iter : int, default=1000
@@ -66,6 +67,16 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     categorical_features, period, extrapolation
         As in `OrthogonalFeatures`, for ``features="auto"``. It finds the daily, weekly and
         yearly cycles of any date that `period` does not name.
+    monotonic_cst : array_like of int, dict or None, default=None
+        For each column 1 if the prediction may only rise with it, -1 if only fall, or 0. A
+        dict takes names or positions. Of a date it binds the trend, and not the cycles. With
+        your own features the column must be "empirical" and in no interaction.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Sets of columns, by name or position, that may interact. Columns that are in none form
+        one more set.
+    power : float, default=1.5
+        For "tweedie", 1 or more: the variance is the mean to this power. It equals
+        ``TweedieRegressor(power=power, alpha=alpha / n)``.
 
     Attributes
     ----------
@@ -99,7 +110,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
-        "loss": [StrOptions({"auto", *REGRESSION_LOSSES})],
+        "loss": [StrOptions({"auto", *regression_losses()})],
+        "power": [Interval(Real, 1, None, closed="left")],
         "clip": ["boolean"],
     }
 
@@ -120,6 +132,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         categorical_features: Any = "from_dtype",
         period: dict[Any, Any] | None = None,
         extrapolation: str | dict[Any, str] = "constant",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        power: float = 1.5,
     ) -> None:
         self.features = features
         self.degree = degree
@@ -135,21 +150,26 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.categorical_features = categorical_features
         self.period = period
         self.extrapolation = extrapolation
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.power = power
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
         self._target_range = (target.low, target.high)
+        known = regression_losses(*self._target_range, float(self.power))
         if self.loss == "auto":
-            losses = [loss for loss in REGRESSION_LOSSES.values() if loss.is_worth_trying(target)]
+            losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
         else:
-            losses = [REGRESSION_LOSSES[self.loss]]
+            losses = [known[self.loss]]
             losses[0].check_target(target)
         is_automatic = self.loss == "auto" and isinstance(self.features, str)
         self._floor = 0.0 if is_automatic and target.low >= 0 else -math.inf
-        return rows, target, [loss.between(*self._target_range) for loss in losses]
+        return rows, target, losses
 
     def _loss(self) -> Loss:
-        return REGRESSION_LOSSES[self.loss_].between(*self._target_range)
+        """For its link and its labels, which do not depend on `power`."""
+        return regression_losses(*self._target_range)[self.loss_]
 
     def _as_scored(self, problem: Problem) -> Problem:
         is_floored = self._floor == 0 and problem.loss.is_least_squares

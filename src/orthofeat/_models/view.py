@@ -11,7 +11,7 @@ from orthofeat._data.rows import Rows, sample_rows
 from orthofeat._data.table import Table
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._features.view import FeatureView
-from orthofeat._glm.losses import REGRESSION_LOSSES, Loss, log_loss
+from orthofeat._glm.losses import Loss, log_loss, regression_losses
 
 # Importances are measured on a sample of this many training rows.
 _SAMPLE_ROWS = 8192
@@ -28,7 +28,7 @@ class ModelTerm(NamedTuple):
 def loss_of(model: Any) -> Loss:
     if hasattr(model, "classes_"):
         return log_loss(len(model.classes_))
-    return REGRESSION_LOSSES[model.loss_]
+    return regression_losses()[model.loss_]
 
 
 class ModelView:

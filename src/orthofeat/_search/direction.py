@@ -57,11 +57,15 @@ def add_direction(fit: Evidence, columns: list[int]) -> bool:
         if isinstance(sample.table.columns[j], NumberColumn | CategoryColumn)
         and (j,) in outermost
         and len(_knots(sample, j)) > 1
-    ][: settings.direction_columns[1]]
+        and j not in sample.constraints.signs
+    ]
+    within = ([g for g in groups if g.columns[0] in each] for each in sample.constraints.sets)
+    groups = max(within, key=lambda some: sum(fit.groups[g].effective for g in some))
+    groups = groups[: settings.direction_columns[1]]
     effective = np.array([fit.groups[group].effective for group in groups])
     if (
         not fit.loss.has_dispersion
-        or len(groups) < settings.direction_columns[0]
+        or not settings.direction_columns[0] <= len(groups) <= sample.constraints.most_columns
         or effective.sum() > settings.direction_leak * sample.count * (1 - fit.unexplained()) ** 2
     ):
         return False

@@ -91,12 +91,14 @@ class Growth:
             for place, base in enumerate(bases[: settings.extended_sets]):
                 others = set(columns[: settings.extending_columns if place else None]) - set(base)
                 sets |= {tuple(sorted((*base, j))) for j in others}
-        return sorted(filter(self._are_distinct, sets))
+        return sorted(filter(self.sample.permits, filter(self._are_distinct, sets)))
 
     def _without_twins(self, columns: Sequence[int]) -> list[int]:
         firsts = np.array([self.sample.basis(j, 1)[0] for j in columns], float, ndmin=2)
         firsts /= np.linalg.norm(firsts, axis=1, keepdims=True) + 1e-30
         is_alike = np.triu(np.abs(firsts @ firsts.T) > self.settings.twin_correlation, 1)
+        for k, m in np.argwhere(is_alike).tolist():  # one cannot stand in for what it may not join
+            is_alike[k, m] = self.sample.permits((columns[k], columns[m]))
         return list(compress(columns, ~is_alike.any(axis=0)))
 
     def shortlist(self, sets: list[ColumnSet]) -> list[ColumnSet]:

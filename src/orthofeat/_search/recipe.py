@@ -21,6 +21,7 @@ from orthofeat._data.weights import Weighting
 from orthofeat._estimator.conventions import note_columns
 from orthofeat._features.fitting import FittedTable, Searching, fit_table, make_plan
 from orthofeat._features.interactions import Tensor
+from orthofeat._features.monotone import require_ordered
 from orthofeat._features.plan import Plan
 from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._features.transformer import OrthogonalFeatures, with_plan
@@ -28,6 +29,7 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.solver import Start
 from orthofeat._glm.targets import Target
 from orthofeat._search.additive import rank_categories
+from orthofeat._search.constraints import Constraints
 from orthofeat._search.evidence import Evidence
 from orthofeat._search.rounds import run_rounds
 from orthofeat._search.sample import Group, Sample
@@ -41,6 +43,7 @@ class Request(NamedTuple):
     given: dict[str, Any]  # parameters for the features
     degree: int | None  # replaces those that it finds for columns' own terms
     seed: int
+    constraints: Constraints
 
 
 class Recipe(NamedTuple):
@@ -217,16 +220,18 @@ def find_recipe(
     settings: Settings = SETTINGS,
 ) -> Recipe:
     """The rows are encoded once and their columns fitted once, for the search and the model."""
-    given, degree, seed = request
+    given, degree, seed, constraints = request
     progress.start("fitting mappings", 1)
     widest = _features(settings, settings.smoothness, degree=degree or 0, **given)
     searching = Searching(
         settings.degree_for(index.n_inputs), settings.rows_for(index.n_inputs), seed
     )
     table = fit_table(widest, rows, weighting, index, searching).with_gaps()
+    for j in constraints.signs:
+        require_ordered(table.columns[j], index.names[j])
     progress.advance()
     with np.errstate(under="ignore"), single_threaded_blas():
-        sample = Sample.of(table, not losses[0].has_dispersion, settings)
+        sample = Sample.of(table, not losses[0].has_dispersion, settings, constraints)
         orders = rank_categories(sample, losses[0], target)
         fit = run_rounds(sample.reranked(orders) if orders else sample, losses, target, progress)
         optimism = optimism_of(fit)

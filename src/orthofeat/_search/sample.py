@@ -19,6 +19,7 @@ from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan, Style
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
+from orthofeat._search.constraints import Constraints
 from orthofeat._search.copies import Counted, count_rows
 from orthofeat._search.settings import Settings
 from orthofeat._search.stored import StoredMatrix
@@ -42,8 +43,10 @@ class Group(NamedTuple):
 class Sample:
     """Rows of positive weight from a fitted table. The search adds derived columns to it."""
 
-    def __init__(self, table: FittedTable, counted: Counted, settings: Settings) -> None:
-        self.counted, self.settings = counted, settings
+    def __init__(
+        self, table: FittedTable, counted: Counted, settings: Settings, constraints: Constraints
+    ) -> None:
+        self.counted, self.settings, self.constraints = counted, settings, constraints
         self.y: Array = counted.part.y
         self.weights = counted.part.each_weight()
         self.count = float(self.weights.sum())
@@ -64,12 +67,15 @@ class Sample:
         self._orders: dict[int, Array] = {}
 
     @classmethod
-    def of(cls, table: FittedTable, has_classes: bool, settings: Settings) -> "Sample":
+    def of(
+        cls, table: FittedTable, has_classes: bool, settings: Settings, constraints: Constraints
+    ) -> "Sample":
         part = table.seen.whole
         assert part is not None
         if part.weights is not None:
             part = select_rows(part, np.flatnonzero(part.weights))
-        return cls(table, count_rows(part, table.index.n_inputs, has_classes, settings), settings)
+        counted = count_rows(part, table.index.n_inputs, has_classes, settings)
+        return cls(table, counted, settings, constraints)
 
     def _cap(self, column: Column) -> int:
         return min(self._degree * column.per_degree, column.n_polynomials)
@@ -85,7 +91,11 @@ class Sample:
 
     def reranked(self, orders: Mapping[int, Array]) -> "Sample":
         part = self.part._replace(X=recode(orders, self.part.X))
-        return Sample(self.table.reranked(orders), self.counted._replace(part=part), self.settings)
+        counted = self.counted._replace(part=part)
+        return Sample(self.table.reranked(orders), counted, self.settings, self.constraints)
+
+    def permits(self, columns: Sequence[int]) -> bool:
+        return self.constraints.permits(self.table.index, columns)
 
     def _fit_derived(
         self, name: str, scores: Sequence[Score], degree: int

@@ -1,0 +1,66 @@
+"""What the weights of a column's own terms must satisfy for its curve to rise.
+
+The curve of an "empirical" column is straight between knots, so it is enough that it rises from
+each knot to the next, and beyond them if it runs on.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from orthofeat._columns.bases import EmpiricalBasis
+from orthofeat._columns.column import Column
+from orthofeat._columns.derived import DerivedColumn
+from orthofeat._columns.numeric import EmptyColumn, NumberColumn
+from orthofeat._columns.outputs import LINEAR
+from orthofeat._core.arrays import FLOAT64, Array
+from orthofeat._data.table import Table
+from orthofeat._features.plan import Plan
+
+# A rise of less than this share of the terms' size is rounding.
+_ROUNDING = 1e-13
+
+
+def require_ordered(column: Column, name: str) -> None:
+    if not isinstance(column, NumberColumn | EmptyColumn):
+        kind = "is periodic" if column.labels is None else "holds categories"
+        raise ValueError(
+            f"monotonic_cst is for numbers and dates, but column {name!r} {kind}. Leave it out, "
+            "or give it as plain numbers."
+        )
+
+
+def _knots(column: Column, name: str) -> Array:
+    """Values of the column, or of the one input of a derived column."""
+    if not isinstance(column.basis, EmpiricalBasis) or getattr(column, "divisor", None):
+        raise ValueError(
+            f"monotonic_cst needs family='empirical' and no divisor for column {name!r}. Give "
+            "its features those, or use features='auto'."
+        )
+    knots = column.basis.knots
+    if not isinstance(column, DerivedColumn):
+        return knots
+    ((_, xs, scores),) = column.scores
+    found = [xs]
+    for (x0, s0), (x1, s1) in pairwise(zip(xs, scores, strict=True)):
+        passed = knots[(knots > min(s0, s1)) & (knots < max(s0, s1))]
+        found.append(x0 + (x1 - x0) * (passed - s0) / ((s1 - s0) or 1))
+    return np.concatenate(found)
+
+
+def rises(plan: Plan, j: int) -> tuple[Array, Array]:
+    """The outputs of input `j`, which is in no interaction, and a row for each of their rises."""
+    index, column, firsts = plan.index, plan.columns[j], plan.terms.columns[:, 0]
+    if not isinstance(column, NumberColumn):
+        return np.empty(0, np.intp), np.empty((0, 0))
+    derived = filter(index.is_derived, np.unique(firsts).tolist())
+    own = [j, *(k for k in derived if index.sources(k) == (j,))]
+    x = np.unique(np.concatenate([_knots(plan.columns[k], plan.names[k]) for k in own]))
+    outputs = np.flatnonzero(np.isin(firsts, own))
+    terms, values = plan.terms.take(outputs), np.empty((len(x), len(outputs)))
+    plan.with_terms(terms).store(Table((x,) * len(plan.columns), FLOAT64), values)
+    rows = np.diff(values, axis=0)
+    rows = rows[(np.abs(rows) > _ROUNDING * np.abs(values).max(axis=0)).any(axis=1)]
+    if column.trend_shares is not None:
+        rows = np.vstack([rows, terms.kinds == LINEAR])
+    return outputs, rows

@@ -1,0 +1,66 @@
+"""A model's `monotonic_cst` and `interaction_cst`: reading them, and which terms they permit."""
+
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orthofeat._data.names import ColumnIndex
+
+MOST_COLUMNS = {"pairwise": 2, "no_interactions": 1}
+
+
+class Constraints(NamedTuple):
+    signs: Mapping[int, int]  # of the inputs that are monotone
+    sets: list[frozenset[int]]  # of inputs that may interact
+    most_columns: float  # in one term
+
+    @classmethod
+    def read(cls, monotonic: Any, interactions: Any, index: ColumnIndex) -> "Constraints":
+        everything = frozenset(range(index.n_inputs))
+        if interactions is None or isinstance(interactions, str):
+            sets, most = [everything], MOST_COLUMNS.get(interactions or "", np.inf)
+        else:
+            sets, most = [_read_set(entry, index) for entry in interactions], np.inf
+            sets.append(everything.difference(*sets))
+        return cls({} if monotonic is None else _read_signs(monotonic, index), sets, most)
+
+    def monotone_among(self, index: ColumnIndex, columns: Iterable[int]) -> set[int]:
+        """The cycles of a date are free of the bound on its trend."""
+        inputs = (i for j in columns if not index.is_cycle(j) for i in index.sources(j))
+        return self.signs.keys() & inputs
+
+    def permits(self, index: ColumnIndex, columns: Collection[int]) -> bool:
+        """Whether a term may be made of these columns."""
+        inputs = {i for j in columns for i in index.sources(j)}
+        size = max(len(columns), len(inputs))
+        return size <= 1 or (
+            size <= self.most_columns
+            and any(inputs <= each for each in self.sets)
+            and not self.monotone_among(index, columns)
+        )
+
+
+def _read_set(entry: Any, index: ColumnIndex) -> frozenset[int]:
+    if isinstance(entry, str) or not isinstance(entry, Iterable):
+        raise ValueError(f"interaction_cst must hold lists of columns, but has {entry!r}.")
+    return frozenset(index.find_input(key, "interaction_cst") for key in entry)
+
+
+def _read_signs(given: Any, index: ColumnIndex) -> dict[int, int]:
+    if isinstance(given, Mapping):
+        signs = index.by_position(given, "monotonic_cst")
+    elif np.shape(given) == (index.n_inputs,):
+        signs = dict(enumerate(np.asarray(given).tolist()))
+    else:
+        raise ValueError(
+            f"monotonic_cst has shape {np.shape(given)}, but X has {index.n_inputs} columns. "
+            "Give an entry for each, or a dict."
+        )
+    for j, sign in signs.items():
+        if not isinstance(sign, Real) or sign not in (-1, 0, 1):
+            raise ValueError(
+                f"monotonic_cst must be -1, 0 or 1, but is {sign!r} for column {index.names[j]!r}."
+            )
+    return {j: int(sign) for j, sign in sorted(signs.items()) if sign}
