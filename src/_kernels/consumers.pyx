@@ -25,8 +25,12 @@ cdef struct Consumer:
     # here, and streamed when they are complete. Only whole cache lines can be.
     Matrix stage
     Py_ssize_t staged_from
-    double *weights  # (matrix.columns, n_outputs), C order
-    Py_ssize_t n_outputs, n_made
+    double *weights  # (n_sums, n_outputs), C order
+    Py_ssize_t n_sums, n_outputs, n_made
+    # DOT: if not NULL, the group of each feature. Each sum then has a column for each group,
+    # of which the present section adds to those from `low_group` to before `high_group`.
+    const Py_ssize_t *groups
+    Py_ssize_t n_groups, low_group, high_group
     double *tiles  # the tile's part of each column of `matrix`
     double *sums  # PROJECT: a vector of partial sums for each feature that is made
 
@@ -48,17 +52,25 @@ cdef Py_ssize_t first_tile_rows(const Consumer *consumer, Py_ssize_t pitch) noex
     return pitch
 
 
+cdef inline double *sum_for(
+    const Consumer *consumer, const Tile *tile, Py_ssize_t k, Py_ssize_t output
+) noexcept nogil:
+    """The tile's part of the column that goes with sum `k` of a feature."""
+    cdef Py_ssize_t group = 0 if consumer.groups == NULL else consumer.groups[output]
+    return consumer.tiles + (k * consumer.n_groups + group) * tile.pitch
+
+
 cdef void begin_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
-    cdef Py_ssize_t k
-    if consumer.purpose == STORE:
-        return
-    memset(consumer.tiles, 0, consumer.matrix.columns * tile.pitch * sizeof(double))
-    if consumer.purpose == PROJECT or consumer.resuming:
-        for k in range(consumer.matrix.columns):
-            read_column(
-                column_of(&consumer.matrix, k), tile.first, tile.rows,
-                consumer.tiles + k * tile.pitch,
-            )
+    cdef Py_ssize_t k, j, first
+    for k in range(consumer.n_sums):
+        first = k * consumer.n_groups
+        for j in range(first + consumer.low_group, first + consumer.high_group):
+            memset(consumer.tiles + j * tile.pitch, 0, tile.pitch * sizeof(double))
+            if consumer.purpose == PROJECT or consumer.resuming:
+                read_column(
+                    column_of(&consumer.matrix, j), tile.first, tile.rows,
+                    consumer.tiles + j * tile.pitch,
+                )
 
 
 cdef void consume(
@@ -66,21 +78,26 @@ cdef void consume(
     Py_ssize_t output,
 ) noexcept nogil:
     """Take the features from number `output` on."""
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, run
     if consumer.purpose == STORE:
         store_panel(consumer, tile, rows, count, output)
         return
-    for k in range(consumer.matrix.columns):
-        if consumer.purpose == DOT:
-            tile.steps.combine(
-                rows, count, consumer.weights + k * consumer.n_outputs + output,
-                consumer.tiles + k * tile.pitch, tile.padded,
-            )
-        else:
-            tile.steps.project(
-                rows, count, consumer.tiles + k * tile.pitch,
-                consumer.sums + (k * consumer.n_made + output) * tile.steps.lanes, tile.padded,
-            )
+    while count:
+        run = count if consumer.groups == NULL else 1
+        while run < count and consumer.groups[output + run] == consumer.groups[output]:
+            run += 1
+        for k in range(consumer.n_sums):
+            if consumer.purpose == DOT:
+                tile.steps.combine(
+                    rows, run, consumer.weights + k * consumer.n_outputs + output,
+                    sum_for(consumer, tile, k, output), tile.padded,
+                )
+            else:
+                tile.steps.project(
+                    rows, run, consumer.tiles + k * tile.pitch,
+                    consumer.sums + (k * consumer.n_made + output) * tile.steps.lanes, tile.padded,
+                )
+        rows, count, output = rows + run, count - run, output + run
 
 
 cdef inline void stream_bytes(
@@ -94,14 +111,16 @@ cdef inline void stream_bytes(
 
 
 cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, j, first
     cdef double *row
     cdef char *to
     cdef Matrix out = consumer.matrix, stage = consumer.stage
     if consumer.purpose == DOT:
-        for k in range(consumer.matrix.columns):
-            row = consumer.tiles + k * tile.pitch
-            store_panel(consumer, tile, &row, 1, k)
+        for k in range(consumer.n_sums):
+            first = k * consumer.n_groups
+            for j in range(first + consumer.low_group, first + consumer.high_group):
+                row = consumer.tiles + j * tile.pitch
+                store_panel(consumer, tile, &row, 1, j)
     elif stage.data != NULL:
         to = out.data + tile.first * out.row_stride + consumer.staged_from * out.itemsize
         if out.row_stride == stage.row_stride:

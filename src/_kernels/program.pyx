@@ -145,17 +145,19 @@ cdef void consume_pieces(Machine *m, const Instruction *op) noexcept nogil:
     cdef const double *a = m.slots + op.a * pitch
     cdef const double *b = m.slots + op.b * pitch
     cdef of_pieces pieces = of_pieces(NULL, op.count - 1, op.table_columns, op.numbers[1])
-    for k in range(consumer.matrix.columns):
+    cdef double *column
+    for k in range(consumer.n_sums):
         pieces.table = consumer.weights + k * consumer.n_outputs + op.output
+        column = sum_for(consumer, &m.tile, k, op.output)
         if consumer.purpose == DOT:
-            m.tile.steps.sum_pieces(&pieces, a, b, consumer.tiles + k * pitch, m.tile.padded)
+            m.tile.steps.sum_pieces(&pieces, a, b, column, m.tile.padded)
         else:
-            m.tile.steps.project_pieces(&pieces, a, b, consumer.tiles + k * pitch, m.tile.padded)
+            m.tile.steps.project_pieces(&pieces, a, b, column, m.tile.padded)
 
 
 cdef inline bint sums_series(const Consumer *consumer) noexcept nogil:
     """For several sums it is quicker to make the features once."""
-    return consumer.purpose == DOT and consumer.matrix.columns == 1
+    return consumer.purpose == DOT and consumer.n_sums == 1
 
 
 cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
@@ -170,7 +172,8 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
     if op.is_series and sums_series(m.consumer):
         m.tile.steps.clenshaw(
             m.slots + op.a * pitch, m.slots + op.b * pitch, <const double *>op.table,
-            m.consumer.weights + op.output, op.count, m.consumer.tiles, m.tile.padded,
+            m.consumer.weights + op.output, op.count,
+            sum_for(m.consumer, &m.tile, 0, op.output), m.tile.padded,
         )
         return
     if (emits and op.output != m.output + m.waiting) or (
@@ -214,6 +217,21 @@ cdef void run_section(Machine *m, const Instruction *code, Py_ssize_t length) no
         flush(m)
         end_tile(m.consumer, &m.tile)
         m.tile.first += m.tile.rows
+
+
+cdef void find_groups(
+    Consumer *consumer, const Instruction *code, Py_ssize_t length
+) noexcept nogil:
+    """Those that a section adds to. The first clears all, so that each has a value."""
+    cdef Py_ssize_t i, j, low = consumer.n_groups, high = 0
+    if consumer.groups == NULL or not consumer.resuming:
+        consumer.low_group, consumer.high_group = 0, consumer.n_groups
+        return
+    for i in range(length):
+        if code[i].output >= 0:
+            for j in range(code[i].output, code[i].output + code[i].count):
+                low, high = min(low, consumer.groups[j]), max(high, consumer.groups[j] + 1)
+    consumer.low_group, consumer.high_group = low, high
 
 
 cdef class Program:
@@ -347,11 +365,24 @@ cdef class Program:
         """out = features. `streaming` is for features that nobody will read soon."""
         return self.run(STORE, inputs, out, None, streaming)
 
-    def dot(self, tuple inputs not None, const double[:, ::1] weights not None, out):
-        """out = features @ weights.T, in float64."""
+    def dot(
+        self, tuple inputs not None, const double[:, ::1] weights not None, out,
+        const Py_ssize_t[::1] groups=None,
+    ):
+        """out = features @ weights.T, in float64.
+
+        With a group for each feature, `out` has a column for each group, for one row of weights
+        after another. All of a series, or of a function in pieces, goes to the group of its first.
+        """
+        cdef const Py_ssize_t *own = NULL
         if weights.shape[0] and weights.shape[1] and misaligned(&weights[0, 0], 0, 8):
             weights = weights.copy()
-        return self.run(DOT, inputs, out, weights, False)
+        if groups is not None:
+            if not 0 < groups.shape[0] == self.n_outputs:
+                raise ValueError("the groups do not match the features")
+            groups = groups.copy()  # which no other thread can change once it is checked
+            own = &groups[0]
+        return self.run(DOT, inputs, out, weights, False, own)
 
     def project(self, tuple inputs not None, values, double[:, ::1] sums not None):
         """sums += values.T @ features, in float64."""
@@ -360,8 +391,10 @@ cdef class Program:
         return self.run(PROJECT, inputs, values, sums, False)
 
     cdef int run(
-        self, Purpose purpose, tuple arrays, matrix, const double[:, ::1] weights, bint streaming
+        self, Purpose purpose, tuple arrays, matrix, const double[:, ::1] weights, bint streaming,
+        const Py_ssize_t *groups=NULL,
     ) except -1:
+        cdef Py_ssize_t j
         cdef Consumer consumer
         cdef Py_buffer view
         memset(&consumer, 0, sizeof(Consumer))
@@ -369,12 +402,22 @@ cdef class Program:
         consumer.n_outputs, consumer.n_made = self.n_outputs, self.n_made
         open_matrix(matrix, purpose != PROJECT, &view, &consumer.matrix)
         try:
+            consumer.groups, consumer.n_groups = groups, 1
+            consumer.n_sums = 0 if purpose == STORE else weights.shape[0]
+            if groups != NULL:
+                consumer.n_groups = consumer.matrix.columns // max(consumer.n_sums, 1)
+                for j in range(self.n_outputs):
+                    if not 0 <= groups[j] < consumer.n_groups:
+                        raise ValueError("the output has no column for a group")
             if purpose == STORE:
                 if self.has_pieces:
                     raise ValueError("features in pieces cannot be stored")
                 if consumer.matrix.columns != self.n_outputs:
                     raise ValueError(f"the output must have {self.n_outputs} columns")
-            elif weights.shape[0] != consumer.matrix.columns or weights.shape[1] != self.n_outputs:
+            elif (
+                consumer.n_sums * consumer.n_groups != consumer.matrix.columns
+                or weights.shape[1] != self.n_outputs
+            ):
                 raise ValueError("the weights do not match the features")
             elif purpose == DOT and self.n_sections > 1 and consumer.matrix.itemsize != 8:
                 raise ValueError("sums that pass from section to section need float64")
@@ -391,7 +434,8 @@ cdef class Program:
         cdef Py_ssize_t hot = min(made, PANEL) + 4
         if consumer.purpose != STORE:  # the rows of input take their place in the cache
             hot = max(hot, 12)
-        while rows > 16 and (rows * hot > HOT_VALUES or rows * self.n_slots > WARM_VALUES):
+        cdef Py_ssize_t warm = self.n_slots + (consumer.n_groups - 1) * consumer.n_sums // 2
+        while rows > 16 and (rows * hot > HOT_VALUES or warm > WARM_VALUES // rows):
             rows //= 2
         return min(rows, (consumer.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
 
@@ -435,6 +479,7 @@ cdef class Program:
                         <char *>cache_aligned(memory), pitch, section.width,
                         section.width * out.itemsize, out.itemsize, out.itemsize,
                     )
+                find_groups(consumer, self.code + section.start, section.stop - section.start)
                 run_section(&m, self.code + section.start, section.stop - section.start)
             end_rows(consumer, m.tile.steps)
             if fetestexcept(FE_OVERFLOW):

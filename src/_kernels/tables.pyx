@@ -31,11 +31,15 @@ cdef class Constants:
     def __dealloc__(self):
         free(self.memory)
 
+    def to_bytes(self):
+        return (<char *>self.data)[:self.rows * self.columns * sizeof(double)]
+
 
 cdef class Curve:
     """A smooth function on [0, 1], laid out as `of_curve` describes."""
 
-    cdef Constants pieces
+    cdef readonly Constants pieces
+    cdef readonly double floor
     cdef of_curve curve
 
     def __cinit__(self, Constants pieces not None, double floor):
@@ -47,7 +51,7 @@ cdef class Curve:
         )
         if pieces.rows != 2 * per_side or pieces.columns != OF_CURVE_TERMS:
             raise ValueError("a curve's pieces do not match its floor")
-        self.pieces = pieces
+        self.pieces, self.floor = pieces, floor
         self.curve = of_curve(pieces.data + per_side * OF_CURVE_TERMS, floor)
 
 
@@ -98,6 +102,11 @@ cdef class Piecewise:
     def __dealloc__(self):
         free(self.ys)
         free(self.buckets)
+
+    def to_bytes(self):
+        """The x and then the y of distinct points, through which it is continuous."""
+        cdef Py_ssize_t size = self.count * sizeof(double)
+        return (<char *>self.xs)[:size] + (<char *>self.ys)[:size]
 
     cdef inline void add(self, double x, double y) noexcept:
         self.xs[self.count], self.ys[self.count] = x, y

@@ -108,6 +108,10 @@ class Column(Record, ABC):
     def grid(self, size: int) -> Array:
         """About `size` values, or codes, at which a curve of the column shows its shape."""
 
+    def on_grid(self, values: Array) -> Array:
+        """Values from a table as those in the range of `grid` that have the same features."""
+        return values
+
     def shown(self, values: Array) -> Array:
         """Values of its `grid` as a person reads them."""
         return values

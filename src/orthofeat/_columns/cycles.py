@@ -104,8 +104,14 @@ class CycleColumn(Column, kind="cycle"):
         length, knots = length_of_period(self.period), self.basis.landmarks()
         assert knots is not None
         phases = knots[1:-1] if len(knots) <= size else np.linspace(0, length, size)
-        start = _CYCLES[self.period].start if isinstance(self.period, str) else 0
-        return np.union1d(phases, [0, length]) + start
+        return np.union1d(phases, [0, length]) + self._start
+
+    @property
+    def _start(self) -> int:
+        return _CYCLES[self.period].start if isinstance(self.period, str) else 0
+
+    def on_grid(self, values: Array) -> Array:
+        return _phases(self.period, values) + self._start
 
     def shown(self, values: Array) -> Array:
         if not isinstance(self.period, str):

@@ -10,7 +10,7 @@ import numpy as np
 from orthofeat._columns.bases import ZeroBasis, fit_basis
 from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
-from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Writer
+from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.program import ZEROS, ProgramBuilder
@@ -123,6 +123,14 @@ class DerivedColumn(Column, kind="derived"):
 
     def write_value(self, writer: Writer) -> None:
         _write_sum(writer.builder, self._lines, writer.x, writer.t, writer.spare)
+
+    def write_run(self, writer: Writer, run: Run) -> None:
+        """Linear outputs, for explanations: number 0 is its value, and the others its scores."""
+        for output, number in enumerate(range(run.degrees[0], run.degrees[0] + run.length)):
+            slot = writer.t if number else writer.x
+            if number:
+                _write_sum(writer.builder, [self._lines[number - 1]], slot, slot, writer.spare)
+            writer.builder.multiply(slot, output=run.output + output, scale=run.scale)
 
     def grid(self, size: int) -> Array:
         return np.unique(even_grid(self.low, self.high, size))

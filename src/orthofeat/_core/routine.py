@@ -72,11 +72,12 @@ class Routine:
             lambda block, rows: self._program.store(block, out[rows], streaming), inputs, self.work
         )
 
-    def dot(self, inputs: Inputs, weights: Array, out: Array) -> int:
-        """out = features @ weights.T"""
+    def dot(self, inputs: Inputs, weights: Array, out: Array, groups: Array | None = None) -> int:
+        """out = features @ weights.T; with `groups`, as a sum for each group of features."""
         work = self.work + self._program.n_made * (len(weights) // 2)
+        work += 0 if groups is None else out.shape[1]
         return self._run(
-            lambda block, rows: self._program.dot(block, weights, out[rows]), inputs, work
+            lambda block, rows: self._program.dot(block, weights, out[rows], groups), inputs, work
         )
 
     def project(self, inputs: Inputs, values: Array, sums: Array) -> int:

@@ -20,6 +20,7 @@ _ROW_WISE_METHODS = (
     "predict_proba",
     "predict_log_proba",
     "decision_function",
+    "predict_terms",
 )
 
 

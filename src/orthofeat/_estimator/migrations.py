@@ -79,6 +79,8 @@ def _from_1(state: State, classes: Collection[str]) -> State:
         state["_plan"] = {**plan, "columns": columns, "aspects": [], "handle_unknown": "ignore"}
     if "OrthogonalRegressor" in classes and "coef_" in state:
         state["_floor"] = -math.inf
+    if "term_importances_" in state:
+        state["_summary"] = None
     for name in _PARAMETERS_SINCE_1.keys() & classes:
         state = _PARAMETERS_SINCE_1[name] | state
     return state

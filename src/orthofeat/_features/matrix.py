@@ -57,6 +57,17 @@ class FeatureMatrix:
         self._plan.report(products.routine.dot(table.arrays, products.weights(coef), out), table)
         return out
 
+    def grouped_dot(self, coef: Array, groups: Array, count: int) -> Array:
+        """`dot` for each of `count` groups of outputs, which is the middle axis.
+
+        A column's own polynomials must be in one group, and so must its categories.
+        """
+        table, products = self._table, self._plan.products(coef.shape[1], transposed=False)
+        out = allocate((len(table), count * coef.shape[1]), FLOAT64, "F")
+        weights, groups = products.weights(coef), products.spread(groups)
+        self._plan.report(products.routine.dot(table.arrays, weights, out, groups), table)
+        return out.reshape((len(table), count, coef.shape[1]), order="F")
+
     def transposed_dot(self, values: Array) -> Array:
         plan, values = self._plan, values.astype(np.float64, copy=False)
         products = plan.products(values.shape[1], transposed=True)

@@ -51,6 +51,11 @@ class Products:
             last = self._last = key, np.ascontiguousarray(np.hstack([coef[self._plain].T, *flat]))
         return last[1]
 
+    def spread(self, by_output: Array) -> Array:
+        """For each of the routine's weights, the entry of an output that it stands for."""
+        firsts = by_output[[local.outputs[0] for local in self._in_pieces]]
+        return np.append(by_output[self._plain], np.repeat(firsts, np.diff(self._ends)))
+
     def per_output(self, sums: Array) -> Array:
         """The transpose of `weights`."""
         if not self._in_pieces:

@@ -1,16 +1,22 @@
 """Fitted features as plots and explanations see them: columns, and outputs at chosen values."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from orthofeat._columns.derived import DerivedColumn
+from orthofeat._columns.numeric import NumberColumn
 from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
-from orthofeat._features.terms import NO_COLUMN
+from orthofeat._features.plan import Plan
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of
+
+# The fewest and the most values at which a curve is given.
+_CURVE_POINTS = (160, 600)
 
 
 class FeatureView:
@@ -22,17 +28,53 @@ class FeatureView:
         )
         self.names, self.columns = self._plan.names, self._plan.columns
 
-    def factors(self) -> list[tuple[int, ...]]:
-        """For each output, the columns that it is made of, in increasing order.
+    @property
+    def with_curves(self) -> list[int]:
+        """The inputs and their cycles."""
+        return [
+            j for j in range(len(self.names)) if j < self.index.n_inputs or self.index.is_cycle(j)
+        ]
 
-        A column derived from a single input counts as that input.
-        """
-        index, owners = self.index, {}
-        for j in filter(index.is_derived, range(len(self.names))):
-            if len(index.sources(j)) == 1:
-                owners[j] = index.source(j)
-        rows = self._plan.terms.columns.tolist()
-        return [tuple(sorted({owners.get(j, j) for j in row} - {NO_COLUMN})) for row in rows]
+    def find_curve(self, key: Any, parameter: str) -> int:
+        """As `index.find`; a cycle may also be called by its term's name."""
+        inputs = self.names[: self.index.n_inputs]
+        if isinstance(key, str) and key not in inputs and key in self.names:
+            j = self.names.index(key)
+        elif isinstance(key, str) and key in inputs:
+            j = inputs.index(key)
+        else:
+            j = self.index.find(key, parameter)
+        if j not in self.with_curves:
+            made_of = [self.names[i] for i in self.index.sources(j)]
+            raise ValueError(
+                f"{self.names[j]!r} has no curve of its own. Ask for any of {made_of}."
+            )
+        return j
+
+    def grid(self, j: int, size: int) -> Array:
+        """As the column's, with both sides of any steps."""
+        column, grid = self.columns[j], self.columns[j].grid(size)
+        for other in self.columns[self.index.n_inputs :]:
+            if isinstance(other, DerivedColumn) and isinstance(column, NumberColumn):
+                (source, knots, _), *rest = other.scores
+                if source == j and not rest:
+                    grid = np.union1d(grid, knots.clip(column.low, column.high))
+        return grid
+
+    def curve_values(self, j: int) -> Array:
+        """Enough to show its curve, and last NaN if it had gaps."""
+        size = np.clip(8 * max(self.own_polynomials(j), default=0), *_CURVE_POINTS)
+        return np.append(self.grid(j, int(size)), [np.nan] * self.columns[j].has_gaps)
+
+    def masses(self, j: int, values: Array, table: Table, weights: Array) -> Array:
+        """The share of the rows' weight that is nearest to each of `curve_values`."""
+        x, known = self.columns[j].on_grid(table.column(j)), values[values == values]
+        places = np.searchsorted(known[1:] / 2 + known[:-1] / 2, x)
+        places[np.isnan(x)] = len(known)
+        if self.columns[j].labels is not None:
+            places[x < 0] = len(values)
+        masses = np.bincount(places, weights, len(values))[: len(values)] / (weights.sum() or 1)
+        return masses.astype(np.float32)
 
     def own_polynomials(self, j: int) -> dict[int, int]:
         """From each degree of a column's own polynomials to its output's number."""
@@ -47,6 +89,13 @@ class FeatureView:
         """Rows of some columns' values or codes, for outputs that need no other column."""
         unused = np.broadcast_to(0.0, len(next(iter(values.values()))))
         return Table(tuple(values.get(j, unused) for j in range(len(self.names))), FLOAT64)
+
+    def entries(self, values: Mapping[int, Array], plan: Plan, outputs: Array) -> Array:
+        """Some outputs of a plan of these columns."""
+        table = self.table(values)
+        entries = np.empty((len(table), len(outputs)))
+        plan.with_terms(plan.terms.take(outputs)).store(table, entries)
+        return entries
 
     def matrix(self, table: Table, outputs: Array) -> FeatureMatrix:
         return FeatureMatrix(self._plan.with_terms(self._plan.terms.take(outputs)), table)

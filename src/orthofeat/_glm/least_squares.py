@@ -142,6 +142,9 @@ class GramSolver(Solver):
         moments = _Moments(self._gram, np.arange(self.problem.size))
         return moments.with_y[:-2], moments.diagonal - (moments.sums * moments.means)[:-2]
 
+    def hessians(self, outputs: Array, coef: Array) -> Array:
+        return _Moments(self._gram, outputs).gram[None, :-1, :-1]
+
     def unbound(self) -> Self:
         self._read(0)  # for both to share
         return super().unbound()

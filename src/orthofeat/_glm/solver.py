@@ -69,6 +69,10 @@ class Solver(ABC):
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
         """Fit and score a fold at each of the decreasing `alphas`."""
 
+    def hessians(self, outputs: Array, coef: Array) -> Array:
+        """As `Problem.hessians`."""
+        return self.problem.with_outputs(outputs).hessians(coef)
+
     def unbound(self) -> Self:
         """The solver of the problem without its cone."""
         twin = copy.copy(self)

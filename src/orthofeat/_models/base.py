@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share: the course of a fit, and the linear predictor."""
+"""What the regressor and the classifier share: the course of a fit."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
@@ -18,14 +18,12 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import blas_threads_for
 from orthofeat._data.frames import as_table_like
-from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.rows import Raw, Rows, sample_rows
 from orthofeat._data.sources import open_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
-from orthofeat._estimator.conventions import all_or_nothing, note_columns, require_fitted
+from orthofeat._estimator.conventions import all_or_nothing, note_columns
 from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
-from orthofeat._estimator.lazy import LazyOutput
-from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.moments import gram_error
 from orthofeat._features.transformer import (
@@ -33,22 +31,26 @@ from orthofeat._features.transformer import (
     OrthogonalFeatures,
     fit_to_rows,
     plan_of,
-    read_table,
     with_plan,
 )
 from orthofeat._glm.cone import Cone
 from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
+from orthofeat._glm.posterior import is_affordable
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
-from orthofeat._glm.solver import Options, Solution
+from orthofeat._glm.solver import Options, Solution, Solver
 from orthofeat._glm.targets import Target
 from orthofeat._models.bounds import check_terms, cone_of
+from orthofeat._models.fitted import FittedModel
+from orthofeat._models.summary import Precision, summarise
 from orthofeat._models.view import ModelView
 from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
+# Importances and densities are measured on a sample of this many training rows.
+_SAMPLE_ROWS = 8192
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
@@ -93,9 +95,31 @@ class _Setup(NamedTuple):
         error = gram_error(plan, self.rows.n_rows)
         return Problem(matrices, plan.size, self.loss, self.target, error, self.cone)
 
+    def precision(
+        self, solver: Solver, outputs: Array, alpha: float, coef: Array
+    ) -> Precision | None:
+        has_l1 = alpha * solver.options.l1_ratio > 0
+        if has_l1 or not is_affordable(solver.problem.with_outputs(outputs)):
+            return None
+        recipe, hessians = self.recipe, None
+        if recipe is not None:
+            hessians = recipe.start.of_outputs(outputs).hessians
+        if hessians is None:
+            hessians = solver.hessians(outputs, coef)
+        noise, loosening = (None, {}) if recipe is None else (recipe.noise, recipe.loosening)
+        return Precision(
+            hessians, coef, alpha, self.loss, self.target, self.weighting, noise, loosening
+        )
 
-class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
-    _refuses_moved_columns = True
+
+class _Solved(NamedTuple):
+    results: dict[str, Any]  # of all candidates
+    best: dict[str, Any]  # the parameters of one
+    solution: Solution
+    precision: Precision | None  # if there are bands
+
+
+class OrthogonalModel(FittedModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "features": [StrOptions({"auto"}), OrthogonalFeatures],
         "degree": [
@@ -163,14 +187,21 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         features, plan = setup.features, plan_of(setup.features)
         outputs = _outputs_by_degree(features, degrees)
         with blas_threads_for(plan.size):
-            results, best, solution = self._solve(setup, outputs, alphas, cv, seed, progress)
+            results, best, solution, precision = self._solve(
+                setup, outputs, alphas, cv, seed, progress
+            )
             if degrees is not None:
                 chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
                 features = with_plan(features, chosen).set_params(degree=best["degree"])
             self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
             self.loss_, self.n_iter_, self.cv_results_ = setup.loss.name, solution.n_iter, results
             self._keep_coefficients(solution.coef)
-            self.term_importances_ = ModelView(self).importances(setup.rows, seed)
+            if len(np.atleast_2d(self.coef_)) != solution.coef.shape[1]:
+                precision = None  # some classes were not fitted
+            sample = sample_rows(setup.rows, _SAMPLE_ROWS, seed)
+            with np.errstate(under="ignore"):
+                summarise(features, setup.rows, sample, precision).keep_in(self)
+                self.term_importances_ = ModelView(self).importances(sample)
         progress.advance()
 
     def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
@@ -216,8 +247,7 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
         cv: Any,
         seed: int,
         progress: Progress,
-    ) -> tuple[dict[str, Any], dict[str, Any], Solution]:
-        """The results of all candidates, the parameters of the best, and its solution."""
+    ) -> _Solved:
         recipe, start = setup.recipe, None
         if recipe is not None and alphas is None and not self.l1_ratio:
             # The search has weighed the evidence for alpha. Folds only look near it.
@@ -247,24 +277,8 @@ class OrthogonalModel(VersionedPickle, LazyOutput, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        return results, best, solution
-
-    def _linear_predictor(self, X: Any) -> Array:
-        """A column for each output. Features that no weight needs are not computed."""
-        require_fitted(self, "coef_")
-        plan = plan_of(self.features_)
-        weights: Array = np.atleast_2d(self.coef_)
-        if weights.ndim != 2 or weights.shape[1] != plan.size:
-            raise ValueError(
-                f"coef_ has shape {np.shape(self.coef_)}, but features_ has {plan.size} outputs."
-            )
-        used = np.asarray(weights.any(axis=0))
-        if not used.all():
-            plan, outputs = plan.pruned(used)
-            weights = weights[:, outputs]
-        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights.T)
-        eta += self.intercept_
-        return eta
+        precision = setup.precision(solver, outputs[best["degree"]], best["alpha"], solution.coef)
+        return _Solved(results, best, solution, precision)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

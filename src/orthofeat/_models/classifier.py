@@ -70,6 +70,8 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     intercept_ : ndarray of shape (1,) or (n_classes,)
     features_, alpha_, degree_, loss_, n_iter_, cv_results_, term_importances_
         See `OrthogonalRegressor`. A score is the negative mean log-loss.
+    term_names_, term_baseline_, feature_importances_
+        Likewise. With three or more classes there is a baseline for each.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -141,6 +143,8 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         require_fitted(self, "coef_")
+        if method == "predict_terms":
+            return super()._describe_output(method, template)
         if method == "predict":
             return None, self.classes_.dtype
         is_vector = method == "decision_function" and len(self.classes_) == 2

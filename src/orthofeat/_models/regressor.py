@@ -94,6 +94,12 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     term_importances_ : dict
         From a column, or interacting columns such as ``"a:b"``, to the standard deviation
         of its share of the linear predictor on the training rows; largest first.
+    term_names_ : list of str
+        The same keys, in the order of `predict_terms`.
+    term_baseline_ : float
+        The mean linear predictor of the training rows.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The importances of the terms, each shared out among its columns.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only after a fit on a frame whose column names are all strings.
@@ -180,6 +186,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         require_fitted(self, "coef_")
+        if method == "predict_terms":
+            return super()._describe_output(method, template)
         return None, FLOAT64
 
     def predict(self, X: Any) -> Any:

@@ -1,73 +1,117 @@
-"""A fitted model as a sum of terms: what importances and plots are made from."""
+"""A fitted model as a sum of terms: what explanations and plots are made from."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from functools import cached_property, partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.rows import Rows, sample_rows
+from orthofeat._core.threads import row_slices
+from orthofeat._data.rows import Part
 from orthofeat._data.table import Table
 from orthofeat._estimator.conventions import require_fitted
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.shares import shares_of
+from orthofeat._features.transformer import plan_of, read_table
 from orthofeat._features.view import FeatureView
 from orthofeat._glm.losses import Loss, log_loss, regression_losses
+from orthofeat._models.summary import Summary
 
-# Importances are measured on a sample of this many training rows.
-_SAMPLE_ROWS = 8192
-
-
-class ModelTerm(NamedTuple):
-    """All outputs of one column by itself, or of one set of interacting columns."""
-
-    name: str
-    columns: tuple[int, ...]
-    outputs: list[int]
+_BLOCK_VALUES = 1 << 21
 
 
-def loss_of(model: Any) -> Loss:
-    if hasattr(model, "classes_"):
-        return log_loss(len(model.classes_))
-    return regression_losses()[model.loss_]
+class Curve(NamedTuple):
+    """A column's own centred effect. Its bounds and it have a column for each output."""
+
+    values: Array  # as in a table, and last NaN if the column had gaps
+    effect: Array
+    lower: Array
+    upper: Array
+    masses: Array | None  # the share of the training weight that is nearest to each value
+
+
+def coefficients_of(model: Any) -> Array:
+    """A column for each output."""
+    require_fitted(model, "coef_")
+    coef, size = np.atleast_2d(model.coef_), plan_of(model.features_).size
+    if coef.ndim != 2 or coef.shape[1] != size:
+        raise ValueError(
+            f"coef_ has shape {np.shape(model.coef_)}, but features_ has {size} outputs."
+        )
+    return coef.T
 
 
 class ModelView:
-    """Built from public attributes, so it follows a user's changes to them."""
+    """Its weights are the public attributes, so it follows a user's changes to them."""
 
     def __init__(self, model: Any) -> None:
-        require_fitted(model, "coef_")
-        self.features = FeatureView(model.features_)
-        self.loss = loss_of(model)
-        self._coef: Array = np.atleast_2d(model.coef_)
+        self._model, coef = model, coefficients_of(model)
+        self._shares = shares = shares_of(plan_of(model.features_))
+        self._summary, self.terms = Summary.of(model, shares), shares.terms
+        self._weights = shares.expand(coef, self._summary.slopes)
+        centres = shares.centre(self._weights, self._summary.means)
+        self.baseline: Array = model.intercept_ + shares.constant(coef) + centres
         # One for each output of the loss, if it has several.
-        self.classes: list[Any] = model.classes_.tolist() if len(self._coef) > 1 else []
-        outputs = defaultdict(list)
-        for output, columns in enumerate(self.features.factors()):
-            if columns:
-                outputs[columns].append(output)
-        self.terms = [
-            ModelTerm(":".join(self.features.names[j] for j in columns), columns, outputs[columns])
-            for columns in sorted(outputs, key=lambda columns: (len(columns), columns))
-        ]
+        self.classes: list[Any] = model.classes_.tolist() if coef.shape[1] > 1 else []
 
-    def contributions(self, table: Table, terms: Sequence[ModelTerm]) -> Iterator[Array]:
-        """Each term's share of the linear predictor, with a column for each output of the loss."""
-        for term in terms:
-            outputs = np.array(term.outputs)
-            yield self.features.matrix(table, outputs).dot(self._coef[:, outputs].T)
+    @cached_property
+    def features(self) -> FeatureView:
+        return FeatureView(self._model.features_)
 
-    def joint_effect(self, values: Mapping[int, Array], fewest_columns: int = 1) -> Array:
+    @property
+    def loss(self) -> Loss:
+        if hasattr(self._model, "classes_"):
+            return log_loss(len(self._model.classes_))
+        return regression_losses()[self._model.loss_]
+
+    def read(self, X: Any) -> Table:
+        return read_table(self._model, self._shares.plan, X, any_dtype=True)
+
+    def contributions(self, X: Any) -> Array:
+        """The centred shares of the linear predictor, with the axes row, term and output."""
+        if isinstance(X, Table):
+            return self._shares.compute(self._weights, lambda plan: X)
+        read = partial(read_table, self._model, X=X, any_dtype=True)
+        return self._shares.compute(self._weights, read)
+
+    def joint_effect(
+        self, values: Mapping[int, Array], fewest_columns: int = 1, centred: bool = False
+    ) -> Array:
         """The sum of the terms made only of these columns; a column for each output."""
-        table = self.features.table(values)
-        within = (term for term in self.terms if values.keys() >= set(term.columns))
-        terms = [term for term in within if len(term.columns) >= fewest_columns]
-        return sum(self.contributions(table, terms), np.zeros((len(table), len(self._coef))))
+        plan, outputs = self._shares.plan, [np.empty(0, np.intp)]
+        for constant, term in enumerate(self.terms, self._shares.n_varying):
+            if values.keys() >= set(term.columns) and len(term.columns) >= fewest_columns:
+                outputs += [term.outputs, np.array([constant] if centred else [], np.intp)]
+        chosen, table = np.concatenate(outputs), self.features.table(values)
+        plan = plan.with_terms(plan.terms.take(chosen))
+        return FeatureMatrix(plan, table).dot(self._weights[chosen])
 
-    def importances(self, training: Rows[Table], seed: int) -> dict[str, float]:
+    def curve(self, j: int, level: float) -> Curve:
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        summary = self._summary
+        values = summary.values[j] if j in summary.values else self.features.curve_values(j)
+        effect = self.joint_effect({j: values}, centred=True)
+        margin = summary.errors.get(j, np.nan) * special.ndtri((1 + level) / 2)
+        return Curve(values, effect, effect - margin, effect + margin, summary.masses.get(j))
+
+    def importances(self, sample: Part[Table]) -> dict[str, float]:
         """The standard deviation of each term's contribution, largest first."""
-        sample = sample_rows(training, _SAMPLE_ROWS, seed)
         weights = sample.each_weight()
         weights = weights / (weights.sum() or 1)
-        shares = self.contributions(sample.X, self.terms)
-        spread = np.sqrt([(weights @ (each - weights @ each) ** 2).mean() for each in shares])
+        first, second = np.zeros((2, len(self.terms), self._weights.shape[1]))
+        for rows in row_slices(len(weights), max(_BLOCK_VALUES // (first.size + 1), 64)):
+            each = self.contributions(sample.X[rows])
+            first += np.einsum("i,ijk->jk", weights[rows], each)
+            second += np.einsum("i,ijk->jk", weights[rows], np.square(each, out=each))
+        spread = np.sqrt(np.maximum(second - first**2, 0).mean(axis=1))
         return {self.terms[i].name: float(spread[i]) for i in np.argsort(-spread, kind="stable")}
+
+    def input_importances(self) -> Array:
+        known, total = self._model.term_importances_, np.zeros(self.features.index.n_inputs)
+        for term in self.terms:
+            total += known.get(term.name, 0.0) * self._shares.inputs_of(term)
+        return total

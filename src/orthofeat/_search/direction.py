@@ -80,6 +80,7 @@ def add_direction(fit: Evidence, columns: list[int]) -> bool:
     if not sample.caps[j] or (_bend(fit, j, sample.caps[j]) < price and not is_diffuse):
         return False
     largest = max(fit.groups[group].variance for group in groups)
+    fit.lent = {group.columns[0]: fit.groups[group].variance for group in groups} | fit.lent
     if is_diffuse:  # it takes over their work
         for group in groups:
             fitted = fit.groups[group]

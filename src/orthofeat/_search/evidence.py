@@ -58,6 +58,8 @@ class Evidence:
         self.sunk_price = 0.0
         self.sifting = 0.0  # the logarithm of the table's columns over those that were kept
         self._caution = 1.0
+        # The variance that each column had when its curve went into a direction.
+        self.lent: dict[int, float] = {}
         self.smoothness = self.settings.smoothness
         # Of the last fit: its terms, and for each output H and a root of inverse(H + P).
         self.last_terms: Terms

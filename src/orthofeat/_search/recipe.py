@@ -56,6 +56,10 @@ class Recipe(NamedTuple):
     optimism: float
     selection_cost: float  # and that on folds, whose rows the search has seen
     is_separable: bool
+    noise: float  # as in `posterior.py`
+    # For the columns of a direction, whose curves were fitted at less than their last penalty:
+    # that share of it.
+    loosening: dict[int, float]
     settings: Settings
 
     def alpha_candidates(self, by_folds: bool) -> list[float]:
@@ -254,5 +258,7 @@ def find_recipe(
         plan.size <= settings.separable_size
         and fit.loss.can_separate
         and fit.mean_loss() < settings.separable_loss * fit.null_loss,
+        fit.noise / sample.counted.scale,
+        {j: min(fit.groups[fit.outermost()[j,]].variance / v, 1) for j, v in fit.lent.items()},
         settings,
     )

@@ -37,17 +37,19 @@ class LazyTable:
     def map(self, function: RowFunction, names: Array | None, dtype: DType) -> Any:
         """An array for an array; for a frame, a frame or series with the same index.
 
-        `names` are those of the result's columns, or None if it is a vector.
+        `names` are those of the result's columns, or None if it is a vector. If they are a
+        matrix, the result has three axes, and is an array even for a frame.
         """
-        tail = () if names is None else (len(names),)
+        tail = () if names is None else names.shape
         on_array = partial(_on_array, function, tail, dtype)
         if is_array(self._X):
             return self._X.map_blocks(
                 Task(on_array),
                 chunks=(self._X.chunks[0], *((size,) for size in tail)),
                 drop_axis=[] if tail else 1,
+                new_axis=2 if len(tail) > 1 else None,
                 meta=on_array(self.template),
             )
-        on_frame = partial(_on_frame, on_array, names)
+        on_frame = on_array if len(tail) > 1 else partial(_on_frame, on_array, names)
         meta = on_frame(self.template)
         return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)

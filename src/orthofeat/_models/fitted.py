@@ -1,0 +1,92 @@
+"""What a fitted regressor and a fitted classifier share: the linear predictor, and its terms."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._estimator.lazy import LazyOutput
+from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.plan import Plan
+from orthofeat._features.transformer import plan_of, read_table
+from orthofeat._models.view import ModelView, coefficients_of
+
+
+def _without_lone_output(values: Array) -> Array:
+    return values[..., 0] if values.shape[-1] == 1 else values
+
+
+class FittedModel(VersionedPickle, LazyOutput, BaseEstimator):
+    _refuses_moved_columns = True
+
+    def _weighted_plan(self) -> tuple[Plan, Array]:
+        """Without the features that no weight needs, and a column of weights for each output."""
+        weights = coefficients_of(self)
+        plan, used = plan_of(self.features_), np.asarray(weights.any(axis=1))
+        if used.all():
+            return plan, weights
+        plan, outputs = plan.pruned(used)
+        return plan, weights[outputs]
+
+    def _linear_predictor(self, X: Any) -> Array:
+        """A column for each output."""
+        plan, weights = self._weighted_plan()
+        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights)
+        eta += self.intercept_
+        return eta
+
+    def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        view = ModelView(self)
+        names = np.array([[term.name] * len(view.baseline) for term in view.terms], object)
+        return _without_lone_output(names.reshape(-1, len(view.baseline))), FLOAT64
+
+    def predict_terms(self, X: Any) -> Any:
+        """Return each term's share of the linear predictor; lazily, if `X` is a Dask collection.
+
+        The shape is (n_samples, n_terms), with a last axis for three or more classes. Each
+        term has mean 0 on the training rows, and their sum plus `term_baseline_` is the linear
+        predictor: the log-odds of a classifier, or a prediction before its link.
+        """
+        return _without_lone_output(ModelView(self).contributions(X))
+
+    @property
+    def term_names_(self) -> list[str]:
+        return [term.name for term in ModelView(self).terms]
+
+    @property
+    def term_baseline_(self) -> Any:
+        baseline = ModelView(self).baseline
+        return float(baseline[0]) if len(baseline) == 1 else baseline
+
+    @property
+    def feature_importances_(self) -> Array:
+        return ModelView(self).input_importances()
+
+    def effect(self, column: Any, level: float = 0.95) -> dict[str, Array]:
+        """Return a column's own centred curve, with pointwise bands.
+
+        Parameters
+        ----------
+        column : str, int or pair
+            A name, a position, or a cycle such as ``("time", "day")``.
+        level : float, default=0.95
+            The probability that the bands are meant to cover.
+
+        Returns
+        -------
+        dict of arrays
+            "value" spans the training range, or lists the categories. If the column had gaps,
+            a last entry of NaN or NaT stands for them. "effect" is the column's entry of
+            `predict_terms` there, between "lower" and "upper". Those two are NaN where the
+            model has no bands, as with an L1 term.
+        """
+        view = ModelView(self)
+        j = view.features.find_curve(column, "effect")
+        values, *curves, _ = view.curve(j, level)
+        shown, labels = view.features.columns[j].shown(values), view.features.columns[j].labels
+        if labels is not None:
+            shown = np.fromiter([*labels, np.nan], object, len(values))
+        named = zip(("effect", "lower", "upper"), map(_without_lone_output, curves), strict=True)
+        return {"value": shown.copy(), **dict(named)}
