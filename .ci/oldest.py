@@ -10,6 +10,7 @@ for requirement in (
     *settings["project"]["dependencies"],
     *extras["plot"],
     *extras["dask"],
+    *extras["onnx"],
     *(name for name in extras["test"] if name.startswith(("pandas", "polars", "pyarrow"))),
 ):
     print(requirement.replace(">=", "=="))

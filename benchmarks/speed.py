@@ -11,12 +11,13 @@ import feature_jobs
 import first_release
 import frame_jobs
 import model_jobs
+import shipping_jobs
 from jobs import FIRST_RELEASE, Rival
 from timing import extra_memory, medians, timer
 
 import orthofeat
 
-MODULES = [feature_jobs, frame_jobs, drop_in_jobs, model_jobs]
+MODULES = [feature_jobs, frame_jobs, drop_in_jobs, model_jobs, shipping_jobs]
 
 
 def _verdict(target, is_met):

@@ -18,6 +18,7 @@ ORDER = [
     "_data",
     "_quantiles",
     "_estimator",
+    "_onnx",
     "_dropins",
     "_columns",
     "_features",

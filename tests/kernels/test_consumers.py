@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels.harness import Guarded, dtypes, laid_out, layouts, op, row_counts, seeds, unaligned
-from numpy.testing import assert_array_equal
+from kernels.harness import (
+    Guarded,
+    dtypes,
+    laid_out,
+    layouts,
+    op,
+    row_counts,
+    run,
+    seeds,
+    unaligned,
+)
+from numpy.testing import assert_allclose, assert_array_equal
 
 from orthofeat._kernels import Program
 
@@ -141,3 +151,21 @@ def test_scratch_too_large_to_count_is_refused(isa):
     values = np.broadcast_to(0.0, (512, 2**50))
     with pytest.raises(MemoryError, match=str(2**50)):
         Program([]).project((), values, np.empty((2**50, 0)))
+
+
+@given(row_counts, seeds, layouts, st.integers(1, 3), st.booleans())
+def test_dot_by_groups(n_rows, seed, layout, n_sums, in_sections):
+    rng = np.random.default_rng(seed)
+    x, weights = rng.integers(0, 50, n_rows).astype(float), rng.normal(size=(n_sums, 80))
+    half = [op("load", 0, slot=2), op("within", 2, count=40, output=0, numbers=(0, 9, 2, 1))]
+    other = [half[0], op("within", 2, count=40, output=40, numbers=(5, 5, 3, -1))]
+    program, F = Program(half + other, (2,) * in_sections), run(half + other, x)
+    groups = np.sort(rng.integers(0, 6, 80))[:: rng.choice([1, -1])].copy()
+    groups[rng.integers(80)] = 3
+    out = Guarded((n_rows, 7 * n_sums), layout=layout)
+    program.dot((x,), weights, out.array, groups)
+    expected = np.einsum("ij,kj,jg->ikg", F, weights, np.eye(7)[groups])
+    assert_allclose(out.result(), expected.reshape(n_rows, 7 * n_sums), atol=1e-11)
+    for wrong in (groups - 4, groups + 4, groups[1:]):
+        with pytest.raises(ValueError, match="group"):
+            program.dot((x,), weights, out.array, wrong)

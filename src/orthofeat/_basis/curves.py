@@ -23,6 +23,12 @@ _SMALLEST_DISTANCE = 2.0**-54 * 31 / 32  # the start of a piece
 Side = Callable[[Array], Array]
 
 
+def piece_edges(floor: float) -> Array:
+    """The distances from either end at which pieces begin, and where the last one stops."""
+    first, last = np.array([floor, 0.5]).view(np.int64) >> _PIECE_SHIFT
+    return (np.arange(first, last + 2, dtype=np.int64) << _PIECE_SHIFT).view(np.float64)
+
+
 def tabulate(lower: Side, upper: Side, ends: tuple[float, float] | None = None) -> Curve:
     """Tabulate f, given as ``lower(v) = f(v)`` and ``upper(v) = f(1 - v)`` for small v.
 
@@ -30,8 +36,7 @@ def tabulate(lower: Side, upper: Side, ends: tuple[float, float] | None = None) 
     `TAIL_PROBABILITY` of either end.
     """
     floor = TAIL_PROBABILITY if ends is None else _SMALLEST_DISTANCE
-    first, last = np.array([floor, 0.5]).view(np.int64) >> _PIECE_SHIFT
-    edges = (np.arange(first, last + 2, dtype=np.int64) << _PIECE_SHIFT).view(np.float64)
+    edges = piece_edges(floor)
     starts, widths = edges[:-1, None], np.diff(edges)[:, None]
 
     sides = []

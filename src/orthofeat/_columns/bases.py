@@ -171,7 +171,7 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
     def _write_position(self, writer: Writer) -> int:
         x = writer.x
         if self.distribution is not None:
-            x = writer.builder.derive(writer.j, self._checked(writer.name), to=writer.t)
+            x = writer.builder.derive(writer.j, self._checked(writer.name), "x", to=writer.t)
         return writer.builder.apply(self._positions, x, to=writer.t)
 
     def check(self, values: Array, name: str) -> None:

@@ -21,11 +21,21 @@ def formula(divisor: Any, name: str) -> str:
     return f"(1+{name})" if divisor == "linear" else f"exp({name})"
 
 
+def _label(divisor: Any) -> str:
+    return str(getattr(divisor, "__name__", repr(divisor)))
+
+
+def reciprocal_formula(divisor: Any, name: str) -> str:
+    if callable(divisor):
+        return f"the callable divisor {_label(divisor)} of column {name!r}"
+    return f"1/{formula(divisor, 'x')}"
+
+
 def reciprocal(divisor: Any, x: Array, name: str) -> Array:
     """1 / u(x) in float64, and 0 where x is not finite."""
     finite = np.isfinite(x)
     values = x[finite].astype(np.float64, copy=False)
-    label = getattr(divisor, "__name__", repr(divisor))
+    label = _label(divisor)
     with np.errstate(all="ignore"):
         if not callable(divisor):
             u = 1 + values if divisor == "linear" else np.exp(values)

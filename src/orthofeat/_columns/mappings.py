@@ -80,8 +80,11 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 
     def write(self, writer: Writer, family: Family) -> int:
         distributions.warn_if_spoilt(self.distribution)
-        cdf = partial(distributions.cdf, self.scipy_distribution(), writer.name)
-        u = writer.builder.derive(writer.j, cdf, to=writer.t)
+        distribution = self.scipy_distribution()
+        cdf = partial(distributions.cdf, distribution, writer.name)
+        name = getattr(getattr(distribution, "dist", None), "name", type(distribution).__name__)
+        text = f"the SciPy distribution {name} in the mapping of column {writer.name!r}"
+        u = writer.builder.derive(writer.j, cdf, text, to=writer.t)
         if self.knots is None or self.levels is None:
             return _write_cdf(writer, family, u, UNIT, UNIT)
         return _write_cdf(writer, family, u, self.knots, self.levels)

@@ -9,7 +9,7 @@ import numpy as np
 
 from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, fit_basis
 from orthofeat._columns.column import Column
-from orthofeat._columns.divisors import density_of, formula, reciprocal
+from orthofeat._columns.divisors import density_of, formula, reciprocal, reciprocal_formula
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
@@ -96,7 +96,8 @@ class NumberColumn(_Numeric, kind="number"):
         if self.divisor is None:
             return writer.present
         divide = partial(reciprocal, self.divisor, name=writer.name)
-        return writer.builder.derive(writer.j, divide, to=writer.spare)
+        text = reciprocal_formula(self.divisor, writer.name)
+        return writer.builder.derive(writer.j, divide, text, to=writer.spare)
 
     def write_run(self, writer: Writer, run: Run) -> None:
         if self.trend_shares is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.routine import Derived, Routine
-from orthofeat._kernels import OPCODES, Constants, Curve, Piecewise, Program
+from orthofeat._kernels import OPCODES, Constants, Curve, Piecewise
 
 ZEROS, ONES = 0, 1  # the slots that hold those numbers
 NOWHERE = -1  # as a slot: do not keep; as an output: not a feature
@@ -40,7 +40,7 @@ class ProgramBuilder:
         self._breaks.append(len(self._instructions))
 
     def build(self) -> Routine:
-        return Routine(Program(self._instructions, tuple(self._breaks)), self._derived)
+        return Routine(self._instructions, self._breaks, self._derived)
 
     def _add(
         self,
@@ -64,9 +64,9 @@ class ProgramBuilder:
     def load(self, column: int, to: int = NOWHERE, output: int = NOWHERE) -> int:
         return self._add("load", column, to, output)
 
-    def derive(self, column: int, function: Callable[[Array], Array], to: int) -> int:
+    def derive(self, column: int, function: Callable[[Array], Array], formula: str, to: int) -> int:
         """Load a function of a column that only Python can evaluate."""
-        self._derived.append(Derived(column, function))
+        self._derived.append(Derived(column, function, formula))
         return self.load(self._n_columns + len(self._derived) - 1, to=to)
 
     def apply(

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import reduce
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Derived(NamedTuple):
 
     column: int
     function: Callable[[Array], Array]
+    formula: str  # in x, if it has a simple one; or else words that name it
 
 
 def column_of(inputs: Inputs, j: int) -> Vector:
@@ -52,8 +53,12 @@ def merge_status(statuses: Iterable[int]) -> int:
 class Routine:
     """A program, fed a block of rows at a time. Each run returns the kernel's status bits."""
 
-    def __init__(self, program: Program, derived: Sequence[Derived] = ()) -> None:
-        self._program, self.derived = program, tuple(derived)
+    def __init__(
+        self, instructions: list[tuple[Any, ...]], breaks: Sequence[int], derived: Sequence[Derived]
+    ) -> None:
+        self._program = program = Program(instructions, tuple(breaks))
+        self.instructions, self.derived = tuple(instructions), tuple(derived)
+        self.n_outputs = program.n_outputs
         self.work = program.cost + _DERIVED_WORK * len(derived)  # for one row
 
     def store(self, inputs: Inputs, out: Array, destination: Destination = Destination.NEW) -> int:
@@ -88,7 +93,7 @@ class Routine:
         arrays = tuple(map(kernel_ready, inputs))
         if self.derived:
             arrays += tuple(
-                function(np.asarray(column_of(inputs, j))) for j, function in self.derived
+                function(np.asarray(column_of(inputs, j))) for j, function, _ in self.derived
             )
         return arrays
 

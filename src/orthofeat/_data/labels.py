@@ -41,7 +41,7 @@ def sort_of(label: Any) -> str:
     )
 
 
-def _number_in(label: Any) -> int | float | None:
+def number_in(label: Any) -> int | float | None:
     if isinstance(label, str | bytes):
         text = label_text(label).strip()
         for parse in (int, float):
@@ -56,7 +56,7 @@ def _number_in(label: Any) -> int | float | None:
 def _readings(label: Any) -> list[Hashable]:
     """What a reader of files might make of it, or have made it from; the likeliest first."""
     readings: list[Hashable] = [label_text(label)]
-    number, moment = _number_in(label), moment_of(label)
+    number, moment = number_in(label), moment_of(label)
     if number is not None:
         readings.append(number)
     if moment is not None:
@@ -93,7 +93,7 @@ class LabelIndex:
         """Labels by the float that they become: fractions in float32, and integers in float64."""
         found = defaultdict(list)
         for label in self.codes:
-            number = _number_in(label)
+            number = number_in(label)
             if number is not None:
                 found[_rounded(number, np.float32 if number % 1 else np.float64)].append(label)
         return found
@@ -117,7 +117,7 @@ class LabelIndex:
                     others = [label for label in others if not isinstance(label, str | bytes)]
                 if others:
                     return others
-        number = _number_in(value)
+        number = number_in(value)
         if number is None and (moment := moment_of(value)) is not None:  # in another spelling
             return self._by_reading.get(moment[:3], [])
         if number is None or not number % 1 > 0:
@@ -127,7 +127,7 @@ class LabelIndex:
         return [
             label
             for label in self._by_rounding.get(single, [])
-            if single in (number, _number_in(label)) and float in (type(label), type(value))
+            if single in (number, number_in(label)) and float in (type(label), type(value))
         ]
 
     def lookalike(self, value: Any) -> Any:

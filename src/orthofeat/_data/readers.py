@@ -126,7 +126,7 @@ class LabelReader(Reader):
     def __init__(
         self, codes: Mapping[Any, float], is_partial: bool = False, has_gaps: bool | None = None
     ) -> None:
-        self.index, self._is_partial = LabelIndex(codes), is_partial
+        self.index, self.is_partial = LabelIndex(codes), is_partial
         # A CSV file cannot tell a gap from an empty text, and its readers take some words for gaps.
         self._empty_is_gap = bool(has_gaps) and not is_partial
         self._like_gaps = [w for w in _GAP_WORDS if w in codes] if has_gaps is False else []
@@ -135,7 +135,7 @@ class LabelReader(Reader):
         labels, known = as_labels(column), self.index.codes
         find = known.get
         codes = np.array([*(find(value, UNSEEN) for value in labels.values), np.nan])
-        if unknown == "quiet" and self._is_partial:
+        if unknown == "quiet" and self.is_partial:
             return Coded(labels.codes, codes)
         if self._like_gaps and gaps_of(labels).any():
             warnings.warn(
@@ -157,7 +157,7 @@ class LabelReader(Reader):
                 else:
                     unmatched.append(labels.values[k])
             if unmatched and unknown != "quiet":
-                self._speak_of(unmatched, labels, name, "ignore" if self._is_partial else unknown)
+                self._speak_of(unmatched, labels, name, "ignore" if self.is_partial else unknown)
         return Coded(labels.codes, codes)
 
     def _speak_of(self, unmatched: list[Any], labels: Labels, name: str, unknown: str) -> None:

@@ -26,6 +26,8 @@ from orthofeat._estimator.foreign import Interval
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW, Constants
+from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.hooks import Exportable
 
 
 @lru_cache(16)
@@ -43,7 +45,7 @@ def _compile(n_columns: int, degree: int, n_constants: int) -> Routine:
 
 @public
 class LegendreScalarPolynomialFeatures(
-    VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator
+    VersionedPickle, Exportable, LazyTransformer, TransformerMixin, BaseEstimator
 ):
     """Expand each column in Legendre polynomials, with no scaling or clipping.
 
@@ -115,6 +117,11 @@ class LegendreScalarPolynomialFeatures(
         degrees = range(0 if self.include_bias else 1, check_degree(self.degree) + 1)
         names = [f"P{k}({name})" for name in input_names(self, input_features) for k in degrees]
         return np.array(names, dtype=object)
+
+    def _describe_export(self, n_columns: int) -> Description:
+        names = input_names(self) if hasattr(self, "n_features_in_") else [""] * n_columns
+        routine = _compile(n_columns, check_degree(self.degree), 1 if self.include_bias else 0)
+        return Description(Inputs.of_numbers(names, refuses_gaps=True), routine)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

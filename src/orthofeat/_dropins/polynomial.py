@@ -24,13 +24,17 @@ from orthofeat._estimator.conventions import (
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW
+from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.hooks import Exportable
 
 # scikit-learn stacks its sparse result, and SciPy 1.11 makes a matrix of stacked arrays.
 _STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
 @public
-class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.PolynomialFeatures):
+class PolynomialFeatures(
+    VersionedPickle, Exportable, LazyTransformer, preprocessing.PolynomialFeatures
+):
     """All products of the columns, up to a total degree.
 
     A drop-in for ``sklearn.preprocessing.PolynomialFeatures``, and a subclass of it.
@@ -138,6 +142,10 @@ class PolynomialFeatures(VersionedPickle, LazyTransformer, preprocessing.Polynom
         if status & SAW_OVERFLOW:
             report_overflow()
         return out
+
+    def _describe_export(self, n_columns: int) -> Description:
+        inputs = Inputs.of_numbers(input_names(self), refuses_gaps=True)
+        return Description(inputs, dense_routine(self._monomials()))
 
     def _monomials(self) -> Monomials:
         return Monomials.of(

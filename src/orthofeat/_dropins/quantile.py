@@ -32,6 +32,7 @@ from orthofeat._dropins.quantile_fit import (
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._estimator.conventions import (
     all_or_nothing,
+    input_names,
     needs_no_validation,
     output_order,
     require_fitted,
@@ -40,6 +41,8 @@ from orthofeat._estimator.foreign import InvalidParameterError
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_INFINITY
+from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.hooks import Exportable
 from orthofeat._quantiles.cdf import QuantileMap
 
 _Original = preprocessing.QuantileTransformer
@@ -59,7 +62,7 @@ def _needs_no_conversion(X: Any) -> bool:
 
 
 @public
-class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type: ignore[misc,valid-type]
+class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Original):  # type: ignore[misc,valid-type]
     """Map each column through its empirical CDF, to a uniform or normal distribution.
 
     A drop-in for ``sklearn.preprocessing.QuantileTransformer``, and a subclass of it.
@@ -184,6 +187,11 @@ class QuantileTransformer(VersionedPickle, LazyTransformer, _Original):  # type:
                 f"{self.n_features_in_} features as input."
             )
         return self._apply(X, inverse=True)
+
+    def _describe_export(self, n_columns: int) -> Description:
+        normal = np.dtype(np.float64) if self.output_distribution == "normal" else None
+        routine = self._map(False, normal, n_columns).whole_routine()
+        return Description(Inputs.of_numbers(input_names(self), refuses_gaps=False), routine)
 
     def _check_options(self) -> dict[str, Any]:
         return {

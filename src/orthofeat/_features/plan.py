@@ -19,6 +19,7 @@ from orthofeat._features.compiler import Local, compile_terms
 from orthofeat._features.products import Products, is_quicker
 from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
+from orthofeat._onnx.description import Inputs
 
 # Values checked at a time.
 _BLOCK_VALUES = 1 << 19
@@ -49,7 +50,7 @@ class Plan:
         self._last_pruned: tuple[bytes, tuple[Plan, Array]] | None = None
         self._last_selected: tuple[bytes, Plan] | None = None
         self.routine = compile_terms(columns, terms, self.names, style.normalize, style.smoothness)
-        self._in_python = sorted({j for j, _ in self.routine.derived})
+        self._in_python = sorted({each.column for each in self.routine.derived})
         used = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
         self.used: list[int] = sorted(
             {i for j in used for i in (index.sources(j) if index.is_derived(j) else [j])}
@@ -59,6 +60,12 @@ class Plan:
     def encode(self) -> Encoder:
         readers = [column.reader for column in self.inputs]
         return Encoder(self.index, readers, self.style.handle_unknown, self.used)
+
+    def export_inputs(self) -> Inputs:
+        readers, style = [column.reader for column in self.inputs], self.style
+        return Inputs(
+            self.index, readers, self.used, not style.allow_gaps, style.handle_unknown == "error"
+        )
 
     def to_state(self) -> dict[str, Any]:
         """Plain Python and NumPy, for pickles."""
@@ -152,15 +159,22 @@ class Plan:
                 for local in self.locals
                 if self.columns[local.j].basis.is_clipped and is_quicker(local.form, *key)
             ]
-            routine, plain = self.routine, np.arange(self.size)
-            if chosen:
-                plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
-                scaling = self.style.normalize, self.style.smoothness
-                routine = compile_terms(
-                    self.columns, self.terms.take(plain), self.names, *scaling, chosen
-                )
-            self._products[key] = Products(routine, plain, chosen)
+            self._products[key] = self._with_pieces(chosen)
         return self._products[key]
+
+    def tabulated_products(self) -> Products:
+        """With pieces wherever they are straight, which makes the fewest rows."""
+        return self._with_pieces([local for local in self.locals if local.form.window is None])
+
+    def _with_pieces(self, chosen: list[Local]) -> Products:
+        routine, plain = self.routine, np.arange(self.size)
+        if chosen:
+            plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
+            scaling = self.style.normalize, self.style.smoothness
+            routine = compile_terms(
+                self.columns, self.terms.take(plain), self.names, *scaling, chosen
+            )
+        return Products(routine, plain, chosen)
 
     def store(self, table: Table, out: Array, destination: Destination = Destination.NEW) -> None:
         """Write the features to `out`."""

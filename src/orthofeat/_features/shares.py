@@ -49,27 +49,32 @@ def _unique(names: Iterable[str]) -> list[str]:
     return names
 
 
+def factors_of(plan: Plan) -> list[tuple[int, ...]]:
+    """For each output, the columns that it counts as made of, in increasing order."""
+    index, owners = plan.index, np.append(np.arange(len(plan.columns)), NO_COLUMN)
+    for j in filter(index.is_derived, range(len(plan.columns))):
+        if len(index.sources(j)) == 1:
+            owners[j] = index.source(j)
+    return [tuple(sorted(set(row) - {NO_COLUMN})) for row in owners[plan.terms.columns].tolist()]
+
+
 class Shares:
     """`plan` has the features, the values and scores of sums, and a constant for each term."""
 
     def __init__(self, plan: Plan) -> None:
         index, terms, self.n_features = plan.index, plan.terms, plan.size
-        owners = np.append(np.arange(len(plan.columns)), NO_COLUMN)
-        pieces, self._sums, added = [terms], {}, []
+        pieces, self._sums, factors = [terms], {}, factors_of(plan)
         is_single = terms.n_factors == 1
         for j in filter(index.is_derived, range(len(plan.columns))):
             sources, own = index.sources(j), np.flatnonzero(is_single & (terms.columns[:, 0] == j))
-            if len(sources) == 1:
-                owners[j] = sources[0]
-            elif len(own):
-                first = plan.size + len(added)
+            if len(sources) > 1 and len(own):
+                first = len(factors)
                 self._sums[j] = _Sum(own, slice(first, first + len(sources) + 1))
                 pieces.append(make_terms(LINEAR, j, np.arange(len(sources) + 1), 1.0))
-                added += [(k,) for k in (j, *sources)]
-        factors = [tuple(sorted(set(row) - {NO_COLUMN})) for row in owners[terms.columns].tolist()]
-        sets = sorted({*factors, *added} - {()}, key=lambda columns: (len(columns), columns))
+                factors += [(k,) for k in (j, *sources)]
+        sets = sorted(set(factors) - {()}, key=lambda columns: (len(columns), columns))
         numbers = {columns: number for number, columns in enumerate(sets)}
-        groups = np.array([numbers.get(columns, -1) for columns in factors + added], np.intp)
+        groups = np.array([numbers.get(columns, -1) for columns in factors], np.intp)
         self._constants = np.flatnonzero(groups < 0)
         self._groups = np.append(np.maximum(groups, 0), np.arange(len(sets)))
         self.n_varying = len(groups)

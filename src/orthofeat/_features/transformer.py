@@ -39,6 +39,8 @@ from orthofeat._features.fitting import fit_table, make_plan
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
+from orthofeat._onnx.description import Description
+from orthofeat._onnx.hooks import Exportable
 
 # Of the parameters that the models pass on to their automatic features.
 COLUMN_CONSTRAINTS: dict[str, Any] = {
@@ -72,7 +74,9 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
 
 
 @public
-class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, BaseEstimator):
+class OrthogonalFeatures(
+    VersionedPickle, Exportable, LazyTransformer, TransformerMixin, BaseEstimator
+):
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
     Each column goes through its own CDF, which makes it uniform, and is expanded in
@@ -341,6 +345,9 @@ class OrthogonalFeatures(VersionedPickle, LazyTransformer, TransformerMixin, Bas
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         return self.get_feature_names_out(), plan_of(self).encode(template).dtype
+
+    def _describe_export(self, n_columns: int) -> Description:
+        return Description(self._plan.export_inputs(), self._plan.routine)
 
     @property
     def n_output_features_(self) -> int:

@@ -13,6 +13,7 @@ from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
+from orthofeat._features.shares import factors_of
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of
 
 # The fewest and the most values at which a curve is given.
@@ -27,6 +28,10 @@ class FeatureView:
             inputs, hasattr(features, "feature_names_in_"), self._plan.index.aspects
         )
         self.names, self.columns = self._plan.names, self._plan.columns
+
+    def factors(self) -> list[tuple[int, ...]]:
+        """For each output, the columns that it is made of."""
+        return factors_of(self._plan)
 
     @property
     def with_curves(self) -> list[int]:

@@ -142,7 +142,7 @@ def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Classes]:
 def _class_factors(class_weight: Any, labels: Array, totals: Array) -> Array:
     if isinstance(class_weight, str):
         shares = totals / totals.sum() * np.count_nonzero(totals)
-        return np.divide(1, shares, out=np.zeros(len(shares)), where=shares > 0)
+        return np.asarray(1 / np.where(shares > 0, shares, np.inf))
     factors: Array = compute_class_weight(class_weight, classes=labels, y=labels)
     if not ((factors >= 0).all() and 0 < factors @ totals < np.inf):
         raise ValueError(

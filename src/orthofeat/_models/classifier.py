@@ -84,6 +84,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     True
     """
 
+    # skl2onnx looks here for the options to accept; it gives "zipmap" to any pipeline's classifier.
+    alias = "SklearnLinearClassifier"
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
         "class_weight": [dict, StrOptions({"balanced"}), None],

@@ -12,13 +12,15 @@ from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.transformer import plan_of, read_table
 from orthofeat._models.view import ModelView, coefficients_of
+from orthofeat._onnx.description import Description
+from orthofeat._onnx.hooks import Exportable
 
 
 def _without_lone_output(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-class FittedModel(VersionedPickle, LazyOutput, BaseEstimator):
+class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     _refuses_moved_columns = True
 
     def _weighted_plan(self) -> tuple[Plan, Array]:
@@ -41,6 +43,13 @@ class FittedModel(VersionedPickle, LazyOutput, BaseEstimator):
         view = ModelView(self)
         names = np.array([[term.name] * len(view.baseline) for term in view.terms], object)
         return _without_lone_output(names.reshape(-1, len(view.baseline))), FLOAT64
+
+    def _describe_export(self, n_columns: int) -> Description:
+        plan, coef = self._weighted_plan()
+        products, intercept = plan.tabulated_products(), np.array(self.intercept_, float, ndmin=1)
+        return Description(
+            plan.export_inputs(), products.routine, products.weights(coef), intercept
+        )
 
     def predict_terms(self, X: Any) -> Any:
         """Return each term's share of the linear predictor; lazily, if `X` is a Dask collection.

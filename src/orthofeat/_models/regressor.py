@@ -14,11 +14,12 @@ from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import Interval, StrOptions
-from orthofeat._glm.losses import Loss, SquaredError, regression_losses
+from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.scores import r2
+from orthofeat._onnx.description import Description, Link
 
 
 class _FlooredError(SquaredError):
@@ -189,6 +190,15 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         if method == "predict_terms":
             return super()._describe_output(method, template)
         return None, FLOAT64
+
+    def _describe_export(self, n_columns: int) -> Description:
+        loss, (low, high) = self._loss(), self._target_range
+        link = Link("Exp" if loss.can_explode else None, low=self._floor)
+        if isinstance(loss, Bounded):
+            link = Link("Sigmoid", low, high - low)
+        if self.clip:
+            link = link._replace(low=low, high=high)
+        return super()._describe_export(n_columns)._replace(link=link)
 
     def predict(self, X: Any) -> Any:
         """Return the expected target of each row; lazily, if `X` is a Dask collection."""

@@ -73,7 +73,7 @@ def _sums(
     for rows in row_slices(len(part.X), _BLOCK_ROWS):
         X, y, _, _ = block = select_rows(part, rows)
         weights = block.each_weight()
-        sums = [
+        sums: list[Any] = [
             FeatureMatrix(shares_plan, X).transposed_dot(weights[:, None])[:, 0],
             [weights.sum()],
         ]

@@ -98,6 +98,10 @@ class QuantileMap:
                 values = np.clip(low * (1 - fraction) + high * fraction, low, high)
             data[block] = values
 
+    def whole_routine(self) -> Routine:
+        """One program for all columns."""
+        return self._compile(slice(None), 0)
+
     def _routine(self, columns: slice, n_rows: int) -> Routine:
         if self._kept is None:
             return self._compile(columns, n_rows)

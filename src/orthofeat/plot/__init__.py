@@ -1,6 +1,8 @@
 """Pictures of features and models. They need matplotlib, which the ``plot`` extra installs."""
 
+from orthofeat.plot._effects import effects
 from orthofeat.plot._features import basis, correlation
-from orthofeat.plot._models import degree_curve, effects, interaction, weights
+from orthofeat.plot._models import degree_curve, interaction, weights
+from orthofeat.plot._reasons import reasons
 
-__all__ = ["basis", "correlation", "degree_curve", "effects", "interaction", "weights"]
+__all__ = ["basis", "correlation", "degree_curve", "effects", "interaction", "reasons", "weights"]

@@ -1,0 +1,124 @@
+"""skl2onnx's three stages, for any of our estimators. All arithmetic is in float64."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from onnx import TensorProto
+from skl2onnx.common import data_types
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.labels import label_text
+from orthofeat._onnx.description import Description, Link
+from orthofeat._onnx.graph import Flow, Graph
+from orthofeat._onnx.programs import Translation
+from orthofeat._onnx.reading import Reading, Source
+
+Describe: TypeAlias = Callable[[int], Description]
+
+_OLDEST_OPSET = 13
+
+
+def _kind(variable: Any) -> int:
+    return int(variable.type.to_onnx_type().tensor_type.elem_type)
+
+
+def _float_type(inputs: Sequence[Any]) -> Any:
+    """Of the results: float32 only if all numbers come as that."""
+    kinds = set(map(_kind, inputs)) - {TensorProto.STRING, TensorProto.BOOL}
+    return (
+        data_types.FloatTensorType if kinds == {TensorProto.FLOAT} else data_types.DoubleTensorType
+    )
+
+
+def _labels(classes: Array) -> Array:
+    if classes.dtype.kind in "biuf":
+        return classes.astype(np.int64)
+    return np.array(list(map(label_text, classes)))
+
+
+def _inputs(operator: Any) -> list[Any]:
+    """As they were before a ColumnTransformer joined them, and so cast them to one type."""
+    for other in operator.scope_inst.operators.values():
+        if other.type == "SklearnConcat" and list(other.outputs) == list(operator.inputs):
+            return list(other.inputs)
+    return list(operator.inputs)
+
+
+def _sources(operator: Any) -> list[Source]:
+    estimator, inputs = operator.raw_operator, _inputs(operator)
+    expected = getattr(estimator, "n_features_in_", None)
+    widths = [(*variable.type.shape[1:], 1)[0] for variable in inputs]
+    if len(inputs) == 1 and not (inputs[0].type.shape and widths[0]):
+        widths = [expected]
+    if not all(widths) or expected not in (None, sum(widths)):
+        raise ValueError(
+            f"The ONNX inputs have {widths} columns, but {type(estimator).__name__} takes "
+            f"{expected or 'a known number'} in all."
+        )
+    each = zip(inputs, widths, strict=True)
+    return [Source(v.raw_name, v.full_name, _kind(v), width) for v, width in each]
+
+
+def declare_outputs(estimator: Any, scope: Any = None, inputs: Any = None) -> list[Any]:
+    names = ["label", "probabilities"] if hasattr(estimator, "classes_") else ["variable"]
+    return [scope.declare_local_variable(name, data_types.DoubleTensorType()) for name in names]
+
+
+def shape_outputs(describe: Describe, operator: Any) -> None:
+    estimator, n_rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
+    if hasattr(estimator, "classes_"):
+        is_text, width = _labels(estimator.classes_).dtype.kind == "U", len(estimator.classes_)
+        label_type = data_types.StringTensorType if is_text else data_types.Int64TensorType
+        operator.outputs[0].type = label_type([n_rows])
+    elif hasattr(estimator, "predict"):
+        width = 1
+    else:
+        width = describe(sum(source.width for source in _sources(operator))).routine.n_outputs
+    operator.outputs[-1].type = _float_type(_inputs(operator))([n_rows, width])
+
+
+def _values(g: Graph, sources: list[Source], description: Description) -> str:
+    """The features or the linear predictor, with a row for each row of input."""
+    flow, (inputs, routine, weights, intercept, _) = Flow(g), description
+    reading = Reading(g, flow, sources, inputs)
+    program = Translation(flow, routine, reading.columns, reading.constants, weights)
+    flow.run()
+    outputs = sorted(program.outputs)
+    rows, faults = [program.outputs[k] for k in outputs], [reading.constants[0], *reading.faults]
+    if weights is None or intercept is None:
+        values = flow.tensor(rows) if rows else g("Slice", flow.tensor(faults), [0], [0])
+    else:
+        rows += [reading.constants[1], *(row for sums in program.sums for row in sums)]
+        ones = [np.eye(len(weights))] * len(program.sums)
+        values = g(
+            "MatMul", np.hstack([weights[:, outputs], intercept[:, None], *ones]), flow.tensor(rows)
+        )
+    return g("Transpose", g("Add", values, g("ReduceSum", flow.tensor(faults), [0])))
+
+
+def _linked(g: Graph, eta: str, link: Link) -> str:
+    mean = eta if link.operator is None else g(link.operator, eta)
+    mean = g("Add", g("Mul", mean, link.scale), link.offset)
+    mean = g("Where", g("Less", mean, link.low), link.low, mean)
+    return g("Where", g("Greater", mean, link.high), link.high, mean)
+
+
+def write_nodes(describe: Describe, scope: Any, operator: Any, container: Any) -> None:
+    estimator, g, sources = operator.raw_operator, Graph(scope, container), _sources(operator)
+    if container.target_opset < _OLDEST_OPSET:
+        raise ValueError(f"{type(estimator).__name__} needs target_opset={_OLDEST_OPSET} or later.")
+    for option, value in container.get_options(estimator).items():
+        if value and (option, value) != ("zipmap", True):
+            raise ValueError(f"{type(estimator).__name__} does not take {option}={value!r}.")
+    description = describe(sum(source.width for source in sources))
+    values = _values(g, sources, description)
+    if hasattr(estimator, "classes_"):
+        if len(estimator.classes_) == 2:
+            values = g("Mul", values, [-0.5, 0.5])
+        best = g("ArgMax", values, axis=1, keepdims=0)
+        g.add("Gather", [_labels(estimator.classes_), best], [operator.outputs[0].full_name])
+        values = g("Softmax", values, axis=1)
+    elif description.weights is not None:
+        values = _linked(g, values, description.link)
+    g.add("Cast", [values], [operator.outputs[-1].full_name], to=_kind(operator.outputs[-1]))

@@ -1,0 +1,44 @@
+"""What an estimator says of itself, for a graph to be written."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.routine import Routine
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.readers import NumberReader, Reader
+
+
+class Inputs(NamedTuple):
+    index: ColumnIndex  # type: ignore[assignment]
+    readers: Sequence[Reader]
+    used: Sequence[int]  # the inputs and aspects that the program loads
+    refuses_gaps: bool = False
+    refuses_unknown: bool = False
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str], refuses_gaps: bool) -> "Inputs":
+        readers = [NumberReader()] * len(names)
+        return cls(ColumnIndex(names, False), readers, range(len(names)), refuses_gaps)
+
+
+class Link(NamedTuple):
+    """A prediction is ``offset + scale * operator(eta)``, held within `low` and `high`."""
+
+    operator: str | None = None  # ONNX's name
+    offset: float = 0.0
+    scale: float = 1.0
+    low: float = -np.inf
+    high: float = np.inf
+
+
+class Description(NamedTuple):
+    """A transformer's outputs are the routine's. A model has the other fields too."""
+
+    inputs: Inputs
+    routine: Routine
+    weights: Array | None = None  # the routine's, with a row for each output
+    intercept: Array | None = None
+    link: Link = Link()

@@ -1,0 +1,179 @@
+"""The kernel's steps in ONNX's operators; ``src/_kernels/simd/body.h`` defines them.
+
+Runtimes differ in what Min, Max and Cast make of NaN, so it is taken out before those.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from orthofeat._core.arrays import Array
+from orthofeat._onnx.graph import Batch, Graph
+
+
+class _Tables(NamedTuple):
+    """The tables of a batch end to end, each once; and where each row's begins and ends."""
+
+    joined: Array
+    first: Array
+    last: Array
+
+    @classmethod
+    def of(cls, tables: list[Array]) -> "_Tables":
+        distinct = {id(table): table for table in tables}
+        ends = dict(zip(distinct, np.cumsum(list(map(len, distinct.values()))), strict=True))
+        stops = np.array([[ends[id(table)]] for table in tables])
+        sizes = np.array([[len(table)] for table in tables])
+        return cls(np.concatenate(list(distinct.values())), stops - sizes, stops - 1)
+
+    def search(self, g: Graph, x: str) -> str:
+        """The place of the last point whose first entry is at most x, or else of the first."""
+        place: Any = self.first
+        for level in reversed(range(max(int((self.last - self.first).max()).bit_length(), 1))):
+            probe = g("Min", g("Add", place, 1 << level), self.last)
+            place = g("Where", g("LessOrEqual", self.at(g, 0, probe), x), probe, place)
+        return str(place)
+
+    def at(self, g: Graph, entry: int, place: str) -> str:
+        return g("Gather", self.joined[:, entry], place)
+
+
+def _clipped(g: Graph, x: str, low: Any, high: Any) -> str:
+    """NaN becomes `low`."""
+    return g("Min", g("Where", g("Greater", x, low), x, low), high)
+
+
+def _keeping_gaps(g: Graph, x: str, y: str) -> str:
+    return g("Where", g("IsNaN", x), x, y)
+
+
+def interpolate(g: Graph, batch: Batch) -> str:
+    """Through the points (x, y) of a table."""
+    x, tables = batch.input(0), _Tables.of(batch.each(0))
+    inside = _clipped(g, x, tables.joined[tables.first, 0], tables.joined[tables.last, 0])
+    below = tables.search(g, inside)
+    above = g("Min", g("Add", below, 1), tables.last)
+    x0, y0 = tables.at(g, 0, below), tables.at(g, 1, below)
+    past = g("Sub", inside, x0)
+    width = g("Where", g("Greater", past, 0.0), g("Sub", tables.at(g, 0, above), x0), 1.0)
+    rise = g("Mul", g("Div", past, width), g("Sub", tables.at(g, 1, above), y0))
+    return _keeping_gaps(g, x, g("Add", y0, rise))
+
+
+def staircase(g: Graph, batch: Batch) -> str:
+    """The y of the last point at or before x."""
+    tables = _Tables.of(batch.each(0))
+    return tables.at(g, 1, tables.search(g, batch.input(0)))
+
+
+def match(g: Graph, batch: Batch) -> str:
+    """The y of the point at x; or if there is none, the second input."""
+    x, tables = batch.input(0), _Tables.of(batch.each(0))
+    place = tables.search(g, x)
+    is_found = g("Equal", tables.at(g, 0, place), x)
+    return g("Where", is_found, tables.at(g, 1, place), batch.input(1))
+
+
+def to_single(g: Graph, batch: Batch) -> str:
+    return g.to_double(g("Cast", batch.input(0), to=TensorProto.FLOAT))
+
+
+def curve(g: Graph, batch: Batch) -> str:
+    """One curve for all, from the starts of its pieces, their coefficients, and its floor."""
+    u, (starts, pieces, floor) = batch.input(0), batch.each(0)[0]
+    inside, tables = _clipped(g, u, 0.0, 1.0), _Tables.of([starts[:, None]])
+    distance = g("Max", g("Min", inside, g("Sub", 1.0, inside)), floor)
+    piece = tables.search(g, distance)
+    past = g("Sub", distance, tables.at(g, 0, piece))
+    sides = g("Sub", len(starts) - 1, piece), g("Add", len(starts), piece)
+    piece = g("Where", g("Greater", inside, 0.5), *sides)
+    total = g("Gather", pieces[:, -1], piece)
+    for coefficients in pieces.T[-2::-1]:
+        total = g("Add", g("Mul", total, past), g("Gather", coefficients, piece))
+    return _keeping_gaps(g, u, total)
+
+
+def within(g: Graph, batch: Batch) -> str:
+    x, (low, high, inside, outside) = batch.input(0), map(batch.numbers, range(4))
+    is_within = g("And", g("LessOrEqual", low, x), g("LessOrEqual", x, high))
+    return g("Where", is_within, inside, outside)
+
+
+def mask(g: Graph, batch: Batch) -> str:
+    return g("Where", g("LessOrEqual", batch.input(1), 0.0), 0.0, batch.input(0))
+
+
+def multiply(g: Graph, batch: Batch) -> str:
+    return g("Mul", batch.input(0), g("Mul", batch.input(1), batch.numbers(0)))
+
+
+def add(g: Graph, batch: Batch) -> str:
+    shifted = g("Sub", batch.input(0), batch.numbers(0))
+    return g("Add", g("Mul", shifted, batch.numbers(1)), batch.input(1))
+
+
+def wrap(g: Graph, batch: Batch) -> str:
+    period = batch.numbers(0)
+    rest = g("Mod", batch.input(0), period, fmod=1)
+    return g("Where", g("Less", rest, 0.0), g("Add", rest, period), rest)
+
+
+def _reciprocal(g: Graph, x: str, divisor: str) -> str:
+    inverse = g("Where", g("Greater", divisor, 0.0), g("Div", 1.0, divisor), np.nan)
+    return g("Where", g("IsNaN", x), 0.0, inverse)
+
+
+def over_linear(g: Graph, batch: Batch) -> str:
+    x = batch.input(0)
+    return _reciprocal(g, x, g("Add", x, 1.0))
+
+
+def over_exp(g: Graph, batch: Batch) -> str:
+    x = batch.input(0)
+    return _reciprocal(g, x, g("Exp", x))
+
+
+def lookup(g: Graph, batch: Batch) -> str:
+    """The second input times a vector, blended at the position in the first."""
+    tables = _Tables.of([vector[:, None] for vector in batch.each(0)])
+    position = _clipped(g, batch.input(0), 0.0, (tables.last - tables.first).astype(np.float64))
+    whole = g("Cast", position, to=TensorProto.INT64)
+    part, below = g("Sub", position, g.to_double(whole)), g("Add", whole, tables.first)
+    y0, y1 = (tables.at(g, 0, p) for p in (below, g("Min", g("Add", below, 1), tables.last)))
+    return g("Mul", batch.input(1), g("Add", y0, g("Mul", part, g("Sub", y1, y0))))
+
+
+def _next_degree(g: Graph) -> Any:
+    """The body of a Scan. A Sum of one input copies it, where skl2onnx would remove an Identity."""
+    states, factors = ([g.name() for _ in range(3)] for _ in range(2))
+    (x, before, last), (a, b, c) = states, factors
+    ax, line, rise, fall, *outputs = (g.name() for _ in range(8))
+    nodes = [
+        ("Mul", [a, x], ax),
+        ("Add", [ax, b], line),
+        ("Mul", [line, last], rise),
+        ("Mul", [c, before], fall),
+        ("Sum", [x], outputs[0]),
+        ("Sum", [last], outputs[1]),
+        ("Sub", [rise, fall], outputs[2]),
+        ("Sum", [outputs[2]], outputs[3]),
+    ]
+    inputs, results = (
+        [helper.make_tensor_value_info(name, TensorProto.DOUBLE, [None, None]) for name in names]
+        for names in (states + factors, outputs)
+    )
+    made = [helper.make_node(operator, given, [output]) for operator, given, output in nodes]
+    return helper.make_graph(made, g.name(), inputs, results)
+
+
+def recur(g: Graph, batch: Batch) -> str:
+    """From a token for each recurrence, its table, and a row of that. Tables are of one length."""
+    tokens, tables, degrees = batch.each(0), batch.each(1), np.array(batch.each(2))
+    _, firsts, numbers = np.unique(tokens, return_index=True, return_inverse=True)
+    x, start = batch.input(0, firsts.tolist()), batch.input(1, firsts.tolist())
+    factors = np.stack([tables[i] for i in firsts], axis=2)[..., None].swapaxes(0, 1)
+    outputs = [g.name() for _ in range(4)]
+    inputs = [x, g("Mul", start, 0.0), start, *factors]
+    g.add("Scan", inputs, outputs, body=_next_degree(g), num_scan_inputs=3)
+    return g("Gather", g("Flatten", outputs[-1], axis=2), degrees * len(firsts) + numbers)

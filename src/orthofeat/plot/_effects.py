@@ -1,0 +1,200 @@
+"""Each column's own curve, with its bands and the density of the data."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._models.view import Curve, ModelView
+from orthofeat.plot._axes import add_legend, get_axes
+from orthofeat.plot._columns import effect_label, label_column, view_of
+
+_MOST_PANELS = 24
+_PANELS_ACROSS = 4
+_LABELS_PER_PANEL = 19
+_BINS = 36
+# As shares of a panel: the height of the density, and the width that is kept for the gap.
+_DENSITY_HEIGHT, _GAP_WIDTH = 0.14, 0.14
+_GREY = "0.78"
+
+
+def _panels(spans: list[int], ax: Any) -> Array:
+    """In reading order, each as wide as its span."""
+    if ax is not None:
+        axes: Array = np.ravel(ax)
+        if len(axes) < len(spans):
+            raise ValueError(
+                f"ax holds {len(axes)} axes, but there are {len(spans)} columns to draw."
+            )
+        return axes[: len(spans)]
+    across, places, row, start = min(sum(spans), _PANELS_ACROSS), [], 0, 0
+    for span in spans:
+        row, start = (row + 1, 0) if start + span > across else (row, start)
+        places.append((row, slice(start, start + span)))
+        start += span
+    single = get_axes(None)
+    figure: Any = single.figure
+    single.remove()
+    figure.set_size_inches(3.4 * across + 0.6, 2.9 * (row + 1) + 0.3)
+    grid = figure.add_gridspec(row + 1, across, wspace=0.05)
+    return np.array([figure.add_subplot(grid[place]) for place in places])
+
+
+def _points(panel: Any, x: Any, curve: Curve, rows: Any, **style: Any) -> list[Any]:
+    """With their bands as bars."""
+    lines: list[Any] = []
+    for k, (effect, low, high) in enumerate(zip(*(a[rows].T for a in curve[1:4]), strict=True)):
+        lines += panel.plot(x, effect, **{"marker": "o", **style}, ls="", ms=4, color=f"C{k}")
+        panel.vlines(
+            x, low, high, color=f"C{k}", alpha=0.4, linewidth=2, transform=lines[-1].get_transform()
+        )
+    return lines
+
+
+def _spread_out(panel: Any, x: Array, masses: Array) -> None:
+    """Use a logarithmic axis if a long tail would squeeze the rows into its first fifth."""
+    levels, positive = np.cumsum(masses), np.cumsum(masses * (x > 0))
+    if x[0] >= 0 and positive[-1] and x[np.searchsorted(levels, 0.97 * levels[-1])] < x[-1] / 5:
+        low = x[np.searchsorted(positive, 0.25 * positive[-1])]
+        panel.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(max(low, x[-1] / 1e4))))
+
+
+def _density(panel: Any, x: Array, masses: Array, as_bars: bool) -> None:
+    """Along the foot of the panel. `x` is in the axis's numbers."""
+    style = {"color": _GREY, "zorder": 0, "transform": panel.get_xaxis_transform()}
+    if as_bars:
+        heights = masses / (masses.max() or 1) * _DENSITY_HEIGHT
+        panel.vlines(x, 0, heights, linewidth=float(np.clip(100 / len(x), 1, 8)), **style)
+        return
+    scale = panel.xaxis.get_transform()
+    places = scale.transform(x)
+    edges = np.linspace(places[0], places[-1], _BINS + 1)
+    borders = np.concatenate([places[:1], places[1:] / 2 + places[:-1] / 2, places[-1:]])
+    # A value's mass reaches halfway to its neighbours, but no further than a bin.
+    reach = edges[1] - edges[0]
+    ends = np.maximum(borders[:-1], places - reach), np.minimum(borders[1:], places + reach)
+    levels = np.append(0, np.cumsum(masses)).repeat(2)[1:-1]
+    heights = np.diff(np.interp(edges, np.ravel(ends, "F"), levels))
+    heights = np.append(heights, 0) / (heights.max() or 1) * _DENSITY_HEIGHT
+    panel.fill_between(
+        scale.inverted().transform(edges), heights, step="post", linewidth=0, **style
+    )
+
+
+def _gap(panel: Any, curve: Curve) -> None:
+    """To the right of the values, and apart from them."""
+    scale, middle = panel.xaxis.get_transform(), 1 - _GAP_WIDTH / 2
+    low, high = scale.transform(np.array(panel.get_xlim()))
+    ticks = [t for t in panel.get_xticks() if low <= scale.transform(np.array([t]))[0] <= high]
+    panel.set_xticks(ticks)
+    panel.set_xlim(
+        scale.inverted().transform(np.array([low, low + (high - low) / (1 - _GAP_WIDTH)]))
+    )
+    _points(
+        panel, [middle], curve, slice(-1, None), marker="D", transform=panel.get_yaxis_transform()
+    )
+    panel.plot([1 - _GAP_WIDTH] * 2, [0, 1], ":", color="0.6", lw=0.8, transform=panel.transAxes)
+    panel.text(middle, 0.02, "gap", ha="center", fontsize=8, transform=panel.transAxes)
+
+
+def _draw(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
+    column, known = view.features.columns[j], ~np.isnan(curve.values)
+    x, masses = (
+        column.shown(curve.values[known]),
+        None if curve.masses is None else curve.masses[known],
+    )
+    is_discrete = column.labels is not None or len(x) <= 2
+    if is_discrete:
+        lines = _points(panel, x, curve, known)
+    else:
+        lines = []
+        for k, (effect, low, high) in enumerate(
+            zip(*(a[known].T for a in curve[1:4]), strict=True)
+        ):
+            lines += panel.plot(x, effect, color=f"C{k}")
+            if np.isfinite(low).all():
+                panel.fill_between(x, low, high, color=f"C{k}", alpha=0.2, linewidth=0)
+        if x.dtype.kind != "M":
+            panel.locator_params(axis="x", nbins=4, integer=bool((x % 1 == 0).all()))
+            if masses is not None and len(x) > _BINS:
+                _spread_out(panel, x, masses)
+    places = np.asarray(panel.xaxis.convert_units(x), np.float64)
+    if masses is not None and len(x):
+        _density(panel, places, masses, is_discrete or len(x) <= _BINS)
+    if is_discrete and len(x):
+        margin = 0.6 * ((places[-1] - places[0]) / max(len(x) - 1, 1) or max(abs(places[0]), 1))
+        panel.set_xlim(places[0] - margin, places[-1] + margin)
+        panel.set_xticks(places[:2])
+    panel.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    if not known.all():
+        _gap(panel, curve)
+    label_column(panel.xaxis, view.features, j)
+    return lines
+
+
+def _y_range(curves: list[Curve]) -> tuple[float, float]:
+    """All curves, as much of their bands as leaves them readable, and room for the density."""
+    effects = np.concatenate([[0], *(curve.effect.ravel() for curve in curves)])
+    bands = np.concatenate([effects, *(np.ravel([curve.lower, curve.upper]) for curve in curves)])
+    reach = 0.3 * np.ptp(effects) or np.inf
+    low = max(np.nanmin(bands), effects.min() - reach)
+    high = min(np.nanmax(bands), effects.max() + reach)
+    span = (high - low) or 1
+    return low - 1.3 * _DENSITY_HEIGHT * span, high + 0.04 * span
+
+
+def effects(model: Any, columns: Any = None, *, ax: Any = None, level: float = 0.95) -> Any:
+    """Draw each column's own curve in the column's units, all on one scale.
+
+    A curve is that of ``model.effect``, with its band. The training rows' density is grey, and a
+    diamond marks the effect of a gap. Interactions are left out; see `interaction`.
+
+    Parameters
+    ----------
+    model : fitted OrthogonalRegressor or OrthogonalClassifier
+    columns : str, int or list of them, optional
+        By default the largest effects first, up to 24.
+    ax : Axes or array of Axes, optional
+        One for each column.
+    level : float, default=0.95
+        Of the bands.
+
+    Returns
+    -------
+    Axes or ndarray of Axes
+        One Axes if `columns` is a single name or position, or `ax` a single Axes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from orthofeat import OrthogonalRegressor, plot
+    >>> model = OrthogonalRegressor().fit(*load_diabetes(return_X_y=True, as_frame=True))
+    >>> plot.effects(model, "bmi").get_xlabel()
+    'bmi'
+    """
+    view = view_of(model)
+    features, is_single = view.features, view.features.index.is_key(columns)
+    if columns is None:
+        sizes = {term.columns: model.term_importances_.get(term.name, 0) for term in view.terms}
+        chosen = sorted(features.with_curves, key=lambda j: -sizes.get((j,), 0))[:_MOST_PANELS]
+    else:
+        chosen = [
+            features.find_curve(key, "columns") for key in ([columns] if is_single else columns)
+        ]
+    if not chosen:
+        raise ValueError("columns is empty; name at least one column.")
+    curves = [view.curve(j, level) for j in chosen]
+    counts = (len(features.columns[j].labels or "1") for j in chosen)
+    axes = _panels([min(math.ceil(n / _LABELS_PER_PANEL), _PANELS_ACROSS) for n in counts], ax)
+    y_range = _y_range(curves)
+    for panel, j, curve in zip(axes, chosen, curves, strict=True):
+        lines = _draw(panel, view, j, curve)
+        panel.set_ylim(y_range)
+        if ax is not None or panel.get_subplotspec().is_first_col():
+            panel.set_ylabel(effect_label(model, view))
+        else:
+            panel.tick_params(labelleft=False)
+        if view.classes and panel is axes[0]:
+            add_legend(panel, lines, view.classes, fontsize="small")
+    return axes[0] if is_single or (ax is not None and not np.ndim(ax)) else axes
