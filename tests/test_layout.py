@@ -108,7 +108,7 @@ def test_no_private_member_of_another_object_is_used(own):
     for module in (module for module in TREES if package(module) == own):
         for node in ast.walk(TREES[module]):
             if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_":
-                is_own = ast.unparse(node.value) in ("self", "OrthogonalModel")
+                is_own = ast.unparse(node.value) in ("self", "super()", "OrthogonalModel")
                 assert is_own or node.attr in ("_replace", "_asdict"), (module, node.lineno)
 
 

@@ -262,16 +262,19 @@ def test_what_needs_python_is_named(options, message):
 
 
 def test_mistakes():
-    frame = raw_frame(100)[0][["town", "income", "t"]]
+    frame = raw_frame(100)[0][["town", "income", "t", "size"]]
     features, row = of.OrthogonalFeatures().fit(frame), plain(frame)[:1]
     for change, message in [
         ({"town": 1}, "'town' holds labels"),
         ({"income": "a"}, "'income' holds numbers"),
         ({"t": np.float32(1)}, "'t' holds dates.*seconds"),
-        ({"more": 1.0}, "takes 3"),
+        ({"size": 1}, "'size' has fractions"),
+        ({"more": 1.0}, "takes 4"),
     ]:
         with pytest.raises(ValueError, match=message):
             to_onnx(features, row.assign(**change))
+    with pytest.raises(ValueError, match="'income' stands where fit had column 'town'"):
+        to_onnx(features, row.set_axis(["income", "other", "t", "size"], axis=1))
     with pytest.raises(NotFittedError):
         to_onnx(of.OrthogonalRegressor(), regression()[0])
     with pytest.raises(ValueError, match="a known number"):

@@ -133,6 +133,9 @@ def test_a_date_has_a_bound_trend_and_free_cycles(rng):
     weekly = pd.DataFrame({"t": pd.date_range("2023-10-02", periods=40, freq="7D")})
     assert np.diff(model.predict(weekly)).min() >= -1e-10
     assert np.ptp(model.predict(frame[:24])) > 1.5
+    model.fit(frame, hours / 500 + rng.normal(0, 0.3, 1440))
+    assert model.term_names_ == ["t"]
+    assert np.diff(model.predict(frame)).min() >= -1e-10
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "gamma"])

@@ -75,6 +75,14 @@ def test_class_weights_multiply_sample_weights(rng):
     assert_allclose(ours.coef_, OrthogonalClassifier().fit(X, y, balanced).coef_, atol=1e-6)
 
 
+@pytest.mark.parametrize("light", [1e-7, 1e-4, 1e-2])
+@pytest.mark.parametrize("seed", range(3))
+def test_very_light_rows_are_not_memorised(light, seed):
+    X = np.random.default_rng(seed).normal(size=(560, 2))
+    model = OrthogonalClassifier(class_weight={1: light}).fit(X[:60], np.arange(60) % 2)
+    assert model.predict(X[60:]).mean() < 0.02
+
+
 @pytest.mark.parametrize("value", [{0: -1}, {0: 0, 1: 0}, {0: np.nan}, {"yes": 2}])
 def test_bad_class_weights(value):
     with pytest.raises(ValueError, match="class_weight"):

@@ -123,7 +123,10 @@ def select_rows(part: Part[S], rows: Array | slice) -> Part[S]:
 
 def take_rows(rows: Rows[S], indices: Array) -> Part[S]:
     """Some rows in memory, by increasing number."""
-    pieces: list[Part[S]] = rows.reduce(partial(_take, indices), operator.add)
+    return _stacked(rows.reduce(partial(_take, indices), operator.add))
+
+
+def _stacked(pieces: list[Part[S]]) -> Part[S]:
     tables, targets, weights, _ = zip(*pieces, strict=True)
     return Part(tables[0].stack(tables[1:]), _concatenate(targets), _concatenate(weights))
 
@@ -137,12 +140,36 @@ def _concatenate(arrays: Sequence[Any]) -> Array | None:
     return None if arrays[0] is None else np.concatenate(arrays)
 
 
+def _drawn(n_rows: int, size: int, seed: int) -> Array:
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
 def sample_rows(rows: Rows[S], size: int, seed: int) -> Part[S]:
     """At most `size` rows in memory, the same however the rows are split."""
-    if rows.n_rows <= size:
-        return rows.whole or take_rows(rows, np.arange(rows.n_rows))
-    drawn = np.random.default_rng(seed).choice(rows.n_rows, size, replace=False)
-    return take_rows(rows, np.sort(drawn))
+    if rows.n_rows <= size and rows.whole:
+        return rows.whole
+    return take_rows(rows, _drawn(rows.n_rows, size, seed))
+
+
+def _take_and_sum(
+    indices: Array, function: Callable[[Part[S]], Array], part: Part[S]
+) -> tuple[list[Part[S]], Array]:
+    return _take(indices, part), function(part)
+
+
+def _add_pairs(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
+    return first[0] + second[0], first[1] + second[1]
+
+
+def sample_and_sum(
+    rows: Rows[S], size: int, seed: int, function: Callable[[Part[S]], Array]
+) -> tuple[Part[S], Array]:
+    """`sample_rows`, and in the same pass the sum of `function` over all parts."""
+    visit = partial(_take_and_sum, _drawn(rows.n_rows, size, seed), function)
+    pieces, total = rows.reduce(visit, _add_pairs)
+    return _stacked(pieces), total
 
 
 def at_hand(values: Any) -> Any:

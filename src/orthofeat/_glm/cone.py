@@ -23,6 +23,8 @@ from orthofeat._glm.linalg import damped_cholesky
 _ROUNDING = 1e-13
 # This much does not show in a fold's score.
 _ROUGH = 1e-2
+# Larger multipliers cancel, so the point is put back on the faces that they belong to.
+_CANCELLING = 10
 # For this many rounds, rows that have ceased to bind are dropped. After that none can come back.
 _TIDY_ROUNDS = 20
 # With a lower slack after the last round, the inequalities were not met.
@@ -129,6 +131,9 @@ class ConeSolver:
                 normals = self._normals()
                 multipliers = _non_negative_fit(normals, -point / length)
                 u = point + length * (normals @ multipliers)
+                if multipliers.max() > _CANCELLING:
+                    axes = np.linalg.qr(normals[:, multipliers > 0])[0]
+                    u -= axes @ (axes.T @ u)
             slack = self._slack(u)
             new = _dips(np.where(self._working, 0, slack), -self._allowed * size)
             if number < _TIDY_ROUNDS or not new.any():

@@ -18,7 +18,7 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import blas_threads_for
 from orthofeat._data.frames import as_table_like
-from orthofeat._data.rows import Raw, Rows, sample_rows
+from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
@@ -49,8 +49,6 @@ from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
-# Importances and densities are measured on a sample of this many training rows.
-_SAMPLE_ROWS = 8192
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
@@ -198,9 +196,9 @@ class OrthogonalModel(FittedModel):
             self._keep_coefficients(solution.coef)
             if len(np.atleast_2d(self.coef_)) != solution.coef.shape[1]:
                 precision = None  # some classes were not fitted
-            sample = sample_rows(setup.rows, _SAMPLE_ROWS, seed)
             with np.errstate(under="ignore"):
-                summarise(features, setup.rows, sample, precision).keep_in(self)
+                summary, sample = summarise(features, setup.rows, seed, precision)
+                summary.keep_in(self)
                 self.term_importances_ = ModelView(self).importances(sample)
         progress.advance()
 

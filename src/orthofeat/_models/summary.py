@@ -3,7 +3,6 @@
 Bands are kept only as standard errors at the values where `effect` gives a curve.
 """
 
-import operator
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from scipy import sparse
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import row_slices
-from orthofeat._data.rows import Part, Rows, select_rows
+from orthofeat._data.rows import Part, Rows, sample_and_sum, select_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
 from orthofeat._features.matrix import FeatureMatrix
@@ -27,6 +26,7 @@ from orthofeat._glm.targets import Target
 
 _ATTRIBUTE = "_summary"
 _BLOCK_ROWS = 1 << 17
+_SAMPLE_ROWS = 8192
 
 
 class Summary(NamedTuple):
@@ -120,22 +120,26 @@ def _variances(
 
 
 def summarise(
-    features: Any, rows: Rows[Table], sample: Part[Table], precision: Precision | None
-) -> Summary:
-    """Means are of all `rows`; slopes and densities of the `sample`."""
+    features: Any, rows: Rows[Table], seed: int, precision: Precision | None
+) -> tuple[Summary, Part[Table]]:
+    """Means are of all `rows`. Slopes and densities are of a sample, which is returned too."""
     view, plan = FeatureView(features), plan_of(features)
-    shares, weights = shares_of(plan), sample.each_weight()
+    shares = shares_of(plan)
     noisy = (precision.loss, precision.coef) if precision and precision.noise is None else None
-    sums = rows.reduce(partial(_sums, plan, shares.plan, noisy), operator.add)
+    sample, sums = sample_and_sum(
+        rows, _SAMPLE_ROWS, seed, partial(_sums, plan, shares.plan, noisy)
+    )
+    weights = sample.each_weight()
     size = shares.plan.size
     values = {j: view.curve_values(j) for j in view.with_curves}
     masses = {j: view.masses(j, x, sample.X, weights) for j, x in values.items()}
     means = sums[: shares.n_varying] / sums[size]
     summary = Summary(means, shares.slopes(sample.X, weights), values, masses, {})
     if precision is None:
-        return summary
+        return summary, sample
     variances, effective = _variances(view, shares, summary, precision)
     noise = precision.noise
     if noise is None:
         noise = posterior.noise_of(precision.loss, sums[size + 1 :], precision.weighting, effective)
-    return summary._replace(errors={j: np.sqrt(v) * noise**0.5 for j, v in variances.items()})
+    errors = {j: np.sqrt(each) * noise**0.5 for j, each in variances.items()}
+    return summary._replace(errors=errors), sample

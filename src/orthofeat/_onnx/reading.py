@@ -54,6 +54,13 @@ class Reading:
         names = index.names[: index.n_inputs]
         if len(by_name) == len(places) and by_name.keys() == set(names):
             places = [by_name[name] for name in names]
+        elif len(by_name) == len(places):
+            for given, name in zip(by_name, names, strict=True):
+                if given != name and given in names:
+                    raise ValueError(
+                        f"The ONNX input {given!r} stands where fit had column {name!r}. Give the "
+                        "inputs all the names of fit, or their order."
+                    )
         self.columns = [self.constants[0]] * len(index.names)
         for j in sorted({index.source(j) for j in inputs.used}):
             self.columns[j] = self._read(j, *places[j])
@@ -156,6 +163,11 @@ class Reading:
             raise ValueError(
                 f"Column {name!r} holds labels such as {next(iter(known))!r}, but its ONNX input "
                 "is a number. Give to_onnx a row in which it is text, or a StringTensorType."
+            )
+        if source.kind not in _FLOATS and any(n % 1 for n in numbers):
+            raise ValueError(
+                f"Column {name!r} has fractions among its labels, but its ONNX input is an "
+                "integer, as for any pandas categorical. Give to_onnx that column as floats."
             )
         integers = unambiguous(int(n) for n in numbers if abs(n) < 2**63 and not n % 1)
         if integers and source.kind not in _FLOATS:

@@ -68,6 +68,18 @@ def _evidence_for(effective: float, size: int) -> float:
     return float(size * (ratio - np.log1p(ratio)) / 2)
 
 
+def drop_chance_cycles(fit: Evidence) -> bool:
+    """Those of monotone dates, where the least ripple would make predictions fall."""
+    index, signs, before = fit.sample.table.index, fit.sample.constraints.signs, len(fit.groups)
+    for group, fitted in list(fit.groups.items()):
+        j = group.columns[0]
+        if index.is_cycle(j) and index.source(j) in signs and len(fit.groups) > 1:
+            gain = fitted.spread * fit.total_curvature / fit.noise / 2
+            if gain < fit.settings.cycle_price + fitted.effective:
+                del fit.groups[group]
+    return len(fit.groups) < before
+
+
 def rank_categories(sample: Sample, loss: Loss, target: Target) -> dict[int, Array]:
     """The codes of categorical columns in the order of their additive effects, if those are real.
 

@@ -27,9 +27,7 @@ class Constraints(NamedTuple):
         return cls({} if monotonic is None else _read_signs(monotonic, index), sets, most)
 
     def monotone_among(self, index: ColumnIndex, columns: Iterable[int]) -> set[int]:
-        """The cycles of a date are free of the bound on its trend."""
-        inputs = (i for j in columns if not index.is_cycle(j) for i in index.sources(j))
-        return self.signs.keys() & inputs
+        return self.signs.keys() & {i for j in columns for i in index.sources(j)}
 
     def permits(self, index: ColumnIndex, columns: Collection[int]) -> bool:
         """Whether a term may be made of these columns."""

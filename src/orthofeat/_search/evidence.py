@@ -119,13 +119,17 @@ class Evidence:
         return min(self.expected_loss() / (self.null_loss or 1), 1)
 
     def _new_caution(self) -> float:
-        """A factor for the noise, where the residuals are a few events, or columns were sifted."""
+        """A factor for the noise: with few events, sifted columns, or a class of light rows."""
         sample, settings = self.sample, self.settings
         rows = sample.weights if sample.counted.are_counts else np.ones(len(sample.y))
         slopes = self.loss.evaluate(self.eta, sample.y)[1] * (sample.weights / rows)[:, None]
         squares = np.square(slopes).sum(axis=1)
         rarity = rows @ np.square(squares / (rows @ squares or 1))  # 1 / the number of events
         doubt = settings.few_events * rarity + settings.sifting_caution * self.sifting
+        if not (self.loss.has_dispersion or sample.counted.are_counts):
+            # Where no heavy row is near, a light one gains up to this many nats.
+            heavy = np.average(sample.weights, weights=self.curvature().sum(axis=1) + 1e-300)
+            doubt += settings.light_caution * max(np.log(heavy / self.noise), 0)
         return float(1 + doubt * self.unexplained() ** settings.caution_exponent)
 
     def luck(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from orthofeat._core.progress import Progress
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
-from orthofeat._search.additive import budget_for, fit_additive, settle
+from orthofeat._search.additive import budget_for, drop_chance_cycles, fit_additive, settle
 from orthofeat._search.direction import add_direction
 from orthofeat._search.evidence import Evidence
 from orthofeat._search.growth import Growth
@@ -123,7 +123,7 @@ def run_rounds(
             fit = fit if gain > 0 else before
             break
         progress.advance()
-    if move_steps(fit):
+    if move_steps(fit) | drop_chance_cycles(fit):
         fit.fit(1)
     progress.finish()
     return fit

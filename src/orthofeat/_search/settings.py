@@ -35,6 +35,8 @@ class Settings:
     most_categories: int = 256
     # Categories are ranked by their effects if those have this evidence, in nats.
     ranking_evidence: float = 4
+    # A monotone date keeps a cycle only if it gains this many nats, and one for each weight.
+    cycle_price: float = 4
 
     # The number of features. Time grows with its square; large tables still gain from more.
     budget: int = 2300
@@ -95,6 +97,8 @@ class Settings:
     few_events: float = 8
     sifting_caution: float = 0.5
     caution_exponent: float = 2
+    # That sum also has this times log(the weight of a typical row / that of a misfitted one).
+    light_caution: float = 1
 
     # The columns' variances start at this share of what would explain the whole target. From
     # below, noise stays off; from above it is slow to leave.

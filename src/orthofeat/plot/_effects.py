@@ -154,7 +154,7 @@ def effects(model: Any, columns: Any = None, *, ax: Any = None, level: float = 0
     ----------
     model : fitted OrthogonalRegressor or OrthogonalClassifier
     columns : str, int or list of them, optional
-        By default the largest effects first, up to 24.
+        By default those that have a term, largest first, up to 24.
     ax : Axes or array of Axes, optional
         One for each column.
     level : float, default=0.95
@@ -177,7 +177,8 @@ def effects(model: Any, columns: Any = None, *, ax: Any = None, level: float = 0
     features, is_single = view.features, view.features.index.is_key(columns)
     if columns is None:
         sizes = {term.columns: model.term_importances_.get(term.name, 0) for term in view.terms}
-        chosen = sorted(features.with_curves, key=lambda j: -sizes.get((j,), 0))[:_MOST_PANELS]
+        drawable = [j for j in features.with_curves if (j,) in sizes] or features.with_curves
+        chosen = sorted(drawable, key=lambda j: -sizes.get((j,), 0))[:_MOST_PANELS]
     else:
         chosen = [
             features.find_curve(key, "columns") for key in ([columns] if is_single else columns)
