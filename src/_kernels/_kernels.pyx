@@ -8,7 +8,9 @@ are copied and checked when they are built, and buffers when they are passed.
 
 include "dispatch.pyx"
 include "buffers.pyx"
+include "inputs.pyx"
 include "tables.pyx"
+include "storing.pyx"
 include "consumers.pyx"
 include "program.pyx"
 include "sparse.pyx"

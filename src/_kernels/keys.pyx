@@ -3,9 +3,9 @@
 # No comparison or sum of floats is involved, so subnormals are as exact and as quick as
 # any other value. Both zeros have the key 0.
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t, uint32_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t, uint32_t, uint64_t
 from libc.string cimport memmove
-from steps cimport of_key, of_split
+from steps cimport of_key, of_split, of_split_layout
 
 
 cdef enum:
@@ -41,19 +41,8 @@ cdef inline int bits_for(Py_ssize_t count) noexcept nogil:
 cdef struct Sorter:
     int64_t *keys
     int64_t *spare_keys
-    double *weights  # or NULL
+    double *weights
     double *spare_weights
-    const int64_t *rank  # the next place that must be right, or NULL for all places
-    const int64_t *last_rank
-
-
-cdef inline bint is_wanted(Sorter *s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Runs are asked about from left to right."""
-    if s.rank == NULL:
-        return True
-    while s.rank < s.last_rank and s.rank[0] < start:
-        s.rank += 1
-    return start <= s.rank[0] < stop
 
 
 cdef inline void insertion_sort(Sorter *s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -67,14 +56,14 @@ cdef inline void insertion_sort(Sorter *s, Py_ssize_t start, Py_ssize_t stop) no
             keys[k] = keys[k - 1]
             k -= 1
         keys[k] = key
-        if s.weights != NULL and k < i:
+        if k < i:
             weight = s.weights[i]
             memmove(s.weights + k + 1, s.weights + k, (i - k) * 8)
             s.weights[k] = weight
 
 
 cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *ends) noexcept nogil:
-    """Deal a run into buckets that are even over its own range, and go on in the wanted ones."""
+    """Deal a run into buckets that are even over its own range, and sort each of those."""
     cdef int64_t *keys = s.keys
     cdef int64_t low = INT64_MAX, high = INT64_MIN
     cdef Py_ssize_t i, k, at
@@ -97,50 +86,33 @@ cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *en
         at = ends[k]
         ends[k] = at + 1
         s.spare_keys[at] = keys[i]
-        if s.weights != NULL:
-            s.spare_weights[at] = s.weights[i]
+        s.spare_weights[at] = s.weights[i]
     memcpy(keys + start, s.spare_keys + start, (stop - start) * 8)
-    if s.weights != NULL:
-        memcpy(s.weights + start, s.spare_weights + start, (stop - start) * 8)
+    memcpy(s.weights + start, s.spare_weights + start, (stop - start) * 8)
 
     at = start
     for k in range(n_buckets if shift else 0):
-        if is_wanted(s, at, ends[k]):
-            if ends[k] - at > SHORT_RUN:
-                split_run(s, at, ends[k], ends + n_buckets)
-            elif s.rank != NULL:
-                insertion_sort(s, at, ends[k])
+        if ends[k] - at > SHORT_RUN:
+            split_run(s, at, ends[k], ends + n_buckets)
         at = ends[k]
-    if s.rank == NULL:  # all short runs at once, which saves a guess at each one's end
-        insertion_sort(s, start, stop)
+    insertion_sort(s, start, stop)  # all short runs at once, which saves a guess at each one's end
 
 
-def arrange(double[::1] values not None, double[::1] weights=None, const int64_t[::1] ranks=None):
-    """Sort `values` in place, with their `weights`. Equal values keep their order.
-
-    Given increasing `ranks`, only the values at those places are sure to be the sorted ones.
-    """
+def sort_weighted(double[::1] values not None, double[::1] weights not None):
+    """Sort `values` in place, with their `weights`. Equal values keep their order."""
     cdef Py_ssize_t i, n = values.shape[0]
-    if weights is not None and weights.shape[0] != n:
+    if weights.shape[0] != n:
         raise ValueError("there must be a weight for each value")
-    if n < 1 or (ranks is not None and not ranks.shape[0]):
+    if n < 1:
         return
-    if (
-        misaligned(&values[0], 0, 8)
-        or (weights is not None and misaligned(&weights[0], 0, 8))
-        or (ranks is not None and misaligned(&ranks[0], 0, 8))
-    ):
+    if misaligned(&values[0], 0, 8) or misaligned(&weights[0], 0, 8):
         raise ValueError("the arrays must be aligned")
     # The keys are a copy, so that no other thread can change them between counting and dealing.
-    cdef Py_ssize_t size = (2 if weights is None else 3) * n + (DEEPEST << bits_for(n))
+    cdef Py_ssize_t size = 3 * n + (DEEPEST << bits_for(n))
     cdef int64_t *memory = <int64_t *>malloc(size * 8)
     if memory == NULL:
         raise MemoryError(f"cannot allocate scratch to sort {n} values")
-    cdef Sorter s = Sorter(memory, memory + n, NULL, NULL, NULL, NULL)
-    if weights is not None:
-        s.weights, s.spare_weights = &weights[0], <double *>(memory + 2 * n)
-    if ranks is not None:
-        s.rank, s.last_rank = &ranks[0], &ranks[ranks.shape[0] - 1]
+    cdef Sorter s = Sorter(memory, memory + n, &weights[0], <double *>(memory + 2 * n))
     with nogil:
         for i in range(n):
             s.keys[i] = of_key(values[i])
@@ -181,9 +153,7 @@ cdef class Sieve:
                 memcpy(row, &level[i, 0], sizeof(row))
                 if not (0 <= row[1] < 64 and 0 < row[2] <= 1 << 16 and first < 1 << 30):
                     raise ValueError("a level's shifts or pieces are out of range")
-                self.splits[at + i] = of_split(
-                    row[0], <uint32_t>first, <uint16_t>(row[2] - 1), <uint8_t>row[1]
-                )
+                self.splits[at + i] = of_split(row[0], of_split_layout(first, row[2] - 1, row[1]))
                 first += row[2]
             at += self.n_cells
             self.n_cells = first

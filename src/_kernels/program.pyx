@@ -7,6 +7,10 @@
 #
 # A section is a run of instructions that reads no slot from before it. Each goes over all the
 # rows before the next begins, so that only its own tables need be in cache.
+#
+# A section loads and maps its columns for a batch of many tiles at once, one column after
+# another. A column's knots then stay in the first cache for thousands of values, where one tile
+# would fetch them again for every few dozen. The instructions that do so are called early.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN, of_pieces
@@ -40,6 +44,9 @@ cdef enum:
     SPARE_ROWS = PANEL + 3  # the panel, the recurrence's state, and a row to discard
     HOT_VALUES = 3 << 10
     WARM_VALUES = 32 << 10
+    MOST_BATCH_ROWS = 2048
+    READ_ROWS = 64  # of a row-major table, these stay in cache until all their columns are read
+    SOURCE_REACH = 4  # how many instructions before a mapping its operand is looked for
 
 OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
@@ -57,12 +64,17 @@ cdef struct Instruction:
     Py_ssize_t table_rows, table_columns
     double numbers[4]
     Py_ssize_t turn, turns  # a load's share of its section's prefetching
+    # If it is early: its number among the early instructions of its section, and that of the one
+    # whose values it maps. Otherwise `early` is -1.
+    Py_ssize_t early, source
     bint is_series  # a recurrence of which only a sum of the features is ever needed
 
 
 cdef struct Section:
     Py_ssize_t start, stop  # of its instructions
     Py_ssize_t output, width  # of its features, if they are consecutive; else the width is 0
+    bint in_order  # whether it makes them from left to right
+    Py_ssize_t n_early  # its early instructions
 
 
 cdef struct Machine:
@@ -78,7 +90,51 @@ cdef struct Machine:
     double *queue[PANEL]
     Py_ssize_t waiting, output, low_slot, high_slot
     const char *ahead  # what to fetch while computing, or NULL
+    # A row for each early instruction, `batch_pitch` doubles apart, of its values for the table
+    # rows from `batch_first` to `batch_stop`. The pitch is 0 if the section runs without batches.
+    double *batch
+    Py_ssize_t batch_pitch, batch_first, batch_stop
     int status
+
+
+cdef inline void map_values(
+    const of_steps *steps, const Instruction *op, const double *x, double *y, Py_ssize_t n
+) noexcept nogil:
+    if op.code == OP_MAP:
+        steps.interpolate(<const of_piecewise *>op.table, x, y, n)
+    else:
+        steps.curve(<const of_curve *>op.table, x, y, n)
+
+
+cdef void fill_batch(Machine *m, const Instruction *code, Py_ssize_t length) noexcept nogil:
+    """Run the early instructions of a section on the rows of the batch."""
+    cdef Py_ssize_t i, k, start = 0, n = m.batch_stop - m.batch_first
+    # The last tile may begin at any row, and reads whole vectors from there.
+    cdef Py_ssize_t padded = (n + 2 * OF_MAX_LANES - 1) & -OF_MAX_LANES
+    cdef double *row
+    while start < n:
+        for i in range(length):
+            if code[i].code == OP_LOAD:
+                read_column(
+                    m.columns[code[i].a], m.batch_first + start,
+                    min(n - start, <Py_ssize_t>READ_ROWS),
+                    m.batch + code[i].early * m.batch_pitch + start,
+                )
+        start += READ_ROWS
+    for i in range(length):
+        row = m.batch + max(code[i].early, 0) * m.batch_pitch
+        if code[i].code == OP_LOAD:
+            for k in range(n, padded):  # a repeated row raises no flag of its own
+                row[k] = row[0]
+            m.status |= m.tile.steps.survey(row, padded)
+        elif code[i].early >= 0:
+            start = 0
+            while start < padded:
+                map_values(
+                    m.tile.steps, &code[i], m.batch + code[i].source * m.batch_pitch + start,
+                    row + start, min(padded - start, <Py_ssize_t>OF_MAX_TILE),
+                )
+                start += OF_MAX_TILE
 
 
 cdef inline void flush(Machine *m) noexcept nogil:
@@ -94,9 +150,15 @@ cdef inline void compute(
     cdef const of_steps *steps = m.tile.steps
     cdef Py_ssize_t k, n = m.tile.padded, pitch = m.tile.pitch
     cdef const double *table = <const double *>op.table
+    if op.early >= 0 and m.batch_pitch:
+        memcpy(
+            rows[0], m.batch + op.early * m.batch_pitch + (m.tile.first - m.batch_first),
+            n * sizeof(double),
+        )
+        return
     if op.code == OP_LOAD:
         read_column(m.columns[op.a], m.tile.first, m.tile.rows, rows[0])
-        if m.tile.first + 2 * pitch <= m.consumer.matrix.rows:
+        if m.tile.first + 2 * pitch <= m.consumer.to.matrix.rows:
             fetch_column(m.columns[op.a], op.turn, op.turns, m.tile.first + pitch, pitch)
         for k in range(m.tile.rows, n):  # a repeated row raises no flag of its own
             rows[0][k] = rows[0][0]
@@ -108,7 +170,7 @@ cdef inline void compute(
     cdef const char *ahead = <const char *>m.panel
     if m.ahead != NULL and op.output >= 0:
         ahead = m.ahead
-        m.ahead += count * n * m.consumer.matrix.itemsize
+        m.ahead += count * n * m.consumer.to.matrix.itemsize
     if op.code == OP_RECUR:
         if done or op.b < 0:
             steps.recur(a, m.state, m.state + n, table + 3 * done, rows, count, m.state, ahead, n)
@@ -116,10 +178,8 @@ cdef inline void compute(
             steps.recur(a, m.slots, b, table, rows, count, m.state, ahead, n)
     elif op.code == OP_MULTIPLY:
         steps.multiply(a + done * pitch, pitch, b, op.numbers[0], rows, count, ahead, n)
-    elif op.code == OP_MAP:
-        steps.interpolate(<const of_piecewise *>op.table, a, rows[0], n)
-    elif op.code == OP_CURVE:
-        steps.curve(<const of_curve *>op.table, a, rows[0], n)
+    elif op.code == OP_MAP or op.code == OP_CURVE:
+        map_values(steps, op, a, rows[0], n)
     elif op.code == OP_ANGLE:
         steps.angle(a, op.numbers[0], rows[0], n)
     elif op.code == OP_ADD:
@@ -163,7 +223,7 @@ cdef inline bint sums_series(const Consumer *consumer) noexcept nogil:
 cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
     cdef double *rows[PANEL + 3]
     cdef double *row
-    cdef Py_ssize_t k, count, step, done = 0, pitch = m.tile.pitch
+    cdef Py_ssize_t k, count, room, step, done = 0, pitch = m.tile.pitch
     cdef bint emits = op.output >= 0, kept = op.slot >= 0
 
     if op.code == OP_PIECES:
@@ -181,7 +241,8 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
     ):
         flush(m)
     while done < op.count:
-        count = min(op.count - done, PANEL - m.waiting if emits else PANEL)
+        room = panel_room(&m.consumer.to, op.output + done - m.waiting) if emits else PANEL
+        count = min(op.count - done, room - m.waiting if emits else room)
         if kept:
             row, step = m.slots + (op.slot + done) * pitch, pitch
         elif emits:
@@ -198,19 +259,40 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
             if kept:
                 m.low_slot = min(m.low_slot, op.slot) if m.high_slot else op.slot
                 m.high_slot = max(m.high_slot, op.slot + op.count)
-            if m.waiting == PANEL:
+            if m.waiting == room:
                 flush(m)
         done += count
 
 
-cdef void run_section(Machine *m, const Instruction *code, Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t i, n = m.consumer.matrix.rows, lanes = m.tile.steps.lanes
-    cdef Py_ssize_t lead = first_tile_rows(m.consumer, m.tile.pitch)
-    m.tile.first = 0
+cdef inline Py_ssize_t batch_rows(
+    const Section *section, Py_ssize_t n_rows, Py_ssize_t pitch
+) noexcept nogil:
+    """Rows per batch, which should stay in the second cache; 0 if that is under two tiles."""
+    cdef Py_ssize_t rows = MOST_BATCH_ROWS
+    while rows and (rows * section.n_early > WARM_VALUES or rows >= 2 * n_rows):
+        rows //= 2
+    return rows if section.n_early and rows >= 2 * pitch else 0
+
+
+cdef inline Py_ssize_t batch_pitch(Py_ssize_t rows) noexcept nogil:
+    """With room for padding, which also keeps the batch's rows out of each other's cache sets."""
+    return rows + OF_MAX_LANES if rows else 0
+
+
+cdef void run_section(
+    Machine *m, const Instruction *code, Py_ssize_t length, Py_ssize_t batch
+) noexcept nogil:
+    cdef Py_ssize_t i, n = m.consumer.to.matrix.rows, lanes = m.tile.steps.lanes
+    cdef Py_ssize_t lead = first_tile_rows(&m.consumer.to, m.tile.pitch)
+    m.tile.first, m.batch_stop, m.batch_pitch = 0, 0, batch_pitch(batch)
     while m.tile.first < n:
         m.tile.rows = min(m.tile.pitch if m.tile.first else lead, n - m.tile.first)
         m.tile.padded = (m.tile.rows + lanes - 1) & -lanes
-        m.ahead = next_destination(m.consumer, &m.tile)
+        if batch and m.tile.first == m.batch_stop:
+            m.batch_first = m.tile.first
+            m.batch_stop = min(m.tile.first + m.tile.rows + batch - m.tile.pitch, n)
+            fill_batch(m, code, length)
+        m.ahead = next_rows(&m.consumer.to, &m.tile) if m.consumer.purpose == STORE else NULL
         begin_tile(m.consumer, &m.tile)
         for i in range(length):
             execute(m, &code[i])
@@ -283,6 +365,7 @@ cdef class Program:
 
     cdef int add_section(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Py_ssize_t i, low = self.n_outputs, high = 0, emitted = 0, loads = 0
+        cdef bint in_order = True
         if not 0 <= start <= stop <= self.length:
             raise ValueError("the breaks must be increasing numbers of instructions")
         for i in range(start, stop):
@@ -292,14 +375,35 @@ cdef class Program:
         for i in range(start, stop):
             self.code[i].turns = min(max(loads, 1), 8)
             if self.code[i].output >= 0:
+                in_order &= not emitted or self.code[i].output == high
                 low = min(low, self.code[i].output)
                 high = max(high, self.code[i].output + self.code[i].count)
                 emitted += self.code[i].count
         self.sections[self.n_sections] = Section(
-            start, stop, low, emitted if emitted == high - low else 0
+            start, stop, low, emitted if emitted == high - low else 0, in_order,
+            self.find_early(start, stop),
         )
         self.n_sections += 1
         return 0
+
+    cdef Py_ssize_t find_early(self, Py_ssize_t start, Py_ssize_t stop) noexcept:
+        """Number a section's loads, and the mappings of early values. Return how many there are,
+        or 0 if they are all loads, which alone gain nothing from a batch.
+        """
+        cdef Py_ssize_t i, k, count = 0, loads = 0
+        cdef Instruction *op
+        for i in range(start, stop):
+            op = self.code + i
+            op.early = op.source = -1
+            if op.code == OP_MAP or op.code == OP_CURVE:
+                for k in reversed(range(max(i - SOURCE_REACH, start), i)):
+                    if 0 <= self.code[k].slot <= op.a < self.code[k].slot + self.code[k].count:
+                        op.source = self.code[k].early
+                        break
+            if op.code == OP_LOAD or op.source >= 0:
+                op.early, count = count, count + 1
+                loads += op.code == OP_LOAD
+        return count if count > loads else 0
 
     cdef int append(self, Instruction *op, tuple instruction) except -1:
         cdef Py_ssize_t offset, k
@@ -398,32 +502,32 @@ cdef class Program:
         cdef Consumer consumer
         cdef Py_buffer view
         memset(&consumer, 0, sizeof(Consumer))
-        consumer.purpose, consumer.streaming = purpose, streaming
+        consumer.purpose, consumer.to.streaming = purpose, streaming
         consumer.n_outputs, consumer.n_made = self.n_outputs, self.n_made
-        open_matrix(matrix, purpose != PROJECT, &view, &consumer.matrix)
+        open_matrix(matrix, purpose != PROJECT, &view, &consumer.to.matrix)
         try:
             consumer.groups, consumer.n_groups = groups, 1
             consumer.n_sums = 0 if purpose == STORE else weights.shape[0]
             if groups != NULL:
-                consumer.n_groups = consumer.matrix.columns // max(consumer.n_sums, 1)
+                consumer.n_groups = consumer.to.matrix.columns // max(consumer.n_sums, 1)
                 for j in range(self.n_outputs):
                     if not 0 <= groups[j] < consumer.n_groups:
                         raise ValueError("the output has no column for a group")
             if purpose == STORE:
                 if self.has_pieces:
                     raise ValueError("features in pieces cannot be stored")
-                if consumer.matrix.columns != self.n_outputs:
+                if consumer.to.matrix.columns != self.n_outputs:
                     raise ValueError(f"the output must have {self.n_outputs} columns")
             elif (
-                consumer.n_sums * consumer.n_groups != consumer.matrix.columns
+                consumer.n_sums * consumer.n_groups != consumer.to.matrix.columns
                 or weights.shape[1] != self.n_outputs
             ):
                 raise ValueError("the weights do not match the features")
-            elif purpose == DOT and self.n_sections > 1 and consumer.matrix.itemsize != 8:
+            elif purpose == DOT and self.n_sections > 1 and consumer.to.matrix.itemsize != 8:
                 raise ValueError("sums that pass from section to section need float64")
             else:
                 consumer.weights = <double *>&weights[0, 0]
-            return self.run_rows(&consumer, Inputs(arrays, consumer.matrix.rows, self.n_inputs))
+            return self.run_rows(&consumer, Inputs(arrays, consumer.to.matrix.rows, self.n_inputs))
         finally:
             PyBuffer_Release(&view)
 
@@ -437,12 +541,12 @@ cdef class Program:
         cdef Py_ssize_t warm = self.n_slots + (consumer.n_groups - 1) * consumer.n_sums // 2
         while rows > 16 and (rows * hot > HOT_VALUES or warm > WARM_VALUES // rows):
             rows //= 2
-        return min(rows, (consumer.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
+        return min(rows, (consumer.to.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
 
     cdef int run_rows(self, Consumer *consumer, Inputs inputs) except -1:
         cdef Machine m
-        cdef Py_ssize_t i, n = consumer.matrix.rows, pitch = self.tile_rows(consumer)
-        cdef Py_ssize_t columns = 0 if consumer.purpose == STORE else consumer.matrix.columns
+        cdef Py_ssize_t i, n = consumer.to.matrix.rows, pitch = self.tile_rows(consumer)
+        cdef Py_ssize_t columns = 0 if consumer.purpose == STORE else consumer.to.matrix.columns
         # Empty and broadcast arrays can claim any width, so the sizes below could wrap.
         if max(self.n_slots, columns) > PY_SSIZE_T_MAX // (32 * OF_MAX_TILE):
             raise MemoryError(f"cannot allocate {self.n_slots} slots and {columns} columns")
@@ -450,19 +554,29 @@ cdef class Program:
         cdef Py_ssize_t sums = 0
         if consumer.purpose == PROJECT:
             sums = columns * self.n_made * OF_MAX_LANES
-        cdef Matrix out = consumer.matrix
-        cdef bint may_stage = n > 0 and consumer.streaming and out.column_stride == out.itemsize
-        cdef Py_ssize_t staged = STAGED_BYTES // 8 if may_stage else 0
-        cdef void *memory = allocate(staged + tiles + sums + 8, sizeof(double))
+        cdef Py_ssize_t staged = STAGED_BYTES // 8 if may_stream_rows(&consumer.to) else 0
+        cdef Py_ssize_t batched = 0
         cdef Section section
+        for i in range(self.n_sections):
+            section = self.sections[i]
+            batched = max(batched, section.n_early * batch_pitch(batch_rows(&section, n, pitch)))
+        # Staged rows and batches are written before they are read, so they need no zeros.
+        cdef void *unzeroed = malloc((staged + batched + 8) * sizeof(double))
+        cdef void *memory = calloc(tiles + sums + 8, sizeof(double))
+        if unzeroed == NULL or memory == NULL:
+            free(unzeroed)
+            free(memory)
+            raise MemoryError(f"cannot allocate {tiles + sums} values of kernel scratch")
 
         memset(&m, 0, sizeof(Machine))
         m.tile.steps, m.tile.pitch = active_steps, pitch
         m.consumer, m.columns = consumer, inputs.columns
-        m.slots = cache_aligned(memory) + staged
+        m.batch = cache_aligned(unzeroed) + staged
+        m.slots = cache_aligned(memory)
         m.panel = m.slots + self.n_slots * pitch
         m.state = m.panel + PANEL * pitch
         m.discard = m.state + 2 * pitch
+        consumer.to.buffer = <char *>cache_aligned(unzeroed) if staged else NULL
         consumer.tiles = m.discard + pitch
         consumer.sums = m.slots + tiles
         with nogil:
@@ -472,17 +586,16 @@ cdef class Program:
                 feclearexcept(FE_OVERFLOW)
             for i in range(self.n_sections):
                 section = self.sections[i]
-                consumer.resuming, consumer.stage.data = i > 0, NULL
-                if may_stage and 8 <= section.width <= STAGED_BYTES // (pitch * out.itemsize):
-                    consumer.staged_from = section.output
-                    consumer.stage = Matrix(
-                        <char *>cache_aligned(memory), pitch, section.width,
-                        section.width * out.itemsize, out.itemsize, out.itemsize,
-                    )
+                consumer.resuming = i > 0
+                choose_route(&consumer.to, section.output, section.width, section.in_order, pitch)
                 find_groups(consumer, self.code + section.start, section.stop - section.start)
-                run_section(&m, self.code + section.start, section.stop - section.start)
+                run_section(
+                    &m, self.code + section.start, section.stop - section.start,
+                    batch_rows(&section, n, pitch),
+                )
             end_rows(consumer, m.tile.steps)
             if fetestexcept(FE_OVERFLOW):
                 m.status |= OVERFLOWED
+        free(unzeroed)
         free(memory)
         return m.status

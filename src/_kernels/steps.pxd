@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 
 cdef extern from "simd/steps.h" nogil:
@@ -16,7 +16,7 @@ cdef extern from "simd/steps.h" nogil:
 
     ctypedef struct of_piecewise:
         const double *xs
-        const double *ys
+        const double *points
         const uint16_t *first
         double low, high, centre, spread
         ptrdiff_t reach
@@ -33,14 +33,13 @@ cdef extern from "simd/steps.h" nogil:
 
     ctypedef struct of_split:
         int64_t low
-        uint32_t first
-        uint16_t last
-        uint8_t shift
+        uint64_t layout
 
     ctypedef struct of_steps:
         const char *name
         ptrdiff_t lanes
         int survey(const double *x, ptrdiff_t n) nogil
+        void extend(const double *x, ptrdiff_t n, double *low, double *high) nogil
         void interpolate(const of_piecewise *map, const double *x, double *y,
                          ptrdiff_t n) nogil
         void curve(const of_curve *curve, const double *u, double *y, ptrdiff_t n) nogil
@@ -63,9 +62,13 @@ cdef extern from "simd/steps.h" nogil:
                          ptrdiff_t n) nogil
         void transpose32(double **rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
                          ptrdiff_t n) nogil
+        void stream_transposed64(double **rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                                 ptrdiff_t n) nogil
+        void stream_transposed32(double **rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                                 ptrdiff_t n) nogil
         void stream64(const double *row, char *out, ptrdiff_t n) nogil
         void stream32(const double *row, char *out, ptrdiff_t n) nogil
-        void stream_lines(const char *source, char *out, ptrdiff_t size) nogil
+        void stream_lines(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count) nogil
         void narrow(const double *row, char *out, ptrdiff_t n) nogil
         void sieve(const of_split **levels, ptrdiff_t depth, const double *x, int64_t *keys,
                    int64_t *cells, ptrdiff_t n) nogil
@@ -93,6 +96,7 @@ cdef extern from "simd/steps.h" nogil:
     const of_steps *of_steps_avx2()
     const of_steps *of_steps_avx512()
     const of_steps *of_steps_neon()
+    uint64_t of_split_layout(uint64_t first, uint64_t last, uint64_t shift)
     uint64_t of_bits(double x)
     int64_t of_key(double x)
     int64_t of_bucket(const of_piecewise *map, double x)

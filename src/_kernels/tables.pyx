@@ -68,7 +68,7 @@ cdef class Piecewise:
     """
 
     cdef of_piecewise map
-    cdef double *ys
+    cdef double *points
     cdef double *xs
     cdef uint16_t *buckets
     cdef Py_ssize_t count
@@ -87,12 +87,12 @@ cdef class Piecewise:
             if not isfinite(x[i]) or (i and x[i] < x[i - 1]):
                 raise ValueError("knots must be finite and sorted in increasing order")
         # A search may probe twice as far again past the last point.
-        self.ys = <double *>malloc((4 * room + 8) * sizeof(double))
-        if self.ys == NULL:
+        self.points = <double *>malloc((5 * room + 10) * sizeof(double))
+        if self.points == NULL:
             raise MemoryError(f"cannot allocate a table of {m} knots")
-        self.xs = self.ys + room + 1
+        self.xs = self.points + 2 * room + 2
         self.add_points(x, y)
-        self.map.xs, self.map.ys = self.xs, self.ys
+        self.map.xs, self.map.points = self.xs, self.points
         self.map.low, self.map.high = x[0], self.xs[self.count - 1]
         while self.count >> self.map.first_shift > 0xFFFF:
             self.map.first_shift += 1
@@ -100,17 +100,20 @@ cdef class Piecewise:
         self.fill_buckets()
 
     def __dealloc__(self):
-        free(self.ys)
+        free(self.points)
         free(self.buckets)
 
     def to_bytes(self):
-        """The x and then the y of distinct points, through which it is continuous."""
-        cdef Py_ssize_t size = self.count * sizeof(double)
-        return (<char *>self.xs)[:size] + (<char *>self.ys)[:size]
+        """The x and y of each of the distinct points through which the function is continuous."""
+        return (<char *>self.points)[:2 * self.count * sizeof(double)]
 
     cdef inline void add(self, double x, double y) noexcept:
-        self.xs[self.count], self.ys[self.count] = x, y
+        self.xs[self.count] = self.points[2 * self.count] = x
+        self.points[2 * self.count + 1] = y
         self.count += 1
+
+    cdef inline double last_y(self) noexcept:
+        return self.points[2 * self.count - 1]
 
     cdef void add_points(self, const double[:] x, const double[:] y) noexcept:
         """A jump becomes a line one float wide, and a line that would overflow, two lines."""
@@ -126,7 +129,7 @@ cdef class Piecewise:
                 at = y[first] / 2 + y[last] / 2
             if first:
                 line = Line(x[first - 1], y[first - 1], x[first], y[first])
-                if self.ys[self.count - 1] != line.y0:
+                if self.last_y() != line.y0:
                     self.add_on(line, nextafter(line.x0, INFINITY))
                 if isinf(line.x1 - line.x0) or isinf(line.y1 - line.y0):
                     self.add_on(line, line.x0 / 2 + line.x1 / 2)
@@ -134,9 +137,9 @@ cdef class Piecewise:
                     self.add_on(line, nextafter(line.x1, -INFINITY))
             self.add(x[first], at)
             first = last + 1
-        if m > 1 and self.ys[self.count - 1] != y[m - 1] and x[m - 1] < DBL_MAX:
+        if m > 1 and self.last_y() != y[m - 1] and x[m - 1] < DBL_MAX:
             self.add(nextafter(x[m - 1], INFINITY), y[m - 1])
-        self.ys[self.count] = self.ys[self.count - 1]
+        self.points[2 * self.count], self.points[2 * self.count + 1] = INFINITY, self.last_y()
 
     cdef void add_on(self, Line line, double x) noexcept:
         cdef double part = (x - line.x0) / (line.x1 - line.x0)
@@ -168,7 +171,7 @@ cdef class Piecewise:
         trial = self.map
         for k in range(18 if indexed and n > 4 else 0):
             # Four points to a bucket cost one comparison. Double the buckets to get there.
-            if k % 6 == 0 and least <= 4:
+            if least <= 4:
                 break
             centre = n // 2 if k % 6 < 3 else 0
             trial.centre = self.xs[centre] / 4

@@ -25,23 +25,41 @@ cdef class Extent(Tally):
         self.low, self.high = INFINITY, -INFINITY
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
-        cdef double low[4]
-        cdef double high[4]
+        cdef const of_steps *steps = active_steps
+        cdef Py_ssize_t i, padded = (n + steps.lanes - 1) & -steps.lanes
         cdef double weight = n if weights == NULL else 0
-        cdef Py_ssize_t i, k
-        for i in range(n, (n + 3) & -4):
+        for i in range(n, padded):
             x[i] = x[0]
-        for k in range(4):
-            low[k], high[k] = self.low, self.high
-        for i in range((n + 3) >> 2):
-            for k in range(4):  # independent chains
-                low[k], high[k] = min(low[k], x[4 * i + k]), max(high[k], x[4 * i + k])
-        for k in range(4):
-            self.low, self.high = min(self.low, low[k]), max(self.high, high[k])
+        steps.extend(x, padded, &self.low, &self.high)
         if weights != NULL:
             for i in range(n):
                 weight += weights[i]
         self.weight += weight
+
+
+cdef class CodeCounts(Tally):
+    """Adds the weight of each value, a whole number, to that entry of `counts`.
+
+    The last entry also takes all values that have no entry, such as -1.
+    """
+
+    cdef double[::1] view
+    cdef readonly object counts
+
+    def __cinit__(self, counts not None):
+        self.counts, self.view = counts, counts
+        if not self.view.shape[0]:
+            raise ValueError("there must be room for at least one count")
+        aligned_start(&self.view[0])
+
+    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double last = self.view.shape[0] - 1
+        cdef double *counts = &self.view[0]
+        for i in range(n):
+            x[i] = min(x[i], last) if x[i] >= 0 else last
+        for i in range(n):
+            counts[<Py_ssize_t>x[i]] += 1 if weights == NULL else weights[i]
 
 
 cdef struct Cell:
@@ -235,7 +253,7 @@ def scan(tuple tallies not None, tuple columns not None, tuple weights not None)
     cdef Py_ssize_t k, first = 0, count = len(tallies)
     if not count or len(columns) != count or len(weights) != count:
         raise ValueError("there must be a column and weights for each of one or more tallies")
-    cdef Py_ssize_t n = len(columns[0])
+    cdef Py_ssize_t n = len(columns[0][0] if type(columns[0]) is tuple else columns[0])
     cdef Inputs values = Inputs(columns, n, count)
     cdef list weighings = [None if w is None else Inputs((w,), n, 1) for w in weights]
     cdef Feeding *feedings = <Feeding *>allocate(count, sizeof(Feeding))

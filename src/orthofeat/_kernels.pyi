@@ -3,6 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
+_Inputs = tuple[_Array | tuple[_Array, _Array], ...]
 
 OPCODES: dict[str, int]
 SAW_NAN: int
@@ -53,15 +54,15 @@ class Program:
     def __init__(
         self, instructions: list[tuple[Any, ...]], breaks: tuple[int, ...] = ()
     ) -> None: ...
-    def store(self, inputs: tuple[_Array, ...], out: _Array, streaming: bool = False) -> int: ...
+    def store(self, inputs: _Inputs, out: _Array, streaming: bool = False) -> int: ...
     def dot(
-        self, inputs: tuple[_Array, ...], weights: _Array, out: _Array, groups: _Array | None = None
+        self, inputs: _Inputs, weights: _Array, out: _Array, groups: _Array | None = None
     ) -> int: ...
-    def project(self, inputs: tuple[_Array, ...], values: _Array, sums: _Array) -> int: ...
+    def project(self, inputs: _Inputs, values: _Array, sums: _Array) -> int: ...
 
-def arrange(values: _Array, weights: _Array | None = None, ranks: _Array | None = None) -> None: ...
+def sort_weighted(values: _Array, weights: _Array) -> None: ...
 def scan(
-    tallies: tuple[Tally, ...], columns: tuple[_Array, ...], weights: tuple[_Array | None, ...]
+    tallies: tuple[Tally, ...], columns: _Inputs, weights: tuple[_Array | None, ...]
 ) -> None: ...
 def spread(
     first: tuple[_Array, Constants | None],
@@ -82,6 +83,10 @@ class Extent(Tally):
     low: float
     high: float
     weight: float
+
+class CodeCounts(Tally):
+    counts: _Array
+    def __init__(self, counts: _Array) -> None: ...
 
 class Histogram(Tally):
     cells: _Array

@@ -20,7 +20,7 @@ def test_a_failed_allocation_names_the_size(rows):
 
 
 @pytest.mark.parametrize(
-    ("given", "ready"), [("f8", "f8"), ("f4", "f4"), (">f8", "f8"), (">f4", "f4"), ("i2", "f8")]
+    ("given", "ready"), [("f8", "f8"), ("f4", "f4"), (">f8", "f8"), (">f4", "f4"), ("i2", "i2"), (">i2", "f8"), ("f2", "f8")]
 )
 def test_kernel_ready_copies_only_when_it_must(given, ready):
     array = np.arange(6).astype(given)[::-2]

@@ -17,7 +17,7 @@ from kernels.harness import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orthofeat._kernels import Program
+from orthofeat._kernels import SAW_NAN, Piecewise, Program
 
 widths = st.sampled_from([0, 1, 2, 3, 4, 5, 7, 8, 31, 32, 33, 37, 70])
 X, OUT, WEIGHTS = np.ones((5, 2)), np.empty((5, 2)), np.ones((2, 2))
@@ -49,6 +49,64 @@ def test_streaming_stores_at_every_alignment(isa, dtype, n):
         out = Guarded(values.shape, dtype, "F", shift)
         program.store((values,), out.array, True)
         assert_array_equal(out.result(), values.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", [8, 15, 16, 24, 37, 48, 160])
+@pytest.mark.parametrize("margin", [0, 16])
+def test_rows_are_streamed_at_every_alignment(isa, dtype, width, margin):
+    """With a margin, the output is some columns of a wider matrix."""
+    values = np.random.default_rng(width).normal(size=(301, width))
+    for shift in [*range(0, 64, 4), 1]:
+        out = Guarded((301, width + margin), dtype, "C", shift)
+        out.array[:] = 7
+        copier(width).store((values,), out.array[:, :width], True)
+        assert_array_equal(out.result(), np.c_[values, np.full((301, margin), 7)].astype(dtype))
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "unaligned F"])
+@pytest.mark.parametrize("n", [100, 2047, 2048, 2049, 7001])
+def test_columns_that_are_mapped_in_batches(isa, layout, n):
+    values, knots = np.random.default_rng(n).normal(size=(n, 9)), np.linspace(-2, 2, 30)
+    values[-1, 4] = np.nan
+    table, instructions = Piecewise(knots, knots**3), []
+    for j in range(9):
+        instructions += [op("load", j, slot=2), op("map", 2, output=j, table=table)]
+    program, expected = Program(instructions), np.interp(values, knots, knots**3)
+    for shift in (0, 8, 40):
+        out = Guarded(values.shape, layout=layout, shift=shift)
+        out.array[:] = values
+        assert program.store((out.array,), out.array, True) == SAW_NAN  # in place
+        assert_allclose(out.result(), expected, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", "bhilqBHILQ")
+@given(row_counts, layouts, seeds)
+def test_integers_are_read_as_numpy_converts_them(dtype, n, layout, seed):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(seed).integers(limits.min, limits.max, (n, 2), dtype, True)
+    out = np.empty((n, 2))
+    copier(2).store((laid_out(values, layout),), out)
+    assert_array_equal(out, values.astype(np.float64))
+
+
+def test_any_byte_but_zero_is_true():
+    flags = np.array([0, 1, 2, 255], np.uint8).view(bool)
+    assert run([op("load", 0, output=0)], flags).ravel().tolist() == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_codes_stand_for_values_and_stray_codes_for_the_last(dtype):
+    codes, out = np.array([1, 0, -1, 2, 3, 127, -128], dtype), np.empty(7)
+    copier(1).store(((codes, np.array([5.0, 6.0, 9.0])),), out)
+    assert out.tolist() == [6, 5, 9, 9, 9, 9, 9]
+    for values in (np.empty(0), np.ones(3, "f4"), np.ones(6)[::2], unaligned(np.ones(3))):
+        with pytest.raises(TypeError, match="codes"):
+            copier(1).store(((codes, values),), out)
+    with pytest.raises(TypeError, match="codes"):
+        copier(1).store(((out, np.ones(3)),), out)
+    with pytest.raises(TypeError, match="float"):
+        copier(1).store((out,), codes)
 
 
 def test_inputs_are_numbered_across_arrays(isa):
@@ -99,7 +157,7 @@ def test_unaligned_weights_are_read_but_never_written(isa):
 @pytest.mark.parametrize(
     "array",
     [
-        *(np.ones((5, 2), dtype) for dtype in ("i8", "f2", ">f8", ">f4", "c8", "O", "f8,f8")),
+        *(np.ones((5, 2), dtype) for dtype in (">i8", "f2", ">f8", ">f4", "c8", "O", "f8,f8")),
         np.ones(()),
         np.ones((5, 2, 1)),
         [[1.0, 1.0]] * 5,

@@ -6,6 +6,7 @@ from kernels.harness import dtypes, laid_out, layouts, row_counts, seeds, unalig
 from numpy.testing import assert_allclose, assert_array_equal
 
 from orthofeat._kernels import (
+    CodeCounts,
     Counts,
     Extent,
     Gatherer,
@@ -14,8 +15,8 @@ from orthofeat._kernels import (
     Piecewise,
     Sieve,
     Tally,
-    arrange,
     scan,
+    sort_weighted,
 )
 from orthofeat._quantiles.sieve import keys_of, values_of
 
@@ -33,22 +34,22 @@ levels = (np.array([[keys_of(np.array([-2.0]))[0], 61, 6]]), np.array([[-(2**62)
 
 
 @given(kinds, seeds, st.sampled_from([0, 1, 2, 17, 300, 20_000]))
-def test_arrange_is_a_stable_sort(kind, seed, n):
+def test_sort_weighted_is_stable(kind, seed, n):
     values = kind(np.random.default_rng(seed), n)
     ours, order = values.copy(), np.arange(float(n))
-    arrange(ours, order)
+    sort_weighted(ours, order)
     assert_array_equal(ours, np.sort(values))
     assert_array_equal(order, np.argsort(values, kind="stable"))
 
 
-@given(kinds, seeds, st.sampled_from([1, 17, 300, 20_000]), st.sampled_from([1, 5, 2000]))
-def test_arrange_places_the_wanted_ranks(kind, seed, n, count):
+@given(seeds, row_counts, st.sampled_from(["i1", "i4", "i8"]), st.booleans())
+def test_codes_are_counted_as_by_bincount(seed, n, dtype, weighted):
     rng = np.random.default_rng(seed)
-    values, ranks = kind(rng, n), np.sort(rng.integers(0, n, count))
-    ours = values.copy()
-    arrange(ours, None, ranks)
-    assert_array_equal(ours[ranks], np.sort(values)[ranks])
-    assert_array_equal(np.sort(ours), np.sort(values))
+    codes, weights = rng.integers(-3, 9, n).astype(dtype), rng.random(n) if weighted else None
+    tally = CodeCounts(np.zeros(6))
+    scan((tally,), (codes,), (weights,))
+    places = np.where((codes >= 0) & (codes < 5), codes, 5)
+    assert_array_equal(tally.counts, np.bincount(places, weights, 6))
 
 
 @given(seeds, row_counts, dtypes, layouts, st.booleans())
@@ -111,8 +112,9 @@ def test_positions_beyond_the_sums_are_held_inside():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: arrange(np.zeros(3), np.zeros(2)),
-        lambda: arrange(unaligned(np.zeros(3))),
+        lambda: sort_weighted(np.zeros(3), np.zeros(2)),
+        lambda: sort_weighted(unaligned(np.zeros(3)), np.zeros(3)),
+        lambda: CodeCounts(np.zeros(0)),
         lambda: Sieve((np.array([[0, 64, 1]]),)),
         lambda: Sieve((np.array([[0, 0, 0]]),)),
         lambda: Sieve((np.array([[0, 0, 2]]), np.array([[0, 0, 2]]))),

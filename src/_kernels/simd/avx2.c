@@ -47,6 +47,13 @@ STEP void v_keys(int64_t *out, vec size, vec sign, uint64_t base, int shift) {
     _mm256_storeu_si256((__m256i *)out, _mm256_xor_si256(key, flip));
 }
 
+STEP void v_count4(int64_t *counts, const vec *v, vec x) {
+    __m256i total = _mm256_loadu_si256((const __m256i *)counts);
+    for (int j = 0; j < 4; j++)
+        total = _mm256_sub_epi64(total, _mm256_castpd_si256(_mm256_cmp_pd(v[j], x, _CMP_LE_OQ)));
+    _mm256_storeu_si256((__m256i *)counts, total);
+}
+
 #include "body.h"
 
 const of_steps *of_steps_avx2(void) {

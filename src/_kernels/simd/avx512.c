@@ -7,7 +7,9 @@
 #include <simde/x86/avx512.h>
 #define STEP static inline
 #define SUPPORTED 1
-/* SIMDe lacks this one. Like the real instruction, it faults if it is not aligned. */
+/* SIMDe lacks these two. Like the real instruction, the stream faults if it is not aligned. */
+#undef _mm512_cvtpd_ps
+#define _mm512_cvtpd_ps(x) _mm256_set_m128(_mm256_cvtpd_ps(high_half(x)), _mm256_cvtpd_ps(low_half(x)))
 #undef _mm512_stream_pd
 #define _mm512_stream_pd(to, x) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_pd(to, x))
 #else
@@ -41,15 +43,8 @@ STEP __m256d high_half(vec x) { return _mm512_extractf64x4_pd(x, 1); }
 
 STEP void v_stream(char *to, vec x) { _mm512_stream_pd((double *)to, x); }
 
-STEP void v_store_float(char *to, vec x) {
-    _mm_storeu_ps((float *)to, _mm256_cvtpd_ps(low_half(x)));
-    _mm_storeu_ps((float *)(to + 16), _mm256_cvtpd_ps(high_half(x)));
-}
-
-STEP void v_stream_float(char *to, vec x) {
-    _mm_stream_ps((float *)to, _mm256_cvtpd_ps(low_half(x)));
-    _mm_stream_ps((float *)(to + 16), _mm256_cvtpd_ps(high_half(x)));
-}
+STEP void v_store_float(char *to, vec x) { _mm256_storeu_ps((float *)to, _mm512_cvtpd_ps(x)); }
+STEP void v_stream_float(char *to, vec x) { _mm256_stream_ps((float *)to, _mm512_cvtpd_ps(x)); }
 
 STEP vec v_if_le(vec a, vec b, vec yes, vec no) {
     return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LE_OQ), no, yes);
@@ -73,6 +68,34 @@ STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {
     quad_gather(at + 4, offset, high);
     for (int j = 0; j < 2; j++)
         v[j] = _mm512_insertf64x4(_mm512_castpd256_pd512(low[j]), high[j], 1);
+}
+
+STEP vec joined(const double *const *at, ptrdiff_t offset) {
+    const vec low = _mm512_castpd256_pd512(_mm256_loadu_pd(at[0] + offset));
+    return _mm512_insertf64x4(low, _mm256_loadu_pd(at[2] + offset), 1);
+}
+
+/* Inserting from memory does a third of the transposition without the one port that shuffles. */
+#define OWN_GATHER4
+STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
+    const vec a = joined(at, offset), b = joined(at + 1, offset);
+    const vec c = joined(at + 4, offset), d = joined(at + 5, offset);
+    const vec even_low = _mm512_unpacklo_pd(a, b), odd_low = _mm512_unpackhi_pd(a, b);
+    const vec even_high = _mm512_unpacklo_pd(c, d), odd_high = _mm512_unpackhi_pd(c, d);
+    const __m512i first = _mm512_set_epi64(13, 12, 9, 8, 5, 4, 1, 0);
+    const __m512i second = _mm512_set_epi64(15, 14, 11, 10, 7, 6, 3, 2);
+    v[0] = _mm512_permutex2var_pd(even_low, first, even_high);
+    v[1] = _mm512_permutex2var_pd(odd_low, first, odd_high);
+    v[2] = _mm512_permutex2var_pd(even_low, second, even_high);
+    v[3] = _mm512_permutex2var_pd(odd_low, second, odd_high);
+}
+
+STEP void v_count4(int64_t *counts, const vec *v, vec x) {
+    __m512i total = _mm512_loadu_si512(counts);
+    for (int j = 0; j < 4; j++)
+        total = _mm512_mask_add_epi64(
+            total, _mm512_cmp_pd_mask(v[j], x, _CMP_LE_OQ), total, _mm512_set1_epi64(1));
+    _mm512_storeu_si512(counts, total);
 }
 
 #define IN_HALVES(name, scatter) \

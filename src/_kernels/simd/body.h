@@ -10,8 +10,9 @@
  *   v_and(a, bits)
  *   v_keys(out, size, sign, base, shift)
  *                                  (bits of size - base) >> shift, inverted where sign < 0
- *   v_count4(values, x)            how many of four values are <= *x
- *   v_gather2(at, offset, v)       v[j] holds at[lane][offset + j]
+ *   v_count4(counts, v, x)         adds to counts[lane] how many of four vectors are <= x there
+ *   v_gather2(at, offset, v)       v[j] holds at[lane][offset + j], for two j
+ *   v_gather4(at, offset, v)       the same for four j; needed only if OWN_GATHER4 is defined
  *   v_scatter4(out, pitch, v)      the reverse for four, to rows `pitch` bytes apart
  *   v_scatter4_float
  */
@@ -43,10 +44,12 @@
 
 STEP vec v_abs(vec x) { return v_and(x, ~(UINT64_C(1) << 63)); }
 
+#ifndef OWN_GATHER4
 STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
     v_gather2(at, offset, v);
     v_gather2(at, offset + 2, v + 2);
 }
+#endif
 
 STEP int survey(const double *x, ptrdiff_t n) {
     /* x * 0 is NaN for NaN and infinity alike, so clean tiles need only this loop. */
@@ -65,15 +68,33 @@ STEP int survey(const double *x, ptrdiff_t n) {
     return OF_SAW_NAN;
 }
 
+/* Widens the range from *low to *high to hold every x, none of which may be NaN. */
+STEP void extend(const double *x, ptrdiff_t n, double *low, double *high) {
+    vec least[4], most[4];
+    FOUR(least[u] = v_set(*low); most[u] = v_set(*high))
+#define EXTEND(EACH) { \
+        EACH(const vec value = v_load(x + i + u * W); \
+             least[u] = v_min(value, least[u]); most[u] = v_max(value, most[u])) }
+    OVER_TILE(EXTEND)
+    double lows[W], highs[W];
+    v_store(lows, v_min(v_min(least[0], least[1]), v_min(least[2], least[3])));
+    v_store(highs, v_max(v_max(most[0], most[1]), v_max(most[2], most[3])));
+    EACH_LANE {
+        lows[0] = lows[lane] < lows[0] ? lows[lane] : lows[0];
+        highs[0] = highs[lane] > highs[0] ? highs[lane] : highs[0];
+    }
+    *low = lows[0];
+    *high = highs[0];
+}
+
 STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
     const vec low = v_set(map->low), high = v_set(map->high);
     const vec centre = v_set(map->centre), spread = v_set(map->spread);
     const uint64_t base = of_bits(map->spread);
-    const double *xs = map->xs, *ys = map->ys;
+    const double *xs = map->xs, *points = map->points;
     const uint16_t *first = map->first;
     const int shift = map->shift;
     int64_t index[OF_MAX_TILE];
-    const double *found[OF_MAX_TILE];
 
     /* Short passes over the tile keep many cache misses in flight. */
     for (ptrdiff_t i = 0; i < n; i += W) {
@@ -82,32 +103,28 @@ STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdi
         v_store(y + i, clamped);
         v_keys(index + i, v_add(v_abs(offset), spread), offset, base, shift);
     }
-#define LAST_FOUR(start) \
-    for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE { \
-        const double *from = xs + (start); \
-        found[i + lane] = from + v_count4(from + 1, y + i + lane); \
-    }
-    if (map->reach || map->first_shift) {
-        for (ptrdiff_t i = 0; i < n; i++) index[i] = (int64_t)first[index[i]] << map->first_shift;
-        for (ptrdiff_t half = map->reach; half >= 4; half /= 2)
-            for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE
-                index[i + lane] += half & -(ptrdiff_t)(xs[index[i + lane] + half] <= y[i + lane]);
-        LAST_FOUR(index[i + lane])
-    } else {
-        LAST_FOUR(first[index[i + lane]])
+    for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE index[i + lane] = first[index[i + lane]];
+    if (map->first_shift)
+        for (ptrdiff_t i = 0; i < n; i++) index[i] <<= map->first_shift;
+    for (ptrdiff_t half = map->reach; half >= 4; half /= 2)
+        for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE
+            index[i + lane] += half & -(ptrdiff_t)(xs[index[i + lane] + half] <= y[i + lane]);
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const double *at[W];
+        vec next[4];
+        EACH_LANE at[lane] = xs + index[i + lane];
+        v_gather4(at, 1, next);
+        v_count4(index + i, next, v_load(y + i));
     }
     for (ptrdiff_t i = 0; i < n; i += W) {
-        vec ends[2];
-        v_gather2(found + i, 0, ends);
+        const double *at[W];
+        vec ends[4]; /* x0, y0, x1, y1 */
+        EACH_LANE at[lane] = points + 2 * index[i + lane];
+        v_gather4(at, 0, ends);
         /* At a tie with 0 the width is subnormal, and dividing by that is slow on some CPUs. */
         vec past = v_sub(v_load(y + i), ends[0]);
-        vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(ends[1], ends[0])));
-        v_store(y + i, part);
-    }
-    for (ptrdiff_t i = 0; i < n; i += W) {
-        vec ends[2];
-        v_gather2(found + i, ys - xs, ends);
-        v_store(y + i, v_fma(v_load(y + i), v_sub(ends[1], ends[0]), ends[0]));
+        vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(ends[2], ends[0])));
+        v_store(y + i, v_fma(part, v_sub(ends[3], ends[1]), ends[1]));
     }
 }
 
@@ -235,20 +252,42 @@ STEP void multiply(const double *run, ptrdiff_t pitch, const double *factor, dou
     OVER_TILE(MULTIPLY)
 }
 
-/* Needs count >= 4: the last group of four overlaps the one before it. */
-#define TRANSPOSE(name, scatter, type) \
-    STEP void name(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch, \
-                   ptrdiff_t n) { \
-        for (ptrdiff_t i = 0; i < n; i += W) \
-            for (ptrdiff_t next = 0; next < count; next += 4) { \
-                const ptrdiff_t k = next + 4 <= count ? next : count - 4; \
-                vec v[4]; \
-                FOUR(v[u] = v_load(rows[k + u] + i)) \
-                scatter(out + i * pitch + k * (ptrdiff_t)sizeof(type), pitch, v); \
-            } \
-    }
-TRANSPOSE(transpose64, v_scatter4, double)
-TRANSPOSE(transpose32, v_scatter4_float, float)
+STEP void v_store_double(char *to, vec x) { memcpy(to, &x, sizeof x); }
+
+/* Four rows of output at a time, each from left to right in whole vectors. The last vector
+ * overlaps the one before it, so count must be at least W. */
+#define IN_VECTORS(store, size) \
+    for (ptrdiff_t i = 0; i < n; i += 4) \
+        for (ptrdiff_t next = 0; next < count; next += W) { \
+            const ptrdiff_t k = next + W <= count ? next : count - W; \
+            vec v[4]; \
+            v_gather4((const double *const *)rows + k, i, v); \
+            FOUR(store(out + (i + u) * pitch + k * size, v[u])) \
+        }
+/* For fewer columns than a vector has lanes: four at a time, of which the last may overlap. */
+#define IN_FOURS(scatter, size) \
+    for (ptrdiff_t i = 0; i < n; i += W) \
+        for (ptrdiff_t next = 0; next < count; next += 4) { \
+            const ptrdiff_t k = next + 4 <= count ? next : count - 4; \
+            vec v[4]; \
+            FOUR(v[u] = v_load(rows[k + u] + i)) \
+            scatter(out + i * pitch + k * size, pitch, v); \
+        }
+#define TRANSPOSE(name) \
+    STEP void name(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch, ptrdiff_t n)
+
+/* A transposition needs count >= 4, and n a multiple of OF_MAX_LANES. */
+TRANSPOSE(transpose64) {
+    if (count >= W) IN_VECTORS(v_store_double, 8) else IN_FOURS(v_scatter4, 8)
+}
+
+TRANSPOSE(transpose32) {
+    if (count >= W) IN_VECTORS(v_store_float, 4) else IN_FOURS(v_scatter4_float, 4)
+}
+
+/* A streamed transposition also needs each row of output to be whole cache lines. */
+TRANSPOSE(stream_transposed64) { IN_VECTORS(v_stream, 8) }
+TRANSPOSE(stream_transposed32) { IN_VECTORS(v_stream_float, 4) }
 
 STEP void stream64(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_stream(out + i * 8, v_load(row + i));
@@ -258,13 +297,13 @@ STEP void stream32(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_stream_float(out + i * 4, v_load(row + i));
 }
 
-/* Whole cache lines of `out`, from a source of any alignment. */
-STEP void stream_lines(const char *source, char *out, ptrdiff_t size) {
-    for (ptrdiff_t line = 0; line < size; line += 64)
+/* `count` cache lines of `out`, `pitch` bytes apart, from a contiguous source of any alignment. */
+STEP void stream_lines(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count) {
+    for (ptrdiff_t line = 0; line < count; line++)
         UNROLLED for (int i = 0; i < 64; i += W * 8) {
             vec bytes;
-            memcpy(&bytes, source + line + i, sizeof bytes);
-            v_stream(out + line + i, bytes);
+            memcpy(&bytes, source + 64 * line + i, sizeof bytes);
+            v_stream(out + line * pitch + i, bytes);
         }
 }
 
@@ -272,29 +311,27 @@ STEP void narrow(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
 }
 
-STEP int64_t piece_of(int64_t key, int64_t low, int shift, uint64_t last) {
-    uint64_t piece = ((uint64_t)(key > low ? key : low) - (uint64_t)low) >> shift;
-    return (int64_t)(piece < last ? piece : last);
+STEP int64_t cell_of(int64_t key, of_split split) {
+    const uint64_t last = split.layout >> 8 & 0xFFFF, shift = split.layout & 63;
+    const uint64_t above = (uint64_t)(key > split.low ? key : split.low) - (uint64_t)split.low;
+    return (int64_t)((split.layout >> 32) + (above >> shift < last ? above >> shift : last));
 }
 
 /* The key of each x, and its cell after `depth` levels of splits, of which the first has only
- * one. Any `n` will do. The compiler vectorises the first loop for each instruction set. */
+ * one. Any `n` up to OF_MAX_TILE will do. The compiler vectorises the loops that call `cell_of`. */
 STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
                 int64_t *cells, ptrdiff_t n) {
-    const int64_t low = levels[0]->low;
-    const int shift = levels[0]->shift;
-    const uint64_t last = levels[0]->last;
+    const of_split whole = levels[0][0];
+    of_split splits[OF_MAX_TILE];
     for (ptrdiff_t i = 0; i < n; i++) {
         const int64_t key = of_key(x[i]);
         keys[i] = key;
-        cells[i] = piece_of(key, low, shift, last);
+        cells[i] = cell_of(key, whole);
     }
     for (ptrdiff_t d = 1; d < depth; d++) {
         const of_split *level = levels[d];
-        UNROLLED for (ptrdiff_t i = 0; i < n; i++) {
-            const of_split *split = level + cells[i];
-            cells[i] = split->first + piece_of(keys[i], split->low, split->shift, split->last);
-        }
+        UNROLLED for (ptrdiff_t i = 0; i < n; i++) splits[i] = level[cells[i]];
+        for (ptrdiff_t i = 0; i < n; i++) cells[i] = cell_of(keys[i], splits[i]);
     }
 }
 
@@ -333,7 +370,8 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
 #include "series.h"
 
 static const of_steps steps = {
-    ISA_NAME, W, survey, interpolate, curve, within, mask, add, wrap, recur, lookup, multiply,
-    transpose64, transpose32, stream64, stream32, stream_lines, narrow, sieve, fence,
-    combine, project, angle, clenshaw, sum_pieces, project_pieces, windows, outer, spread_hats,
+    ISA_NAME, W, survey, extend, interpolate, curve, within, mask, add, wrap, recur, lookup,
+    multiply, transpose64, transpose32, stream_transposed64, stream_transposed32, stream64,
+    stream32, stream_lines, narrow, sieve, fence, combine, project, angle, clenshaw, sum_pieces,
+    project_pieces, windows, outer, spread_hats,
 };

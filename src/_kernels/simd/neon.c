@@ -44,10 +44,10 @@ STEP void v_keys(int64_t *out, vec size, vec sign, uint64_t base, int shift) {
     vst1q_s64(out, vreinterpretq_s64_u64(key));
 }
 
-STEP int64_t v_count4(const double *values, const double *x) {
-    uint64x2_t low = vcleq_f64(v_load(values), v_set(*x));
-    uint64x2_t high = vcleq_f64(v_load(values + 2), v_set(*x));
-    return -vaddvq_s64(vreinterpretq_s64_u64(vaddq_u64(low, high)));
+STEP void v_count4(int64_t *counts, const vec *v, vec x) {
+    int64x2_t total = vld1q_s64(counts);
+    for (int j = 0; j < 4; j++) total = vsubq_s64(total, vreinterpretq_s64_u64(vcleq_f64(v[j], x)));
+    vst1q_s64(counts, total);
 }
 
 STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {

@@ -1,10 +1,5 @@
 /* Work on groups of four in 256-bit registers, shared by the AVX2 and AVX-512 paths. */
 
-STEP int64_t v_count4(const double *values, const double *x) {
-    __m256d below = _mm256_cmp_pd(_mm256_loadu_pd(values), _mm256_set1_pd(*x), _CMP_LE_OQ);
-    return __builtin_popcountll((unsigned)_mm256_movemask_pd(below));
-}
-
 STEP __m256d quad_pair(const double *low, const double *high) {
     return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(low)), _mm_loadu_pd(high), 1);
 }

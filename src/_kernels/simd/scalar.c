@@ -42,8 +42,8 @@ STEP void v_keys(int64_t *out, vec size, vec sign, uint64_t base, int shift) {
     *out = (int64_t)((of_bits(size) - base) >> shift) ^ -(int64_t)(sign < 0);
 }
 
-STEP int v_count4(const double *values, const double *x) {
-    return (values[0] <= *x) + (values[1] <= *x) + (values[2] <= *x) + (values[3] <= *x);
+STEP void v_count4(int64_t *counts, const vec *v, vec x) {
+    *counts += (v[0] <= x) + (v[1] <= x) + (v[2] <= x) + (v[3] <= x);
 }
 
 STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {

@@ -26,14 +26,14 @@ enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
  * Each is a polynomial of OF_WINDOW_TERMS terms on each of OF_WINDOW_PIECES parts of a node. */
 enum { OF_TAPS = 13, OF_WINDOW = 16, OF_WINDOW_TERMS = 11, OF_WINDOW_PIECES = 2 };
 
-/* The line through the points (xs, ys) from `low` to `high`, constant outside. The xs
- * increase strictly and are followed by infinities, and the last y is repeated.
+/* The line through some points from `low` to `high`, constant outside. `xs` increase strictly
+ * and are followed by infinities. `points` holds x and y in turn, and ends with the last y again.
  *
  * x falls in bucket `of_bucket(map, x)`, and the last point at or below it is at most
  * max(4, 2 * reach) after `first[bucket] << first_shift`. Buckets are even in the bits of
  * |x - centre| + spread: linear near the centre, logarithmic far from it. */
 typedef struct {
-    const double *xs, *ys;
+    const double *xs, *points;
     const uint16_t *first;
     double low, high, centre, spread;
     ptrdiff_t reach;
@@ -57,18 +57,26 @@ typedef struct {
 } of_pieces;
 
 /* Cuts a cell of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
- * held between 0 and `last`. */
+ * held between 0 and `last`. `layout` packs the last three, as `of_split_layout` does, because
+ * compilers vectorise loops over pairs of words, but not over fields of mixed widths. */
 typedef struct {
     int64_t low;
-    uint32_t first;
-    uint16_t last;
-    uint8_t shift;
+    uint64_t layout;
 } of_split;
+
+static inline uint64_t of_split_layout(uint64_t first, uint64_t last, uint64_t shift) {
+    return first << 32 | last << 8 | shift;
+}
+
+/* Writes `count` scratch rows as the columns of `n` rows that are `pitch` bytes apart. */
+typedef void of_transpose(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
+                          ptrdiff_t n);
 
 typedef struct {
     const char *name;
     ptrdiff_t lanes;
     int (*survey)(const double *x, ptrdiff_t n);
+    void (*extend)(const double *x, ptrdiff_t n, double *low, double *high);
     void (*interpolate)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
     void (*curve)(const of_curve *curve, const double *u, double *y, ptrdiff_t n);
     void (*within)(const double *x, double low, double high, double inside, double outside,
@@ -85,13 +93,10 @@ typedef struct {
                    ptrdiff_t n);
     void (*multiply)(const double *run, ptrdiff_t pitch, const double *factor, double scale,
                      double *const *rows, ptrdiff_t count, const char *ahead, ptrdiff_t n);
-    void (*transpose64)(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
-                        ptrdiff_t n);
-    void (*transpose32)(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
-                        ptrdiff_t n);
+    of_transpose *transpose64, *transpose32, *stream_transposed64, *stream_transposed32;
     void (*stream64)(const double *row, char *out, ptrdiff_t n);
     void (*stream32)(const double *row, char *out, ptrdiff_t n);
-    void (*stream_lines)(const char *source, char *out, ptrdiff_t size);
+    void (*stream_lines)(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count);
     void (*narrow)(const double *row, char *out, ptrdiff_t n);
     void (*sieve)(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
                   int64_t *cells, ptrdiff_t n);

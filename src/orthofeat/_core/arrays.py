@@ -16,6 +16,7 @@ Order: TypeAlias = Literal["C", "F"]
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 _ALIGN_FROM_SIZE = 1 << 17
+_KERNEL_TYPES = "dfbhilqBHILQ?"
 
 
 def result_dtype(dtype: DType) -> DType:
@@ -24,7 +25,10 @@ def result_dtype(dtype: DType) -> DType:
 
 
 class Coded:
-    """The vector ``values[codes]``, of which only a block at a time is ever spelt out."""
+    """The vector ``values[codes]``, which the kernels read without spelling it out.
+
+    The codes are signed integers, and the values float64. The code -1 stands for the last value.
+    """
 
     __slots__ = ("codes", "values")
     ndim = 1
@@ -43,7 +47,10 @@ class Coded:
 
 
 class Mapped:
-    """The float64 vector ``function(source)``, likewise. The function acts on each value."""
+    """The float64 vector ``function(source)``, of which only a block at a time is computed.
+
+    The function acts on each value alone.
+    """
 
     __slots__ = ("function", "source")
     ndim = 1
@@ -65,14 +72,17 @@ Vector: TypeAlias = Array | Coded | Mapped
 
 
 def is_kernel_ready(array: Vector) -> bool:
+    """Whether the kernels can read `array` without a converted copy."""
     if not isinstance(array, np.ndarray):
-        return False
+        return isinstance(array, Coded)
     dtype = array.dtype
-    return dtype is FLOAT64 or (dtype.char in "df" and dtype.isnative)
+    return dtype is FLOAT64 or (dtype.char in _KERNEL_TYPES and dtype.isnative)
 
 
-def kernel_ready(array: Vector) -> Array:
-    """`array` itself if the kernels can read it, or else a converted copy."""
+def kernel_ready(array: Vector) -> Array | tuple[Array, Array]:
+    """`array` as the kernels take it, which is a converted copy only if it must be."""
+    if isinstance(array, Coded):
+        return array.codes, array.values
     if not isinstance(array, np.ndarray):
         return np.asarray(array)
     return array if is_kernel_ready(array) else array.astype(result_dtype(array.dtype))

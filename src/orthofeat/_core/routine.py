@@ -89,7 +89,7 @@ class Routine:
         """sums += values.T @ features, on this thread, so that the caller orders the sums."""
         return self._program.project(self._ready(inputs), values, sums)
 
-    def _ready(self, inputs: Inputs) -> tuple[Array, ...]:
+    def _ready(self, inputs: Inputs) -> tuple[Any, ...]:
         arrays = tuple(map(kernel_ready, inputs))
         if self.derived:
             arrays += tuple(
@@ -98,7 +98,7 @@ class Routine:
         return arrays
 
     def _run(
-        self, function: Callable[[tuple[Array, ...], slice], int], inputs: Inputs, work: int
+        self, function: Callable[[tuple[Any, ...], slice], int], inputs: Inputs, work: int
     ) -> int:
         """Call `function` on blocks of rows whose converted and derived values are few."""
         n_rows = len(inputs[0])

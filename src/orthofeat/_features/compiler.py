@@ -15,11 +15,11 @@ from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._features.terms import NO_COLUMN, Terms
 
-# Tables beyond this many bytes leave the second cache between one tile and the next,
+# Tables beyond this many bytes leave the second cache between one batch of rows and the next,
 _UNBROKEN_BYTES = 800_000
 # so the rows are then swept for this many bytes of them at a time, and this many columns.
-_SECTION_BYTES = 300_000
-_SECTION_COLUMNS = 8
+_SECTION_BYTES = 400_000
+_SECTION_COLUMNS = 16
 _KNOT_BYTES = 25_000  # of a typical column
 
 

@@ -56,7 +56,7 @@ class Translation:
     def _read(self, code: str, table: Any) -> Any:
         if id(table) not in self._tables:
             if code == "map":
-                read: Any = np.frombuffer(table.to_bytes()).reshape(2, -1).T
+                read: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
             elif code == "curve":
                 read = piece_edges(table.floor)[:-1], _matrix(table.pieces), table.floor
             else:

@@ -11,8 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import FLOAT64, Array, aligned
-from orthofeat._kernels import Counts, Gatherer, Histogram, Sieve, arrange
-from orthofeat._quantiles.percentiles import Method, blend, even_levels, percentile_ranks
+from orthofeat._kernels import Counts, Gatherer, Histogram, Sieve
+from orthofeat._quantiles.percentiles import (
+    Method,
+    blend,
+    even_levels,
+    percentile_ranks,
+    sort_values,
+)
 from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
 from orthofeat._quantiles.sieve import Levels, guessed, refined, values_of
 from orthofeat._quantiles.totals import Totals
@@ -135,8 +141,7 @@ class OrderStatistics:
     def _split(self, which: Array) -> Inquiry[None]:
         totals, (counts, _, lows, highs, numbers) = self._totals, self.cells.take(which)
         if not self._levels:
-            sample = np.append(totals.sample, [totals.low, totals.high])
-            arrange(sample)
+            sample = np.sort(np.append(totals.sample, [totals.low, totals.high]))
             has_ties = (sample[3:] == sample[:-3]).any()
             self._is_rough = not has_ties and totals.size <= _QUICKLY_COUNTED
             n_cells = max(totals.size // _QUICK_CELL_SIZE, _CELLS) if self._is_rough else _CELLS
@@ -165,7 +170,7 @@ class OrderStatistics:
             yield from self._split(which)
             return
         values, *weights = yield from self._gather(self.cells.take(which))
-        arrange(values, *weights)
+        sort_values(values, *weights)
         starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
         counts, values = np.diff(starts, append=len(values)), values[starts]
         masses = np.add.reduceat(weights[0], starts) if weights else counts
@@ -236,13 +241,12 @@ def _pick(found: Array, positions: Array, first: Array | int, last: Array | int)
 
     Its rank is held between `first` and `last`.
     """
-    values = found[0]
-    if len(found) == 1:
-        ranks = np.minimum(positions.astype(np.int64), last)
-        arrange(values, None, ranks)
+    values, *weights = found
+    sort_values(values, *weights)
+    if weights:
+        ranks = np.searchsorted(np.cumsum(weights[0]), positions, side="right").clip(first, last)
     else:
-        arrange(values, found[1])
-        ranks = np.searchsorted(np.cumsum(found[1]), positions, side="right").clip(first, last)
+        ranks = np.minimum(positions.astype(np.int64), last)
     picked: Array = values[ranks]
     return picked
 

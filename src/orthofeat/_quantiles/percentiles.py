@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from orthofeat._core.arrays import Array, DType
-from orthofeat._kernels import arrange
+from orthofeat._kernels import sort_weighted
 
 # A percentile method: from a count and levels, the ranks to read and how to blend them.
 Method = Callable[[float, Array], tuple[Array, Array]]
@@ -51,10 +51,19 @@ def percentiles(
     return blend(at_ranks(ranks.astype(np.intp)), fraction)
 
 
+def sort_values(values: Array, weights: Array | None = None) -> None:
+    """Sort float64 `values` in place, with any `weights`. A negative zero becomes zero."""
+    if weights is None:
+        values.sort()
+        values += 0.0
+    else:
+        sort_weighted(values, weights)
+
+
 def sort_present(column: Array, dtype: DType) -> Array:
     """A sorted copy of `column`, without its NaNs."""
     values: Array = column[column == column].astype(np.float64, copy=False)
-    arrange(values)
+    sort_values(values)
     return values.astype(dtype, copy=False)
 
 

@@ -19,6 +19,7 @@ from orthofeat._core.arrays import (
     Vector,
     is_kernel_ready,
     kernel_ready,
+    result_dtype,
 )
 from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.threads import PARALLEL_WORK, parallel_map, row_slices
@@ -92,10 +93,12 @@ def through(view: Callable[[Array], Array], inquiry: Inquiry[R]) -> Inquiry[R]:
         answer = yield query
 
 
-def _weights(query: Query, values: Values, rows: slice, block: Array) -> Array | None:
+def _weights(query: Query, values: Values, rows: slice) -> Array | None:
     weights = None if values.weights is None else values.weights[rows]
     if query.density is None:
         return weights
+    block = np.asarray(values.column[rows])
+    block = block.astype(result_dtype(block.dtype), copy=False)
     if weights is None:
         return query.density(block)
     return query.density(np.where(weights > 0, block, np.nan)) * weights
@@ -116,9 +119,9 @@ def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
     )
     n_rows = len(columns[0].column) if fed else 0
     for rows in row_slices(n_rows, _BLOCK_ROWS if as_they_are else _CONVERTED_ROWS):
-        blocks = {k: kernel_ready(columns[k].column[rows]) for k in fed}
-        weights = tuple(_weights(queries[k], columns[k], rows, blocks[k]) for k in fed)
-        scan(tuple(tallies[k] for k in fed), tuple(blocks.values()), weights)
+        blocks = tuple(kernel_ready(columns[k].column[rows]) for k in fed)
+        weights = tuple(_weights(queries[k], columns[k], rows) for k in fed)
+        scan(tuple(tallies[k] for k in fed), blocks, weights)
     return [q.answer(v, tally) for q, v, tally in zip(queries, columns, tallies, strict=True)]
 
 

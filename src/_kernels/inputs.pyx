@@ -1,0 +1,159 @@
+# Input columns of floats, integers, booleans or codes, which are all read as float64.
+
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from steps cimport of_prefetch_later
+
+
+cdef struct Column:
+    const char *data
+    Py_ssize_t stride, itemsize
+    Kind kind
+    # If not NULL, the integers are codes that stand for these values. Any code that is negative
+    # or greater than `last_code` stands for the last one.
+    const double *values
+    size_t last_code
+
+
+ctypedef fused Integer:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef double[2] FALSE_AND_TRUE = [0, 1]
+
+
+cdef inline Column column_of(const Matrix *matrix, Py_ssize_t j) noexcept nogil:
+    cdef Column column = Column(
+        matrix.data + j * matrix.column_stride, matrix.row_stride, matrix.itemsize, matrix.kind,
+        NULL, 0,
+    )
+    if matrix.kind == BOOLEANS:  # any byte but 0 is true
+        column.values, column.last_code = &FALSE_AND_TRUE[0], 1
+    return column
+
+
+cdef inline void read_integers(
+    Column column, const char *start, Py_ssize_t n, double *to, Integer number
+) noexcept nogil:
+    """`number` only chooses the type."""
+    cdef Py_ssize_t i
+    if column.values == NULL:
+        for i in range(n):
+            memcpy(&number, start + i * column.stride, sizeof(Integer))
+            to[i] = <double>number
+    else:
+        for i in range(n):
+            memcpy(&number, start + i * column.stride, sizeof(Integer))
+            to[i] = column.values[min(<size_t>number, column.last_code)]
+
+
+cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to) noexcept nogil:
+    cdef const char *start = column.data + first * column.stride
+    cdef Py_ssize_t i, k
+    cdef float single = 0
+    if column.kind == SIGNED:
+        if column.itemsize == 1:
+            read_integers[int8_t](column, start, n, to, 0)
+        elif column.itemsize == 2:
+            read_integers[int16_t](column, start, n, to, 0)
+        elif column.itemsize == 4:
+            read_integers[int32_t](column, start, n, to, 0)
+        else:
+            read_integers[int64_t](column, start, n, to, 0)
+    elif column.kind != FLOATS:
+        if column.itemsize == 1:
+            read_integers[uint8_t](column, start, n, to, 0)
+        elif column.itemsize == 2:
+            read_integers[uint16_t](column, start, n, to, 0)
+        elif column.itemsize == 4:
+            read_integers[uint32_t](column, start, n, to, 0)
+        else:
+            read_integers[uint64_t](column, start, n, to, 0)
+    elif column.itemsize == 4:
+        for i in range(n):
+            memcpy(&single, start + i * column.stride, 4)
+            to[i] = single
+    elif column.stride == 8:
+        memcpy(to, start, n * 8)
+    else:
+        for i in range(n >> 2):
+            for k in range(4):  # unrolled
+                memcpy(&to[4 * i + k], start + (4 * i + k) * column.stride, 8)
+        for i in range(n & -4, n):
+            memcpy(&to[i], start + i * column.stride, 8)
+
+
+cdef inline void fetch_column(
+    Column column, Py_ssize_t turn, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n
+) noexcept nogil:
+    """Prefetch some rows. In a row-major table `count` neighbours, up to 8, take turns at them."""
+    cdef Py_ssize_t i = first + turn
+    if -16 < column.stride < 16:
+        count = 8 if column.itemsize >= 4 else 32
+    while i < first + n:
+        of_prefetch_later(column.data + i * column.stride)
+        i += count
+
+
+cdef class Inputs:
+    """The columns of several arrays of equal length, numbered from left to right.
+
+    A pair `(codes, values)` in place of an array stands for ``values[codes]``.
+    """
+
+    cdef Py_buffer *views
+    cdef Column *columns
+    cdef Py_ssize_t n_views, n_columns
+
+    def __cinit__(self, tuple arrays, Py_ssize_t rows, Py_ssize_t n_columns):
+        cdef Matrix matrix, values
+        cdef Column *column
+        cdef Py_ssize_t j
+        cdef bint is_coded
+        self.views = <Py_buffer *>allocate(2 * len(arrays), sizeof(Py_buffer))
+        self.columns = <Column *>allocate(n_columns, sizeof(Column))
+        for array in arrays:
+            is_coded = type(array) is tuple
+            if is_coded:
+                array, table = array
+                values = self.open(table)
+            matrix = self.open(array)
+            if matrix.rows != rows:
+                raise ValueError(f"an input has {matrix.rows} rows, not {rows}")
+            if is_coded and (matrix.kind != SIGNED or not is_float64_vector(&values)):
+                raise TypeError("codes must be signed integers, and their values packed float64")
+            for j in range(min(matrix.columns, n_columns - self.n_columns)):
+                column = &self.columns[self.n_columns]
+                column[0] = column_of(&matrix, j)
+                if is_coded:
+                    column.values, column.last_code = <const double *>values.data, values.rows - 1
+                self.n_columns += 1
+        if self.n_columns < n_columns:
+            raise ValueError(f"the inputs have {self.n_columns} columns, not {n_columns}")
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.n_views):
+            PyBuffer_Release(&self.views[i])
+        free(self.views)
+        free(self.columns)
+
+    cdef Matrix open(self, array) except *:
+        cdef Matrix matrix
+        open_matrix(array, False, &self.views[self.n_views], &matrix)
+        self.n_views += 1
+        return matrix
+
+
+cdef inline bint is_float64_vector(const Matrix *matrix) noexcept:
+    """Whether it is one packed and aligned column, with at least one value."""
+    return (
+        matrix.kind == FLOATS and matrix.itemsize == 8 and matrix.columns == 1
+        and (matrix.rows == 1 or (matrix.rows > 1 and matrix.row_stride == 8))
+        and not misaligned(matrix.data, 0, 8)
+    )
