@@ -152,8 +152,8 @@ cdef class Piecewise:
         else:
             self.add(x, line.y0 + part * (line.y1 - line.y0))
 
-    cdef Py_ssize_t crowding(self, const of_piecewise *map) noexcept:
-        """The most points in one bucket, the very first aside."""
+    cdef Py_ssize_t crowding(self, const of_piecewise *map, Py_ssize_t enough) noexcept:
+        """The most points in one bucket, the very first aside; counted only up to `enough`."""
         cdef Py_ssize_t i, run = 0, longest = 0
         cdef int64_t bucket, previous = 0
         for i in range(1, self.count):
@@ -161,6 +161,8 @@ cdef class Piecewise:
             run = run * (bucket == previous) + 1
             longest = max(longest, run)
             previous = bucket
+            if longest >= enough:
+                break
         return longest
 
     cdef void choose_buckets(self, bint indexed) noexcept:
@@ -184,7 +186,7 @@ cdef class Piecewise:
             trial.shift = 32
             while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 4 * n << k // 6:
                 trial.shift += 1
-            crowding = self.crowding(&trial)
+            crowding = self.crowding(&trial, least)
             if crowding < least:
                 least, self.map = crowding, trial
         least += (1 << self.map.first_shift) - 1

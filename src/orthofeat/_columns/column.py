@@ -53,7 +53,8 @@ class Column(Record, ABC):
 
     def up_to(self, degree: int) -> Self:
         """The column, less what only polynomials of higher degree need."""
-        return replace(self, basis=self.basis.up_to(degree * self.per_degree))
+        basis = self.basis.up_to(degree * self.per_degree)
+        return self if basis is self.basis else replace(self, basis=basis)
 
     # The kind of its own terms that `local_form` covers.
     local_kind: ClassVar[int] = POLYNOMIAL

@@ -6,11 +6,11 @@ A fitted recurrence must never be evaluated: between tied values it reaches 1e10
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._kernels import orthogonalise
 from orthofeat._quantiles.order_statistics import OrderStatistics
 from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.totals import HatSums, Totals
@@ -54,41 +54,30 @@ def is_within_limit(totals: Totals, count: int) -> Inquiry[bool]:
     return count <= limit or (yield from OrderStatistics(totals).distinct(limit + 1)) is not None
 
 
-class _HatGram(NamedTuple):
-    """The Gram matrix of knots' hat functions: its diagonal, and the next one."""
+def _hat_gram(knots: Array, totals: Totals) -> Inquiry[Array]:
+    """The Gram matrix of the knots' hat functions, as two rows.
 
-    diagonal: Array
-    beside: Array
-
-    def times(self, v: Array) -> Array:
-        product: Array = self.diagonal * v
-        product[:-1] += self.beside * v[1:]
-        product[1:] += self.beside * v[:-1]
-        return product
+    The first row is its diagonal. The second is the next diagonal, and then a zero.
+    """
+    left, both, right = (yield HatSums(knots, totals.density)).T / totals.mass
+    left[1:] += right[:-1]
+    both[-1] = 0
+    return np.array([left, both])
 
 
-def _hat_gram(knots: Array, totals: Totals) -> Inquiry[_HatGram]:
-    diagonal, beside, onward = (yield HatSums(knots, totals.density)).T / totals.mass
-    diagonal[1:] += onward[:-1]
-    return _HatGram(diagonal, beside[:-1])
-
-
-def _orthonormalise(gram: _HatGram, firsts: Sequence[Array], count: int) -> Array:
+def _orthonormalise(gram: Array, firsts: Sequence[Array], count: int) -> Array:
     """Block Lanczos with full reorthogonalisation; a column for each of up to `count` functions.
 
     They follow the constant, start from `firsts`, and go on by products with ``firsts[0]``.
     """
-    basis, k, waiting = np.ones((count + 1, len(gram.diagonal))), 1, deque(map(np.array, firsts))
+    basis, k, waiting = np.ones((count + 1, gram.shape[1])), 1, deque(firsts)
     while waiting and k <= count:
-        v = waiting.popleft()
-        for _ in range(2):
-            # einsum, because this runs in pool workers, where BLAS must not start threads.
-            overlaps = np.einsum("ij,j->i", basis[:k], gram.times(v))
-            v -= np.einsum("i,ij->j", overlaps, basis[:k])
-        norm = np.sqrt(max(np.sum(v * gram.times(v)), 0))
+        row = basis[k]
+        row[:] = waiting.popleft()
+        norm = orthogonalise(basis, k, gram)
         if norm >= _BREAKDOWN:
-            basis[k] = v / norm
-            waiting.append(firsts[0] * basis[k])
+            row /= norm
+            waiting.append(firsts[0] * row)
             k += 1
     return np.ascontiguousarray(basis[1:k].T)
 
@@ -104,12 +93,13 @@ def fit_empirical(
     distinct = yield from column.distinct(budget)
     if distinct is not None:
         knots = distinct.lows
-        gram = _HatGram(distinct.masses / totals.mass, np.zeros(len(knots) - 1))
+        gram = np.array([distinct.masses / totals.mass, np.zeros(len(knots))])
     else:
         knots = yield from _knots(column, totals, budget)
         del column  # its cells are scratch
         gram = yield from _hat_gram(knots, totals)
-    masses = gram.times(np.ones(len(knots)))
+    masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix
+    masses[1:] += gram[1, :-1]
     nodes = np.cumsum(masses) - masses / 2 if variable is None else variable(knots)
     return knots, _orthonormalise(gram, [2 * nodes - 1], min(degree, len(knots) - 1))
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,13 +36,25 @@ class ColumnMapping(Record, ABC):
         return None
 
 
-def _write_cdf(writer: Writer, family: Family, x: int, knots: Array, levels: Array) -> int:
-    """The CDF through the knots, then the inverse CDF of the family's weight."""
+def _write_cdf(
+    writer: Writer, family: Family, x: int, knots: Array, levels: Array | None = None
+) -> int:
+    """The CDF through the knots, then the inverse CDF of the family's weight.
+
+    By default the levels are evenly spaced.
+    """
     builder = writer.builder
     if family is LEGENDRE:  # whose inverse CDF is a straight line
-        return builder.apply(Piecewise(knots, 2 * levels - 1), x, to=writer.t)
+        values = _even_values(len(knots)) if levels is None else 2 * levels - 1
+        return builder.apply(Piecewise(knots, values), x, to=writer.t)
+    levels = even_levels(len(knots)) if levels is None else levels
     builder.apply(Piecewise(knots, levels), x, to=writer.t)
     return builder.apply(inverse_cdf(family), writer.t, to=writer.t)
+
+
+@lru_cache(4)  # the columns of a table mostly have equally many knots
+def _even_values(count: int) -> Array:
+    return 2 * even_levels(count) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +76,7 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
     knots: Array  # at evenly spaced levels
 
     def write(self, writer: Writer, family: Family) -> int:
-        return _write_cdf(writer, family, writer.x, self.knots, even_levels(len(self.knots)))
+        return _write_cdf(writer, family, writer.x, self.knots)
 
     def landmarks(self) -> Array:
         return self.knots
@@ -86,7 +98,7 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
         text = f"the SciPy distribution {name} in the mapping of column {writer.name!r}"
         u = writer.builder.derive(writer.j, cdf, text, to=writer.t)
         if self.knots is None or self.levels is None:
-            return _write_cdf(writer, family, u, UNIT, UNIT)
+            return _write_cdf(writer, family, u, UNIT)
         return _write_cdf(writer, family, u, self.knots, self.levels)
 
     def scipy_distribution(self) -> Any:

@@ -196,7 +196,8 @@ class _TrendSums(Query):
 
 
 def checked_totals(setting: Setting, job: Job) -> Inquiry[Totals]:
-    totals = yield from totals_of(density_of(setting.divisor, setting.name))
+    has_line = job.include_linear or setting.extrapolation == "linear"
+    totals = yield from totals_of(density_of(setting.divisor, setting.name), has_line)
     if totals.has_gaps and not job.allow_gaps:
         raise gap_error(setting.name)
     if max(-totals.low, totals.high) >= INEXACT and (yield _MergedIntegers()):

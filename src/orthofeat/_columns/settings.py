@@ -1,5 +1,6 @@
 """OrthogonalFeatures' parameters, checked and resolved for each column."""
 
+import operator
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -85,7 +86,15 @@ def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
         "extrapolation": "constant",
     }
     spread = [index.spread(getattr(features, key), defaults[key], key) for key in defaults]
-    return [_check(Setting(*values)) for values in zip(index.names, *spread, strict=True)]
+    settings: list[Setting] = []
+    previous: list[Any] = []
+    for name, *given in zip(index.names, *spread, strict=True):
+        if previous and all(map(operator.is_, given, previous)):  # so they have been checked
+            settings.append(Setting(name, *settings[-1][1:]))
+        else:
+            settings.append(_check(Setting(name, *given)))
+        previous = given
+    return settings
 
 
 def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[int]:

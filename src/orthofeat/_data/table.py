@@ -27,6 +27,12 @@ class Table:
     def __getitem__(self, rows: slice | Array) -> "Table":
         return Table(tuple(array[rows] for array in self.arrays), self.dtype)
 
+    @property
+    def is_row_major(self) -> bool:
+        """Whether neighbouring columns share their cache lines."""
+        arrays = [array for array in self.arrays if isinstance(array, np.ndarray)]
+        return any(abs(array.strides[0]) > array.itemsize for array in arrays)
+
     def stored_column(self, j: int) -> Vector:
         return column_of(self.arrays, j)
 

@@ -85,7 +85,7 @@ def dense_quantiles(
         fit_subsample_or_all(partial(_column_quantiles, levels), values)
         for values in take_subsamples(rows, drawn, names, len(levels))
     ]
-    return np.stack(inquire_all(rows, inquiries, names)).T
+    return np.stack(inquire_all(rows, dict(enumerate(inquiries)), names)).T
 
 
 def sparse_quantiles(

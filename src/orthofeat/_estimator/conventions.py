@@ -1,7 +1,9 @@
 """scikit-learn's conventions: all-or-nothing fits, and quick checks of the input's columns."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from sklearn.base import OneToOneFeatureMixin
@@ -12,7 +14,7 @@ from orthofeat._core.arrays import Order, is_numeric_matrix
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw
 from orthofeat._estimator.column_labels import note_labels
-from orthofeat._estimator.foreign import output_container
+from orthofeat._estimator.foreign import output_container, validate_parameter_constraints
 
 
 @contextmanager
@@ -60,7 +62,24 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
 
 
 def check_parameters(estimator: Any) -> None:
-    estimator._validate_params()
+    """scikit-learn's check, of the parameters that do not have their default values."""
+    given = {
+        name: value
+        for name, default in _defaults(type(estimator).__init__).items()
+        if (value := getattr(estimator, name)) is not default
+    }
+    validate_parameter_constraints(
+        estimator._parameter_constraints, given, type(estimator).__name__
+    )
+
+
+@lru_cache(64)
+def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
+    """The parameters of a constructor. A default stays unchecked only if it is our own."""
+    is_ours = constructor.__module__.startswith("orthofeat.")
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return {p.name: p.default if is_ours else p.empty for p in named}
 
 
 def has_fitted_names(estimator: object, names: list[Any]) -> bool:

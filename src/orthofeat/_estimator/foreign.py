@@ -8,6 +8,7 @@ from sklearn.utils._param_validation import (
     InvalidParameterError,
     RealNotInt,
     StrOptions,
+    validate_parameter_constraints,
 )
 from sklearn.utils._set_output import _get_output_config
 
@@ -22,6 +23,7 @@ __all__ = [
     "output_container",
     "plain_requests",
     "restore_requests",
+    "validate_parameter_constraints",
 ]
 
 # Where ``set_fit_request`` and its kin keep an object whose fields change between versions.

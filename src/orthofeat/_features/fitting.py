@@ -20,6 +20,7 @@ from orthofeat._columns.settings import (
     column_settings,
     is_empirical,
 )
+from orthofeat._columns.short import fit_short_columns
 from orthofeat._columns.temporal import fit_times
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
@@ -65,8 +66,8 @@ class FittedTable:
             return self
         index = self.index.with_aspects([Aspect(j, GAP) for j in sources])
         table = self._converted(partial(with_repeats, sources))
-        inquiries = [fit_gaps() for _ in sources]
-        added = inquire_all(table.seen, inquiries, index.names, first=len(self.columns))
+        inquiries = {len(self.columns) + k: fit_gaps() for k in range(len(sources))}
+        added = inquire_all(table.seen, inquiries, index.names)
         settings = self.settings + [self.settings[j] for j in sources]
         return replace(table, index=index, columns=self.columns + added, settings=settings)
 
@@ -74,7 +75,7 @@ class FittedTable:
         """Derived columns, fitted to the rows that the others were."""
         inquiries = [fit_derived(*pair, self.job) for pair in zip(each, settings, strict=True)]
         sums = self.seen.convert(partial(sums_of, each))
-        return inquire_all(sums, inquiries, [setting.name for setting in settings])
+        return inquire_all(sums, dict(enumerate(inquiries)), [setting.name for setting in settings])
 
     def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
         """With these fitted columns too. They load their inputs; their own vectors are unused."""
@@ -143,6 +144,28 @@ def _inquiry(
     return fit_gaps() if encoded.index.is_gaps(j) else fit_numbers(setting, job, drawn)
 
 
+def _fit_columns(
+    rows: Rows[Table],
+    encoded: Encoded,
+    settings: Sequence[Setting],
+    job: Job,
+    subsamples: Sequence[Subsample | None],
+) -> list[Column]:
+    special = {*encoded.categories, *encoded.clocks, *encoded.periods}
+    numeric = [j for j in range(encoded.index.n_inputs) if j not in special]
+    columns = fit_short_columns(rows, {j: settings[j] for j in numeric if not subsamples[j]}, job)
+    inquiries = {
+        j: _inquiry(j, encoded, setting, job, subsamples[j])
+        for j, setting in enumerate(settings)
+        if j not in columns
+    }
+    # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
+    threads = all(settings[j].mapping != "best_fit" for j in inquiries)
+    fitted = inquire_all(rows, inquiries, encoded.index.names, threads)
+    columns.update(zip(inquiries, fitted, strict=True))
+    return [columns[j] for j in range(len(settings))]
+
+
 def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) -> None:
     """As when a file was read with the wrong separator, and each line is one long label."""
     dropped = [
@@ -178,8 +201,10 @@ def fit_table(
     asked = [entry._degrees(index) for entry in interactions]
     _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
+    if searching:
+        degrees = [max(degree, searching.least_degree) for degree in degrees]
     settings = [
-        setting._replace(degree=max(degree, searching.least_degree if searching else 0))
+        setting if degree == setting.degree else setting._replace(degree=degree)
         for setting, degree in zip(settings, degrees, strict=True)
     ]
 
@@ -198,9 +223,6 @@ def fit_table(
         rng = check_random_state(features.random_state)
         drawn = subsample_rows(rows.n_rows, features.subsample, rng)
     subsamples = take_subsamples(encoded.rows, drawn, index.names, job.n_quantiles)
-    inquiries = [_inquiry(j, encoded, s, job, subsamples[j]) for j, s in enumerate(settings)]
-    # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
-    threads = all(setting.mapping != "best_fit" for setting in settings)
     seen = encoded.rows
     if searching:
         part = sample_rows(seen, searching.most_rows, searching.seed)
@@ -208,7 +230,7 @@ def fit_table(
             raise ValueError("Too few rows have positive weight to sample. Drop the others.")
         seen = MemoryRows(part, len(part.X), rows.template)
     with np.errstate(under="ignore"):
-        columns = inquire_all(seen, inquiries, index.names, threads)
+        columns = _fit_columns(seen, encoded, settings, job, subsamples)
     _refuse_if_nothing_is_left(columns, index)
     all_rows = seen if seen.n_rows == rows.n_rows else encoded.rows
     table = FittedTable(all_rows, index, columns, settings, job, seen)

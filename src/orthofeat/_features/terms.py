@@ -92,6 +92,18 @@ def make_terms(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
     )
 
 
+def _single_terms(blocks: Sequence[tuple[int, int, float, Array]]) -> Terms:
+    """Terms of one factor, from blocks that each give a kind, a column, a scale and degrees."""
+    kinds, js, scales, degrees = zip(*blocks, strict=True)
+    sizes = list(map(len, degrees))
+    return Terms(
+        np.array(kinds, np.int8).repeat(sizes),
+        np.array(js, np.int32).repeat(sizes)[:, None],
+        np.concatenate(degrees).astype(np.int32)[:, None],
+        np.array(scales).repeat(sizes),
+    )
+
+
 def concatenate_terms(pieces: Sequence[Terms]) -> Terms:
     size = sum(piece.size for piece in pieces)
     width = max(piece.columns.shape[1] for piece in pieces)
@@ -181,14 +193,20 @@ def list_terms(
     own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, settings, strict=True)]
     check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
 
-    pieces = [make_terms(BIAS, NO_COLUMN, [0] if include_bias else [], 1.0)]
-    for j in sorted(range(len(columns)), key=lambda j: (index.is_derived(j), index.source(j))):
-        column, setting = columns[j], settings[j]
-        pieces += [make_terms(kind, j, degrees, setting.penalty) for kind, degrees in own[j]]
-        if indicate_gaps and column.has_gaps:
-            pieces.append(make_terms(MISSING, j, [1], setting.penalty))
+    blocks = [(BIAS, NO_COLUMN, 1.0, np.zeros(int(include_bias), int))]
+    order = list(range(len(columns)))
+    if index.aspects:
+        order.sort(key=lambda j: (index.is_derived(j), index.source(j)))
+    for j in order:
+        scale = settings[j].penalty ** -0.5
+        blocks += [(kind, j, scale, degrees) for kind, degrees in own[j]]
+        if indicate_gaps and columns[j].has_gaps:
+            blocks.append((MISSING, j, scale, np.ones(1, int)))
+    singles = _single_terms(blocks)
+    if not interactions:
+        return singles
 
-    main = sum(piece.size for piece in pieces)
+    main = singles.size
     products = [make_terms(POLYNOMIAL, NO_COLUMN, [], 1.0)]
     for entry in interactions:
         products += [
@@ -200,4 +218,4 @@ def list_terms(
             check_size(main + products[0].size, [], index)
     if len(interactions) > 1:
         products = [_first_of_each(concatenate_terms(products))]
-    return concatenate_terms(pieces + products)
+    return concatenate_terms([singles, *products])

@@ -58,6 +58,10 @@ class _Count(Query):
     def __init__(self, levels: Levels, totals: Totals) -> None:
         self._levels, self._is_weighted, self.density = levels, totals.is_weighted, totals.density
 
+    @property
+    def merges_exactly(self) -> bool:
+        return self.density is None
+
     def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
         return Histogram(sieve, aligned((sieve.n_cells, 4), np.dtype(np.int64)))
@@ -102,6 +106,10 @@ class _Gather(Query):
     def __init__(self, levels: Levels, cells: Cells, totals: Totals) -> None:
         self._levels, self._numbers, self._count = levels, cells.numbers, int(cells.counts.sum())
         self._n_rows, self.density = 2 if totals.is_weighted else 1, totals.density
+
+    @property
+    def merges_exactly(self) -> bool:
+        return self.density is None
 
     def tally(self, values: Values) -> Gatherer:
         sieve = Sieve(self._levels)

@@ -31,15 +31,22 @@ def averaged_ranks(count: float, levels: Array) -> tuple[Array, Array]:
 
 
 def blend(values: Array, fraction: Array) -> Array:
-    """Percentiles from the `values` at `percentile_ranks`, in their original dtype."""
+    """Percentiles from the `values` at `percentile_ranks`, in their original dtype.
+
+    Between its first axis and its last, `values` may have one for several columns.
+    """
     low, high = values
+    is_near_low = fraction < 0.5
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         gap = high - low
-        knots = np.where(fraction < 0.5, low + gap * fraction, high - gap * (1 - fraction))
-        # NumPy gives NaN where the gap overflows; the ends then differ in sign.
-        knots = np.where(np.isinf(gap), low * (1 - fraction) + high * fraction, knots)
-    # Adding zero makes -0.0 and 0.0, whose order a sort leaves open, the same.
-    return np.maximum.accumulate(knots) + 0.0
+        step = gap * np.where(is_near_low, fraction, fraction - 1)
+        knots = np.where(is_near_low, low, high) + step
+        if np.isinf(gap).any():  # NumPy gives NaN there; the ends differ in sign
+            knots = np.where(np.isinf(gap), low * (1 - fraction) + high * fraction, knots)
+    if not (knots[..., 1:] >= knots[..., :-1]).all():
+        knots = np.maximum.accumulate(knots, axis=-1)
+    knots += 0.0  # which makes -0.0 and 0.0, whose order a sort leaves open, the same
+    return knots
 
 
 def percentiles(

@@ -6,7 +6,7 @@ advance together, so that a round of their queries costs one pass over their row
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from orthofeat._core.arrays import (
 )
 from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.threads import PARALLEL_WORK, parallel_map, row_slices
-from orthofeat._data.rows import Part, Rows
+from orthofeat._data.rows import Part, Rows, select_rows
 from orthofeat._data.table import Table
 from orthofeat._kernels import scan
 
@@ -40,6 +40,8 @@ _NEIGHBOURS = 8
 SHORT_COLUMN = 1 << 16
 # Rows in one call to the kernel: as they are, and if they must be converted first.
 _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
+# A thread's own counts for a share of the rows are worth making and merging from this many on.
+_FEWEST_SHARED_ROWS = 1 << 17
 # Fitting to a value takes as long as making this many features.
 _FIT_WORK = 20
 
@@ -63,6 +65,11 @@ class Query(ABC):
     density: Density | None = None
     # If given, the query is about this function of the column.
     view: Callable[[Array], Array] | None = None
+
+    @property
+    def merges_exactly(self) -> bool:
+        """Whether, without weights, splitting the rows into parts can change no fitted bit."""
+        return False
 
     def tally(self, values: Values) -> Any:
         """The kernel's `Tally` that is to be fed the values; None if `answer` reads them."""
@@ -125,17 +132,24 @@ def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
     return [q.answer(v, tally) for q, v, tally in zip(queries, columns, tallies, strict=True)]
 
 
-def _advance(inquiries: Mapping[int, Inquiry[R]], ask: Callable[[Round], list[Any]]) -> list[R]:
+def _advance(
+    inquiries: Mapping[int, Inquiry[R]], ask: Callable[[Round], list[Any]], work: int = 0
+) -> list[R]:
+    """Take the inquiries through their rounds. With enough `work`, threads share their own code."""
     results: dict[int, R] = {}
     answers = dict.fromkeys(inquiries)
+
+    def step(j: int) -> Query | None:
+        try:
+            return inquiries[j].send(answers.pop(j))
+        except StopIteration as done:
+            results[j] = done.value
+            return None
+
     while answers:
-        queries = {}
-        for j in list(answers):
-            try:
-                queries[j] = inquiries[j].send(answers.pop(j))
-            except StopIteration as done:
-                results[j] = done.value
-        if queries:
+        waiting = list(answers)
+        steps = zip(waiting, parallel_map(step, waiting, work), strict=True)
+        if queries := {j: query for j, query in steps if query is not None}:
             answers = dict(zip(queries, ask(queries), strict=True))
     return [results[j] for j in inquiries]
 
@@ -145,26 +159,45 @@ def inquire(inquiry: Inquiry[R], values: Values) -> R:
     return _advance({0: inquiry}, lambda queries: _answer([queries[0]], [values]))[0]
 
 
-def _for_neighbours(
-    function: Callable[[list[int]], list[R]], columns: list[int], n_rows: int, threads: bool = True
-) -> list[R]:
-    """Share runs of columns among the threads, and join the results."""
-    work = n_rows * len(columns) * _FIT_WORK if threads else 0
-    n_runs = thread_count() if work >= PARALLEL_WORK else 1
-    if n_rows <= SHORT_COLUMN:
-        n_runs *= 8
-    size = min(-(-len(columns) // n_runs), _NEIGHBOURS)
-    runs = [columns[run] for run in row_slices(len(columns), size)]
-    return [result for results in parallel_map(function, runs, work) for result in results]
+def _runs(columns: list[int], table: Table, n_threads: int) -> list[list[int]]:
+    """The columns in runs, each of which one thread reads together."""
+    if len(table) <= SHORT_COLUMN:
+        size = min(-(-len(columns) // (8 * n_threads)), _NEIGHBOURS)
+    else:
+        size = _NEIGHBOURS if table.is_row_major else 1
+    return [columns[run] for run in row_slices(len(columns), size)]
 
 
 def _ask_here(part: Part[Table], names: Sequence[str], queries: Round) -> list[Any]:
     return _answer(list(queries.values()), [Values.of(part, j, names[j]) for j in queries])
 
 
+def _fit_work(table: Table, n_columns: int) -> int:
+    return len(table) * n_columns * _FIT_WORK
+
+
 def _ask_part(names: Sequence[str], queries: Round, part: Part[Table]) -> list[Any]:
-    return _for_neighbours(
-        lambda run: _ask_here(part, names, {j: queries[j] for j in run}), [*queries], len(part.X)
+    """Answer a round on all threads.
+
+    If there are too few runs of columns to occupy them, they divide the rows where that changes
+    no answer, so that no cache line is fetched twice. Otherwise they divide the runs further.
+    """
+    table, n_threads = part.X, thread_count()
+    runs, n_shares = _runs([*queries], table, n_threads), 1
+    if len(runs) < 2 * n_threads:
+        if part.weights is None and all(query.merges_exactly for query in queries.values()):
+            n_shares = max(min(n_threads, len(table) // _FEWEST_SHARED_ROWS), 1)
+        size = min(-(-len(queries) * n_shares // n_threads), len(runs[0]))
+        runs = [[*queries][run] for run in row_slices(len(queries), size)]
+    shares = [select_rows(part, r) for r in row_slices(len(table), -(-len(table) // n_shares))]
+    tasks = [(share, {j: queries[j] for j in run}) for share in shares for run in runs]
+    work = _fit_work(table, len(queries))
+    answers = parallel_map(lambda task: _ask_here(task[0], names, task[1]), tasks, work)
+    flat, ordered = [answer for each in answers for answer in each], list(queries.values())
+    if len(shares) == 1:
+        return flat
+    return parallel_map(
+        lambda k: reduce(ordered[k].merge, flat[k :: len(ordered)]), range(len(ordered)), work
     )
 
 
@@ -174,23 +207,27 @@ def _merge_round(queries: Round, first: list[Any], second: list[Any]) -> list[An
 
 def inquire_all(
     rows: Rows[Table],
-    inquiries: Sequence[Inquiry[R]],
+    inquiries: Mapping[int, Inquiry[R]],
     names: Sequence[str],
     threads: bool = True,
-    first: int = 0,
 ) -> list[R]:
-    """Run an inquiry for each column from `first` on. `threads` lets their own code use several."""
-    columns, whole = list(range(first, first + len(inquiries))), rows.whole
+    """Run the inquiry of each column, by its number. `threads` lets their own code use several."""
+    columns, whole = list(inquiries), rows.whole
+    if not columns:
+        return []
 
-    def ask(queries: Round) -> list[Any]:
-        if whole is not None:
-            return _ask_here(whole, names, queries)
+    def ask_all_parts(queries: Round) -> list[Any]:
         return rows.reduce(partial(_ask_part, names, queries), partial(_merge_round, queries))
 
-    def advance(run: list[int]) -> list[R]:
-        return _advance({j: inquiries[j - first] for j in run}, ask)
-
+    work = 0 if whole is None or not threads else _fit_work(whole.X, len(columns))
     if whole is not None:
-        return _for_neighbours(advance, columns, rows.n_rows, threads)
-    passes = row_slices(len(columns), _COLUMNS_PER_PASS)
-    return [result for run in passes for result in advance(columns[run])]
+        n_threads = thread_count() if work >= PARALLEL_WORK else 1
+        runs = _runs(columns, whole.X, n_threads)
+        if len(runs) >= 2 * n_threads or n_threads == 1 or rows.n_rows <= SHORT_COLUMN:
+            # Each run then goes through all its rounds on one thread, and none waits for another.
+            ask = partial(_ask_here, whole, names)
+            done = parallel_map(lambda js: _advance({j: inquiries[j] for j in js}, ask), runs, work)
+            return [result for results in done for result in results]
+    passes = [columns[some] for some in row_slices(len(columns), _COLUMNS_PER_PASS)]
+    done = [_advance({j: inquiries[j] for j in js}, ask_all_parts, work) for js in passes]
+    return [result for results in done for result in results]

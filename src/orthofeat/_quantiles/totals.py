@@ -34,6 +34,14 @@ def _thinned(sample: Array, share: float) -> Array:
 
 
 class _Survey(Query):
+    def __init__(self, guides_sums: bool) -> None:
+        """With `guides_sums`, the sample decides the order in which floats are later added."""
+        self._guides_sums = guides_sums
+
+    @property
+    def merges_exactly(self) -> bool:
+        return not self._guides_sums
+
     def tally(self, values: Values) -> Extent:
         return Extent()
 
@@ -85,8 +93,9 @@ class _Mass(Query):
         return tally.weight
 
 
-def totals_of(density: Density | None = None) -> Inquiry[Totals]:
-    totals: Totals = yield _Survey()
+def totals_of(density: Density | None = None, for_moments: bool = False) -> Inquiry[Totals]:
+    """`for_moments` says that a value of the sample will be the centre of sums of squares."""
+    totals: Totals = yield _Survey(for_moments or density is not None)
     if density is None:
         return totals
     mass = yield _Mass(density)

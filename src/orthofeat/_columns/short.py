@@ -1,0 +1,92 @@
+"""Fitting the ordinary columns of a short table all at once.
+
+An inquiry costs far more in Python than a short column takes to sort. The columns fitted here
+equal, bit for bit, those that `fit_numbers` gives.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from orthofeat._columns.bases import FamilyBasis
+from orthofeat._columns.column import Column
+from orthofeat._columns.mappings import QuantileCdf
+from orthofeat._columns.numeric import NumberColumn
+from orthofeat._columns.settings import Job, Setting, is_empirical
+from orthofeat._core.arrays import Array, DType
+from orthofeat._core.threads import parallel_map, row_slices
+from orthofeat._data.cells import INEXACT
+from orthofeat._data.rows import Rows
+from orthofeat._data.table import Table
+from orthofeat._quantiles.percentiles import blend, even_levels, percentile_ranks
+from orthofeat._quantiles.queries import SHORT_COLUMN
+
+# A thread sorts about this many values at a time, which stay in its second cache.
+_GROUP_VALUES = 1 << 16
+# Sorting a value takes as long as making this many features.
+_SORT_WORK = 4
+
+
+def fit_short_columns(
+    rows: Rows[Table], settings: Mapping[int, Setting], job: Job
+) -> dict[int, Column]:
+    """Fit those of these numeric columns that need nothing but their quantiles.
+
+    A column that is left out needs `fit_numbers`, which also raises any error about its values.
+    """
+    if rows.whole is None or rows.weighted or rows.n_rows > SHORT_COLUMN or job.include_linear:
+        return {}
+    table = rows.whole.X
+    vectors = {j: table.stored_column(j) for j, s in settings.items() if _needs_only_quantiles(s)}
+    arrays = {j: vector for j, vector in vectors.items() if isinstance(vector, np.ndarray)}
+    numbers = list(arrays)
+
+    def fit_group(group: slice) -> dict[int, Column]:
+        return _fit_together({j: arrays[j] for j in numbers[group]}, table.dtype, settings, job)
+
+    groups = row_slices(len(numbers), max(_GROUP_VALUES // max(rows.n_rows, job.n_quantiles), 1))
+    fitted = parallel_map(fit_group, groups, rows.n_rows * len(numbers) * _SORT_WORK)
+    return {j: column for group in fitted for j, column in group.items()}
+
+
+def _needs_only_quantiles(setting: Setting) -> bool:
+    return (
+        setting.mapping == "quantile"
+        and setting.divisor is None
+        and setting.extrapolation == "constant"
+        and not is_empirical(setting.family)
+    )
+
+
+def _fit_together(
+    arrays: Mapping[int, Array], dtype: DType, settings: Mapping[int, Setting], job: Job
+) -> dict[int, Column]:
+    values = np.array(list(arrays.values()), np.float64)
+    values.sort()  # gaps go last
+    n_rows, numbers = values.shape[1], list(arrays)
+    sizes = np.full(len(values), n_rows)
+    gapped = np.isnan(values[:, -1])
+    sizes[gapped] -= np.isnan(values[gapped]).sum(axis=1)
+    lows = (values[:, 0] + 0.0).tolist()
+    highs = (values[np.arange(len(values)), sizes - 1] + 0.0).tolist()
+
+    by_size = defaultdict(list)  # columns with equally many values read the same ranks
+    for k, size in enumerate(sizes.tolist()):
+        if lows[k] > -INEXACT and highs[k] < INEXACT and (size == n_rows or job.allow_gaps):
+            by_size[size].append(k)
+
+    columns: dict[int, Column] = {}
+    levels = even_levels(min(job.n_quantiles, job.weighting.count))
+    for size, ks in by_size.items():
+        ranks, fraction = percentile_ranks(size, levels)
+        chosen = values if len(ks) == len(values) else values[ks]
+        neighbours = chosen.take(ranks.astype(np.intp), axis=1).astype(dtype, copy=False)
+        for k, knots in zip(ks, blend(neighbours.swapaxes(0, 1), fraction), strict=True):
+            j = numbers[k]
+            basis = FamilyBasis(settings[j].family, QuantileCdf(knots))
+            is_single = arrays[j].dtype.char == "f"
+            columns[j] = NumberColumn(
+                size < n_rows, basis, None, lows[k], highs[k], None, None, is_single
+            )
+    return columns
