@@ -20,7 +20,16 @@ def test_a_failed_allocation_names_the_size(rows):
 
 
 @pytest.mark.parametrize(
-    ("given", "ready"), [("f8", "f8"), ("f4", "f4"), (">f8", "f8"), (">f4", "f4"), ("i2", "i2"), (">i2", "f8"), ("f2", "f8")]
+    ("given", "ready"),
+    [
+        ("f8", "f8"),
+        ("f4", "f4"),
+        (">f8", "f8"),
+        (">f4", "f4"),
+        ("i2", "i2"),
+        (">i2", "f8"),
+        ("f2", "f8"),
+    ],
 )
 def test_kernel_ready_copies_only_when_it_must(given, ready):
     array = np.arange(6).astype(given)[::-2]
@@ -31,9 +40,9 @@ def test_kernel_ready_copies_only_when_it_must(given, ready):
 def test_check_out_names_the_fault():
     both = np.zeros((4, 6))
     X = both[:, ::2]
-    check_out(both[::-1, 1::2], (4, 3), FLOAT64, X)
+    check_out(both[::-1, 1::2], (4, 3), [FLOAT64], X)
     with pytest.raises(TypeError, match="not list"):
-        check_out([], (4, 3), FLOAT64, X)
+        check_out([], (4, 3), [FLOAT64], X)
     for out, message in [
         (np.zeros((3, 4)), "shape"),
         (np.zeros((4, 3), ">f8"), "dtype"),
@@ -42,4 +51,4 @@ def test_check_out_names_the_fault():
         (both[:, :3], "overlaps the input"),
     ]:
         with pytest.raises(ValueError, match=message):
-            check_out(out, (4, 3), FLOAT64, X)
+            check_out(out, (4, 3), [FLOAT64], X)

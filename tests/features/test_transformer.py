@@ -192,7 +192,7 @@ class TestTransformInto:
         ("change", "message"),
         [
             (lambda out: out[1:], "shape"),
-            (lambda out: out.astype(np.float32), "dtype"),
+            (lambda out: out.astype(np.float16), "dtype"),
             (LAYOUTS["big-endian"], "dtype"),
             (LAYOUTS["read-only"], "read-only"),
         ],

@@ -101,6 +101,7 @@ def fitted_estimators():
         "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),
         "quantile": ("array", normal.fit(X)),
         "features": ("array", small.fit(X)),
+        "float32 features": ("array", clone(small).set_params(dtype=np.float32).fit(X)),
         "features without a CDF": ("array", no_cdf.fit(X)),
         "features with every option": ("frame", varied.fit(frame)),
         "selected features": ("frame", varied.select([9, 2, 20])),

@@ -75,7 +75,7 @@ def vander(
         result = reference(*points)
         if out is None:
             return result
-        check_out(out, result.shape, result.dtype, *points)
+        check_out(out, result.shape, [result.dtype], *points)
         out[...] = result
         return out
 
@@ -89,7 +89,7 @@ def vander(
             result = planes.transpose(*range(1, planes.ndim), 0)
             matrix = planes.reshape(width, first.size).T
     else:
-        check_out(out, (*shape, width), dtype, *points)
+        check_out(out, (*shape, width), [dtype], *points)
         result, matrix = out, np.asarray(out).reshape(first.size, width)
     if not first.size:
         return result

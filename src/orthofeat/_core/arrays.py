@@ -1,7 +1,7 @@
 """Arrays on their way into and out of the kernels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -111,14 +111,15 @@ def allocate(shape: tuple[int, ...], dtype: DType, order: Order = "C", why: str 
         ) from None
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Array) -> None:
-    """Refuse an `out` that cannot take the result."""
+def check_out(out: Any, shape: tuple[int, ...], dtypes: Sequence[DType], *inputs: Array) -> None:
+    """Refuse an `out` that cannot take a result of this shape, in one of these dtypes."""
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
-    if out.dtype != dtype:
-        raise ValueError(f"out has dtype {out.dtype}, but the result has dtype {dtype}.")
+    if out.dtype not in dtypes:
+        wanted = " or ".join(map(str, dtypes))
+        raise ValueError(f"out has dtype {out.dtype}, but the result has dtype {wanted}.")
     if not out.flags.writeable:
         raise ValueError("out is read-only; pass a writeable array.")
     if _overlaps_itself(out):

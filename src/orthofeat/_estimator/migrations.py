@@ -86,5 +86,15 @@ def _from_1(state: State, classes: Collection[str]) -> State:
     return state
 
 
+# The parameters that format 2 lacked, with the values that keep its behaviour.
+_PARAMETERS_SINCE_2: dict[str, State] = {"OrthogonalFeatures": {"dtype": None}}
+
+
+def _from_2(state: State, classes: Collection[str]) -> State:
+    for name in _PARAMETERS_SINCE_2.keys() & classes:
+        state = _PARAMETERS_SINCE_2[name] | state
+    return state
+
+
 # Each takes a state of its format to the next, given the names of the estimator's public classes.
-MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {1: _from_1, 2: _from_2}

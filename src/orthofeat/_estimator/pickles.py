@@ -6,7 +6,7 @@ from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests, rest
 from orthofeat._estimator.migrations import MIGRATIONS, State
 from orthofeat._estimator.random_variables import keep_normals, pack_variables, unpack_variables
 
-PICKLE_FORMAT = 2
+PICKLE_FORMAT = 3
 _FORMAT_KEY = "_orthofeat_format"
 
 

@@ -1,16 +1,18 @@
 """OrthogonalFeatures: scikit-learn's conventions around a `Plan`."""
 
 import copy
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from orthofeat._columns.settings import DEFAULT_DEGREE
-from orthofeat._core.arrays import Array, DType, Order, allocate, check_out
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Order, allocate, check_out
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination
 from orthofeat._data.few_rows import few_rows
@@ -31,7 +33,7 @@ from orthofeat._estimator.conventions import (
     output_order,
     require_fitted,
 )
-from orthofeat._estimator.foreign import Interval, RealNotInt, StrOptions
+from orthofeat._estimator.foreign import Interval, InvalidParameterError, RealNotInt, StrOptions
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
@@ -81,7 +83,7 @@ class OrthogonalFeatures(
 
     Each column goes through its own CDF, which makes it uniform, and is expanded in
     Legendre polynomials. The outputs are the bias, each column's own, and then the
-    interactions. float32 input gives float32 output.
+    interactions. Unless `dtype` is given, float32 input gives float32 output.
 
     `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict.
     A string key is a column name, an integer key a position, a pair such as
@@ -153,6 +155,9 @@ class OrthogonalFeatures(
         column. Its entry is a dict from an input to a pair ``(values, scores)``, between
         which the score is straight; or for categories to a dict from label to score. Gaps
         and other labels score 0. So ``{"adult": {"age": ([17, 18], [0, 1])}}`` is a step.
+    dtype : {numpy.float32, numpy.float64} or None, default=None
+        The type of the output. The input is still mapped in its own precision, and each
+        feature is computed in float64 and rounded once. None follows the input.
 
     Attributes
     ----------
@@ -190,7 +195,7 @@ class OrthogonalFeatures(
     # Those that may vary by column are checked in _columns/settings.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
-        **dict.fromkeys(["family", "mapping", "divisor", "penalty"], "no_validation"),
+        **dict.fromkeys(["family", "mapping", "divisor", "penalty", "dtype"], "no_validation"),
         **COLUMN_CONSTRAINTS,
         "normalize": ["boolean"],
         "include_bias": ["boolean"],
@@ -239,6 +244,7 @@ class OrthogonalFeatures(
         min_frequency: float | None = None,
         max_categories: int | None = None,
         derived: dict[str, Any] | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -263,6 +269,7 @@ class OrthogonalFeatures(
         self.min_frequency = min_frequency
         self.max_categories = max_categories
         self.derived = derived
+        self.dtype = dtype
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's mapping and categories.
@@ -291,26 +298,31 @@ class OrthogonalFeatures(
 
     def transform(self, X: Any) -> Any:
         """Return the features of `X`; lazily, if it is a Dask collection."""
-        return self._features_of(read_table(self, plan_of(self), X))
+        return self._features_of(read_table(self, plan_of(self), X, self.dtype is not None))
+
+    def _output_dtype(self, table: Table) -> DType:
+        asked = _asked_dtype(self.dtype)
+        return table.dtype if asked is None else asked
 
     def _features_of(self, table: Table) -> Array:
         plan = self._plan
         why = f" at degree {plan.degree}"
-        out = allocate((len(table), plan.size), table.dtype, output_order(self, self.order), why)
+        dtype = self._output_dtype(table)
+        out = allocate((len(table), plan.size), dtype, output_order(self, self.order), why)
         plan.store(table, out)
         return out
 
     def transform_into(self, X: Any, out: Array) -> Array:
         """Write the features of `X` to `out`, and return it.
 
-        `out` is an array or memmap with the shape and dtype of ``transform(X)``, and any
-        strides. All input is checked before anything is written.
+        `out` is an array or memmap of float32 or float64, with the shape of ``transform(X)``
+        and any strides. All input is checked before anything is written.
         """
         plan = plan_of(self)
         check_labels(self, X, may_refuse=True)
-        table = read_table(self, plan, X)
+        table = read_table(self, plan, X, any_dtype=True)
         sources = [a for a in (X, *table.arrays) if isinstance(a, np.ndarray)]
-        check_out(out, (len(table), plan.size), table.dtype, *sources)
+        check_out(out, (len(table), plan.size), (FLOAT32, FLOAT64), *sources)
         plan.check(table)
         plan.store(table, np.asarray(out), Destination.IN_USE)
         return out
@@ -344,10 +356,11 @@ class OrthogonalFeatures(
         return plan.terms.names(plan.columns, index.names)
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
-        return self.get_feature_names_out(), plan_of(self).encode(template).dtype
+        return self.get_feature_names_out(), self._output_dtype(plan_of(self).encode(template))
 
     def _describe_export(self, n_columns: int) -> Description:
-        return Description(self._plan.export_inputs(), self._plan.routine)
+        plan = self._plan
+        return Description(plan.export_inputs(), plan.routine, dtype=_asked_dtype(self.dtype))
 
     @property
     def n_output_features_(self) -> int:
@@ -389,6 +402,9 @@ class OrthogonalFeatures(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.handle_missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        with suppress(InvalidParameterError):  # `fit` reports it
+            if (dtype := _asked_dtype(self.dtype)) is not None:
+                tags.transformer_tags.preserves_dtype = [dtype.name]
         return tags
 
 
@@ -413,10 +429,24 @@ def with_plan(features: Features, plan: Plan) -> Features:
 def fit_to_rows(features: OrthogonalFeatures, rows: Rows[Raw], weighting: Weighting) -> Rows[Table]:
     """Fit, and return the rows as the features read them."""
     check_parameters(features)
+    _asked_dtype(features.dtype)
     with all_or_nothing(features):
         table = fit_table(features, rows, weighting, note_columns(features, rows.template))
         features._plan = make_plan(features, table)
     return table.rows
+
+
+def _asked_dtype(dtype: DTypeLike | None) -> DType | None:
+    """The `dtype` parameter, checked."""
+    if dtype is None:
+        return None
+    with suppress(TypeError, ValueError, SyntaxError):  # what NumPy raises for no dtype at all
+        if (asked := np.dtype(dtype)) in (FLOAT32, FLOAT64):
+            return asked
+    raise InvalidParameterError(
+        "The 'dtype' parameter of OrthogonalFeatures must be numpy.float32, numpy.float64 or "
+        f"None. Got {dtype!r} instead."
+    )
 
 
 def _output_indices(selection: Any, size: int) -> Array:

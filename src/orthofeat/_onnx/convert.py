@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 from skl2onnx.common import data_types
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import FLOAT32, Array, DType
 from orthofeat._data.labels import label_text
 from orthofeat._onnx.description import Description, Link
 from orthofeat._onnx.graph import Flow, Graph
@@ -23,12 +23,11 @@ def _kind(variable: Any) -> int:
     return int(variable.type.to_onnx_type().tensor_type.elem_type)
 
 
-def _float_type(inputs: Sequence[Any]) -> Any:
-    """Of the results: float32 only if all numbers come as that."""
+def _float_type(inputs: Sequence[Any], asked: DType | None) -> Any:
+    """The type of the results. Unless one was asked for, it is float32 only if all numbers are."""
     kinds = set(map(_kind, inputs)) - {TensorProto.STRING, TensorProto.BOOL}
-    return (
-        data_types.FloatTensorType if kinds == {TensorProto.FLOAT} else data_types.DoubleTensorType
-    )
+    is_single = kinds == {TensorProto.FLOAT} if asked is None else asked == FLOAT32
+    return data_types.FloatTensorType if is_single else data_types.DoubleTensorType
 
 
 def _labels(classes: Array) -> Array:
@@ -67,6 +66,7 @@ def declare_outputs(estimator: Any, scope: Any = None, inputs: Any = None) -> li
 
 def shape_outputs(describe: Describe, operator: Any) -> None:
     estimator, n_rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
+    dtype = None
     if hasattr(estimator, "classes_"):
         is_text, width = _labels(estimator.classes_).dtype.kind == "U", len(estimator.classes_)
         label_type = data_types.StringTensorType if is_text else data_types.Int64TensorType
@@ -74,13 +74,14 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
     elif hasattr(estimator, "predict"):
         width = 1
     else:
-        width = describe(sum(source.width for source in _sources(operator))).routine.n_outputs
-    operator.outputs[-1].type = _float_type(_inputs(operator))([n_rows, width])
+        description = describe(sum(source.width for source in _sources(operator)))
+        width, dtype = description.routine.n_outputs, description.dtype
+    operator.outputs[-1].type = _float_type(_inputs(operator), dtype)([n_rows, width])
 
 
 def _values(g: Graph, sources: list[Source], description: Description) -> str:
     """The features or the linear predictor, with a row for each row of input."""
-    flow, (inputs, routine, weights, intercept, _) = Flow(g), description
+    flow, (inputs, routine, weights, intercept, *_) = Flow(g), description
     reading = Reading(g, flow, sources, inputs)
     program = Translation(flow, routine, reading.columns, reading.constants, weights)
     flow.run()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import Array, DType
 from orthofeat._core.routine import Routine
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.readers import NumberReader, Reader
@@ -35,10 +35,11 @@ class Link(NamedTuple):
 
 
 class Description(NamedTuple):
-    """A transformer's outputs are the routine's. A model has the other fields too."""
+    """A transformer's outputs are the routine's. A model has weights, an intercept and a link."""
 
     inputs: Inputs
     routine: Routine
     weights: Array | None = None  # the routine's, with a row for each output
     intercept: Array | None = None
     link: Link = Link()
+    dtype: DType | None = None  # of a transformer's output, if it does not follow the input
