@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """The cores that this process may use; xdist's own count ignores a container's quota."""
+    return joblib.cpu_count()
 
 
 @pytest.fixture(params=available_instruction_sets())
@@ -63,3 +70,4 @@ def coarse_sieves(monkeypatch):
     ]:
         monkeypatch.setattr(f"orthofeat._quantiles.order_statistics.{name}", value)
     monkeypatch.setattr("orthofeat._quantiles.totals.SAMPLE_SIZE", 4)
+    monkeypatch.setattr("orthofeat._columns.short.SHORT_COLUMN", 0)

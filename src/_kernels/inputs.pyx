@@ -1,6 +1,7 @@
 # Input columns of floats, integers, booleans or codes, which are all read as float64.
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free
 from steps cimport of_prefetch_later
 
 

@@ -3,7 +3,7 @@
 # No comparison or sum of floats is involved, so subnormals are as exact and as quick as
 # any other value. Both zeros have the key 0.
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, uint64_t
 from libc.string cimport memmove
 from steps cimport of_key, of_split, of_split_layout
 

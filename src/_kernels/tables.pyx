@@ -1,7 +1,7 @@
 # Immutable tables that instructions refer to. Each owns a checked copy of its numbers.
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, isfinite, isinf, nextafter
+from libc.math cimport INFINITY, fabs, isfinite, isinf, nextafter
 from libc.stdint cimport int64_t, uint16_t
 from libc.stdlib cimport malloc
 from steps cimport (
@@ -83,9 +83,11 @@ cdef class Piecewise:
             x = x.copy()
         if misaligned(&y[0], y.strides[0], 8):
             y = y.copy()
-        for i in range(m):
-            if not isfinite(x[i]) or (i and x[i] < x[i - 1]):
-                raise ValueError("knots must be finite and sorted in increasing order")
+        cdef bint is_sorted = isfinite(x[0]) and isfinite(x[m - 1])
+        for i in range(1, m):
+            is_sorted &= x[i - 1] <= x[i]
+        if not is_sorted:
+            raise ValueError("knots must be finite and sorted in increasing order")
         # A search may probe twice as far again past the last point.
         self.points = <double *>malloc((5 * room + 10) * sizeof(double))
         if self.points == NULL:
@@ -121,6 +123,7 @@ cdef class Piecewise:
         cdef double at
         cdef Line line
         while first < m:
+            first = self.add_plain_points(x, y, first)
             last = first
             while last + 1 < m and x[last + 1] == x[first]:
                 last += 1
@@ -140,6 +143,24 @@ cdef class Piecewise:
         if m > 1 and self.last_y() != y[m - 1] and x[m - 1] < DBL_MAX:
             self.add(nextafter(x[m - 1], INFINITY), y[m - 1])
         self.points[2 * self.count], self.points[2 * self.count + 1] = INFINITY, self.last_y()
+
+    cdef Py_ssize_t add_plain_points(
+        self, const double[:] x, const double[:] y, Py_ssize_t i
+    ) noexcept:
+        """Copy the points from `i` on that need no care, and return the first that may."""
+        cdef Py_ssize_t count = self.count
+        cdef double *xs = self.xs
+        cdef double *points = self.points
+        if i and self.last_y() == y[i - 1]:
+            while (
+                i + 1 < x.shape[0] and x[i] < x[i + 1]
+                and x[i] - x[i - 1] <= DBL_MAX and fabs(y[i] - y[i - 1]) <= DBL_MAX
+            ):
+                xs[count] = points[2 * count] = x[i]
+                points[2 * count + 1] = y[i]
+                count, i = count + 1, i + 1
+        self.count = count
+        return i
 
     cdef void add_on(self, Line line, double x) noexcept:
         cdef double part = (x - line.x0) / (line.x1 - line.x0)
@@ -199,13 +220,15 @@ cdef class Piecewise:
         cdef int64_t lowest = of_bucket(&self.map, self.map.low) - 1
         cdef Py_ssize_t size = of_bucket(&self.map, self.map.high) - lowest + 2
         cdef Py_ssize_t i
-        self.buckets = <uint16_t *>allocate(size, sizeof(uint16_t))
+        cdef uint16_t latest = 0
+        cdef uint16_t *buckets = <uint16_t *>allocate(size, sizeof(uint16_t))
+        cdef of_piecewise map = self.map
+        self.buckets = buckets
         for i in range(1, self.count):
-            self.buckets[of_bucket(&self.map, self.xs[i]) - lowest + 1] = <uint16_t>(
-                i >> self.map.first_shift
-            )
-        for i in range(1, size):
-            self.buckets[i] = max(self.buckets[i], self.buckets[i - 1])
+            buckets[of_bucket(&map, map.xs[i]) - lowest + 1] = <uint16_t>(i >> map.first_shift)
+        for i in range(size):
+            latest = max(latest, buckets[i])
+            buckets[i] = latest
         self.map.first = self.buckets - lowest
         for i in range(max(4, 2 * self.map.reach)):
             self.xs[self.count + i] = INFINITY

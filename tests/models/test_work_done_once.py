@@ -18,15 +18,15 @@ from orthofeat._glm import iterative
 def calls(monkeypatch):
     """How often each column is read from the frame, and how often they are fitted."""
     counts = Counter()
-    read, fit = encoder.read_columns, fitting.inquire_all
+    read, fit = encoder.read_columns, fitting._fit_columns
     for module in (encoder, survey):
         monkeypatch.setattr(module, "read_columns", lambda *a: counts.update(a[1]) or read(*a))
 
-    def counted_fit(*arguments, first=0):
-        counts.update(["fits"] if "age" in arguments[2] and not first else [])  # not gaps or steps
-        return fit(*arguments, first=first)
+    def counted_fit(*arguments):
+        counts.update(["fits"])
+        return fit(*arguments)
 
-    monkeypatch.setattr(fitting, "inquire_all", counted_fit)
+    monkeypatch.setattr(fitting, "_fit_columns", counted_fit)
     return counts
 
 

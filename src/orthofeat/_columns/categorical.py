@@ -12,8 +12,8 @@ from orthofeat._columns.local import CodeForm, LocalForm
 from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
+from orthofeat._core.counting import count_codes
 from orthofeat._data.categories import Categories
-from orthofeat._data.cells import count_codes
 from orthofeat._data.labels import category_name
 from orthofeat._data.readers import Reader
 from orthofeat._data.table import UNSEEN, gap_error

@@ -54,7 +54,8 @@ def _write_cdf(
 
 @lru_cache(4)  # the columns of a table mostly have equally many knots
 def _even_values(count: int) -> Array:
-    return 2 * even_levels(count) - 1
+    values: Array = 2 * even_levels(count) - 1
+    return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """OrthogonalFeatures' parameters, checked and resolved for each column."""
 
-import operator
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -85,16 +85,12 @@ def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
         "penalty": 1.0,
         "extrapolation": "constant",
     }
-    spread = [index.spread(getattr(features, key), defaults[key], key) for key in defaults]
-    settings: list[Setting] = []
-    previous: list[Any] = []
-    for name, *given in zip(index.names, *spread, strict=True):
-        if previous and all(map(operator.is_, given, previous)):  # so they have been checked
-            settings.append(Setting(name, *settings[-1][1:]))
-        else:
-            settings.append(_check(Setting(name, *given)))
-        previous = given
-    return settings
+    given = [getattr(features, key) for key in defaults]
+    if not any(isinstance(value, Mapping) for value in given):  # one check serves all columns
+        checked = _check(Setting(index.names[0], *given))[1:]
+        return [Setting(name, *checked) for name in index.names]
+    spread = map(index.spread, given, defaults.values(), defaults)
+    return [_check(Setting(*values)) for values in zip(index.names, *spread, strict=True)]
 
 
 def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[int]:

@@ -11,16 +11,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.counting import count_codes
 from orthofeat._core.threads import row_slices
 from orthofeat._data.times import Times
-from orthofeat._kernels import CodeCounts, scan
 
 # Distinct integers from here on can be the same float.
 INEXACT = 2.0**53
 # A library's own codes are wide, and so is its hash table. Both take memory for this many rows.
 _FACTORIZED_ROWS = 1 << 17
-# Rows in one call to the kernel, during which Ctrl-C is not heard.
-_COUNTED_ROWS = 1 << 22
 
 
 class Labels(NamedTuple):
@@ -143,11 +141,3 @@ def as_labels(column: RawColumn) -> Labels:
     if isinstance(column, Times):
         return Labels(codes, column.objects(first[:present]))
     return Labels(codes, values[:present].tolist())
-
-
-def count_codes(codes: Array, count: int, weights: Array | None = None) -> Array:
-    """The weight of each of `count` codes, and last that of the gaps, whose code is -1."""
-    totals = np.zeros(count + 1)
-    for rows in row_slices(len(codes), _COUNTED_ROWS):
-        scan((CodeCounts(totals),), (codes[rows],), (None if weights is None else weights[rows],))
-    return totals

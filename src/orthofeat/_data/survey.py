@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.counting import count_codes
+from orthofeat._core.threads import parallel_map
 from orthofeat._data.categories import (
     IDENTIFIER_ROWS,
     Categories,
@@ -17,7 +19,7 @@ from orthofeat._data.categories import (
     in_default_order,
     in_given_order,
 )
-from orthofeat._data.cells import Columns, Labels, RawColumn, as_labels, count_codes, is_number
+from orthofeat._data.cells import Columns, Labels, RawColumn, as_labels, is_number, length_of
 from orthofeat._data.frames import read_columns
 from orthofeat._data.readers import TimeReader, as_times, mixed_measures_error
 from orthofeat._data.rows import Part, Raw, Rows
@@ -92,28 +94,35 @@ def _joined(name: str, a: Span, b: Span) -> Span:
     )
 
 
+def _survey_column(
+    j: int, name: str, declared: Declarations, part: Part[Columns]
+) -> _Counted | Span | None:
+    column = part.X[j]
+    if j in declared.numeric:
+        if isinstance(column, Times):
+            raise ValueError(
+                f"Column {name!r} holds {column.measure}, so its period must be a word such as "
+                "'day', and not a number."
+            )
+        return None
+    if j in declared.temporal or isinstance(column, Times):
+        return _span(column, name, part.weights)
+    if not isinstance(column, Labels):
+        return None
+    codes, values, categorical, ordered = column
+    categorical = j in declared.categorical or (categorical and declared.from_dtype)
+    if not categorical and all(map(is_number, values)):
+        return None
+    counts = count_codes(codes, len(values), part.weights)[:-1].tolist()
+    return _Counted(Counter(dict(zip(values, counts, strict=True))), categorical, ordered)
+
+
 def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -> _Seen:
-    seen: _Seen = {}
-    for j, column in enumerate(part.X):
-        if j in declared.numeric:
-            if isinstance(column, Times):
-                raise ValueError(
-                    f"Column {names[j]!r} holds {column.measure}, so its period must be a word "
-                    "such as 'day', and not a number."
-                )
-            continue
-        if j in declared.temporal or isinstance(column, Times):
-            if span := _span(column, names[j], part.weights):
-                seen[j] = span
-        elif isinstance(column, Labels):
-            codes, values, categorical, ordered = column
-            categorical = j in declared.categorical or (categorical and declared.from_dtype)
-            if categorical or not all(map(is_number, values)):
-                counts = count_codes(codes, len(values), part.weights)[:-1].tolist()
-                seen[j] = _Counted(
-                    Counter(dict(zip(values, counts, strict=True))), categorical, ordered
-                )
-    return seen
+    work = sum(length_of(column) for column in part.X if not isinstance(column, np.ndarray))
+    found = parallel_map(
+        lambda j: _survey_column(j, names[j], declared, part), range(len(names)), work
+    )
+    return {j: entry for j, entry in enumerate(found) if entry is not None}
 
 
 def _merge(names: Sequence[str], first: _Seen, second: _Seen) -> _Seen:

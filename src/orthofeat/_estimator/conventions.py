@@ -56,7 +56,11 @@ def input_names(estimator: Any, input_features: Any = None) -> list[str]:
 
 def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
     """Record the input's column count and names on an estimator that is being fitted."""
-    validate_data(estimator, template, skip_check_array=True)
+    if is_numeric_matrix(template):  # scikit-learn takes long to see that it is no frame
+        estimator.n_features_in_ = template.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+    else:
+        validate_data(estimator, template, skip_check_array=True)
     note_labels(estimator, template)
     return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
 

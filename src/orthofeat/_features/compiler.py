@@ -1,15 +1,16 @@
 """From fitted columns and a list of terms to a kernel program that computes only those."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._columns.local import LocalForm
-from orthofeat._columns.outputs import BIAS, CATEGORY, MISSING, POLYNOMIAL, Run, Writer
+from orthofeat._columns.outputs import BIAS, LINEAR, MISSING, POLYNOMIAL, Run, Writer
 from orthofeat._core.arrays import Array
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
@@ -26,15 +27,13 @@ _KNOT_BYTES = 25_000  # of a typical column
 def _runs(terms: Terms) -> Iterator[Run]:
     if not terms.size:
         return
-    is_last = np.arange(terms.columns.shape[1]) == terms.n_factors[:, None] - 1
-    continues = (
-        (terms.kinds[1:] == terms.kinds[:-1])
-        & (terms.scales[1:] == terms.scales[:-1])
-        & (terms.columns[1:] == terms.columns[:-1]).all(axis=1)
-        & (terms.degrees[1:] - terms.degrees[:-1] == np.where(is_last[:-1], 1, 0)).all(axis=1)
-    )
-    starts = np.flatnonzero(np.append(True, ~continues))
-    lengths = np.diff(starts, append=terms.size).tolist()
+    continues = (terms.kinds[1:] == terms.kinds[:-1]) & (terms.scales[1:] == terms.scales[:-1])
+    last = terms.n_factors[:-1] - 1
+    for k, (js, degrees) in enumerate(zip(terms.columns.T, terms.degrees.T, strict=True)):
+        continues &= (js[1:] == js[:-1]) & (degrees[1:] - degrees[:-1] == (last == k))
+    edges = np.concatenate([[True], ~continues, [True]]).nonzero()[0]
+    starts = edges[:-1]
+    lengths = (edges[1:] - starts).tolist()
     firsts = (array.tolist() for array in terms.take(starts))
     for kind, columns, degrees, scale, start, length in zip(
         *firsts, starts.tolist(), lengths, strict=True
@@ -62,12 +61,12 @@ class _Compiler:
     ) -> None:
         self.columns, self.names = columns, names
         self.builder = ProgramBuilder(len(columns))
-        slots = [self.builder.slots() for _ in range(4)]
-        self.writer = Writer(self.builder, NO_COLUMN, "", normalize, smoothness, *slots)
+        x, present, t, self.spare = (self.builder.slots() for _ in range(4))
+        self.shared = normalize, smoothness, x, present, t, self.spare  # by all columns' writers
         self.kept: dict[int, int] = {}  # the slot of degree 1, for columns that keep any
 
     def load(self, j: int) -> Writer:
-        writer = self.writer._replace(j=j, name=self.names[j])
+        writer = Writer(self.builder, j, self.names[j], *self.shared)
         self.builder.load(j, to=writer.x)
         self.columns[j].write_value(writer)
         return writer
@@ -75,14 +74,15 @@ class _Compiler:
     def column(self, j: int, runs: list[Run], keep: int, pieces: _Pieces | None) -> None:
         """Emit a column's own `runs` and any `pieces`; keep its polynomials to degree `keep`."""
         column, writer = self.columns[j], self.load(j)
-        if keep or pieces or any(run.kind not in (CATEGORY, MISSING) for run in runs):
+        polynomials = [run for run in runs if run.kind == POLYNOMIAL]
+        if keep or pieces or polynomials or any(run.kind == LINEAR for run in runs):
             column.write_presence(writer)
         if pieces:
             form, output = pieces
             position = form.write_position(writer, in_nodes=False)
             self.builder.pieces(position, writer.present, form.pieces, form.lead, output)
-        polynomials = sorted((r for r in runs if r.kind == POLYNOMIAL), key=lambda r: r.degrees)
         if keep or polynomials:
+            polynomials.sort(key=attrgetter("degrees"))
             self.polynomials(column, writer, polynomials, keep)
         for run in runs:
             if run.kind == MISSING:
@@ -94,8 +94,11 @@ class _Compiler:
         builder, j = self.builder, writer.j
         # The recurrence is linear, so starting it from 0 at gaps, or from 1 / u, scales it all.
         start = column.write_start(writer)
-        top = max([keep] + [run.degrees[0] + run.length - 1 for run in runs])
-        if any(run.scale != 1 or column.is_detrended for run in runs):
+        top, is_changed = keep, bool(runs) and column.is_detrended
+        for run in runs:
+            top = max(top, run.degrees[0] + run.length - 1)
+            is_changed |= run.scale != 1
+        if is_changed:  # the outputs are made from the polynomials, which must be kept for that
             keep = top
         make = column.basis.write(writer, start, top) if top else None
         if keep and make:
@@ -116,7 +119,7 @@ class _Compiler:
                 builder.multiply(slot, count=count, output=output, scale=run.scale)
                 first, output = first + count, output + count
             if first < stop and make:
-                if column.basis.is_recurrence:
+                if column.basis.is_recurrence and reached + 1 < first:
                     make(range(reached + 1, first))  # passed through, but not stored
                 make(range(first, stop), output=output)
                 reached = stop - 1
@@ -125,7 +128,7 @@ class _Compiler:
         slots = [self.kept[j] + k - 1 for j, k in zip(run.columns, run.degrees, strict=True)]
         factor = slots[0]
         for slot in slots[1:-1]:
-            factor = self.builder.multiply(slot, factor, to=self.writer.spare)
+            factor = self.builder.multiply(slot, factor, to=self.spare)
         self.builder.multiply(slots[-1], factor, run.length, output=run.output, scale=run.scale)
 
 
@@ -156,18 +159,22 @@ def compile_terms(
         pieces[j] = _Pieces(form, output)
         output += math.prod(form.pieces)
     compiler = _Compiler(columns, names, normalize, smoothness)
-    runs = list(_runs(terms))
-    products = terms.take(terms.n_factors > 1)
-    keep = np.zeros(len(columns) + 1, int)  # the last entry takes NO_COLUMN
-    np.maximum.at(keep, products.columns.ravel(), products.degrees.ravel())
-
-    for run in runs:
+    own: dict[int, list[Run]] = defaultdict(list)
+    products: list[Run] = []
+    keep = [0] * len(columns)  # the highest degree at which each column is a factor
+    for run in _runs(terms):
         if run.kind == BIAS:
             compiler.builder.multiply(ONES, output=run.output, scale=run.scale)
-    single = sorted((run for run in runs if len(run.columns) == 1), key=lambda run: run.columns)
-    own = {j: list(group) for j, group in groupby(single, lambda run: run.columns[0])}
+        elif len(run.columns) == 1:
+            own[run.columns[0]].append(run)
+        else:
+            products.append(run)
+            highest = [*run.degrees[:-1], run.degrees[-1] + run.length - 1]
+            for j, degree in zip(run.columns, highest, strict=True):
+                keep[j] = max(keep[j], degree)
+
     alone = [j for j in sorted(own.keys() | pieces.keys()) if not keep[j]]
-    factors = np.flatnonzero(keep[:-1]).tolist()
+    factors = [j for j, degree in enumerate(keep) if degree]
     sizes = {j: 0 if columns[j].basis.landmarks() is None else _KNOT_BYTES for j in alone + factors}
     for j, (form, _) in pieces.items():
         sizes[j] += 8 * math.prod(form.pieces)
@@ -175,10 +182,9 @@ def compile_terms(
         if number:
             compiler.builder.begin_section()
         for j in section:
-            compiler.column(j, own.get(j, []), int(keep[j]), pieces.get(j))
-    for run in runs:
-        if len(run.columns) > 1:
-            compiler.product(run)
+            compiler.column(j, own[j], keep[j], pieces.get(j))
+    for run in products:
+        compiler.product(run)
     return compiler.builder.build()
 
 

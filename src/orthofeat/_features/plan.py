@@ -51,10 +51,13 @@ class Plan:
         self._last_selected: tuple[bytes, Plan] | None = None
         self.routine = compile_terms(columns, terms, self.names, style.normalize, style.smoothness)
         self._in_python = sorted({each.column for each in self.routine.derived})
-        used = np.unique(terms.columns[terms.columns != NO_COLUMN]).tolist()
-        self.used: list[int] = sorted(
-            {i for j in used for i in (index.sources(j) if index.is_derived(j) else [j])}
-        )
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The inputs and aspects that the program loads."""
+        index, js = self.index, self.terms.columns
+        used = np.unique(js[js != NO_COLUMN]).tolist()
+        return sorted({i for j in used for i in (index.sources(j) if index.is_derived(j) else [j])})
 
     @cached_property
     def encode(self) -> Encoder:

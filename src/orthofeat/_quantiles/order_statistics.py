@@ -179,10 +179,14 @@ class OrderStatistics:
             return
         values, *weights = yield from self._gather(self.cells.take(which))
         sort_values(values, *weights)
-        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-        counts, values = np.diff(starts, append=len(values)), values[starts]
+        edges = np.concatenate([[True], values[1:] != values[:-1], [True]]).nonzero()[0]
+        starts = edges[:-1]
+        counts, values = edges[1:] - starts, values[starts]
         masses = np.add.reduceat(weights[0], starts) if weights else counts
         found = Cells(counts, masses, values, values, np.full(len(values), -1))
+        if len(which) == len(self.cells.counts):
+            self.cells = found
+            return
         others = self.cells.take(np.delete(np.arange(len(self.cells.counts)), which))
         places = np.searchsorted(values, others.lows)
         pairs = zip(found, others, strict=True)

@@ -39,8 +39,8 @@ def blend(values: Array, fraction: Array) -> Array:
     is_near_low = fraction < 0.5
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         gap = high - low
-        step = gap * np.where(is_near_low, fraction, fraction - 1)
-        knots = np.where(is_near_low, low, high) + step
+        knots: Array = gap * np.where(is_near_low, fraction, fraction - 1)
+        knots += np.where(is_near_low, low, high)
         if np.isinf(gap).any():  # NumPy gives NaN there; the ends differ in sign
             knots = np.where(np.isinf(gap), low * (1 - fraction) + high * fraction, knots)
     if not (knots[..., 1:] >= knots[..., :-1]).all():

@@ -42,6 +42,8 @@ SHORT_COLUMN = 1 << 16
 _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
 # A thread's own counts for a share of the rows are worth making and merging from this many on.
 _FEWEST_SHARED_ROWS = 1 << 17
+# A column's inquiry holds the GIL for about as long as the kernel needs for this many rows.
+_ROWS_IN_PYTHON = 1 << 14
 # Fitting to a value takes as long as making this many features.
 _FIT_WORK = 20
 
@@ -173,7 +175,8 @@ def _ask_here(part: Part[Table], names: Sequence[str], queries: Round) -> list[A
 
 
 def _fit_work(table: Table, n_columns: int) -> int:
-    return len(table) * n_columns * _FIT_WORK
+    """The work that threads can share, which leaves out each column's time in Python."""
+    return max(len(table) - _ROWS_IN_PYTHON, 0) * n_columns * _FIT_WORK
 
 
 def _ask_part(names: Sequence[str], queries: Round, part: Part[Table]) -> list[Any]:
