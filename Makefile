@@ -8,13 +8,14 @@ KERNEL_SOURCES := $(wildcard src/_kernels/*.pyx src/_kernels/*.pxd src/_kernels/
 KERNEL := $(VENV)/.kernel
 # Extras come first, since installing one builds the kernel too.
 TESTS := $(VENV)/.with-test $(KERNEL)
-CHECKS := sanitize test-avx512 test-compilers test-install test-neon test-no-avx2 test-oldest
+BENCH := $(VENV)/.with-bench $(KERNEL)
+CHECKS := sanitize test-avx512 test-benchmarks test-compilers test-install test-neon test-no-avx2 test-oldest
 
 .NOTPARALLEL:
 .PHONY: test demo lint bench accuracy battery test-huge $(CHECKS)
 
 test: $(TESTS)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)
 
 demo: $(KERNEL)
 	$(BIN)/python benchmarks/demo.py
@@ -25,8 +26,9 @@ lint: $(VENV)/.with-lint
 	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL_SOURCES))
 	$(BIN)/mypy
 
-bench: $(VENV)/.with-bench $(KERNEL)
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+# ARGS go to pytest, as in ARGS="-k legvander --benchmark-json=run.json".
+bench: $(BENCH)
+	$(BIN)/python -m pytest benchmarks $(ARGS)
 
 # Reads the real tables, from ORTHOFEAT_DATA if that is set.
 accuracy: $(TESTS)
@@ -40,6 +42,7 @@ test-huge: $(TESTS)
 	$(BIN)/python -m pytest -m huge $(ARGS)
 
 # Each script says what it checks and which system packages it needs.
+test-benchmarks: $(BENCH)
 $(CHECKS): $(TESTS)
 	.ci/$@
 

@@ -11,12 +11,21 @@ CORES = joblib.cpu_count()
 _POOL = ThreadPoolExecutor(max(CORES - 1, 1))
 
 
+# Set by ``--small``, which only checks that the jobs run.
+is_small = False
+SMALL_ROWS = 500
+
+
+def scaled(n_rows):
+    return min(n_rows, SMALL_ROWS) if is_small else n_rows
+
+
 def lognormal(n_rows=1_000_000, n_columns=8, dtype=np.float64):
-    return np.random.default_rng(0).lognormal(size=(n_rows, n_columns)).astype(dtype)
+    return np.random.default_rng(0).lognormal(size=(scaled(n_rows), n_columns)).astype(dtype)
 
 
 def uniform(n_rows=1_000_000, n_columns=8, dtype=np.float64):
-    return np.random.default_rng(0).uniform(-1, 1, (n_rows, n_columns)).astype(dtype)
+    return np.random.default_rng(0).uniform(-1, 1, (scaled(n_rows), n_columns)).astype(dtype)
 
 
 def floor(size, dtype=np.float64):
@@ -36,7 +45,8 @@ class Chained:
     """QuantileTransformer, 2u - 1, legvander."""
 
     def __init__(self, X, degree):
-        self.quantiles, self.degree = QuantileTransformer(subsample=None).fit(X), degree
+        self.quantiles = QuantileTransformer(n_quantiles=min(len(X), 1000), subsample=None).fit(X)
+        self.degree = degree
 
     def transform(self, X):
         return numpy_features(2 * self.quantiles.transform(X) - 1, self.degree)

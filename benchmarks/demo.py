@@ -1,12 +1,12 @@
 """The main job beside the pipeline that it replaces: agreement, and the measured speed-up."""
 
 import inspect
+from timeit import repeat, timeit
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import QuantileTransformer
-from timing import medians, timer
 
 import orthofeat
 
@@ -32,6 +32,18 @@ def largest_difference(features, quantiles, X):
     return np.max([np.abs(ours[rows] - run_pipeline(quantiles, X[rows])).max() for rows in blocks])
 
 
+def median_seconds(functions, rounds=5):
+    """The functions take turns, so that a slow spell of the machine falls on all of them."""
+    times = [[] for _ in functions]
+    for _ in range(rounds):
+        for function, seconds in zip(functions, times, strict=True):
+            first = timeit(function, number=1)
+            # The first call of a turn only warms up, unless it is too long for that to matter.
+            more = repeat(function, number=1, repeat=int(0.05 / first) + 1) if first < 0.7 else []
+            seconds += more or [first]
+    return np.array([np.median(seconds) for seconds in times])
+
+
 def compare(title, X):
     print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {DEGREE}", flush=True)
     features, quantiles = orthofeat.OrthogonalFeatures(DEGREE).fit(X), fit_pipeline(X)
@@ -49,7 +61,7 @@ def compare(title, X):
         "transform": (lambda: run_pipeline(quantiles, X), lambda: features.transform(X)),
     }
     for name, pair in jobs.items():
-        theirs, ours = (1000 * seconds for seconds in medians([*map(timer, pair)], rounds=5))
+        theirs, ours = 1000 * median_seconds(pair)
         print(f"  {name:14}{theirs:10.2f} ms{ours:10.2f} ms{theirs / ours:9.1f}x", flush=True)
 
 

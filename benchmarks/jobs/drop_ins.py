@@ -6,11 +6,12 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
-from baselines import lognormal, numpy_features, uniform
-from jobs import Job, Rival, floor_of
+from baselines import lognormal, numpy_features, scaled, uniform
 from scipy import sparse
 
 import orthofeat as of
+from jobs.features import N_ROWS, TABLE
+from jobs.job import Job, Rival, floor_of
 
 NUMPY, SKLEARN = "numpy.polynomial.legendre", "sklearn.preprocessing"
 FAMILIES = ["chebvander", "hermvander", "hermevander", "lagvander", "polyvander"]
@@ -30,12 +31,13 @@ def vander_into():
 
 
 def vander_into_rows():
-    return partial(of.legvander, uniform(), 20, out=np.ones((1_000_000, 8, 21)))
+    T = uniform()
+    return partial(of.legvander, T, 20, out=np.ones((*T.shape, 21)))
 
 
 def vander_of_several(degrees, library="orthofeat"):
     function = getattr(import_module(library), f"legvander{len(degrees)}d")
-    return partial(function, *uniform(len(degrees), 1_000_000), degrees)
+    return partial(function, *uniform(len(degrees), scaled(N_ROWS)), degrees)
 
 
 def legval(library="orthofeat"):
@@ -43,7 +45,7 @@ def legval(library="orthofeat"):
     return partial(import_module(library).legval, uniform(1_000_000, 1)[:, 0], coefficients)
 
 
-def legfit(n_points, degree, high, library="orthofeat"):
+def legfit(n_points, degree, high=1, library="orthofeat"):
     x = (uniform(n_points, 1)[:, 0] + 1) / 2 * (high + 1) - 1
     return partial(import_module(library).legfit, x, np.sin(9 * x) + x**2, degree, full=True)
 
@@ -74,7 +76,7 @@ def quantile_fit(subsample, library="orthofeat"):
     return partial(model.fit, lognormal())
 
 
-def quantile_method(method, distribution, library="orthofeat"):
+def quantile_method(method="transform", distribution="uniform", library="orthofeat"):
     X, options = lognormal(), {"output_distribution": distribution, "random_state": 0}
     model = import_module(library).QuantileTransformer(**options).fit(X)
     if method == "inverse_transform":
@@ -88,65 +90,72 @@ def monomials(order, library="orthofeat"):
 
 
 def sparse_monomials(layout, library="orthofeat"):
-    X = sparse.random(50_000, 200, 0.03, format=layout, random_state=0)
+    X = sparse.random(scaled(50_000), 200, 0.03, format=layout, random_state=0)
     return partial(import_module(library).PolynomialFeatures(3).fit(X).transform, X)
 
 
-def beside(title, prepare, library, faster, *others):
-    original = Rival(
-        "NumPy" if "numpy" in library else "scikit-learn", partial(prepare, library=library), faster
-    )
-    return Job(title, prepare, [original, *others])
+def original(prepare, library, faster=None):
+    name = "NumPy" if library.startswith("numpy") else "scikit-learn"
+    return Rival(name, partial(prepare, library=library), faster)
 
 
-def jobs():
-    numpy_alone = Rival("import numpy", partial(start_python, "import numpy"), within=2)
-    code = "from orthofeat import legvander"
-    yield Job(f"{code}, whole process", partial(start_python, code), [numpy_alone])
+def beside(title, prepare, library, faster, *others, since="0.1.0"):
+    return Job(title, prepare, [original(prepare, library, faster), *others], since=since)
 
-    families = [Rival(name, partial(vander, name)) for name in FAMILIES]
-    yield beside("legvander", vander, NUMPY, 8, floor_of(168_000_000), *families)
-    for title, prepare in (("its own layout", vander_into), ("C order", vander_into_rows)):
-        yield Job(f"legvander, out= in use, {title}", prepare, [floor_of(168_000_000, within=1.1)])
+
+def numpy_jobs():
+    numpy_alone = Rival("importing NumPy", partial(start_python, "import numpy"), within=2)
+    prepare = partial(start_python, "from orthofeat import legvander")
+    yield Job("A whole process that imports legvander", prepare, [numpy_alone])
+
+    title, floor = f"legvander of {TABLE} at degree 20", partial(floor_of, N_ROWS, 168)
+    yield beside(title, vander, NUMPY, 8, floor())
+    for layout, prepare in (("its own layout", vander_into), ("C order", vander_into_rows)):
+        yield Job(f"{title}, to an array in use in {layout}", prepare, [floor(within=1.1)])
+    for name in FAMILIES:
+        yield Job(f"{name} of {TABLE} at degree 20", partial(vander, name), [floor()])
     for degrees in ((10, 10), (4, 4, 4)):
-        title = f"legvander{len(degrees)}d, 1,000,000 points, degrees {degrees[0]}"
-        floor = floor_of(1_000_000 * (degrees[0] + 1) ** len(degrees))
-        yield beside(title, partial(vander_of_several, degrees), NUMPY, 1, floor)
-    yield beside("legval, 1,000,000 points, degree 100", legval, NUMPY, 30)._replace(is_new=True)
-    for *shape, faster in [
+        title = f"legvander{len(degrees)}d of 1,000,000 points at degrees {degrees[0]}"
+        rival = floor_of(N_ROWS, (degrees[0] + 1) ** len(degrees))
+        yield beside(title, partial(vander_of_several, degrees), NUMPY, 1, rival)
+    yield beside("legval of 1,000,000 points at degree 100", legval, NUMPY, 30, since="0.2.0")
+    for n_points, degree, high, faster in [
         (1_000_000, 100, 1, 20),
-        (1_000_000, 100, 0, 1),  # ill-conditioned
+        (1_000_000, 100, 0, 1),
         (1_000_000, 2, 1, 1),
         (1000, 10, 1, 1),
         (20, 2, 1, 1),
     ]:
-        title = "legfit, {:,} points, degree {}, x from -1 to {}".format(*shape)
-        yield beside(title, partial(legfit, *shape), NUMPY, faster)._replace(is_new=True)
+        title = f"legfit of {n_points:,} points at degree {degree}"
+        title += "" if high == 1 else ", ill-conditioned with x from -1 to 0"
+        yield beside(title, partial(legfit, n_points, degree, high), NUMPY, faster, since="0.2.0")
+
+
+def sklearn_jobs():
     rivals = [
         Rival("NumPy", lambda: partial(numpy_features, uniform(), 20), faster=10),
         Rival("a parallel Numba loop", numba_features, faster=1),
-        floor_of(160_000_000, within=1.25),
+        floor_of(N_ROWS, 160, within=1.25),
     ]
-    yield Job("LegendreScalarPolynomialFeatures.transform", legendre_features, rivals)
-
+    title = f"LegendreScalarPolynomialFeatures(20).transform of {TABLE}"
+    yield Job(title, legendre_features, rivals)
     for subsample in (None, 10_000):
-        yield beside(
-            f"QuantileTransformer.fit, subsample={subsample}",
-            partial(quantile_fit, subsample),
-            SKLEARN,
-            None,
-        )
+        title = f"QuantileTransformer(subsample={subsample}).fit of {TABLE}"
+        yield beside(title, partial(quantile_fit, subsample), SKLEARN, None)
     for method in ("transform", "inverse_transform"):
         for distribution in ("uniform", "normal"):
             faster = 55 if (method, distribution) == ("transform", "uniform") else 20
-            prepare = partial(quantile_method, method, distribution)
-            yield beside(f"QuantileTransformer.{method}, {distribution}", prepare, SKLEARN, faster)
+            title = f"QuantileTransformer.{method} of {TABLE} with {distribution} output"
+            yield beside(title, partial(quantile_method, method, distribution), SKLEARN, faster)
     for order, faster, within in (("C", 5, 1.3), ("F", 1, None)):
-        title, floor = (
-            f"PolynomialFeatures(4), 250,000 x 8, {order} order",
-            floor_of(250_000 * 495, within=within),
-        )
+        title = f"PolynomialFeatures(4).transform of 250,000 x 8 in {order} order"
+        floor = floor_of(250_000, 495, within=within)
         yield beside(title, partial(monomials, order), SKLEARN, faster, floor)
-    for layout in ("csr", "csc"):
-        title = f"PolynomialFeatures(3), {layout}, 50,000 x 200, 3% non-zero"
-        yield beside(title, partial(sparse_monomials, layout), SKLEARN, 1)
+    for layout in ("CSR", "CSC"):
+        title = f"PolynomialFeatures(3).transform of 50,000 x 200 in {layout}, 3% non-zero"
+        yield beside(title, partial(sparse_monomials, layout.lower()), SKLEARN, 1)
+
+
+def jobs():
+    yield from numpy_jobs()
+    yield from sklearn_jobs()

@@ -3,22 +3,22 @@
 from functools import cache, partial
 
 import onnxruntime
-from jobs import Job, Rival
-from model_jobs import data
-from real_tables import FOLDER, load, suite
 from skl2onnx import to_onnx
 from sklearn.base import clone
 
 import orthofeat as of
+from jobs.features import TABLE
+from jobs.frames import FORMS, adult
+from jobs.job import Job, Rival
+from jobs.models import data
 
 
 @cache
-def loans():
+def classifier_of_adult():
     """The default classifier and its rows, with text as objects."""
-    source = next(source for source in suite(FOLDER) if source.name == "lending_club")
-    split = load(FOLDER, source)
-    X = split.X.astype(dict.fromkeys(split.X.select_dtypes("category"), object))
-    return source.default_model().fit(X, split.y), X
+    X, y = adult()
+    X = FORMS["text as Python objects"](X)
+    return of.OrthogonalClassifier().fit(X, y), X
 
 
 def scoring(method, features):
@@ -34,35 +34,41 @@ def fitting(model, signs):
 
 
 def conversion():
-    model, X = loans()
+    model, X = classifier_of_adult()
     return partial(to_onnx, model, X[:1])
 
 
 def one_row_in_onnx():
-    session, row = onnxruntime.InferenceSession(conversion()().SerializeToString()), loans()[1][:1]
+    session = onnxruntime.InferenceSession(conversion()().SerializeToString())
+    row = classifier_of_adult()[1][:1]
     return partial(session.run, None, {name: row[[name]].to_numpy() for name in row})
 
 
 def one_row_in_python():
-    model, X = loans()
+    model, X = classifier_of_adult()
     return partial(model.predict_proba, X[:1])
 
 
 def jobs():
-    for name, features in (("degree 20", of.OrthogonalFeatures(20)), ("auto", "auto")):
+    job = partial(Job, since="0.2.0")
+    for name, features in (
+        ("degree 20", of.OrthogonalFeatures(20)),
+        ("automatic features", "auto"),
+    ):
         rival = Rival("predict", partial(scoring, "predict", features), within=3)
         terms = partial(scoring, "predict_terms", features)
-        yield Job(f"predict_terms, {name}", terms, [rival], is_new=True)
+        yield job(f"predict_terms of {TABLE} with {name}", terms, [rival])
     empirical = of.OrthogonalFeatures(20, family="empirical")
     for name, model in [
-        ("auto", of.OrthogonalRegressor()),
-        ("ridge, choosing alpha", of.OrthogonalRegressor(empirical)),
-        ("logistic", of.OrthogonalClassifier(empirical, alpha=1)),
+        ("Automatic fit", of.OrthogonalRegressor()),
+        ("Empirical ridge fit at degree 20, choosing alpha,", of.OrthogonalRegressor(empirical)),
+        ("Empirical logistic fit at degree 20", of.OrthogonalClassifier(empirical, alpha=1)),
     ]:
         rival = Rival("no constraint", partial(fitting, model, None), within=3)
         bound = partial(fitting, model, {0: 1, 1: 1, 2: 1})
-        yield Job(f"monotone fit of 100,000 rows, {name}", bound, [rival], is_new=True)
-    if FOLDER.is_dir():
-        yield Job("ONNX conversion", conversion, is_new=True)
-        rival = Rival("predict_proba", one_row_in_python)
-        yield Job("ONNX, one row", one_row_in_onnx, [rival], is_new=True)
+        yield job(f"{name} of 100,000 x 8 with three monotone columns", bound, [rival])
+    yield job("to_onnx of the default classifier of adult", conversion)
+    rival = Rival("predict_proba", one_row_in_python)
+    yield job(
+        "onnxruntime on one row of adult, with the default classifier", one_row_in_onnx, [rival]
+    )

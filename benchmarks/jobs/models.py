@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
-from baselines import Chained, lognormal, numpy_features
-from jobs import Job, Rival, first_release
+from baselines import Chained, lognormal
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 import orthofeat as of
+from jobs.features import TABLE
+from jobs.job import Job, Rival, release
 
 
 def data(n_rows=1_000_000):
@@ -33,21 +34,15 @@ def predict(degree=20, l1_ratio=0):
     return partial(ridge_fit(degree, 100_000, alpha=200, l1_ratio=l1_ratio)().predict, lognormal())
 
 
-def stored_predict(part):
-    """One step of the pipeline, on what the step before it gave."""
+def stored_predict():
     X, y, _ = data()
     chained = Chained(X, 20)
-    if part == 0:
-        return lambda: 2 * chained.quantiles.transform(X) - 1
-    T = 2 * chained.quantiles.transform(X) - 1
-    if part == 1:
-        return partial(numpy_features, T, 20)
-    F = numpy_features(T, 20)
-    return partial(RidgeCV().fit(F[:10_000], y[:10_000]).predict, F)
+    ridge = RidgeCV().fit(chained.transform(X[:10_000]), y[:10_000])
+    return lambda: ridge.predict(chained.transform(X))
 
 
 def gram(degree, family):
-    """In the first release this is the dense product."""
+    """In release 0.1.0 this is the dense product."""
     X = lognormal()
     return of.OrthogonalFeatures(degree, family=family).fit(X).operator(X).gram
 
@@ -75,29 +70,27 @@ def stored_logistic_fit(solver):
 
 
 def jobs():
-    yield Job("ridge fit, choosing alpha", ridge_fit, [Rival("RidgeCV", stored_ridge_fit, 10)], 200)
-    yield Job(
-        "ridge fit, choosing alpha, degree 100", partial(ridge_fit, 100), [first_release(5)], 300
-    )
+    rival = Rival("RidgeCV", stored_ridge_fit, faster=10)
+    yield Job(f"Ridge fit of {TABLE} at degree 20, choosing alpha", ridge_fit, [rival], most_mb=200)
+    title = f"Ridge fit of {TABLE} at degree 100, choosing alpha"
+    yield Job(title, partial(ridge_fit, 100), [release("0.1.0", faster=5)], most_mb=300)
+    title = "Ridge fit of 5,000 x 8 at degree 10,000 and alpha=0"
+    yield Job(title, partial(ridge_fit, 10_000, 5000, alpha=0), most_mb=1000)
+    # L-BFGS is the quickest of its solvers here.
+    rival = Rival("LogisticRegression", partial(stored_logistic_fit, "lbfgs"), faster=2)
+    yield Job(f"Logistic fit of {TABLE} at degree 20", logistic_fit, [rival])
+    title = f"Logistic fit of {TABLE} at degree 100"
+    yield Job(title, partial(logistic_fit, 100), [release("0.1.0", faster=3)])
     for degree, family, faster in [
         (100, "legendre", 8),
         (400, "legendre", 30),
         (100, "empirical", 20),
     ]:
-        yield Job(
-            f"gram, {family}, degree {degree}",
-            partial(gram, degree, family),
-            [first_release(faster)],
-        )
-    parts = Rival("the pipeline's parts", [partial(stored_predict, k) for k in range(3)], faster=70)
-    yield Job("predict", predict, [parts])
-    yield Job("predict, degree 400", partial(predict, 400), [Rival("degree 20", predict, within=2)])
-    yield Job(
-        "predict after a lasso", partial(predict, l1_ratio=1), [Rival("all weights", predict)]
-    )
-    # Its other solvers take longer.
-    rival = Rival("LogisticRegression, L-BFGS", partial(stored_logistic_fit, "lbfgs"), faster=2)
-    yield Job("logistic fit", logistic_fit, [rival])
-    yield Job("logistic fit, degree 100", partial(logistic_fit, 100), [first_release(3)])
-    title = "ridge fit, degree 10,000 on 5,000 x 8, alpha=0"
-    yield Job(title, partial(ridge_fit, 10_000, 5000, alpha=0), most_mb=1000)
+        title = f"operator(X).gram() of {TABLE} at degree {degree}, {family} family"
+        yield Job(title, partial(gram, degree, family), [release("0.1.0", faster)])
+    rival = Rival("the pipeline and RidgeCV", stored_predict, faster=70)
+    yield Job(f"predict of {TABLE} at degree 20", predict, [rival])
+    rival = Rival("degree 20", predict, within=2)
+    yield Job(f"predict of {TABLE} at degree 400", partial(predict, 400), [rival])
+    title = f"predict of {TABLE} at degree 20, after a lasso"
+    yield Job(title, partial(predict, l1_ratio=1), [Rival("a ridge's predict", predict)])

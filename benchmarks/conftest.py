@@ -1,0 +1,57 @@
+"""The options of `make bench`, and its summary of ratios and targets."""
+
+from importlib import metadata
+
+import baselines
+import pytest
+import releases
+from results import collect, summary_lines
+
+from orthofeat import _kernels
+
+LIBRARIES = ["numpy", "scipy", "scikit-learn", "pandas", "polars"]
+_RAN = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--release",
+        action="append",
+        default=[],
+        choices=list(releases.COMMITS),
+        help="add this earlier release as a rival to every job that it can run",
+    )
+    parser.addoption(
+        "--small",
+        action="store_true",
+        help=f"cut all data to {baselines.SMALL_ROWS} rows, to check that the jobs run",
+    )
+
+
+def pytest_configure(config):
+    baselines.is_small = config.getoption("small")
+    config.stash[_RAN] = []
+
+
+def pytest_benchmark_update_machine_info(config, machine_info):
+    machine_info["orthofeat"] = {
+        "instruction_set": _kernels.get_isa(),
+        "cores": baselines.CORES,
+        "is_small": baselines.is_small,
+        "libraries": {name: metadata.version(name) for name in LIBRARIES},
+    }
+
+
+@pytest.fixture(autouse=True)
+def _keep_for_summary(benchmark, pytestconfig):
+    yield
+    if benchmark.stats and not benchmark.has_error:
+        pytestconfig.stash[_RAN].append(benchmark.stats.as_dict(include_data=False))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    if ran := config.stash[_RAN]:
+        terminalreporter.section("medians, ratios and targets")
+        for line in summary_lines(collect(ran)):
+            terminalreporter.line(line, red="MISSED" in line)

@@ -1,0 +1,41 @@
+"""What a benchmark is made of. Targets are reported and never asserted, as timing is noisy."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from baselines import floor, scaled
+
+OURS, FLOOR = "orthofeat", "the floor"
+
+# It makes the data, fits what must be fitted, and returns the function to time.
+Prepare = Callable[[], Callable[[], object]]
+
+
+class Rival(NamedTuple):
+    """Ours must be `faster` times as fast as this rival, or take at most `within` times as long."""
+
+    name: str
+    prepare: Prepare | None = None
+    faster: float | None = None
+    within: float | None = None
+    # An earlier release of orthofeat, which runs the job's own `prepare`.
+    version: str | None = None
+
+
+class Job(NamedTuple):
+    title: str  # It names the job in full, since it is a row in the docs.
+    prepare: Prepare
+    rivals: Sequence[Rival] = ()
+    most_mb: float | None = None  # the target for memory beyond the input and the output
+    since: str = "0.1.0"  # the first release that can run it
+    point: tuple[str, float] | None = None  # in a picture: the label of its curve, and its x
+
+
+def floor_of(n_rows, n_columns, dtype="float64", within=None):
+    """All cores filling a new array of this shape."""
+    return Rival(FLOOR, lambda: partial(floor, scaled(n_rows) * n_columns, dtype), within=within)
+
+
+def release(version, faster=None):
+    return Rival(f"release {version}", faster=faster, version=version)

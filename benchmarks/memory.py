@@ -1,0 +1,26 @@
+"""The peak resident memory of this process, as Linux reports it."""
+
+import ctypes
+import re
+from pathlib import Path
+
+
+def _megabytes(field):
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
+def peak_megabytes():
+    """The peak since the last call."""
+    peak = _megabytes("VmHWM")
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak
+
+
+def scratch_megabytes(function):
+    """How much a call adds to the peak, beyond any array that it returns."""
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be reused unseen
+    peak_megabytes()
+    before = _megabytes("VmRSS")
+    result = function()
+    return max(peak_megabytes() - before - getattr(result, "nbytes", 0) / 1e6, 0)

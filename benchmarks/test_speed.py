@@ -1,0 +1,122 @@
+"""A test for each contender of each job in `jobs/`. The contenders of a job share a group.
+
+pytest runs one test after another, but the speed of a shared machine drifts from minute to
+minute. So a rival's test also times orthofeat before each round, and its ratio comes from those
+neighbouring calls.
+"""
+
+import sys
+from contextlib import nullcontext
+from functools import lru_cache
+from statistics import median
+from time import perf_counter
+
+import baselines
+import pytest
+import releases
+from jobs import SECTIONS
+from jobs.job import OURS, release
+from memory import scratch_megabytes
+
+JOBS = {job.title: (section, job) for section, jobs in SECTIONS.items() for job in jobs()}
+
+# Memory that was freed a second ago is slow to touch again on a virtual machine. So a timed
+# call follows an untimed one of its own kind, unless it takes more seconds than this.
+WARM_UP_BELOW = 0.7
+# A call of more seconds than these gets three rounds, or only one: it spans the drift by itself.
+THRICE_ABOVE, ONCE_ABOVE = 1.5, 8.0
+MOST_ROUNDS = 1000
+
+
+def rivals_of(job, config):
+    added = [release(version) for version in config.getoption("release") if version >= job.since]
+    return {rival.name: rival for rival in (*added, *job.rivals)}
+
+
+def pytest_generate_tests(metafunc):
+    pairs = [
+        (title, contender)
+        for title, (_, job) in JOBS.items()
+        for contender in (OURS, *rivals_of(job, metafunc.config))
+    ]
+    metafunc.parametrize(("title", "contender"), pairs, ids=[" | ".join(pair) for pair in pairs])
+
+
+@lru_cache(1)  # the tests of a job follow each other
+def prepared(title):
+    return JOBS[title][1].prepare()
+
+
+def seconds_of(function):
+    start = perf_counter()
+    function()
+    return perf_counter() - start
+
+
+def count_rounds(config, seconds):
+    """For rounds of this length, within pytest-benchmark's own options."""
+    fewest = config.getoption("benchmark_min_rounds")
+    if seconds > THRICE_ABOVE:
+        return 1 if seconds > ONCE_ABOVE else min(fewest, 3)
+    affordable = int(float(config.getoption("benchmark_max_time")) / seconds)
+    return max(fewest, min(affordable, MOST_ROUNDS))
+
+
+def discarding(function):
+    """Freeing a result is part of its cost, and must not fall into the next contender's time."""
+
+    def call():
+        function()
+
+    return call
+
+
+def time_alone(benchmark, config, ours):
+    rounds = 1 if benchmark.disabled else count_rounds(config, seconds_of(ours))
+    benchmark.pedantic(discarding(ours), rounds=rounds)
+
+
+def time_in_turns(benchmark, config, ours, theirs):
+    """Benchmark `theirs`, and note the median of `ours` between its rounds."""
+    if benchmark.disabled:
+        benchmark(theirs)
+        return
+    our_first, their_first, our_times = seconds_of(ours), seconds_of(theirs), []
+    rounds = count_rounds(config, max(our_first, their_first))
+    # Ours makes up for the rounds that a slow rival does not get.
+    repeats = -(-min(count_rounds(config, our_first), 5) // rounds)
+
+    def take_our_turn():
+        if our_first < WARM_UP_BELOW:
+            ours()
+        our_times.extend(seconds_of(ours) for _ in range(repeats))
+        if their_first < WARM_UP_BELOW:
+            theirs()
+
+    benchmark.pedantic(discarding(theirs), setup=take_our_turn, rounds=rounds)
+    benchmark.extra_info["our_median"] = median(our_times)
+
+
+def started(rival, job):
+    """A context that gives the rival's function."""
+    if rival.version is None:
+        return nullcontext(rival.prepare())
+    if not (baselines.is_small or releases.is_in_history(rival.version)):
+        pytest.skip(f"The git history lacks {rival.name}.")
+    return releases.running(rival.version, job.prepare)
+
+
+def test_speed(benchmark, pytestconfig, title, contender):
+    (section, job), ours = JOBS[title], prepared(title)
+    benchmark.group, benchmark.name = title, contender
+    benchmark.extra_info.update(section=section, point=job.point)
+    if contender == OURS:
+        time_alone(benchmark, pytestconfig, ours)
+        if job.most_mb is not None and sys.platform == "linux":
+            benchmark.extra_info.update(scratch_mb=scratch_megabytes(ours), most_mb=job.most_mb)
+        return
+
+    rival = rivals_of(job, pytestconfig)[contender]
+    benchmark.extra_info.update(faster=rival.faster, within=rival.within)
+    with started(rival, job) as theirs:
+        time_in_turns(benchmark, pytestconfig, ours, theirs)
