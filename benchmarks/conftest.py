@@ -24,7 +24,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--small",
         action="store_true",
-        help=f"cut all data to {baselines.SMALL_ROWS} rows, to check that the jobs run",
+        help=f"cut all data to {baselines.SMALL_ROWS} rows, to check that the jobs run; "
+        "the present code stands in for earlier releases",
     )
 
 
@@ -53,5 +54,7 @@ def _keep_for_summary(benchmark, pytestconfig):
 def pytest_terminal_summary(terminalreporter, config):
     if ran := config.stash[_RAN]:
         terminalreporter.section("medians, ratios and targets")
+        if baselines.is_small:
+            terminalreporter.line("With --small these mean nothing, and no earlier release ran.")
         for line in summary_lines(collect(ran)):
             terminalreporter.line(line, red="MISSED" in line)

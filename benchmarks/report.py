@@ -126,8 +126,11 @@ def main():
         parser.error("the times of a run with --small do not belong in the docs")
     docs = options.docs or Path(__file__).parents[1] / "docs"
 
-    blocks = {"machine": machine(runs[0])}
-    for name, results in whole_sections(runs):
+    blocks, sections = {"machine": machine(runs[0])}, dict(whole_sections(runs))
+    is_same_machine = blocks["machine"] in (docs / "performance.md").read_text("utf-8")
+    if not (is_same_machine or options.docs or sections.keys() >= {*SECTIONS, "Dask"}):
+        parser.error("the docs are from another machine, so the files must hold every section")
+    for name, results in sections.items():
         if name in PICTURES:
             file, points_of, labels = PICTURES[name]
             draw(points_of(results), labels, docs / file)

@@ -39,7 +39,8 @@ def pytest_generate_tests(metafunc):
         for title, (_, job) in JOBS.items()
         for contender in (OURS, *rivals_of(job, metafunc.config))
     ]
-    metafunc.parametrize(("title", "contender"), pairs, ids=[" | ".join(pair) for pair in pairs])
+    ids = [f"{JOBS[title][0]} | {title} | {contender}" for title, contender in pairs]
+    metafunc.parametrize(("title", "contender"), pairs, ids=ids)
 
 
 @lru_cache(1)  # the tests of a job follow each other

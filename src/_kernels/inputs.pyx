@@ -112,28 +112,21 @@ cdef class Inputs:
     cdef Py_ssize_t n_views, n_columns
 
     def __cinit__(self, tuple arrays, Py_ssize_t rows, Py_ssize_t n_columns):
-        cdef Matrix matrix, values
-        cdef Column *column
-        cdef Py_ssize_t j
-        cdef bint is_coded
+        cdef Matrix matrix
+        cdef Py_ssize_t j, first
         self.views = <Py_buffer *>allocate(2 * len(arrays), sizeof(Py_buffer))
         self.columns = <Column *>allocate(n_columns, sizeof(Column))
         for array in arrays:
-            is_coded = type(array) is tuple
-            if is_coded:
-                array, table = array
-                values = self.open(table)
-            matrix = self.open(array)
+            array, values = array if type(array) is tuple else (array, None)
+            self.open(array, &matrix)
             if matrix.rows != rows:
                 raise ValueError(f"an input has {matrix.rows} rows, not {rows}")
-            if is_coded and (matrix.kind != SIGNED or not is_float64_vector(&values)):
-                raise TypeError("codes must be signed integers, and their values packed float64")
-            for j in range(min(matrix.columns, n_columns - self.n_columns)):
-                column = &self.columns[self.n_columns]
-                column[0] = column_of(&matrix, j)
-                if is_coded:
-                    column.values, column.last_code = <const double *>values.data, values.rows - 1
+            first = self.n_columns
+            for j in range(min(matrix.columns, n_columns - first)):
+                self.columns[first + j] = column_of(&matrix, j)
                 self.n_columns += 1
+            if values is not None:
+                self.read_as_codes(first, values)
         if self.n_columns < n_columns:
             raise ValueError(f"the inputs have {self.n_columns} columns, not {n_columns}")
 
@@ -144,11 +137,22 @@ cdef class Inputs:
         free(self.views)
         free(self.columns)
 
-    cdef Matrix open(self, array) except *:
-        cdef Matrix matrix
-        open_matrix(array, False, &self.views[self.n_views], &matrix)
+    cdef int open(self, array, Matrix *matrix) except -1:
+        open_matrix(array, False, &self.views[self.n_views], matrix)
         self.n_views += 1
-        return matrix
+        return 0
+
+    cdef int read_as_codes(self, Py_ssize_t first, values) except -1:
+        """Make the columns from `first` on stand for these values."""
+        cdef Matrix table
+        cdef Py_ssize_t j
+        self.open(values, &table)
+        for j in range(first, self.n_columns):
+            if self.columns[j].kind != SIGNED or not is_float64_vector(&table):
+                raise TypeError("codes must be signed integers, and their values packed float64")
+            self.columns[j].values = <const double *>table.data
+            self.columns[j].last_code = table.rows - 1
+        return 0
 
 
 cdef inline bint is_float64_vector(const Matrix *matrix) noexcept:

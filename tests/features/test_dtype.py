@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils import get_tags
 
 import orthofeat as of
@@ -98,6 +100,14 @@ def test_onnx(table, dtype):
     (result,) = session.run(None, {"X": table})
     assert_allclose(result, features.transform(table), atol=10 * np.finfo(dtype).resolution)
     assert result.dtype == dtype
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()])
+@pytest.mark.parametrize(("table", "dtype"), [(X, np.float32), (SMALL, None), (SMALL, np.float64)])
+def test_onnx_of_a_pipeline_that_goes_on(table, dtype, scaler):
+    pipeline = make_pipeline(of.OrthogonalFeatures(3, dtype=dtype), clone(scaler)).fit(table)
+    session = onnxruntime.InferenceSession(to_onnx(pipeline, table[:1]).SerializeToString())
+    assert_allclose(session.run(None, {"X": table})[0], pipeline.transform(table), atol=1e-5)
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])

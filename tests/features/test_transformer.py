@@ -344,3 +344,11 @@ def test_clone_and_pickle_with_every_kind_of_option(frame):
     stored = pickle.dumps(features)
     assert b"orthofeat._" not in stored
     assert_array_equal(pickle.loads(stored).transform(frame), F)
+
+
+def test_a_subclass_has_its_own_constraints_checked_on_defaults_too():
+    class Stricter(OrthogonalFeatures):
+        _parameter_constraints = {**OrthogonalFeatures._parameter_constraints, "subsample": [int]}  # noqa: RUF012
+
+    with pytest.raises(ValueError, match="'subsample' parameter of Stricter"):
+        Stricter().fit([[0], [1]])

@@ -1,9 +1,9 @@
 """scikit-learn's conventions: all-or-nothing fits, and quick checks of the input's columns."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from sklearn.base import OneToOneFeatureMixin
@@ -66,24 +66,22 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
 
 
 def check_parameters(estimator: Any) -> None:
-    """scikit-learn's check, of the parameters that do not have their default values."""
+    """scikit-learn's check of the parameters. For our own classes it skips the defaults."""
+    cls: type = type(estimator)
+    if cls.__module__ != "orthofeat":
+        estimator._validate_params()
+        return
     given = {
         name: value
-        for name, default in _defaults(type(estimator).__init__).items()
+        for name, default in _defaults(cls).items()
         if (value := getattr(estimator, name)) is not default
     }
-    validate_parameter_constraints(
-        estimator._parameter_constraints, given, type(estimator).__name__
-    )
+    validate_parameter_constraints(estimator._parameter_constraints, given, cls.__name__)
 
 
-@lru_cache(64)
-def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
-    """The parameters of a constructor. A default stays unchecked only if it is our own."""
-    is_ours = constructor.__module__.startswith("orthofeat.")
-    _, *parameters = inspect.signature(constructor).parameters.values()
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return {p.name: p.default if is_ours else p.empty for p in named}
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
 
 
 def has_fitted_names(estimator: object, names: list[Any]) -> bool:

@@ -59,9 +59,16 @@ def _sources(operator: Any) -> list[Source]:
     return [Source(v.raw_name, v.full_name, _kind(v), width) for v, width in each]
 
 
-def declare_outputs(estimator: Any, scope: Any = None, inputs: Any = None) -> list[Any]:
+def declare_outputs(
+    describe: Describe, estimator: Any, scope: Any = None, inputs: Any = None
+) -> list[Any]:
+    """The next step of a pipeline copies the type that is declared here, so it must be right."""
     names = ["label", "probabilities"] if hasattr(estimator, "classes_") else ["variable"]
-    return [scope.declare_local_variable(name, data_types.DoubleTensorType()) for name in names]
+    dtype = None
+    if hasattr(estimator, "transform") and hasattr(estimator, "n_features_in_"):
+        dtype = describe(estimator.n_features_in_).dtype
+    float_type = _float_type([variable for variable in inputs if variable.type is not None], dtype)
+    return [scope.declare_local_variable(name, float_type()) for name in names]
 
 
 def shape_outputs(describe: Describe, operator: Any) -> None:

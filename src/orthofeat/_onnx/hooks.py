@@ -19,7 +19,7 @@ class Exportable:
         from orthofeat._onnx.convert import declare_outputs
 
         check_is_fitted(self)
-        return partial(declare_outputs, self)
+        return partial(declare_outputs, self._describe_export, self)
 
     def onnx_shape_calculator(self) -> Callable[..., Any]:
         """For ``skl2onnx.to_onnx``: gives the outputs their types and shapes."""

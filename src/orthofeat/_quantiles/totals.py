@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     dtype: DType
     is_weighted: bool  # or every value's mass is 1
     density: Density | None
-    # It depends on how the rows are split, so it may change the work but never a result.
+    # It depends on how the rows are split, so it may change the work, and the rounding of sums.
     sample: Array
     is_single: bool  # whether the column itself is float32
 
