@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jobs.job import OURS
+from jobs.job import FLOOR, OURS
 
 
 class Comparison(NamedTuple):
@@ -14,7 +14,7 @@ class Comparison(NamedTuple):
     within: float | None
 
     def phrase(self):
-        if self.within is not None or self.speedup < 1:
+        if self.within is not None or self.rival == FLOOR or self.speedup < 1:
             return f"{figure(1 / self.speedup)}x the time of {self.rival}"
         return f"{figure(self.speedup)}x as fast as {self.rival}"
 

@@ -20,11 +20,11 @@ from memory import scratch_megabytes
 
 JOBS = {job.title: (section, job) for section, jobs in SECTIONS.items() for job in jobs()}
 
-# Memory that was freed a second ago is slow to touch again on a virtual machine. So a timed
-# call follows an untimed one of its own kind, unless it takes more seconds than this.
-WARM_UP_BELOW = 0.7
-# A call of more seconds than these gets three rounds, or only one: it spans the drift by itself.
-THRICE_ABOVE, ONCE_ABOVE = 1.5, 8.0
+# Memory that was freed a second ago is slow to touch again on a virtual machine. So a timed call
+# follows two untimed ones of its own kind, unless it takes more seconds than this.
+LONG_CALL = 2.5
+# A long call gets three rounds; or above these seconds one, since it spans the drift by itself.
+ONCE_ABOVE = 8.0
 MOST_ROUNDS = 1000
 
 
@@ -54,10 +54,10 @@ def seconds_of(function):
     return perf_counter() - start
 
 
-def count_rounds(config, seconds):
+def count_rounds(config, seconds, has_target=False):
     """For rounds of this length, within pytest-benchmark's own options."""
-    fewest = config.getoption("benchmark_min_rounds")
-    if seconds > THRICE_ABOVE:
+    fewest = config.getoption("benchmark_min_rounds") * (2 if has_target else 1)
+    if seconds > LONG_CALL:
         return 1 if seconds > ONCE_ABOVE else min(fewest, 3)
     affordable = int(float(config.getoption("benchmark_max_time")) / seconds)
     return max(fewest, min(affordable, MOST_ROUNDS))
@@ -72,27 +72,30 @@ def discarding(function):
     return call
 
 
+def warm_up(function, seconds):
+    for _ in range(2 if seconds < LONG_CALL else 0):
+        function()
+
+
 def time_alone(benchmark, config, ours):
     rounds = 1 if benchmark.disabled else count_rounds(config, seconds_of(ours))
     benchmark.pedantic(discarding(ours), rounds=rounds)
 
 
-def time_in_turns(benchmark, config, ours, theirs):
+def time_in_turns(benchmark, config, ours, theirs, has_target):
     """Benchmark `theirs`, and note the median of `ours` between its rounds."""
     if benchmark.disabled:
         benchmark(theirs)
         return
     our_first, their_first, our_times = seconds_of(ours), seconds_of(theirs), []
-    rounds = count_rounds(config, max(our_first, their_first))
+    rounds = count_rounds(config, max(our_first, their_first), has_target)
     # Ours makes up for the rounds that a slow rival does not get.
     repeats = -(-min(count_rounds(config, our_first), 5) // rounds)
 
     def take_our_turn():
-        if our_first < WARM_UP_BELOW:
-            ours()
+        warm_up(ours, our_first)
         our_times.extend(seconds_of(ours) for _ in range(repeats))
-        if their_first < WARM_UP_BELOW:
-            theirs()
+        warm_up(theirs, their_first)
 
     benchmark.pedantic(discarding(theirs), setup=take_our_turn, rounds=rounds)
     benchmark.extra_info["our_median"] = median(our_times)
@@ -120,4 +123,4 @@ def test_speed(benchmark, pytestconfig, title, contender):
     rival = rivals_of(job, pytestconfig)[contender]
     benchmark.extra_info.update(faster=rival.faster, within=rival.within)
     with started(rival, job) as theirs:
-        time_in_turns(benchmark, pytestconfig, ours, theirs)
+        time_in_turns(benchmark, pytestconfig, ours, theirs, bool(rival.faster or rival.within))
