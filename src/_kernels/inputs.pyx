@@ -75,6 +75,10 @@ cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to)
             read_integers[uint32_t](column, start, n, to, 0)
         else:
             read_integers[uint64_t](column, start, n, to, 0)
+    elif column.itemsize == 4 == column.stride:  # a known stride lets the compiler use vectors
+        for i in range(n):
+            memcpy(&single, start + 4 * i, 4)
+            to[i] = single
     elif column.itemsize == 4:
         for i in range(n):
             memcpy(&single, start + i * column.stride, 4)

@@ -38,9 +38,16 @@ cdef enum Code:
     # terms, with the lead numbers[1]. It makes no row. Its coefficients are the weights of the
     # features from `output` on, which only exist in products.
     OP_PIECES
+    # The rows of `evaluate_splines` for slot a, of degree count - 2; numbers[0] is its `has_ends`.
+    # It prefetches the destination of the numbers[1] features that will be made from them.
+    OP_SPLINES
+    # Row k: spline k, from the numbers[0] non-zero ones that OP_SPLINES left from slot a on. Their
+    # numbers are taken modulo numbers[1].
+    OP_SCATTER
 
 cdef enum:
     OVERFLOWED = 4
+    OUTSIDE = 8  # a value was beyond the knots of splines that do not go on
     SPARE_ROWS = PANEL + 3  # the panel, the recurrence's state, and a row to discard
     HOT_VALUES = 3 << 10
     WARM_VALUES = 32 << 10
@@ -51,10 +58,12 @@ cdef enum:
 OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
     "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY, "angle": OP_ANGLE,
-    "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES,
+    "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES, "splines": OP_SPLINES,
+    "scatter": OP_SCATTER,
 }
 # Bits of the status that a run returns. Infinity hides NaN in the same tile.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
+SAW_OUTSIDE = OUTSIDE
 
 
 cdef struct Instruction:
@@ -188,6 +197,14 @@ cdef inline void compute(
         steps.wrap(a, op.numbers[0], rows[0], n)
     elif op.code == OP_MASK:
         steps.mask(a, b, rows[0], n)
+    elif op.code == OP_SPLINES:
+        if evaluate_splines(
+            &m.tile, table, op.table_rows, op.count - 2, op.numbers[0] != 0, a, rows[0], m.ahead,
+            0 if m.ahead == NULL else op.table_columns * m.consumer.to.matrix.itemsize,
+        ):
+            m.status |= OUTSIDE
+    elif op.code == OP_SCATTER:
+        steps.scatter(a, pitch, op.table_columns, op.table_rows, done, rows, count, n)
     elif op.code == OP_LOOKUP:
         rows[count] = rows[count + 1] = rows[count + 2] = m.discard
         steps.lookup(a, b, table + done, op.table_rows - 1, op.table_columns, rows, count, n)
@@ -413,11 +430,14 @@ cdef class Program:
         for k, number in enumerate(numbers[:4]):
             op.numbers[k] = number
         cdef bint valid = (
-            0 <= code <= <int>OP_PIECES
+            0 <= code <= <int>OP_SCATTER
             and op.count >= 1 and min(op.a, offset) >= 0 and min(op.b, op.slot, op.output) >= -1
             and max(op.a, op.b, offset, op.count, op.slot, op.output) < 2**40
             and op.slot != 0 and op.slot != 1
-            and (op.count == 1 or code in (OP_WITHIN, OP_RECUR, OP_LOOKUP, OP_MULTIPLY, OP_PIECES))
+            and (
+                op.count == 1 or code >= <int>OP_PIECES
+                or code in (OP_WITHIN, OP_RECUR, OP_LOOKUP, OP_MULTIPLY)
+            )
             and op.b < self.n_slots
             and (code == OP_LOAD or op.a + (op.count if code == OP_MULTIPLY else 1) <= self.n_slots)
         )
@@ -446,6 +466,25 @@ cdef class Program:
                 and 0 <= op.numbers[1] <= 0.5
             )
             op.table_columns = <Py_ssize_t>op.numbers[0] if valid else 0
+        elif valid and code == OP_SPLINES:
+            constants = table
+            valid = (
+                constants is not None and constants.columns == 1 and constants.rows < 2**30
+                and 2 <= op.count <= OF_MAX_SPLINE_DEGREE + 2 and op.slot > op.a and op.output < 0
+                and count_knots(constants.rows, op.count - 2) >= 2 * op.count - 2
+                and 0 <= op.numbers[1] < 2**30
+            )
+            if valid:
+                op.table, op.table_rows = constants.data, constants.rows
+                op.table_columns = min(<Py_ssize_t>op.numbers[1], <Py_ssize_t>PANEL)
+        elif valid and code == OP_SCATTER:
+            valid = (
+                1 <= op.numbers[0] <= OF_MAX_SPLINE_DEGREE + 1
+                and op.numbers[0] < self.n_slots - op.a and 1 <= op.numbers[1] < 2**30
+            )
+            if valid:
+                op.table_columns = <Py_ssize_t>op.numbers[0]
+                op.table_rows = <Py_ssize_t>op.numbers[1]
         if not valid:
             raise ValueError(f"kernel instruction {self.length} is out of range")
 
@@ -463,6 +502,7 @@ cdef class Program:
             self.n_outputs = max(self.n_outputs, op.output + op.count)
             self.n_made = max(self.n_made, op.output + op.count)
         self.cost += 8 if code in (OP_MAP, OP_CURVE, OP_ANGLE, OP_PIECES) else op.count
+        self.cost += op.count * op.count if code == OP_SPLINES else 0
         return 0
 
     def store(self, tuple inputs not None, out, bint streaming=False):

@@ -5,6 +5,8 @@ cdef extern from "simd/steps.h" nogil:
     enum:
         OF_MAX_TILE
         OF_MAX_LANES
+        OF_MAX_PANEL
+        OF_MAX_SPLINE_DEGREE
         OF_SAW_NAN
         OF_SAW_INFINITY
         OF_CURVE_SHIFT
@@ -30,6 +32,9 @@ cdef extern from "simd/steps.h" nogil:
         double *table
         ptrdiff_t last, terms
         double lead
+
+    ctypedef struct of_term:
+        double a, b, c, weight
 
     ctypedef struct of_split:
         int64_t low
@@ -91,6 +96,15 @@ cdef extern from "simd/steps.h" nogil:
         void spread_hats(const double *first, double first_limit, const double *second,
                          double second_limit, const double *weights, double *grid,
                          ptrdiff_t pitch, ptrdiff_t n) nogil
+        void series(const of_term *terms, ptrdiff_t count, double stretch, double *x,
+                    ptrdiff_t n) nogil
+        void add_product(const double *x, const double *y, double *sum, ptrdiff_t n) nogil
+        double inner(const double *x, const double *y, ptrdiff_t n) nogil
+        bint splines(const double *knots, ptrdiff_t n_knots, ptrdiff_t degree, double low,
+                     double high, const double *x, double *out, ptrdiff_t pitch, const char *ahead,
+                     ptrdiff_t fetched, ptrdiff_t n) nogil
+        void scatter(const double *found, ptrdiff_t pitch, ptrdiff_t size, ptrdiff_t period,
+                     ptrdiff_t start, double **rows, ptrdiff_t count, ptrdiff_t n) nogil
 
     const of_steps *of_steps_scalar()
     const of_steps *of_steps_avx2()

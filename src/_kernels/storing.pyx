@@ -3,11 +3,11 @@
 # Only whole cache lines can be streamed past the cache. A column-major matrix has them in every
 # column. For a row-major one, each section of a program takes one of the routes below.
 
-from steps cimport OF_MAX_LANES
+from steps cimport OF_MAX_LANES, OF_MAX_PANEL
 
 
 cdef enum:
-    PANEL = 32  # the most features that are handed over at once
+    PANEL = OF_MAX_PANEL  # the most features that are handed over at once
     LINE = 64  # bytes in a cache line
     AHEAD_BYTES = 256 << 10
     STAGED_BYTES = 160 << 10

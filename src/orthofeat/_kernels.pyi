@@ -9,6 +9,8 @@ OPCODES: dict[str, int]
 SAW_NAN: int
 SAW_INFINITY: int
 SAW_OVERFLOW: int
+SAW_OUTSIDE: int
+MAX_SPLINE_DEGREE: int
 WINDOW_TAPS: int
 WINDOW_WIDTH: int
 WINDOW_TERMS: int
@@ -60,6 +62,26 @@ class Program:
     ) -> int: ...
     def project(self, inputs: _Inputs, values: _Array, sums: _Array) -> int: ...
 
+class Recurrence:
+    def __init__(self, abc: _Array) -> None: ...
+    def sum_at(self, x: float, c: _Array) -> float: ...
+    def sum(
+        self,
+        points: tuple[_Array, ...],
+        c: _Array,
+        out: _Array,
+        sizes: tuple[int, ...] | None = None,
+    ) -> bool: ...
+
+def triangulate(
+    recurrence: Recurrence,
+    degrees: list[int],
+    x: _Array,
+    y: _Array,
+    w: _Array | None,
+    triangle: _Array,
+) -> None: ...
+def back_substitute(triangle: _Array, coef: _Array) -> float: ...
 def orthogonalise(basis: _Array, k: int, gram: _Array) -> float: ...
 def sort_weighted(values: _Array, weights: _Array) -> None: ...
 def scan(

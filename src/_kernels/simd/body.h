@@ -367,11 +367,30 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
     for (; k < count; k++) PROJECT(ONE)
 }
 
+/* sum += x * y. */
+STEP void add_product(const double *x, const double *y, double *sum, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(sum + i, v_fma(v_load(x + i), v_load(y + i), v_load(sum + i)));
+}
+
+/* The inner product of two rows. */
+STEP double inner(const double *x, const double *y, ptrdiff_t n) {
+    vec zero = v_set(0), sums[4] = {zero, zero, zero, zero};
+#define INNER(EACH) { EACH(sums[u] = v_fma(v_load(x + i + u * W), v_load(y + i + u * W), sums[u])) }
+    OVER_TILE(INNER)
+    double lanes[W];
+    v_store(lanes, v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3])));
+    UNROLLED for (int half = W / 2; half > 0; half /= 2)
+        UNROLLED for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+    return lanes[0];
+}
+
 #include "series.h"
+#include "splines.h"
 
 static const of_steps steps = {
     ISA_NAME, W, survey, extend, interpolate, curve, within, mask, add, wrap, recur, lookup,
     multiply, transpose64, transpose32, stream_transposed64, stream_transposed32, stream64,
     stream32, stream_lines, narrow, sieve, fence, combine, project, angle, clenshaw, sum_pieces,
-    project_pieces, windows, outer, spread_hats,
+    project_pieces, windows, outer, spread_hats, series, add_product, inner, splines, scatter,
 };

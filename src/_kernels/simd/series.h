@@ -50,6 +50,28 @@ STEP void clenshaw(const double *x, const double *start, const double *abc, cons
     OVER_TILE(CLENSHAW)
 }
 
+/* Replace x by s[0] of Clenshaw's sum over `count` terms; NaN where x is not finite. If `stretch`
+ * is not 0, it stands for every a, and every b is 0. */
+STEP void series(const of_term *terms, ptrdiff_t count, double stretch, double *x, ptrdiff_t n) {
+#define STRETCHED(u, term) t[u]
+#define GENERAL(u, term) v_fma(v_set((term).a), t[u], v_set((term).b))
+#define TERM(EACH, FACTOR, k, older, newer) { \
+        const vec c = v_set(terms[k].c), w = v_set(terms[k].weight); \
+        EACH(older[u] = v_fma(FACTOR(u, terms[k]), newer[u], v_fma(c, older[u], w))) }
+#define SUM(EACH, FACTOR) { \
+        ptrdiff_t k = count - 2; \
+        for (; k >= 1; k -= 2) { TERM(EACH, FACTOR, k, p, q) TERM(EACH, FACTOR, k - 1, q, p) } \
+        if (k == 0) { TERM(EACH, FACTOR, 0, p, q) EACH(q[u] = p[u]) } }
+#define SERIES(EACH) { \
+        vec t[4], p[4], q[4]; \
+        EACH(t[u] = v_load(x + i + u * W); p[u] = v_set(0); \
+             q[u] = v_fma(t[u], p[u], v_set(terms[count - 1].weight))) \
+        if (stretch != 0) { EACH(t[u] = v_mul(t[u], v_set(stretch))) SUM(EACH, STRETCHED) } \
+        else SUM(EACH, GENERAL) \
+        EACH(v_store(x + i + u * W, q[u])) }
+    OVER_TILE(SERIES)
+}
+
 /* Each position's coefficients, and its variable there. NaN counts as 0. */
 STEP void find_pieces(const of_pieces *pieces, const double *position, double **at, double *part,
                       ptrdiff_t n) {

@@ -19,7 +19,7 @@
 #endif
 #endif
 
-enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8 };
+enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8, OF_MAX_PANEL = 32, OF_MAX_SPLINE_DEGREE = 15 };
 enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
 enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
 /* A window has OF_TAPS values, set in OF_WINDOW so that they start at a multiple of four nodes.
@@ -55,6 +55,11 @@ typedef struct {
     ptrdiff_t last, terms;
     double lead;
 } of_pieces;
+
+/* A term of Clenshaw's sum: s[k] = weight + (a x + b) s[k + 1] + c s[k + 2]. */
+typedef struct {
+    double a, b, c, weight;
+} of_term;
 
 /* Cuts a cell of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
  * held between 0 and `last`. `layout` packs the last three, as `of_split_layout` does, because
@@ -118,6 +123,14 @@ typedef struct {
     void (*spread_hats)(const double *first, double first_limit, const double *second,
                         double second_limit, const double *weights, double *grid,
                         ptrdiff_t pitch, ptrdiff_t n);
+    void (*series)(const of_term *terms, ptrdiff_t count, double stretch, double *x, ptrdiff_t n);
+    void (*add_product)(const double *x, const double *y, double *sum, ptrdiff_t n);
+    double (*inner)(const double *x, const double *y, ptrdiff_t n);
+    int (*splines)(const double *knots, ptrdiff_t n_knots, ptrdiff_t degree, double low,
+                   double high, const double *x, double *out, ptrdiff_t pitch, const char *ahead,
+                   ptrdiff_t fetched, ptrdiff_t n);
+    void (*scatter)(const double *found, ptrdiff_t pitch, ptrdiff_t size, ptrdiff_t period,
+                    ptrdiff_t start, double *const *rows, ptrdiff_t count, ptrdiff_t n);
 } of_steps;
 
 /* Each is NULL where the compiler or the CPU lacks the instruction set. */

@@ -153,6 +153,20 @@ class ProgramBuilder:
         """The arccosine of `x`, times `scale`."""
         return self._add("angle", x, to, NOWHERE, numbers=(scale,))
 
+    def splines(
+        self, table: Constants, degree: int, has_ends: bool, x: int, to: int, n_features: int
+    ) -> int:
+        """The number of the first B-spline that may be non-zero at `x`, and degree + 1 values.
+
+        ``src/_kernels/splines.pyx`` describes the table. `n_features` will be made of the rows.
+        """
+        numbers = has_ends, n_features
+        return self._add("splines", x, to, NOWHERE, count=degree + 2, table=table, numbers=numbers)
+
+    def scatter(self, found: int, degree: int, period: int, count: int, output: int) -> None:
+        """Emit `count` B-splines from the rows that `splines` made, numbered modulo `period`."""
+        self._add("scatter", found, NOWHERE, output, count=count, numbers=(degree + 1, period))
+
     def pieces(
         self, position: int, start: int, shape: tuple[int, int], lead: float, output: int
     ) -> None:
