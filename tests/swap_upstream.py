@@ -3,17 +3,18 @@
 It writes to ``swapped.json`` how many passing tests reached each drop-in.
 """
 
-import importlib
 import json
 from collections import Counter
 from functools import wraps
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn import preprocessing
 
 import orthofeat
-from orthofeat._dropins import fit
+from orthofeat import polynomial
+from orthofeat._dropins import fit, spline, sums, val_nd
 
 MODULES = {
     "leg": "legendre",
@@ -24,9 +25,11 @@ MODULES = {
     "poly": "polynomial",
 }
 SUFFIXES = ("vander", "vander2d", "vander3d", "val", "fit")
-FUNCTIONS = {prefix + s: module for prefix, module in MODULES.items() for s in SUFFIXES}
-CLASSES = ("QuantileTransformer", "PolynomialFeatures")
-NAMES = (*FUNCTIONS, *CLASSES, "quantile_transform")
+ND_SUFFIXES = ("val2d", "val3d", "grid2d", "grid3d")
+FUNCTIONS = {p + s: module for p, module in MODULES.items() for s in SUFFIXES + ND_SUFFIXES}
+CLASS_NAMES = {prefix: module.title().replace("_", "") for prefix, module in MODULES.items()}
+CLASSES = ("QuantileTransformer", "PolynomialFeatures", "SplineTransformer")
+NAMES = (*FUNCTIONS, *CLASS_NAMES.values(), *CLASSES, "quantile_transform")
 
 _reached = set()
 _passed = Counter()
@@ -42,10 +45,17 @@ def _counted(function, name):
 
 
 def pytest_configure():
-    fit.TINY = 0  # or NumPy's small cases would be handed back to it
+    # Or the small cases would be handed back to the originals.
+    fit.TINY = sums._FEWEST_VALUES = spline._FEWEST_ROWS = 0
+    val_nd._FEWEST_POINTS_IF_LINEAR = 0
     for name, module in FUNCTIONS.items():
-        ours = _counted(getattr(orthofeat, name), name)
-        setattr(importlib.import_module(f"numpy.polynomial.{module}"), name, ours)
+        ours = _counted(getattr(getattr(polynomial, module), name), name)
+        setattr(getattr(np.polynomial, module), name, ours)
+    for prefix, name in CLASS_NAMES.items():
+        ours = getattr(polynomial, name)
+        ours.__call__ = _counted(ours.__call__, name)
+        for home in (np.polynomial, getattr(np.polynomial, MODULES[prefix])):
+            setattr(home, name, ours)
     for name in CLASSES:
         ours = getattr(orthofeat, name)
         ours.transform = _counted(ours.transform, name)

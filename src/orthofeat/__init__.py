@@ -34,9 +34,11 @@ from orthofeat._quantiles.cdf import interp_cdf
 
 if _typing.TYPE_CHECKING:
     from orthofeat import plot as plot
+    from orthofeat import polynomial as polynomial
     from orthofeat._dropins.legendre import LegendreScalarPolynomialFeatures
     from orthofeat._dropins.polynomial import PolynomialFeatures
     from orthofeat._dropins.quantile import QuantileTransformer, quantile_transform
+    from orthofeat._dropins.spline import SplineTransformer
     from orthofeat._features.interactions import Hyperbolic, Tensor, TotalDegree
     from orthofeat._features.transformer import OrthogonalFeatures
     from orthofeat._models.classifier import OrthogonalClassifier
@@ -53,6 +55,7 @@ __all__ = [
     "OrthogonalRegressor",
     "PolynomialFeatures",
     "QuantileTransformer",
+    "SplineTransformer",
     "Tensor",
     "TotalDegree",
     "chebfit",
@@ -100,6 +103,7 @@ _MODULES = {
     "OrthogonalRegressor": "_models.regressor",
     "PolynomialFeatures": "_dropins.polynomial",
     "QuantileTransformer": "_dropins.quantile",
+    "SplineTransformer": "_dropins.spline",
     "Tensor": "_features.interactions",
     "TotalDegree": "_features.interactions",
     "quantile_transform": "_dropins.quantile",
@@ -115,8 +119,8 @@ def __dir__() -> list[str]:
 if not _typing.TYPE_CHECKING:  # which would take any name for an attribute
 
     def __getattr__(name: str) -> object:
-        if name == "plot":
-            return _import_module("orthofeat.plot")
+        if name in ("plot", "polynomial"):
+            return _import_module(f"orthofeat.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'orthofeat' has no attribute {name!r}")
         globals()[name] = getattr(_import_module(f"orthofeat.{_MODULES[name]}"), name)

@@ -26,6 +26,7 @@ TRANSFORMERS = [
     PolynomialFeatures(),
     QuantileTransformer(n_quantiles=5),
     QuantileTransformer(n_quantiles=5, output_distribution="normal"),
+    orthofeat.SplineTransformer(),
 ]
 X = np.random.default_rng(0).uniform(-1, 1, (60, 3))
 COLUMNS = dict(zip("abc", X.T, strict=True))

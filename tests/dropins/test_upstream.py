@@ -10,7 +10,8 @@ import swap_upstream
 
 import orthofeat
 
-SUITES = [f"numpy.polynomial.tests.test_{name}" for name in swap_upstream.MODULES.values()] + [
+NUMPY_SUITES = [*swap_upstream.MODULES.values(), "classes", "printing", "symbol"]
+SUITES = [f"numpy.polynomial.tests.test_{name}" for name in NUMPY_SUITES] + [
     f"sklearn.preprocessing.tests.test_{name}" for name in ("data", "polynomial", "common")
 ]
 
@@ -39,3 +40,4 @@ def test_upstream_suites_pass_with_the_drop_ins(tmp_path):
     assert set(passed) == set(swap_upstream.NAMES)
     assert passed["QuantileTransformer"] >= 10
     assert passed["PolynomialFeatures"] >= 100
+    assert passed["SplineTransformer"] >= 100

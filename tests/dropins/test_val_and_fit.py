@@ -1,15 +1,17 @@
 import inspect
 import tracemalloc
-import warnings
 from decimal import Decimal
+from functools import cache
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy import polynomial
 from numpy.testing import assert_allclose, assert_array_equal
+from parity_of_series import assert_same, outcome
 from swap_upstream import MODULES
 
 import orthofeat as of
@@ -22,23 +24,6 @@ def pair(prefix, suffix):
     return getattr(of, prefix + suffix), getattr(
         getattr(polynomial, MODULES[prefix]), prefix + suffix
     )
-
-
-def outcome(function, *arguments, **options):
-    """The result or the error's type and text, and the warnings' types."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            result = function(*arguments, **options)
-        except Exception as error:
-            result = type(error), str(error)
-    return result, {warning.category for warning in caught}
-
-
-def assert_same(ours, theirs, tolerance):
-    assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
-    scale = np.abs(np.asarray(theirs)[np.isfinite(np.asarray(theirs))]).max(initial=0)
-    assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale)
 
 
 @prefixes
@@ -122,9 +107,73 @@ def test_val_of_unusual_input_is_numpys(prefix, x, c, tensor):
         assert_array_equal(ours, theirs)
 
 
-@pytest.fixture(params=[1 << 17, 64], ids=["one block", "many blocks"])
+@prefixes
+@pytest.mark.parametrize("n_points", [1, 15, 16, 5000])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda c: c.reshape(6, -1),
+        lambda c: c.reshape(-1, 6).T,
+        lambda c: c.reshape(6, 20, -1),
+        lambda c: c.reshape(-1, 20, 6).T,
+        lambda c: c.reshape(20, 6, -1).swapaxes(0, 1),
+    ],
+)
+def test_val_of_many_series(prefix, n_points, arrange, rng):
+    x, c = rng.uniform(-1, 1, n_points), arrange(rng.normal(size=600 if n_points > 99 else 120_000))
+    x[1::7] = c[2, 3] = np.nan
+    ours, theirs = (function(x, c) for function in pair(prefix, "val"))
+    assert_same(ours, theirs, 1e-13)
+    assert n_points == 1 or ours.strides == theirs.strides
+
+
+@prefixes
+@pytest.mark.parametrize("x", [0.3, -2, np.float64(1), 10**400, 1e200, np.nan, np.float32(1), True])
+@pytest.mark.parametrize("c", [[2], [1, 2, 3], np.ones(3, "f"), [1, np.inf], np.ones(200) / 1e99])
+def test_val_of_a_scalar(prefix, x, c):
+    (ours, our_warnings), (theirs, their_warnings) = (outcome(f, x, c) for f in pair(prefix, "val"))
+    assert (type(ours), our_warnings) == (type(theirs), their_warnings)
+    assert ours == theirs or np.isclose(ours, theirs, rtol=1e-13, atol=0, equal_nan=True)
+
+
+@prefixes
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "Float64", "bool"])
+@pytest.mark.parametrize("degree", [0, 2, 12])
+def test_val_of_a_pandas_series(prefix, dtype, degree, rng):
+    x = pd.Series(rng.uniform(-1.2, 1.2, 50), list(range(99, 49, -1)), name="x").astype(dtype)
+    x.attrs["unit"] = "m"
+    ours, theirs = (f(x, np.linspace(1, 2, degree + 1)) for f in pair(prefix, "val"))
+    tolerance = 1e-5 if dtype == "float32" else 1e-13
+    pd.testing.assert_series_equal(ours, theirs, atol=tolerance * abs(theirs).max())
+    assert ours.attrs == theirs.attrs
+
+
+@pytest.mark.parametrize("prefix", ["leg", "cheb"])
+def test_val_is_accurate_at_a_very_high_degree(isa, prefix, rng):
+    x, c = np.array([-1, -0.99999, -0.3, 0.7, 0.9999999, 1]), rng.normal(size=3001)
+    with mpmath.workdps(40):
+        exact = []
+        for point in map(mpmath.mpf, x):
+            before, value, total = 1, point, c[0] + c[1] * point
+            for k in range(1, 3000):
+                a = mpmath.mpf(2 * k + 1) / (k + 1) if prefix == "leg" else 2
+                before, value = value, a * point * value - (a - 1) * before
+                total += c[k + 1] * value
+            exact.append(float(total))
+    ours, theirs = (abs(function(x, c) - exact).max() for function in pair(prefix, "val"))
+    assert ours < 10 * theirs
+
+
+@pytest.fixture(params=["kernel", "kernel in blocks", "moments", "LAPACK", "LAPACK in blocks", "Q"])
 def blocks(request, monkeypatch):
-    monkeypatch.setattr(least_squares, "_BLOCK_VALUES", request.param)
+    """Send small problems along each of the routes of larger ones."""
+    settings = {"_BLOCK_VALUES": 1 << 17 if request.param in ("kernel", "LAPACK") else 64}
+    if "LAPACK" in request.param:
+        settings["_WIDEST_IN_KERNEL"] = 0
+    settings["_LEAST_MOMENT_DEGREE"] = 4 if request.param == "moments" else 999
+    settings["_MANY_FITS"] = 1 if request.param == "Q" else 999
+    for name, value in settings.items():
+        monkeypatch.setattr(least_squares, name, value)
     monkeypatch.setattr("orthofeat._dropins.fit.TINY", 0)
 
 
@@ -149,6 +198,8 @@ def test_fit_and_its_diagnostics(blocks, prefix, seed, deg, tail, weighted, dtyp
     )
     tolerance = 1e-11 if dtype == "d" else 1e-3
     assert_same(ours, theirs, tolerance)
+    alone = pair(prefix, "fit")[0](x.astype(dtype), y.astype(dtype), deg, w=w)
+    assert_same(alone, theirs, tolerance)
     for mine, other in zip(our_notes, their_notes, strict=True):
         assert_same(np.asarray(mine), np.asarray(other), tolerance)
 
@@ -191,20 +242,29 @@ def test_fit_of_unusual_input_is_numpys(blocks, prefix, change):
         assert_same(ours, theirs, 1e-9)
 
 
-@pytest.mark.parametrize(
-    ("prefix", "low", "degree"), [("leg", -1, 12), ("leg", 0, 11), ("poly", 0, 12)]
-)
-def test_fit_is_as_accurate_as_numpys(blocks, rng, prefix, low, degree):
+@cache
+def solved_exactly(prefix, low, degree, seed):
+    rng = np.random.default_rng(seed)
     x = rng.uniform(low, 1, 300)
     y = np.sin(5 * x) + 1e-6 * rng.normal(size=300)
     term = mpmath.legendre if prefix == "leg" else lambda k, v: mpmath.mpf(v) ** k
     with mpmath.workdps(60):
         V = mpmath.matrix([[term(k, v) for k in range(degree + 1)] for v in x])
-        exact = np.array(mpmath.lu_solve(V.T * V, V.T * mpmath.matrix(y)).tolist(), float)[:, 0]
+        exact = mpmath.lu_solve(V.T * V, V.T * mpmath.matrix(y))
+    return x, y, np.array(exact.tolist(), float)[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "low", "degree"), [("leg", -1, 12), ("leg", 0, 11), ("poly", 0, 12)]
+)
+def test_fit_is_as_accurate_as_numpys(blocks, prefix, low, degree):
+    """Over several samples, since NumPy's own error varies twentyfold from one to the next."""
+    problems = [solved_exactly(prefix, low, degree, seed) for seed in range(5)]
     ours, theirs = (
-        np.abs(function(x, y, degree) - exact).max() for function in pair(prefix, "fit")
+        max(np.abs(function(x, y, degree) - exact).max() for x, y, exact in problems)
+        for function in pair(prefix, "fit")
     )
-    assert ours < 10 * theirs
+    assert ours < 5 * theirs
 
 
 @pytest.mark.parametrize("high", [1, 0.9], ids=["by moments", "by QR"])
@@ -221,8 +281,14 @@ def test_fit_never_stores_the_matrix(monkeypatch, rng, high):
 
 
 @prefixes
-def test_a_tiny_fit_is_numpys_own(prefix):
-    assert_array_equal(*(fit([0, 1, 3], [2, 1, 5], 1) for fit in pair(prefix, "fit")))
+def test_a_tiny_fit(prefix):
+    assert_same(*(fit([0, 1, 3], [2, 1, 5], 1) for fit in pair(prefix, "fit")), 1e-14)
+
+
+def test_fit_with_weights_that_fade_to_nothing(blocks):
+    x = np.linspace(-1, 1, 3000)
+    options = {"x": x, "y": np.exp(x), "deg": 3, "w": np.exp(-700 * x**2)}
+    assert_same(*(fit(**options) for fit in pair("poly", "fit")), 1e-10)
 
 
 @pytest.mark.parametrize(

@@ -279,3 +279,22 @@ def test_mistakes():
         to_onnx(of.OrthogonalRegressor(), regression()[0])
     with pytest.raises(ValueError, match="a known number"):
         to_onnx(of.LegendreScalarPolynomialFeatures(), initial_types=[("X", DoubleTensorType())])
+
+
+@pytest.mark.parametrize("extrapolation", ["constant", "linear", "continue", "periodic"])
+@pytest.mark.parametrize(("degree", "include_bias"), [(0, True), (1, False), (3, True)])
+def test_splines(extrapolation, degree, include_bias):
+    train, new = awkward(300, gaps=False)
+    options = {"extrapolation": extrapolation, "include_bias": include_bias}
+    if extrapolation == "periodic":  # where rounding decides on which side of a jump a value falls
+        train, new = train[:, :1], 7 * new[:, :1]
+    assert_same(of.SplineTransformer(6, degree, knots="quantile", **options).fit(train), new)
+
+
+def test_splines_give_nan_where_they_would_refuse_and_zeros_for_allowed_gaps():
+    X, new = np.linspace(0, 1, 9)[:, None], np.array([[0.5], [2], [np.nan]])
+    splines = of.SplineTransformer(extrapolation="error").fit(X)
+    (values,) = run(to_onnx(splines, X[:1]), new)
+    assert np.isnan(values).any(axis=1).tolist() == [False, True, True]
+    if "handle_missing" in splines.get_params():
+        assert_same(splines.set_params(handle_missing="zeros"), new[[0, 2]])

@@ -100,6 +100,7 @@ def fitted_estimators():
         "legendre": ("array", of.LegendreScalarPolynomialFeatures(3, True).fit(X)),
         "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),
         "quantile": ("array", normal.fit(X)),
+        "splines": ("array", of.SplineTransformer(4, 2, knots="quantile").fit(X)),
         "features": ("array", small.fit(X)),
         "float32 features": ("array", clone(small).set_params(dtype=np.float32).fit(X)),
         "features without a CDF": ("array", no_cdf.fit(X)),

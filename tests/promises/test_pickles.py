@@ -29,7 +29,9 @@ def estimators():
 @pytest.mark.parametrize("record", RECORDS)
 def test_pickles_of_every_format_load_whole(record, estimators):
     loaded = pickle.loads(base64.b64decode(record["pickle"]))
-    assert vars(loaded).keys() == vars(estimators[record["name"]]).keys()
+    # A scikit-learn that is older than the fixture's has fewer parameters.
+    newer = {"handle_missing"} if isinstance(loaded, of.SplineTransformer) else set()
+    assert vars(loaded).keys() | newer == vars(estimators[record["name"]]).keys() | newer
     assert repr(clone(loaded)) == repr(estimators[record["name"]])
     results = outputs(loaded, record["input"])
     for name, expected in record["outputs"].items():
@@ -58,7 +60,7 @@ def test_pickles_name_only_public_paths(estimators):
     Watcher(io.BytesIO(pickle.dumps(estimators))).load()
     others = {(module, name) for module, name in named if not module.startswith("numpy")}
     others.remove(("builtins", "Ellipsis"))
-    assert len(others) == 12
+    assert len(others) == 13
     assert others <= {("orthofeat", name) for name in of.__all__}
 
 

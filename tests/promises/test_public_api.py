@@ -6,7 +6,7 @@ from pathlib import Path
 from promises.pickle_fixtures import fitted_estimators
 
 import orthofeat as of
-from orthofeat import plot
+from orthofeat import plot, polynomial
 
 
 def describe(name, function):
@@ -29,6 +29,7 @@ def members(name, cls):
 
 def public_api():
     lines = {describe(f"plot.{name}", getattr(plot, name)) for name in plot.__all__}
+    lines |= {f"polynomial.{name}" for name in polynomial.__all__}
     for name in of.__all__:
         value = getattr(of, name)
         lines |= {describe(name, value), *(members(name, value) if inspect.isclass(value) else ())}
@@ -36,8 +37,9 @@ def public_api():
         fitted = (key for key in vars(estimator) if key.endswith("_") and not key.startswith("_"))
         lines |= {f"{type(estimator).__name__}.{key}" for key in fitted}
     lines |= set(members("operator", type(of.OrthogonalFeatures().fit([[0]]).operator([[0]]))))
-    # This one follows the installed scikit-learn.
-    return sorted(line for line in lines if not line.startswith("QuantileTransformer.fit("))
+    # These follow the installed scikit-learn.
+    following = ("QuantileTransformer.fit(", "SplineTransformer(")
+    return sorted(line for line in lines if not line.startswith(following))
 
 
 def test_names_and_signatures():
@@ -45,8 +47,8 @@ def test_names_and_signatures():
 
 
 def test_nothing_else_looks_public():
-    for module, submodules in ((of, {"plot"}), (plot, set())):
+    for module, submodules in ((of, {"plot", "polynomial"}), (plot, set())):
         names = {name for name in dir(module) if not name.startswith("_")}
         assert names == {*module.__all__, *submodules}
     package = Path(of.__file__).parent
-    assert {path.name for path in package.glob("[!_]*")} == {"plot", "py.typed"}
+    assert {path.name for path in package.glob("[!_]*")} == {"plot", "polynomial", "py.typed"}

@@ -2,181 +2,155 @@
 
 The problem is ``|w (V c - y)|^2`` for the columns `degrees` of V, each scaled to unit length.
 Singular values below `rcond` times the largest count as zero, as in ``np.linalg.lstsq``.
+
+The triangle R of a QR decomposition of the weighted [V, y] has the same least squares, and can be
+built from a few rows at a time.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 
-from orthofeat._basis.families import NAMED_FAMILIES
-from orthofeat._basis.series import cosine_series
-from orthofeat._basis.vander import Basis, series_routine
+from orthofeat._basis.moments import fit_by_moments
+from orthofeat._basis.samples import LeastSquares, Samples
+from orthofeat._basis.vander import Basis, kernel_recurrence
 from orthofeat._core.arrays import Array
-from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import single_threaded_blas, thread_count
-from orthofeat._core.threads import cached_rows, parallel_map, row_slices, sum_rows
+from orthofeat._core.threads import parallel_map, row_slices
+from orthofeat._kernels import back_substitute, triangulate
 
 _BLOCK_VALUES = 1 << 17
 # Blocks are this many times as long as they are wide, to repay the triangle that joins them.
 _LEAST_ASPECT = 8
 # Runs of blocks are factorised apart, and joined in an order that no thread count changes.
 _BLOCKS_PER_RUN = 8
-# Normal equations find small singular values to about 1e-14 times the square of this.
-_WORST_CONDITION = 100
-# Below this degree, QR is as quick.
-_LEAST_MOMENT_DEGREE = 4
+# Below this degree, QR is as quick as moments.
+_LEAST_MOMENT_DEGREE = 24
+# The kernel reflects one column at a time, so on a wider [V, y] LAPACK's blocks are quicker.
+_WIDEST_IN_KERNEL = 160
+# From this many fits on, the Q of the decomposition is worth forming, for one product with y.
+_MANY_FITS = 24
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_NOT_ASKED = np.empty(0)
 
 
-class Samples(NamedTuple):
-    x: Array
-    y: Array  # a column for each fit
-    w: Array | None
+def fit_series(
+    basis: Basis, samples: Samples, degrees: list[int], rcond: float, full: bool
+) -> LeastSquares | None:
+    """Fit to more rows than degrees. The result is None if any number on the way is not finite.
 
-
-class LeastSquares(NamedTuple):
-    coef: Array
-    residuals: Array  # the sum of squares of each fit; empty if it is not determined
-    rank: Any
-    singular_values: Array
-
-
-def fit_series(basis: Basis, samples: Samples, degrees: Array, rcond: float) -> LeastSquares | None:
-    """None if any number on the way is not finite."""
-    n_rows, width = len(samples.x), len(degrees) + samples.y.shape[1]
-    step = max(_BLOCK_VALUES // width, _LEAST_ASPECT * width)
-    # With more fits than terms, y is larger than the matrix.
-    if n_rows <= step or samples.y.shape[1] > max(len(degrees), _LEAST_ASPECT):
-        block = _block(basis, samples, degrees, slice(0, n_rows))
-        return _solve(block[:, : len(degrees)], block[:, len(degrees) :], rcond)
-
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        found = _by_moments(basis, samples, degrees, rcond)
-        if found is not None:
-            return found
-        triangle = _triangle(basis, samples, degrees, step)
-    return _solve(triangle[:, : len(degrees)], triangle[:, len(degrees) :], rcond)
-
-
-def _block(basis: Basis, samples: Samples, degrees: Array, rows: slice, spare: int = 0) -> Array:
-    """Some rows of the weighted [V, y], and then `spare` rows of zeros."""
-    x, y, w = samples
-    count, size, top = rows.stop - rows.start, len(degrees), int(degrees[-1])
-    block = np.empty((count + spare, size + y.shape[1]), order="F")
-    is_whole = size == top + 1 and degrees.tolist() == list(range(size))
-    matrix = block[:count, :size] if is_whole else np.empty((count, top + 1), order="F")
-    if series_routine(basis, top).store((x[rows],), matrix, Destination.READ_SOON):
-        matrix[0] = np.nan
-    if not is_whole:
-        block[:count, :size] = matrix[:, degrees]
-    block[:count, size:], block[count:] = y[rows], 0
-    if w is not None:
+    Unless `full`, the residuals and singular values may be left out.
+    """
+    size, (n_rows, n_fits) = len(degrees), samples.y.shape
+    width = size + n_fits
+    if n_fits >= _MANY_FITS and n_rows * n_fits > _BLOCK_VALUES // 4:
         with np.errstate(all="ignore"):
-            block[:count] *= w[rows, None]
-    return block
+            return _fit_many(basis, samples, degrees, rcond, full)
+
+    step = max(_BLOCK_VALUES // width, _LEAST_ASPECT * width)
+    in_kernel = width <= _WIDEST_IN_KERNEL and len(set(degrees)) == size
+    if n_rows > step:
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            if degrees[-1] >= _LEAST_MOMENT_DEGREE and (
+                found := fit_by_moments(basis, samples, degrees, rcond)
+            ):
+                return found
+            factorise = _kernel_triangle if in_kernel else partial(_lapack_triangle, step)
+            rows = _joined_triangle(partial(factorise, basis, degrees), samples, width, step)
+    elif in_kernel:
+        rows = _kernel_triangle(basis, degrees, samples)
+    else:
+        with np.errstate(all="ignore"):
+            rows = _block(basis, degrees, samples)
+
+    if in_kernel:
+        coef = np.empty((size, n_fits))
+        condition = back_substitute(rows, coef)
+        if condition != condition:
+            return None
+        if not full and condition * max(rcond, _EPSILON) < 0.5:  # so the rank is full
+            return LeastSquares(coef, _NOT_ASKED, size, _NOT_ASKED)
+    return _solve(rows[:, :size], rows[:, size:], rcond)
 
 
 def _solve(matrix: Array, right: Array, rcond: float) -> LeastSquares | None:
+    """Least squares by singular values, as NumPy does it."""
     lengths = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
     if not (lengths.max() < np.inf and np.isfinite(right).all()):
         return None
     lengths[lengths == 0] = 1
     matrix /= lengths
     coef, residuals, rank, singular_values = np.linalg.lstsq(matrix, right, rcond)
-    return LeastSquares(coef / lengths[:, None], residuals, rank, singular_values)
+    return LeastSquares(coef / lengths[:, None], residuals, int(rank), singular_values)
+
+
+def _kernel_triangle(basis: Basis, degrees: list[int], samples: Samples) -> Array:
+    width = len(degrees) + samples.y.shape[1]
+    triangle = np.zeros((width, width))
+    triangulate(kernel_recurrence(basis, degrees[-1]), degrees, *samples, triangle)
+    return triangle
+
+
+def _block(basis: Basis, degrees: list[int], samples: Samples, spare: int = 0) -> Array:
+    """The weighted [V, y], and then `spare` rows that are not filled."""
+    (count, n_fits), size = samples.y.shape, len(degrees)
+    block = np.empty((count + spare, size + n_fits), order="F")
+    samples.fill_matrix(basis, degrees, block[:count, :size])
+    block[:count, size:] = samples.y
+    if samples.w is not None:
+        block[:count, size:] *= samples.w[:, None]
+    return block
 
 
 def _factor(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    return np.ascontiguousarray(np.linalg.qr(rows, mode="r"))
 
 
-def _triangle(basis: Basis, samples: Samples, degrees: Array, step: int) -> Array:
-    """R of the QR decomposition of the weighted [V, y], which has the same least squares."""
-    width = len(degrees) + samples.y.shape[1]
+def _lapack_triangle(step: int, basis: Basis, degrees: list[int], samples: Samples) -> Array:
+    triangle = np.empty((0, len(degrees) + samples.y.shape[1]))
+    for rows in row_slices(len(samples.x), step):
+        block = _block(basis, degrees, samples.take(rows), spare=len(triangle))
+        block[rows.stop - rows.start :] = triangle
+        triangle = _factor(block)
+    return triangle
 
-    def of_run(run: slice) -> Array:
-        triangle = np.empty((0, width))
-        for start in range(run.start, run.stop, step):
-            rows = slice(start, min(start + step, run.stop))
-            block = _block(basis, samples, degrees, rows, spare=len(triangle))
-            block[rows.stop - start :] = triangle
-            triangle = _factor(block)
-        return triangle
 
-    runs = row_slices(len(samples.x), step * min(_BLOCKS_PER_RUN, -(-len(samples.x) // (4 * step))))
+def _joined_triangle(
+    factorise: Callable[[Samples], Array], samples: Samples, width: int, step: int
+) -> Array:
+    """The triangle of all rows, from those of runs of rows, which threads share."""
+    n_rows = len(samples.x)
+    runs = row_slices(n_rows, step * min(_BLOCKS_PER_RUN, -(-n_rows // (4 * step))))
     triangle = np.empty((0, width))
     for batch in row_slices(len(runs), 4 * thread_count()):
-        for part in parallel_map(of_run, runs[batch], len(samples.x) * width**2):
+        parts = [samples.take(run) for run in runs[batch]]
+        for part in parallel_map(factorise, parts, n_rows * width**2 // 2):
             triangle = _factor(np.vstack([triangle, part]))
     return triangle
 
 
-def _project(
-    basis: Basis, top: int, samples: Samples, values: Callable[[slice], Array], count: int
-) -> Array:
-    """V.T @ (w^2 values) for `count` columns of values, and in a last row sum(w^2 values^2)."""
-    routine, (x, _, w) = series_routine(basis, top), samples
-
-    def of_block(rows: slice) -> Array:
-        sums, block = np.zeros((count, top + 1)), values(rows)
-        weighted = block if w is None else block * w[rows, None] * w[rows, None]
-        routine.project((x[rows],), weighted, sums)
-        return np.vstack([sums.T, np.einsum("ij,ij->j", block, weighted)])
-
-    return sum_rows(of_block, len(x), cached_rows(top // 2), top, (top + 2, count))
-
-
-def _by_moments(
-    basis: Basis, samples: Samples, degrees: Array, rcond: float
+def _fit_many(
+    basis: Basis, samples: Samples, degrees: list[int], rcond: float, full: bool
 ) -> LeastSquares | None:
-    """Normal equations and a step of refinement; None unless they are well conditioned.
-
-    As 2 T[i] T[j] = T[i + j] + T[|i - j|], the Gram matrix follows from the Chebyshev moments up
-    to twice the degree. That takes time in proportion to the degree, not to its square.
-    """
-    (x, y, _), top = samples, int(degrees[-1])
-    if basis == "monomial" or top < _LEAST_MOMENT_DEGREE or not -1 <= x.min() <= x.max() <= 1:
+    """Decompose V alone, which is held whole, and project all of y on it by matrix products."""
+    (_, y, w), size = samples, len(degrees)
+    matrix = np.empty((len(y), size), order="F")
+    samples.fill_matrix(basis, degrees, matrix)
+    if not np.isfinite(matrix).all():
         return None
-    series = cosine_series(basis[0], top, basis[1])
-    if series is None:
-        return None
-
-    def ones(rows: slice) -> Array:
-        return np.ones((rows.stop - rows.start, 1))
-
-    moments = _project((NAMED_FAMILIES["chebyshev"], False), 2 * top, samples, ones, 1)[:, 0]
-    k = np.arange(top + 1)
-    coefficients = series.coefficients[degrees]
-    gram = (
-        coefficients @ (moments[k[:, None] + k] + moments[abs(k[:, None] - k)]) @ coefficients.T / 2
-    )
-    # The moments are accurate only relative to the first.
-    floor = moments[0] * np.abs(coefficients).sum(axis=1) ** 2 / (_WORST_CONDITION * (top + 1))
-    if not (np.isfinite(gram).all() and (gram.diagonal() > floor).all() and floor.min() > 1e-200):
-        return None
-    lengths = np.sqrt(gram.diagonal())[:, None]
-    values, vectors = np.linalg.eigh(gram / lengths / lengths.T)
-    if not values[0] > values[-1] * max(1 / _WORST_CONDITION, 2 * rcond) ** 2:
-        return None
-
-    routine, coef = series_routine(basis, top), np.zeros((y.shape[1], top + 1))
-
-    def misfit(rows: slice) -> Array:
-        fitted = np.zeros((rows.stop - rows.start, y.shape[1]))
-        if coef.any():
-            routine.dot((x[rows],), coef, fitted)
-        return np.subtract(y[rows], fitted, out=fitted)
-
-    for is_first in (True, False):
-        sums = _project(basis, top, samples, misfit, y.shape[1])
-        if is_first and not sums[-1].min() > 1e-200:  # the weights times y may have underflowed
-            return None
-        pull = sums[degrees] / lengths
-        step = vectors @ (vectors.T @ pull / values[:, None])
-        coef[:, degrees] += (step / lengths).T
-    residuals = np.maximum(sums[-1] - (pull * step).sum(axis=0), 0)
-    if not np.isfinite(residuals).all():
-        return None
-    return LeastSquares(
-        coef[:, degrees].T, residuals, np.int32(len(degrees)), np.sqrt(values[::-1])
-    )
+    q, triangle = np.linalg.qr(matrix)
+    weighted = q if w is None else q * w[:, None]
+    # Blocks bound the scratch for a y that must be converted, and for the residuals.
+    blocks = row_slices(len(y), max(8 * _BLOCK_VALUES // y.shape[1], _LEAST_ASPECT * size))
+    projected = sum(weighted[rows].T @ np.asarray(y[rows], np.float64) for rows in blocks)
+    found = _solve(triangle, np.asarray(projected), rcond)
+    if found is None or not full or found.rank < size:
+        return found
+    residuals = np.zeros(y.shape[1])
+    for rows in blocks:
+        misfit = q[rows] @ projected
+        misfit -= y[rows] if w is None else y[rows] * w[rows, None].astype(np.float64)
+        residuals += np.einsum("ij,ij->j", misfit, misfit)
+    return found._replace(residuals=residuals)

@@ -14,7 +14,8 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination, Routine
-from orthofeat._kernels import SAW_NAN, Constants
+from orthofeat._core.thread_limits import serial
+from orthofeat._kernels import SAW_NAN, Constants, Recurrence
 
 # A family and whether to normalise it, or plain powers.
 Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
@@ -22,12 +23,29 @@ Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
 _LARGEST = float(np.finfo(np.float64).max)
 KERNEL_DTYPES = "df?bBhHiIlLqQ"
 _CACHED_DEGREE = 10_000
+# A smaller matrix is done before a second thread has woken.
+_QUICK_VALUES = 1 << 19
+# One table serves all degrees below this.
+SHORT_RECURRENCE = 128
+# Below degree 2 there is hardly any arithmetic. Beyond this many points, converting them from
+# float32 or copying them then takes longer than NumPy's passes do.
+MOST_CONVERTED_IF_LINEAR = 1000
 
 
 def _table(basis: Basis, degree: int) -> Array:
     if basis == "monomial":
         return np.tile([1.0, 0.0, 0.0], (degree, 1))
     return recurrence(basis[0], degree, basis[1])
+
+
+@lru_cache(32)
+def _kernel_recurrence(basis: Basis, n_rows: int) -> Recurrence:
+    return Recurrence(_table(basis, n_rows))
+
+
+def kernel_recurrence(basis: Basis, degree: int) -> Recurrence:
+    """The kernel's table of a basis, which reaches at least this degree."""
+    return _kernel_recurrence(basis, max(1 << degree.bit_length(), SHORT_RECURRENCE))
 
 
 def _compile(basis: Basis, degrees: tuple[int, ...]) -> Routine:
@@ -97,7 +115,12 @@ def vander(
     columns = points if first.ndim == 1 else tuple(array.reshape(-1) for array in points)
     routine = (_compile_cached if width <= _CACHED_DEGREE else _compile)(basis, degrees)
     destination = Destination.NEW if out is None else Destination.IN_USE
-    if routine.store(columns, matrix, destination) & ~SAW_NAN:
+    if _QUICK_VALUES // 8 < matrix.size < _QUICK_VALUES:  # smaller ones get no threads anyway
+        with serial():
+            status = routine.store(columns, matrix, destination)
+    else:
+        status = routine.store(columns, matrix, destination)
+    if status & ~SAW_NAN:
         rows = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
         matrix[rows] = reference(*(column[rows] for column in columns))
     if out is not None and not np.may_share_memory(matrix, out):

@@ -7,7 +7,6 @@ from numpy import polynomial
 
 from orthofeat._basis.families import NAMED_FAMILIES
 from orthofeat._basis.vander import Basis
-from orthofeat._core.public import public
 
 
 class NumpyFamily(NamedTuple):
@@ -32,8 +31,20 @@ POLY = NumpyFamily("poly", "polynomial", "powers")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_NOT_NUMPYS_POLYFIT = """
 
-def publish(function: F, name: str, docstring: str) -> F:
+    .. warning::
+        This is not ``np.poly{suffix}``, whose coefficients run from the highest power down. Here
+        they run from the lowest up, so a line is ``[intercept, slope]``."""
+
+
+def warning_for(family: NumpyFamily, suffix: str) -> str:
+    """A paragraph for the docstring of a function whose name NumPy also uses for another."""
+    return _NOT_NUMPYS_POLYFIT.format(suffix=suffix) if family is POLY else ""
+
+
+def publish(function: F, name: str, docstring: str, module: str = "orthofeat") -> F:
+    """Give a function its public name and path, by which pickles find it."""
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = docstring
-    return public(function)
+    function.__doc__, function.__module__ = docstring, module
+    return function

@@ -13,7 +13,7 @@ from orthofeat._core.limits import check_degree
 from orthofeat._core.public import public
 from orthofeat._dropins.in_parts import columns_of
 from orthofeat._dropins.monomials import UNCOUNTABLE, Monomials, dense_routine, sparse_products
-from orthofeat._dropins.sparse_input import canonical
+from orthofeat._dropins.sparse_input import canonical, in_configured_class
 from orthofeat._estimator.conventions import (
     all_or_nothing,
     input_names,
@@ -26,9 +26,6 @@ from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW
 from orthofeat._onnx.description import Description, Inputs
 from orthofeat._onnx.hooks import Exportable
-
-# scikit-learn stacks its sparse result, and SciPy 1.11 makes a matrix of stacked arrays.
-_STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
 @public
@@ -159,11 +156,6 @@ class PolynomialFeatures(
 
 def _like_the_original(result: Any, X: Any, monomials: Monomials) -> Any:
     """Give a sparse array the class that scikit-learn would."""
-    interface = get_config().get("sparse_interface")
-    if interface is None:  # before that setting, it was an array only if X was a part of it
-        uses_input = monomials.min_degree == 1 or monomials.max_degree > 3
-        is_array = isinstance(X, sparse.sparray) and uses_input and monomials.max_degree > 0
-        interface = "sparray" if is_array and _STACKS_ARRAYS else "spmatrix"
-    if interface == "sparray":
-        return result
-    return getattr(sparse, f"{result.format}_matrix")(result)
+    uses_input = monomials.min_degree == 1 or monomials.max_degree > 3
+    has_array = isinstance(X, sparse.sparray) and uses_input and monomials.max_degree > 0
+    return in_configured_class(result, has_array)

@@ -1,7 +1,13 @@
-"""Sparse matrices as the kernels need them."""
+"""Sparse matrices as the kernels need them, and as scikit-learn returns them."""
 
 import copy
 from typing import Any
+
+from scipy import sparse
+from sklearn import get_config
+
+# scikit-learn stacks its sparse results, and SciPy 1.11 makes a matrix of stacked arrays.
+_STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
 def canonical(X: Any) -> Any:
@@ -17,3 +23,14 @@ def canonical(X: Any) -> Any:
     probe = probe.copy()
     probe.sum_duplicates()
     return probe
+
+
+def in_configured_class(result: Any, stacks_array: bool) -> Any:
+    """A sparse array as an array or a matrix, by scikit-learn's setting `sparse_interface`.
+
+    Before that setting, a result was an array only if scikit-learn `stacks_array` to make it.
+    """
+    older = "sparray" if stacks_array and _STACKS_ARRAYS else "spmatrix"
+    if get_config().get("sparse_interface", older) == "sparray":
+        return result
+    return getattr(sparse, f"{result.format}_matrix")(result)

@@ -1,13 +1,13 @@
 """The ``*val`` functions of ``numpy.polynomial``."""
 
+import sys
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from orthofeat._basis.vander import KERNEL_DTYPES, series_routine
-from orthofeat._core.arrays import Array, allocate, result_dtype
-from orthofeat._core.limits import MAX_DEGREE
+from orthofeat._basis.vander import MOST_CONVERTED_IF_LINEAR, SHORT_RECURRENCE, kernel_recurrence
+from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType
 from orthofeat._dropins.numpy_families import (
     CHEB,
     HERM,
@@ -17,11 +17,13 @@ from orthofeat._dropins.numpy_families import (
     POLY,
     NumpyFamily,
     publish,
+    warning_for,
 )
+from orthofeat._dropins.sums import RESULT_DTYPES, SHARED_WORK, evaluate
 
 _DOCSTRING = """Evaluate a series of {title}.
 
-    A drop-in for ``numpy.polynomial.{module}.{prefix}val``.
+    A drop-in for ``numpy.polynomial.{module}.{prefix}val``.{warning}
 
     Parameters
     ----------
@@ -47,48 +49,87 @@ class Val(Protocol):
     def __call__(self, x: Any, c: ArrayLike, tensor: bool = True) -> Any: ...
 
 
-def _suits_the_kernel(x: Array, c: Array, tensor: bool) -> bool:
-    """Apart from dtypes, these are the cases whose result's dtype and layout are plain."""
-    if not (x.dtype.char in KERNEL_DTYPES and c.dtype.char in KERNEL_DTYPES and x.ndim):
-        return False
-    if x.dtype.kind == "b":  # whose arithmetic, and so the result's dtype, differs by family
-        return False
-    if not (x.size and c.size and len(c) <= MAX_DEGREE and np.isfinite(c).all()):
-        return False
-    if c.ndim > 1:
-        return bool(tensor and c.flags.c_contiguous and (x.ndim == 1 or x.flags.c_contiguous))
-    # Coefficients are then scalars, which NumPy 1 and 2 promote differently.
-    return bool(tensor or x.dtype.char != "f" or c.dtype.char == "f")
+_SCALARS = frozenset([float, int, np.float64])
 
 
-def _evaluate(family: NumpyFamily, original: Val, x: Array, c: Array) -> Array:
-    dtype = np.result_type(x.dtype.newbyteorder("="), result_dtype(c.dtype))
-    # Axes from the slowest to the fastest, which NumPy's result keeps too.
-    axes = np.argsort(-np.abs(x.strides), kind="stable") if x.ndim > 1 and c.ndim == 1 else None
-    ordered = x if axes is None else x.transpose(axes)
-    points, series = ordered.reshape(-1), c.reshape(len(c), -1)
-    out = allocate((series.shape[1], len(points)), dtype)
-    weights = np.ascontiguousarray(series.T, np.float64)
-    if series_routine(family.basis, len(c) - 1).dot((points,), weights, out.T):
-        # NumPy gives its own values and warnings where input or output is not finite.
-        odd = np.flatnonzero(~(np.isfinite(points) & np.isfinite(out).all(axis=0)))
-        out[:, odd] = original(points[odd], series)
-    result = out.reshape(*c.shape[1:], *ordered.shape)
-    return result if axes is None else result.transpose(np.argsort(axes))
+def _is_series(x: Any) -> bool:
+    return "pandas" in sys.modules and type(x) is sys.modules["pandas"].Series
 
 
 def _define(family: NumpyFamily) -> Val:
-    original = family.original("val")
+    original, basis = family.original("val"), family.basis
+    short = kernel_recurrence(basis, 0)
+    # NumPy's own call takes a microsecond or two, so even looking these up would show.
+    ndarray, asarray, float64 = np.ndarray, np.asarray, np.float64
+    empty, empty_like = np.empty, np.empty_like
 
     def val(x: Any, c: ArrayLike, tensor: bool = True) -> Any:
-        points = np.asarray(x) if isinstance(x, list | tuple) else x
-        if type(points) in (np.ndarray, np.memmap):
-            coefficients = np.atleast_1d(np.asarray(c))
-            if _suits_the_kernel(points, coefficients, tensor):
-                return _evaluate(family, original, np.asarray(points), coefficients)
-        return original(points, c, tensor)
+        kind = type(x)
+        if kind is not ndarray:
+            if kind in _SCALARS:
+                return of_scalar(x, asarray(c), tensor)
+            if kind is not list and kind is not tuple and kind is not np.memmap:
+                return of_series(x, c, tensor) if _is_series(x) else original(x, c, tensor)
+            x = asarray(x)
+        c = asarray(c)
+        dtype = RESULT_DTYPES.get((x.dtype, c.dtype))
+        # Without `tensor`, coefficients are scalars, which NumPy 1 and 2 promote differently.
+        if dtype is None or not (tensor or (c.ndim == 1 and x.dtype is FLOAT64)):
+            return original(x, c, tensor)
+        size = c.size
+        if dtype is FLOAT32 and size <= 2 and x.size > MOST_CONVERTED_IF_LINEAR:
+            return original(x, c)
+        if size and x.ndim and c.ndim and (size + 8) * (x.size + 8) < SHARED_WORK:
+            # Plain layouts on one thread need none of the arrangements of `evaluate`.
+            out = None if len(c) > SHORT_RECURRENCE else at_once(x, c, dtype)
+            if out is not None:
+                return out
+        return evaluate(basis, original, (x,), c, dtype)
 
-    return publish(val, f"{family.prefix}val", _DOCSTRING.format(**family._asdict()))
+    def at_once(x: Array, c: Array, dtype: DType) -> Array | None:
+        """The result from one call of the kernel; None for other layouts, and for infinity."""
+        if c.ndim == 1:
+            if x.ndim == 1:
+                out: Array = empty(len(x), dtype)
+                return None if short.sum((x,), c, out) else out
+            if x.flags.forc:
+                out = empty_like(x, dtype)
+                return None if short.sum((x.ravel("K"),), c, out.ravel("K")) else out
+            if (
+                len(c) <= 2 and x.size > MOST_CONVERTED_IF_LINEAR
+            ):  # a copy takes as long as the arithmetic
+                return asarray(original(x, c))
+            out = np.positive(x, dtype=dtype)  # a copy in the layout of NumPy's result
+            flat = out.ravel("K")
+            return None if short.sum((flat,), c, flat) else out
+        if not (x.ndim == 1 or x.flags.c_contiguous) or not (c.ndim <= 2 or c.flags.c_contiguous):
+            return None
+        out, series = empty(c.shape[1:] + x.shape, dtype), c.reshape(len(c), -1)
+        matrix = out.reshape(series.shape[1], x.size).T
+        return None if short.sum((x.ravel(),), series, matrix) else out
+
+    def of_scalar(x: float, c: Array, tensor: bool) -> Any:
+        if c.ndim == 1 and (c.dtype is FLOAT64 or c.dtype == int) and -1e300 < x < 1e300:
+            n_terms = len(c)
+            if 0 < n_terms <= SHORT_RECURRENCE and (value := short.sum_at(x, c)) == value:
+                return float64(value)
+        return original(x, c, tensor)
+
+    def of_series(x: Any, c: ArrayLike, tensor: bool) -> Any:
+        c = asarray(c)
+        dtype: DType | None = None
+        if c.ndim == 1 and isinstance(x.dtype, np.dtype) and (x.dtype, c.dtype) in RESULT_DTYPES:
+            if x.dtype is FLOAT64:
+                dtype = FLOAT64
+            elif len(c) > 8:  # pandas has its own rules of promotion, and they are slow to ask
+                dtype = original(x.iloc[:0], c[:3]).dtype
+        if dtype is None:
+            return original(x, c, tensor)
+        values = val(x.to_numpy(), c).astype(dtype, copy=False)
+        return type(x)(values, x.index, name=x.name, copy=False).__finalize__(x)
+
+    docstring = _DOCSTRING.format(**family._asdict(), warning=warning_for(family, "val"))
+    return publish(val, f"{family.prefix}val", docstring)
 
 
 legval = _define(LEG)

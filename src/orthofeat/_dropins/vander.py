@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from orthofeat._basis.vander import vander
+from orthofeat._basis.vander import MOST_CONVERTED_IF_LINEAR, vander
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._dropins.numpy_families import (
@@ -69,6 +69,11 @@ _DOCSTRING = """{summary}
     """
 
 
+def _needs_converting(points: Array) -> bool:
+    """Whether the kernel must widen the points, or have a flat copy of them."""
+    return points.dtype.char == "f" or (points.ndim > 1 and not points.flags.c_contiguous)
+
+
 def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
     basis, (prefix, module, title) = family.basis, family
     suffixes = ["vander", "vander2d", "vander3d"]
@@ -79,6 +84,14 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
         points = np.asarray(x)
         if points.dtype.kind in "SUT":
             raise TypeError(f"x must hold numbers, not text (dtype {points.dtype}).")
+        if (
+            degree < 2
+            and points.size > MOST_CONVERTED_IF_LINEAR
+            and out is None
+            and _needs_converting(points)
+        ):
+            result: Array = originals[0](points, degree)
+            return result
         return vander(basis, (points,), (degree,), lambda x: originals[0](x, degree), out)
 
     def several(points: tuple[ArrayLike, ...], deg: Sequence[int], out: Array | None) -> Array:

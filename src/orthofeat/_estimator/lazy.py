@@ -40,6 +40,8 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
             estimator.copy = True
         if name != "inverse_transform":
             validate_data(estimator, table.template, reset=False, skip_check_array=True)
+        if (empty := estimator._empty_sparse_output()) is not None:
+            return table.map_to_sparse(partial(_call, estimator, name), empty)
         names, dtype = estimator._describe_output(name, table.template)
         return table.map(partial(_call, estimator, name), names, dtype)
 
@@ -82,6 +84,10 @@ class LazyOutput:
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         """The column names of a method's result, or None for a vector, and its dtype."""
         raise NotImplementedError
+
+    def _empty_sparse_output(self) -> Any:
+        """The result for no rows, if results are sparse; otherwise None."""
+        return None
 
 
 class LazyTransformer(LazyOutput):

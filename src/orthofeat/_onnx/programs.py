@@ -10,7 +10,7 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.program import NOWHERE, ONES, ZEROS
 from orthofeat._core.routine import Derived, Routine
 from orthofeat._kernels import OPCODES, Constants
-from orthofeat._onnx import steps
+from orthofeat._onnx import splines, steps
 from orthofeat._onnx.graph import Flow, Row
 
 _CODES = {number: name for name, number in OPCODES.items()}
@@ -91,6 +91,13 @@ class Translation:
             return
         read: Any = None if table is None else self._read(code, table)
 
+        if code == "splines":
+            found = splines.evaluate(
+                self._flow, slots[a], slots[ZEROS], read, count - 2, numbers[0]
+            )
+            slots.update(enumerate(found, to))
+            return
+
         def row(k: int) -> Row:
             match code:
                 case "load":
@@ -113,6 +120,10 @@ class Translation:
                     return take(
                         steps.recur, (slots[a], start), token, read, offset + k, key=len(read)
                     )
+                case "scatter":
+                    size, period = map(int, numbers)
+                    found = [slots[a + r] for r in range(size + 1)]
+                    return splines.scatter(self._flow, found, slots[ZEROS], k, period)
                 case "wrap":
                     return take(steps.wrap, (slots[a],), *numbers)
             return take(

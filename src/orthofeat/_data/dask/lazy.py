@@ -29,6 +29,10 @@ def _on_frame(function: RowFunction, names: Array | None, X: Raw) -> Any:
     return pd.DataFrame(values, X.index, names, copy=False)
 
 
+def _on_sparse(function: RowFunction, empty: Any, X: Raw) -> Any:
+    return function(X) if len(X) else empty
+
+
 class LazyTable:
     def __init__(self, X: Any) -> None:
         self._X = in_whole_rows(X)
@@ -53,3 +57,13 @@ class LazyTable:
         on_frame = on_array if len(tail) > 1 else partial(_on_frame, on_array, names)
         meta = on_frame(self.template)
         return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)
+
+    def map_to_sparse(self, function: RowFunction, empty: Any) -> Any:
+        """An array of sparse chunks, for a frame too. `empty` is the result for no rows."""
+        task = Task(partial(_on_sparse, function, empty))
+        if is_array(self._X):
+            return self._X.map_blocks(task, chunks=(self._X.chunks[0], empty.shape[1:]), meta=empty)
+        # Dask takes the result of a frame for an array only if it looks like one of NumPy's.
+        dense = np.empty(empty.shape, empty.dtype)
+        chunks = self._X.map_partitions(task, meta=dense, enforce_metadata=False)
+        return chunks.map_blocks(type(empty), meta=empty)

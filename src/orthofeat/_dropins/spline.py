@@ -1,0 +1,197 @@
+"""scikit-learn's SplineTransformer on the kernel."""
+
+from functools import partial
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BSpline
+from sklearn import get_config, preprocessing
+from sklearn.utils.validation import validate_data
+
+from orthofeat._core.arrays import Array, DType, allocate, is_kernel_ready, result_dtype
+from orthofeat._core.public import public
+from orthofeat._data.rows import MemoryRows, Part, Raw, Rows
+from orthofeat._data.sources import is_in_parts, open_rows
+from orthofeat._data.weights import weigh
+from orthofeat._dropins.quantile_fit import as_checked_table, as_table
+from orthofeat._dropins.sparse_input import in_configured_class
+from orthofeat._dropins.spline_fit import extended_knots, summarise
+from orthofeat._dropins.spline_program import SplineProgram
+from orthofeat._estimator.conventions import (
+    all_or_nothing,
+    input_names,
+    needs_no_validation,
+    output_order,
+    require_fitted,
+)
+from orthofeat._estimator.lazy import LazyTransformer
+from orthofeat._estimator.migrations import State
+from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._kernels import MAX_SPLINE_DEGREE, SAW_NAN
+from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.hooks import Exportable
+
+# scikit-learn's own fit is as quick on fewer rows.
+_FEWEST_ROWS = 20_000
+_TAKES_MISSING = "handle_missing" in preprocessing.SplineTransformer().get_params()
+
+# For each estimator, what its program was made from, and the program. They are kept outside the
+# estimators, which `transform` must not change.
+_programs: WeakKeyDictionary[object, tuple[object, SplineProgram | None]] = WeakKeyDictionary()
+
+
+@public
+class SplineTransformer(
+    VersionedPickle, Exportable, LazyTransformer, preprocessing.SplineTransformer
+):
+    """A basis of B-splines for each column.
+
+    A drop-in for ``sklearn.preprocessing.SplineTransformer``, and a subclass of it.
+
+    Parameters
+    ----------
+    n_knots : int, default=5
+        The number of knots from one end of a column to the other, unless `knots` is an array.
+    degree : int, default=3
+        The degree of the polynomial pieces.
+    knots : {"uniform", "quantile"} or array_like of shape (n_knots, n_features), default="uniform"
+        Where the knots lie.
+    extrapolation : {"error", "constant", "linear", "continue", "periodic"}, default="constant"
+        What the splines do beyond the outermost knots.
+    include_bias : bool, default=True
+        False drops each column's last spline, since all of them add up to 1.
+    order : {"C", "F"}, default="C"
+        The memory order of dense output.
+    handle_missing : {"error", "zeros"}, default="error"
+        Whether NaN is refused or gives zeros. It needs scikit-learn 1.8.
+    sparse_output : bool, default=False
+        Return the features in CSR format.
+
+    Attributes
+    ----------
+    bsplines_ : list of scipy.interpolate.BSpline
+    n_features_out_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from orthofeat import SplineTransformer
+    >>> SplineTransformer(n_knots=3, degree=1).fit_transform([[0], [1], [4]])
+    array([[1. , 0. , 0. ],
+           [0.5, 0.5, 0. ],
+           [0. , 0. , 1. ]])
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Place the knots of each column."""
+        with all_or_nothing(self):
+            if is_in_parts(X):
+                rows, _ = weigh(open_rows(X, None, sample_weight, keep_masks=True))
+                self._fit_rows(rows.convert(partial(as_checked_table, type(self).__name__)))
+            elif sample_weight is not None or not self._fit_long_table(X):
+                super().fit(X, y, sample_weight)
+        return self
+
+    def _fit_long_table(self, X: Any) -> bool:
+        """Fit to a table in memory; or return False, if scikit-learn's own fit is to be used."""
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) != 2 or shape[0] < _FEWEST_ROWS or not isinstance(self.knots, str):
+            return False
+        values = validate_data(self, X, ensure_all_finite=False)
+        if not is_kernel_ready(values):
+            return False
+        try:
+            self._fit_rows(MemoryRows(Part(as_table(values)), len(values), X))
+        except ValueError:  # scikit-learn has its own words for it, and may accept infinity
+            return False
+        return True
+
+    def _fit_rows(self, rows: Rows[Any]) -> None:
+        """scikit-learn fits to the extremes, which decide everything but quantile knots."""
+        self._validate_params()
+        has_quantiles = isinstance(self.knots, str) and self.knots == "quantile"
+        extremes, knots = summarise(rows, int(self.n_knots) if has_quantiles else 0)
+        super().fit(extremes)
+        if has_quantiles:
+            extended = extended_knots(knots, self.degree, self.extrapolation == "periodic")
+            self.bsplines_: list[Any] = [
+                BSpline.construct_fast(column, spline.c, spline.k, spline.extrapolate)
+                for column, spline in zip(extended.T.copy(), self.bsplines_, strict=True)
+            ]
+        validate_data(self, rows.template, skip_check_array=True)
+
+    def transform(self, X: Any) -> Any:
+        """Return each column's splines; lazily, if `X` is a Dask collection."""
+        require_fitted(self, "bsplines_")
+        program = self._program()
+        if program is None or (get_config()["array_api_dispatch"] and hasattr(X, "device")):
+            return super().transform(X)
+        values = X
+        if not needs_no_validation(self, X):
+            values = validate_data(self, X, reset=False, ensure_all_finite=False)
+        if values.dtype.char == "g":
+            return super().transform(X)
+
+        if self.sparse_output:
+            result, status = program.sparse_features(values)
+            result = in_configured_class(result, stacks_array=True)
+        else:
+            # scikit-learn drops the last splines by an index, whose result is in F order.
+            order = output_order(self, self.order) if self.include_bias else "F"
+            shape = len(values), program.dense.n_outputs
+            result = allocate(shape, result_dtype(values.dtype), order, " of splines")
+            status = program.dense.store((values,), result)
+            if values.dtype == np.float16:
+                result = result.astype(np.float16)
+        # scikit-learn has the errors, and its own values and warnings for infinity.
+        return super().transform(X) if status & ~self._harmless_status else result
+
+    @property
+    def _harmless_status(self) -> int:
+        return SAW_NAN if getattr(self, "handle_missing", "error") == "zeros" else 0
+
+    def _program(self) -> SplineProgram | None:
+        """The program for the fitted splines as they are now; None if the kernel cannot serve."""
+        splines, options = self.bsplines_, (self.extrapolation, bool(self.include_bias))
+        source = options, list(splines), [spline.t.tobytes() for spline in splines]
+        if self not in _programs or _programs[self][0] != source:
+            is_plain = len(splines) == self.n_features_in_ and splines[0].k == self.degree
+            suits = is_plain and SplineProgram.suits(splines, self.extrapolation)
+            _programs[self] = source, SplineProgram(splines, *options) if suits else None
+        return _programs[self][1]
+
+    def _describe_output(self, method: str, template: Raw) -> tuple[Array | None, DType]:
+        return self.get_feature_names_out(), as_table(np.asarray(template)).dtype
+
+    def _empty_sparse_output(self) -> Any:
+        if not self.sparse_output:
+            return None
+        return in_configured_class(sparse.csr_array((0, self.n_features_out_)), stacks_array=True)
+
+    def _describe_export(self, n_columns: int) -> Description:
+        program = self._program()
+        if program is None:
+            raise ValueError(
+                f"ONNX needs the splines as fit made them, of degree {MAX_SPLINE_DEGREE} at most "
+                "and with finite knots. A column that has no values gets none."
+            )
+        inputs = Inputs.of_numbers(input_names(self), refuses_gaps=not self._harmless_status)
+        return Description(inputs, program.dense)
+
+    def _to_state(self, attributes: State) -> State:
+        """SciPy's splines do not load across its versions, so only their numbers are pickled."""
+        if splines := attributes.get("bsplines_"):
+            shared = np.asarray(splines[0].c)
+            attributes["bsplines_"] = [
+                (s.t, shared if np.array_equal(s.c, shared) else s.c, s.k, s.extrapolate)
+                for s in splines
+            ]
+        return attributes
+
+    def _from_state(self, state: State) -> State:
+        if "bsplines_" in state:
+            state["bsplines_"] = [BSpline.construct_fast(*each) for each in state["bsplines_"]]
+        # Pickled under a scikit-learn that lacked this parameter, it had this behaviour.
+        return {"handle_missing": "error", **state} if _TAKES_MISSING else state

@@ -1,0 +1,128 @@
+"""SplineTransformer's fitted B-splines as kernel programs, for dense and for sparse output."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from orthofeat._core.arrays import Array, allocate
+from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.routine import Destination, Routine, merge_status
+from orthofeat._core.threads import map_rows
+from orthofeat._kernels import MAX_SPLINE_DEGREE, Constants
+
+# Values that a sparse result is assembled from at a time, so that they stay in cache.
+_BLOCK_VALUES = 1 << 16
+
+
+def _ends(spline: Any, extrapolation: str) -> Array:
+    """The values and slopes of the first splines at the lower end, and of the last at the upper."""
+    degree = spline.k
+    ends = np.zeros((2, 2, degree + 1))
+    if extrapolation == "error":
+        ends[:, 0] = np.nan
+    elif extrapolation in ("constant", "linear"):
+        low, high = spline.t[degree], spline.t[-degree - 1]
+        for nu in range(2 if extrapolation == "linear" and degree else 1):
+            ends[0, nu] = spline(low, nu=nu)[: degree + 1]
+            ends[1, nu] = spline(high, nu=nu)[-degree - 1 :]
+        if degree > (1 if extrapolation == "linear" else 0):
+            # scikit-learn leaves out the innermost spline, which is zero unless knots are tied.
+            ends[0, :, -1] = ends[1, :, 0] = 0
+    return ends
+
+
+class SplineProgram:
+    """Made from copies of the splines' numbers, which a user may later change."""
+
+    def __init__(self, splines: Sequence[Any], extrapolation: str, include_bias: bool) -> None:
+        self._knots = [np.array(spline.t, np.float64) for spline in splines]
+        self._degree, self._extrapolation = int(splines[0].k), extrapolation
+        self._n_splines = int(splines[0].c.shape[1])
+        self._width = self._n_splines - (0 if include_bias else 1)  # of each column's outputs
+        self._tables = [
+            Constants(np.append(knots, _ends(spline, extrapolation))[:, None])
+            for knots, spline in zip(self._knots, splines, strict=True)
+        ]
+
+    @staticmethod
+    def suits(splines: Sequence[Any], extrapolation: str) -> bool:
+        """Whether these are bases as `fit` makes them, of a degree that the kernel takes."""
+        degree, (n_rows, n_splines) = splines[0].k, splines[0].c.shape
+        if degree > MAX_SPLINE_DEGREE:
+            return False
+        expected = np.eye(n_splines)[np.arange(n_rows) % n_splines]
+        return n_rows - n_splines == (degree if extrapolation == "periodic" else 0) and all(
+            spline.k == degree
+            and spline.extrapolate == (extrapolation in ("periodic", "continue"))
+            and len(spline.t) == n_rows + degree + 1
+            and np.isfinite(spline.t).all()
+            and np.array_equal(spline.c, expected)
+            for spline in splines
+        )
+
+    def _compile(self, is_dense: bool) -> Routine:
+        """Sparse outputs are each column's non-zero values, and then each one's first number."""
+        builder, degree = ProgramBuilder(), self._degree
+        x, found, size = builder.slots(), builder.slots(degree + 2), degree + 1
+        has_ends = self._extrapolation not in ("periodic", "continue")
+        for j, (knots, table) in enumerate(zip(self._knots, self._tables, strict=True)):
+            builder.load(j, to=x)
+            if self._extrapolation == "periodic":
+                low, period = knots[degree], knots[-size] - knots[degree]
+                builder.add(x, 1.0 if period > 0 else 0.0, origin=low, to=x)
+                if period > 0:
+                    builder.add(builder.wrap(x, period, to=x), 1.0, origin=-low, to=x)
+            builder.splines(
+                table, degree, has_ends, x, found, self._width if is_dense else size + 1
+            )
+            if is_dense:
+                builder.scatter(found, degree, self._n_splines, self._width, j * self._width)
+            else:
+                builder.multiply(found + 1, count=size, output=j * size)
+                builder.multiply(found, output=len(self._knots) * size + j)
+        return builder.build()
+
+    @cached_property
+    def dense(self) -> Routine:
+        return self._compile(is_dense=True)
+
+    @cached_property
+    def _sparse(self) -> Routine:
+        return self._compile(is_dense=False)
+
+    def sparse_features(self, X: Array) -> tuple[Any, int]:
+        """The features as a CSR array, and the kernel's status."""
+        (n_rows, n_columns), size, routine = X.shape, self._degree + 1, self._sparse
+        shape, row_size = (n_rows, n_columns * self._width), n_columns * size
+        if not self._width:
+            return sparse.csr_array(shape), self.dense.store((X,), np.empty(shape))
+        is_long = max(n_rows * row_size, shape[1]) > np.iinfo(np.int32).max
+        index_dtype = np.dtype(np.int64 if is_long else np.int32)
+        data = allocate((n_rows, row_size), np.dtype(np.float64), why=" of non-zeros")
+        indices = allocate((n_rows, row_size), index_dtype, why=" of non-zeros")
+        within = np.tile(np.arange(size, dtype=index_dtype), n_columns)
+        offsets = np.repeat(np.arange(n_columns, dtype=index_dtype) * self._width, size)
+
+        def fill(rows: slice) -> int:
+            found = np.empty((rows.stop - rows.start, routine.n_outputs))
+            status = routine.store((X[rows],), found, Destination.READ_SOON)
+            numbers = found[:, row_size:].astype(index_dtype).repeat(size, axis=1) + within
+            if self._extrapolation == "periodic":
+                numbers %= self._n_splines
+            data[rows] = found[:, :row_size]
+            if self._width < self._n_splines:  # the last spline becomes a zero of the one before
+                np.putmask(data[rows], numbers == self._width, 0)
+                np.minimum(numbers, self._width - 1, out=numbers)
+            np.add(numbers, offsets, out=indices[rows])
+            return status
+
+        status = merge_status(map_rows(fill, n_rows, routine.work, _BLOCK_VALUES // row_size + 16))
+        starts = np.arange(n_rows + 1, dtype=index_dtype) * row_size
+        result = sparse.csr_array((data.reshape(-1), indices.reshape(-1), starts), shape=shape)
+        result.eliminate_zeros()
+        if self._extrapolation == "periodic":
+            result.sum_duplicates()
+        return result, status

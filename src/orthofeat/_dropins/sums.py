@@ -1,0 +1,123 @@
+"""Series in one to three variables on arrays of any layout, with NumPy's dtypes and layouts."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from orthofeat._basis.vander import KERNEL_DTYPES, Basis, kernel_recurrence
+from orthofeat._core.arrays import Array, DType, allocate, result_dtype
+from orthofeat._core.limits import MAX_DEGREE
+from orthofeat._core.threads import PARALLEL_WORK, map_rows
+
+_DTYPES = [np.dtype(char) for char in KERNEL_DTYPES]
+# The result's dtype for each dtype of x and of the coefficients that the kernel takes. Boolean x
+# is left to NumPy, where its arithmetic differs from family to family.
+RESULT_DTYPES: dict[tuple[DType, DType], DType] = {
+    (x, c): np.result_type(x, result_dtype(c)) for x in _DTYPES for c in _DTYPES if x.kind != "b"
+}
+
+# Threads count their work in features made. This many terms of a series take as long as one.
+_TERMS_PER_FEATURE = 4
+# The number of terms from which a sum is shared among threads.
+SHARED_WORK = PARALLEL_WORK * _TERMS_PER_FEATURE
+# NumPy makes a few passes for each degree, and starting them costs as much as this many values.
+_PASS_VALUES = 2000
+# It must be spared this many values to repay the finding of an unusual layout.
+_FEWEST_VALUES = 80_000
+# Points that are copied at a time, where their strides allow no flat view.
+_COPIED_POINTS = 1 << 16
+
+
+def evaluate(
+    basis: Basis, original: Callable[..., Any], points: Sequence[Array], c: Array, dtype: DType
+) -> Any:
+    """``original(*points, c)``, for arrays of one shape whose dtypes the kernel takes."""
+    n_variables, first = len(points), points[0]
+    sizes, series_shape = c.shape[:n_variables], c.shape[n_variables:]
+    if c.ndim < n_variables or not (first.ndim and first.size and c.size):
+        return original(*points, c)
+    if max(sizes) > MAX_DEGREE:
+        return original(*points, c)
+
+    is_plain = (len(series_shape) < 2 or c.flags.c_contiguous) and (
+        first.ndim == 1 or all(x.flags.c_contiguous for x in points)
+    )
+    if is_plain:
+        out = result = allocate(series_shape + first.shape, dtype)
+    elif c.size * first.size + sum(sizes) * _PASS_VALUES < _FEWEST_VALUES or sum(sizes) < 3:
+        return original(*points, c)
+    else:
+        series_axes, point_axes = _axes_in_memory(original, points, c)
+        c = c.transpose(*range(n_variables), *(n_variables + axis for axis in series_axes))
+        points = [x.transpose(point_axes) for x in points]
+        out = allocate(c.shape[n_variables:] + points[0].shape, dtype)
+        axes = series_axes + [len(series_axes) + axis for axis in point_axes]
+        result = out.transpose(np.argsort(axes))
+
+    series = c.reshape(math.prod(sizes), -1)
+    sums = out.reshape(series.shape[1], *points[0].shape)
+    if _fill(basis, sizes, points, series, sums):
+        # NumPy gives its own values and warnings where infinity is involved.
+        odd = ~np.isfinite(sums).all(axis=0)
+        sums[:, odd] = original(*(x[odd] for x in points), series.reshape(*sizes, -1))
+    return result
+
+
+def _axes_in_memory(
+    original: Callable[..., Any], points: Sequence[Array], c: Array
+) -> tuple[list[int], list[int]]:
+    """The axes of the series, and those of the points, from the slowest in NumPy's result on."""
+    with np.errstate(all="ignore"):
+        corner = original(*(array[(slice(2),) * array.ndim] for array in (*points, c)))
+    axes = sorted(range(corner.ndim), key=lambda axis: -corner.strides[axis])
+    count = c.ndim - len(points)
+    return [a for a in axes if a < count], [a - count for a in axes if a >= count]
+
+
+def _fill(
+    basis: Basis, sizes: tuple[int, ...], points: Sequence[Array], series: Array, sums: Array
+) -> bool:
+    """Write each series along the first axis of `sums`; return whether there was infinity."""
+    recurrence, (n_terms, n_series) = kernel_recurrence(basis, max(sizes)), series.shape
+    matrix, first = sums.reshape(n_series, -1).T, points[0]
+    work = n_terms // _TERMS_PER_FEATURE + 2  # for one series at one point
+
+    if n_series > len(matrix):
+        flat = tuple(x.reshape(-1) for x in points)
+
+        def of_series(some: slice) -> bool:
+            return recurrence.sum(flat, series[:, some], matrix[:, some], sizes)
+
+        return any(map_rows(of_series, n_series, work * len(matrix)))
+
+    is_flat = first.ndim == 1 or all(x.flags.c_contiguous for x in points)
+    vectors: list[Any] = [x.reshape(-1) if is_flat else _Flattened(x) for x in points]
+
+    def of_points(rows: slice) -> bool:
+        return recurrence.sum(tuple(x[rows] for x in vectors), series, matrix[rows], sizes)
+
+    most = 1 << 30 if is_flat else _COPIED_POINTS
+    return any(map_rows(of_points, len(matrix), work * n_series, most))
+
+
+class _Flattened:
+    """``array.reshape(-1)``, of which only the slices that are asked for are copied."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, span: slice) -> Array:
+        array, start, stop = self._array, span.start, span.stop
+        if array.ndim == 1:
+            return array[span]
+        inner = array[0].size
+        low, high = start // inner, -(-stop // inner)
+        if inner <= stop - start:
+            return array[low:high].reshape(-1)[start - low * inner : stop - low * inner]
+        pieces = [
+            _Flattened(array[i])[max(start - i * inner, 0) : min(stop - i * inner, inner)]
+            for i in range(low, high)
+        ]
+        return np.concatenate(pieces)

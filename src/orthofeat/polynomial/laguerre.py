@@ -1,0 +1,31 @@
+"""A drop-in for ``numpy.polynomial.laguerre``. A name that is not defined here is NumPy's."""
+
+from numpy.polynomial import laguerre as _numpy
+from numpy.polynomial.laguerre import *
+
+from orthofeat._dropins.numpy_families import LAG as _FAMILY
+from orthofeat._dropins.stand_ins import MixesWithNumpy as _MixesWithNumpy
+from orthofeat._dropins.stand_ins import attributes_of as _attributes_of
+from orthofeat._dropins.stand_ins import functions_of as _functions_of
+
+__all__ = list(_numpy.__all__)
+__getattr__ = _attributes_of(_numpy)
+# Type checkers do not see this, and so keep NumPy's signatures.
+globals().update(_functions_of(_FAMILY))
+
+
+class Laguerre(_MixesWithNumpy, _numpy.Laguerre):
+    """A Laguerre series, with fast calls and a fast `fit`.
+
+    A drop-in for ``numpy.polynomial.Laguerre``, and a subclass of it.
+
+    Examples
+    --------
+    >>> from orthofeat.polynomial import Laguerre
+    >>> line = Laguerre.fit([0, 1, 2], [1, 3, 5], deg=1)
+    >>> line(4.0).round(9).item()
+    9.0
+    """
+
+    _val = staticmethod(lagval)
+    _fit = staticmethod(lagfit)
