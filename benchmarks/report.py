@@ -59,18 +59,18 @@ def speedup_curves(results):
 
 def time_curves(results):
     for result in results:
-        label, x = result.info["point"]
-        yield label, x, result.seconds
+        panel, label, x = result.info["point"]
+        yield panel, label, x, result.seconds
         for comparison in result.comparisons:
-            yield comparison.rival, x, comparison.seconds
+            yield panel, comparison.rival, x, comparison.seconds
 
 
 # For a section: its file, its points, and the labels of the axes.
 PICTURES = {
-    "drop-ins by size": (
+    "never slower": (
         "speedup.svg",
         speedup_curves,
-        {"xlabel": "rows of 8 columns", "ylabel": "times as fast as the original"},
+        {"xlabel": "n, the number of points", "ylabel": "times as fast as the original"},
     ),
     "ridge by degree": (
         "fit-by-degree.svg",
@@ -80,22 +80,30 @@ PICTURES = {
 }
 
 
-def draw(points, labels, path):
-    curves = defaultdict(list)
-    for label, x, y in points:
-        curves[label].append((x, y))
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "orthofeat"})
-    picture, ax = pyplot.subplots(figsize=(8.5, 3.8), layout="constrained")
+def draw_panel(ax, curves):
     for label, curve in curves.items():
-        ax.loglog(*zip(*sorted(curve), strict=True), "o-", markersize=4, label=label)
-    ax.set(**labels)
+        ax.loglog(*zip(*sorted(curve), strict=True), "o-", markersize=3, label=label)
     ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     ax.yaxis.set_major_formatter("{x:g}")
     xs = sorted({x for curve in curves.values() for x, _ in curve})
     ax.set_xticks(xs, [f"{x:,}" for x in xs])
     ax.minorticks_off()
     ax.grid(axis="y", color="0.9")
-    picture.legend(loc="outside right center", frameon=False)
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
+def draw(points, labels, path):
+    panels = defaultdict(lambda: defaultdict(list))
+    for panel, label, x, y in points:
+        panels[panel][label].append((x, y))
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "orthofeat", "font.size": 9})
+    size = 9, 1.4 + 2.2 * len(panels)
+    picture, axes = pyplot.subplots(len(panels), figsize=size, layout="constrained", squeeze=False)
+    for ax, (title, curves) in zip(axes.flat, panels.items(), strict=True):
+        draw_panel(ax, curves)
+        ax.set(title=title, **labels)
+        if "as fast" in labels["ylabel"]:
+            ax.axhline(1, color="0.3", linewidth=1)
     picture.savefig(path, metadata={"Date": None})
 
 

@@ -1,6 +1,6 @@
 """The jobs that `test_speed.py` times. Each section is a table or a picture in the docs."""
 
-from jobs import drop_ins, explaining, features, frames, models, sweeps, threads
+from jobs import drop_ins, explaining, features, frames, models, never_slower, scripts, threads
 
 SECTIONS = {
     "features": features.main_jobs,
@@ -9,8 +9,9 @@ SECTIONS = {
     "threads": threads.jobs,
     "frames": frames.jobs,
     "drop-ins": drop_ins.jobs,
-    "drop-ins by size": sweeps.size_jobs,
+    "scripts": scripts.jobs,
+    "never slower": never_slower.jobs,
     "models": models.jobs,
-    "ridge by degree": sweeps.degree_jobs,
+    "ridge by degree": models.degree_jobs,
     "explaining": explaining.jobs,
 }

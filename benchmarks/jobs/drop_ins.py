@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 from baselines import lognormal, numpy_features, scaled, uniform
 from scipy import sparse
 
@@ -47,7 +48,47 @@ def legval(library="orthofeat"):
 
 def legfit(n_points, degree, high=1, library="orthofeat"):
     x = (uniform(n_points, 1)[:, 0] + 1) / 2 * (high + 1) - 1
-    return partial(import_module(library).legfit, x, np.sin(9 * x) + x**2, degree, full=True)
+    return partial(import_module(library).legfit, x, np.sin(9 * x) + x**2, degree, full=high < 1)
+
+
+def polynomial_of(library):
+    return import_module(f"{library.partition('.')[0]}.polynomial")
+
+
+def legval_of_series(library="orthofeat"):
+    x, c = pd.Series(uniform(N_ROWS, 1)[:, 0]), np.random.default_rng(1).normal(size=21)
+    return partial(import_module(library).legval, x, c)
+
+
+def legval_of_transposed(library="orthofeat"):
+    c = np.random.default_rng(1).normal(size=(100, 21)).T
+    return partial(import_module(library).legval, uniform(10_000, 1)[:, 0], c)
+
+
+def legfit_of_many(library="orthofeat"):
+    x, y = uniform(4000, 1)[:, 0], lognormal(4000, 1000)
+    return partial(import_module(library).legfit, x, y, 10)
+
+
+def legval2d(library="orthofeat"):
+    c = np.random.default_rng(1).normal(size=(6, 6))
+    return partial(polynomial_of(library).legendre.legval2d, *uniform(N_ROWS, 2).T.copy(), c)
+
+
+def leggrid2d(library="orthofeat"):
+    axis, c = np.linspace(-1, 1, scaled(2048)), np.random.default_rng(1).normal(size=(6, 6))
+    return partial(polynomial_of(library).legendre.leggrid2d, axis, axis, c)
+
+
+def class_fit(library="orthofeat"):
+    x = 100 * uniform(N_ROWS, 1)[:, 0]
+    return partial(polynomial_of(library).Legendre.fit, x, np.sin(x / 20), 10)
+
+
+def splines(method, sparse_output=False, library="orthofeat"):
+    cls, X = import_module(library).SplineTransformer, lognormal()
+    transformer = cls(12, knots="quantile", sparse_output=sparse_output).fit(X)
+    return partial(getattr(transformer, method), X)
 
 
 def legendre_features():
@@ -123,12 +164,21 @@ def numpy_jobs():
         (1_000_000, 100, 1, 20),
         (1_000_000, 100, 0, 1),
         (1_000_000, 2, 1, 1),
-        (1000, 10, 1, 1),
+        (2048, 5, 1, 2),
         (20, 2, 1, 1),
     ]:
         title = f"legfit of {n_points:,} points at degree {degree}"
         title += "" if high == 1 else ", ill-conditioned with x from -1 to 0"
         yield beside(title, partial(legfit, n_points, degree, high), NUMPY, faster, since="0.2.0")
+    for title, prepare, faster in [
+        ("legfit of 1,000 series on the same 4,000 points at degree 10", legfit_of_many, 8),
+        ("legval of a pandas Series of 1,000,000 points at degree 20", legval_of_series, 8),
+        ("legval of 10,000 points, 100 transposed series of degree 20", legval_of_transposed, 8),
+        ("legval2d of 1,000,000 points at degrees 5", legval2d, 15),
+        ("leggrid2d of 2,048 x 2,048 points at degrees 5", leggrid2d, 5),
+        ("Legendre.fit of 1,000,000 points at degree 10", class_fit, 8),
+    ]:
+        yield beside(title, prepare, NUMPY, faster, since="0.3.0")
 
 
 def sklearn_jobs():
@@ -154,6 +204,14 @@ def sklearn_jobs():
     for layout in ("CSR", "CSC"):
         title = f"PolynomialFeatures(3).transform of 50,000 x 200 in {layout}, 3% non-zero"
         yield beside(title, partial(sparse_monomials, layout.lower()), SKLEARN, 1)
+    title = "SplineTransformer.{} of " + TABLE + " with 12 quantile knots{}"
+    new = partial(beside, since="0.3.0")
+    yield new(title.format("fit", ""), partial(splines, "fit"), SKLEARN, 1)
+    floor = floor_of(N_ROWS, 8 * 14)
+    yield new(title.format("transform", ""), partial(splines, "transform"), SKLEARN, 15, floor)
+    yield new(
+        title.format("transform", ", to CSR"), partial(splines, "transform", True), SKLEARN, 1
+    )
 
 
 def jobs():

@@ -29,7 +29,7 @@ class Job(NamedTuple):
     rivals: Sequence[Rival] = ()
     most_mb: float | None = None  # the target for memory beyond the input and the output
     since: str = "0.1.0"  # the first release that can run it
-    point: tuple[str, float] | None = None  # in a picture: the label of its curve, and its x
+    point: tuple[str, str, float] | None = None  # in a picture: its panel, its curve and its x
 
 
 def floor_of(n_rows, n_columns, dtype="float64", within=None):

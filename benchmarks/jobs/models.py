@@ -5,12 +5,16 @@ from functools import partial
 import numpy as np
 from baselines import Chained, lognormal
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import log_loss
 
 import orthofeat as of
 from jobs.features import TABLE
 from jobs.job import Job, Rival, release
+
+DEGREES = [10, 20, 50, 100, 200, 400]
+# The pipeline holds its features twice, which is 13 GB at this degree.
+HIGHEST_STORED_DEGREE = 100
 
 
 def data(n_rows=1_000_000):
@@ -94,3 +98,27 @@ def jobs():
     yield Job(f"predict of {TABLE} at degree 400", partial(predict, 400), [rival])
     title = f"predict of {TABLE} at degree 20, after a lasso"
     yield Job(title, partial(predict, l1_ratio=1), [Rival("a ridge's predict", predict)])
+
+
+def ridge(degree, family):
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(degree, family=family), alpha=1)
+    return partial(model.fit, *data()[:2])
+
+
+def stored_ridge(degree):
+    X, y, _ = data()
+    return lambda: Ridge(copy_X=False).fit(Chained(X, degree).transform(X), y)
+
+
+def degree_jobs():
+    for family in ("legendre", "empirical"):
+        for degree in DEGREES:
+            rivals = []
+            if family == "legendre" and degree <= HIGHEST_STORED_DEGREE:
+                rivals.append(Rival("stored features and Ridge", partial(stored_ridge, degree)))
+            yield Job(
+                f"Ridge fit of {TABLE} at degree {degree} and a fixed alpha, {family} family",
+                partial(ridge, degree, family),
+                rivals,
+                point=("", f'orthofeat, family="{family}"', degree),
+            )
