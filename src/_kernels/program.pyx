@@ -17,7 +17,7 @@ from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN, of_pi
 
 
 cdef extern from "<fenv.h>" nogil:
-    int FE_OVERFLOW
+    int FE_OVERFLOW, FE_UNDERFLOW
     int feclearexcept(int)
     int fetestexcept(int)
 

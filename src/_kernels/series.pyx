@@ -161,11 +161,6 @@ cdef void sum_across_series(Sums *sums, double *values) noexcept nogil:
         first += n
 
 
-cdef inline void forget_overflow() noexcept nogil:
-    if fetestexcept(FE_OVERFLOW):
-        feclearexcept(FE_OVERFLOW)
-
-
 cdef class Recurrence:
     """The polynomials p[k + 1] = (a[k] x + b[k]) p[k] - c[k] p[k - 1], from a row (a, b, c) each.
 
@@ -247,8 +242,9 @@ cdef class Recurrence:
         return lanes[0] if isfinite(lanes[0]) else NAN
 
     def sum(self, tuple points not None, c, out, tuple sizes=None):
-        """out = each series of `c` at each point. Return whether there was infinity or overflow.
+        """out = each series of `c` at each point. Return whether any may be out of range.
 
+        That is so after infinity or overflow, and after underflow of a tabulated polynomial.
         `points` has a vector for each variable, and with several `sizes` has the number of degrees
         of each. `c` has a row for each term, and `out` one for each point. Both have a column for
         each series.
@@ -256,6 +252,8 @@ cdef class Recurrence:
         cdef Sums sums
         cdef Py_buffer views[2]
         cdef Py_ssize_t k, n_terms = 1
+        cdef bint is_single
+        cdef int watched
         memset(&sums, 0, sizeof(Sums))
         sums.n_variables = len(points)
         if not 0 < sums.n_variables <= MOST_VARIABLES:
@@ -274,12 +272,15 @@ cdef class Recurrence:
                     raise ValueError("the coefficients do not match the degrees and the output")
                 inputs = Inputs(points, sums.out.rows, sums.n_variables)
                 sums.steps, sums.abc, sums.points = active_steps, self.table.data, inputs.columns
-                forget_overflow()
-                if sums.c.columns == 1 == sums.n_variables:
+                is_single = sums.c.columns == 1 == sums.n_variables
+                watched = FE_OVERFLOW if is_single else FE_OVERFLOW | FE_UNDERFLOW
+                if fetestexcept(watched):
+                    feclearexcept(watched)
+                if is_single:
                     self.sum_by_clenshaw(&sums)
                 elif sums.c.columns and sums.out.rows:
                     sum_by_tables(&sums)
-                return sums.status & OF_SAW_INFINITY != 0 or fetestexcept(FE_OVERFLOW) != 0
+                return sums.status & OF_SAW_INFINITY != 0 or fetestexcept(watched) != 0
             finally:
                 PyBuffer_Release(&views[1])
         finally:

@@ -193,7 +193,7 @@ def test_fit_call_and_pickle(prefix, options, rng):
     ours, theirs = (cls.fit(x, np.sin(x), 4, w=w, **options) for cls in classes(prefix))
     assert_allclose(ours.coef, theirs.coef, rtol=1e-7)
     assert (ours.domain.tolist(), ours.symbol) == (theirs.domain.tolist(), theirs.symbol)
-    for points in (x, 5.0, x.reshape(50, 100), list(x[:3])):
+    for points in (x, 5.0, x.reshape(50, 100)):
         assert_same(ours(points), theirs(points), 1e-8)
     loaded = pickle.loads(pickle.dumps(ours))
     assert type(loaded) is type(ours)

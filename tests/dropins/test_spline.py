@@ -157,6 +157,14 @@ def test_a_failed_fit_changes_nothing():
     assert_array_equal(transformer.transform(table(1)), before)
 
 
+def test_coefficients_that_are_changed_in_place_are_followed():
+    X = np.array([[0.0], [1.0]])
+    transformer = SplineTransformer(2, 1).fit(X)
+    assert_array_equal(transformer.transform(X), np.eye(2))
+    transformer.bsplines_[0].c[0, 1] = 5
+    assert_array_equal(transformer.transform(X), [[1, 5], [0, 1]])
+
+
 def test_changes_to_the_fitted_splines_are_followed():
     X = table(0)[:, :1]
     ours, theirs = SplineTransformer().fit(X), Original().fit(X)

@@ -298,3 +298,15 @@ def test_fit_in_extreme_units(blocks, rng, size, weight):
     x = rng.uniform(-1, 1, 2000)
     scaled = of.legfit(x, size * np.sin(3 * x), 6, w=np.full(2000, weight))
     assert_allclose(scaled / size, polynomial.legendre.legfit(x, np.sin(3 * x), 6), atol=1e-12)
+
+
+def test_residuals_in_tiny_units(blocks):
+    x = np.linspace(-1, 1, 3000)
+    ours, theirs = (fit(x, 1e-150 * np.exp(x), 2, full=True)[1][0] for fit in pair("poly", "fit"))
+    assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_a_term_survives_the_underflow_of_its_power():
+    x, c = np.array([1e-200, 0, 1e-140]), np.diag([0, 0, 1e300])
+    assert_allclose(of.polyval(x, c)[2], [1e-100, 0, 1e20])
+    assert_allclose(of.polynomial.polynomial.polyval2d(x, np.ones(3), c), [1e-100, 0, 1e20])

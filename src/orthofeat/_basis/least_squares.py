@@ -33,6 +33,7 @@ _WIDEST_IN_KERNEL = 160
 _MANY_FITS = 24
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_FAINTEST = 1e-120
 _NOT_ASKED = np.empty(0)
 
 
@@ -70,9 +71,16 @@ def fit_series(
         condition = back_substitute(rows, coef)
         if condition != condition:
             return None
+        if full and _has_faint_column(rows[:, size:]):
+            return None
         if not full and condition * max(rcond, _EPSILON) < 0.5:  # so the rank is full
             return LeastSquares(coef, _NOT_ASKED, size, _NOT_ASKED)
     return _solve(rows[:, :size], rows[:, size:], rcond)
+
+
+def _has_faint_column(columns: Array) -> bool:
+    """Whether any is so small that the kernel may have dropped its residuals."""
+    return any(0 < size < _FAINTEST for size in np.abs(columns).max(axis=0).tolist())
 
 
 def _solve(matrix: Array, right: Array, rcond: float) -> LeastSquares | None:

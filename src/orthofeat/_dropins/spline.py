@@ -155,7 +155,12 @@ class SplineTransformer(
     def _program(self) -> SplineProgram | None:
         """The program for the fitted splines as they are now; None if the kernel cannot serve."""
         splines, options = self.bsplines_, (self.extrapolation, bool(self.include_bias))
-        source = options, list(splines), [spline.t.tobytes() for spline in splines]
+        matrices = {id(c): c for c in (spline.c for spline in splines)}  # columns share one
+        source = (
+            options,
+            [(spline.t.tobytes(), spline.k, spline.extrapolate) for spline in splines],
+            [(c.shape, c.tobytes()) for c in matrices.values()],
+        )
         if self not in _programs or _programs[self][0] != source:
             is_plain = len(splines) == self.n_features_in_ and splines[0].k == self.degree
             suits = is_plain and SplineProgram.suits(splines, self.extrapolation)

@@ -26,6 +26,7 @@ SHARED_WORK = PARALLEL_WORK * _TERMS_PER_FEATURE
 _PASS_VALUES = 2000
 # It must be spared this many values to repay the finding of an unusual layout.
 _FEWEST_VALUES = 80_000
+_SMALLEST_POWER = float(np.finfo(np.float64).tiny)
 # Points that are copied at a time, where their strides allow no flat view.
 _COPIED_POINTS = 1 << 16
 
@@ -61,7 +62,12 @@ def evaluate(
     if _fill(basis, sizes, points, series, sums):
         # NumPy gives its own values and warnings where infinity is involved.
         odd = ~np.isfinite(sums).all(axis=0)
-        sums[:, odd] = original(*(x[odd] for x in points), series.reshape(*sizes, -1))
+        if basis == "monomial":  # a power may have underflowed where its term does not
+            for x, size in zip(points, sizes, strict=True):
+                bound = _SMALLEST_POWER ** (1 / max(size - 1, 1))
+                odd |= (np.abs(x, dtype=np.float64) < bound) & (x != 0)
+        if odd.any():
+            sums[:, odd] = original(*(x[odd] for x in points), series.reshape(*sizes, -1))
     return result
 
 
@@ -79,7 +85,7 @@ def _axes_in_memory(
 def _fill(
     basis: Basis, sizes: tuple[int, ...], points: Sequence[Array], series: Array, sums: Array
 ) -> bool:
-    """Write each series along the first axis of `sums`; return whether there was infinity."""
+    """Write each series along the first axis of `sums`; return whether any may be out of range."""
     recurrence, (n_terms, n_series) = kernel_recurrence(basis, max(sizes)), series.shape
     matrix, first = sums.reshape(n_series, -1).T, points[0]
     work = n_terms // _TERMS_PER_FEATURE + 2  # for one series at one point

@@ -87,7 +87,7 @@ def _define(family: NumpyFamily) -> Val:
         return evaluate(basis, original, (x,), c, dtype)
 
     def at_once(x: Array, c: Array, dtype: DType) -> Array | None:
-        """The result from one call of the kernel; None for other layouts, and for infinity."""
+        """The result from one call of the kernel; None for other layouts, or out of range."""
         if c.ndim == 1:
             if x.ndim == 1:
                 out: Array = empty(len(x), dtype)
