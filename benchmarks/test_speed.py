@@ -78,7 +78,11 @@ def warm_up(function, seconds):
 
 
 def time_alone(benchmark, config, ours):
-    rounds = 1 if benchmark.disabled else count_rounds(config, seconds_of(ours))
+    rounds = 1
+    if not benchmark.disabled:
+        first = seconds_of(ours)
+        rounds = count_rounds(config, first)
+        warm_up(ours, first)
     benchmark.pedantic(discarding(ours), rounds=rounds)
 
 
