@@ -30,7 +30,7 @@ def test_numpys_drop_ins_load_nothing_heavy():
 import sys
 from orthofeat import Jacobi, interp_cdf, legvander, orthovander
 from orthofeat.polynomial import Legendre, legendre
-Legendre.fit([0, 1, 2], [1, 2, 4], 1)([0.5]), legendre.leggrid2d([0.5], [0.5], [[1]])
+Legendre.fit([0, 1, 2], [1, 2, 4], 1)(0.5), legendre.leggrid2d([0.5], [0.5], [[1]])
 legvander([0.5], 3), orthovander([0.5], 3, Jacobi(1, 2)), interp_cdf([1], [0, 2])
 print(*{"joblib", "narwhals", "pandas", "scipy", "sklearn", "tqdm"} & set(sys.modules))
 legvander([0.5] * 100_000, 30), Legendre.fit(range(200_000), range(200_000), 30)
