@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orthofeat._basis.families import Family, recurrence, resolve_family
-from orthofeat._core.arrays import Array, allocate, check_out, result_dtype
+from orthofeat._core.arrays import KERNEL_DTYPES, Array, allocate, check_out, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.public import public
@@ -21,7 +21,6 @@ from orthofeat._kernels import SAW_NAN, Constants, Recurrence
 Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
 
 _LARGEST = float(np.finfo(np.float64).max)
-KERNEL_DTYPES = "df?bBhHiIlLqQ"
 _CACHED_DEGREE = 10_000
 # A smaller matrix is done before a second thread has woken.
 _QUICK_VALUES = 1 << 19

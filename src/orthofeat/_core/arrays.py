@@ -16,7 +16,8 @@ Order: TypeAlias = Literal["C", "F"]
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 _ALIGN_FROM_SIZE = 1 << 17
-_KERNEL_TYPES = "dfbhilqBHILQ?"
+# The characters of the dtypes that the kernels read, in native byte order.
+KERNEL_DTYPES = "df?bBhHiIlLqQ"
 
 
 def result_dtype(dtype: DType) -> DType:
@@ -76,7 +77,7 @@ def is_kernel_ready(array: Vector) -> bool:
     if not isinstance(array, np.ndarray):
         return isinstance(array, Coded)
     dtype = array.dtype
-    return dtype is FLOAT64 or (dtype.char in _KERNEL_TYPES and dtype.isnative)
+    return dtype is FLOAT64 or (dtype.char in KERNEL_DTYPES and dtype.isnative)
 
 
 def kernel_ready(array: Vector) -> Array | tuple[Array, Array]:

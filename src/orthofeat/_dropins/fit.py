@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from orthofeat._basis.least_squares import fit_series
 from orthofeat._basis.samples import Samples
-from orthofeat._basis.vander import KERNEL_DTYPES
-from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, result_dtype
+from orthofeat._core.arrays import FLOAT32, FLOAT64, KERNEL_DTYPES, Array, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._dropins.numpy_families import (
     CHEB,

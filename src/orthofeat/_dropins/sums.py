@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._basis.vander import KERNEL_DTYPES, Basis, kernel_recurrence
-from orthofeat._core.arrays import Array, DType, allocate, result_dtype
+from orthofeat._basis.vander import Basis, kernel_recurrence
+from orthofeat._core.arrays import KERNEL_DTYPES, Array, DType, allocate, result_dtype
 from orthofeat._core.limits import MAX_DEGREE
 from orthofeat._core.threads import PARALLEL_WORK, map_rows
 
@@ -42,10 +42,7 @@ def evaluate(
     if max(sizes) > MAX_DEGREE:
         return original(*points, c)
 
-    is_plain = (len(series_shape) < 2 or c.flags.c_contiguous) and (
-        first.ndim == 1 or all(x.flags.c_contiguous for x in points)
-    )
-    if is_plain:
+    if (len(series_shape) < 2 or c.flags.c_contiguous) and _are_flat(points):
         out = result = allocate(series_shape + first.shape, dtype)
     elif c.size * first.size + sum(sizes) * _PASS_VALUES < _FEWEST_VALUES or sum(sizes) < 3:
         return original(*points, c)
@@ -71,6 +68,11 @@ def evaluate(
     return result
 
 
+def _are_flat(points: Sequence[Array]) -> bool:
+    """Whether these arrays of one shape can all be viewed as vectors, in C order."""
+    return points[0].ndim == 1 or all(x.flags.c_contiguous for x in points)
+
+
 def _axes_in_memory(
     original: Callable[..., Any], points: Sequence[Array], c: Array
 ) -> tuple[list[int], list[int]]:
@@ -87,7 +89,7 @@ def _fill(
 ) -> bool:
     """Write each series along the first axis of `sums`; return whether any may be out of range."""
     recurrence, (n_terms, n_series) = kernel_recurrence(basis, max(sizes)), series.shape
-    matrix, first = sums.reshape(n_series, -1).T, points[0]
+    matrix = sums.reshape(n_series, -1).T
     work = n_terms // _TERMS_PER_FEATURE + 2  # for one series at one point
 
     if n_series > len(matrix):
@@ -98,7 +100,7 @@ def _fill(
 
         return any(map_rows(of_series, n_series, work * len(matrix)))
 
-    is_flat = first.ndim == 1 or all(x.flags.c_contiguous for x in points)
+    is_flat = _are_flat(points)
     vectors: list[Any] = [x.reshape(-1) if is_flat else _Flattened(x) for x in points]
 
     def of_points(rows: slice) -> bool:

@@ -34,6 +34,13 @@ _PARAMETERS_SINCE_1: dict[str, State] = {
 }
 
 
+def _with_parameters(state: State, classes: Collection[str], added: dict[str, State]) -> State:
+    """The state with any parameters that it lacks, of those `added` to one of its classes."""
+    for name in added.keys() & classes:
+        state = added[name] | state
+    return state
+
+
 def _mapping_from_1(column: State) -> State:
     knots, levels = column["knots"], column["levels"]
     if column["distribution"] is not None:
@@ -81,9 +88,7 @@ def _from_1(state: State, classes: Collection[str]) -> State:
         state["_floor"] = -math.inf
     if "term_importances_" in state:
         state["_summary"] = None
-    for name in _PARAMETERS_SINCE_1.keys() & classes:
-        state = _PARAMETERS_SINCE_1[name] | state
-    return state
+    return _with_parameters(state, classes, _PARAMETERS_SINCE_1)
 
 
 # The parameters that format 2 lacked, with the values that keep its behaviour.
@@ -91,9 +96,7 @@ _PARAMETERS_SINCE_2: dict[str, State] = {"OrthogonalFeatures": {"dtype": None}}
 
 
 def _from_2(state: State, classes: Collection[str]) -> State:
-    for name in _PARAMETERS_SINCE_2.keys() & classes:
-        state = _PARAMETERS_SINCE_2[name] | state
-    return state
+    return _with_parameters(state, classes, _PARAMETERS_SINCE_2)
 
 
 # Each takes a state of its format to the next, given the names of the estimator's public classes.
