@@ -6,7 +6,6 @@ import pickle
 import re
 import subprocess
 import sys
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -298,20 +297,19 @@ def test_damaged_pickled_state_never_crashes(part):
 
 
 def under_a_memory_cap(function):
-    """Return the error that `function` raises with 500 MB to spare, and its CPU seconds."""
+    """Return the error that `function` raises with 500 MB to spare."""
 
     def child():
         import resource
 
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 500 * 10**6,) * 2)
-        start, outcome = time.process_time(), None
         try:
             with threadpool_limits(2, "openmp"):  # each thread reserves address space
                 function()
         except Exception as error:
-            outcome = f"{type(error).__name__}: {error}"
-        return outcome, time.process_time() - start
+            return f"{type(error).__name__}: {error}"
+        return None
 
     return in_forked_child(child)
 
@@ -361,10 +359,9 @@ REFUSALS = {
 @on_linux
 @pytest.mark.own_process
 @pytest.mark.parametrize("message", REFUSALS)
-def test_what_is_too_large_is_refused_at_once(message):
-    outcome, seconds = under_a_memory_cap(REFUSALS[message])
+def test_what_is_too_large_is_refused_before_it_is_made(message):
+    outcome = under_a_memory_cap(REFUSALS[message])
     assert re.match(message, str(outcome)), outcome
-    assert seconds < 1
 
 
 @on_linux
@@ -374,4 +371,4 @@ def test_high_degrees_fit_under_the_same_cap():
         assert (orthofeat.legvander([1.0], MAX_DEGREE) == 1).all()
         assert (OrthogonalFeatures(40_000).fit(LONG).transform(np.ones((100, 2))) == 1).all()
 
-    assert under_a_memory_cap(work)[0] is None
+    assert under_a_memory_cap(work) is None

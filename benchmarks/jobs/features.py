@@ -1,9 +1,11 @@
 """OrthogonalFeatures on arrays."""
 
+import itertools
 import tempfile
 from functools import partial
 
 import numpy as np
+import pytest
 from baselines import Chained, lognormal, scaled
 from scipy import stats
 from sklearn.preprocessing import QuantileTransformer
@@ -153,7 +155,21 @@ def main_jobs():
         )
 
 
+def refuse(limit):
+    """Each call has a limit of its own, since counts of terms are remembered."""
+    X, limits = lognormal(20, 100), itertools.count(limit, -1)
+
+    def run():
+        entry = of.Hyperbolic(next(limits), max_columns=10)
+        with pytest.raises(ValueError, match="Hyperbolic"):
+            of.OrthogonalFeatures(interactions=[entry]).fit(X)
+
+    return run
+
+
 def shape_jobs():
+    title = "Refusing Hyperbolic(1000000, max_columns=10), which has too many terms, on 20 x 100"
+    yield Job(title, partial(refuse, 10**6))
     for *shape, faster in [(500, 30, 5), (5000, 10, 5), (50_000, 10, None)]:
         title = "{}.fit_transform of {:,} x {:,}".format(FEATURES, *shape)
         rival = Rival(PIPELINE, partial(fit_and_run_pipeline, *shape), faster)

@@ -186,17 +186,23 @@ class _Budgeted(Interaction):
                 yield usable[columns[order]], degrees[order]
 
 
-@lru_cache(1 << 16)
-def _factorisations(n_factors: int, limit: int) -> int:
-    """Tuples of integers from 2 up whose product is at most `limit`."""
-    if n_factors == 1:
-        return max(limit - 1, 0)
-    total, factor = 0, 2
-    while factor << (n_factors - 1) <= limit:
-        last = limit // (limit // factor)  # the factors up to here leave the same limit
-        total += (last - factor + 1) * _factorisations(n_factors - 1, limit // factor)
-        factor = last + 1
-    return total
+def _quotients(number: int) -> Array:
+    """The distinct values of ``number // k`` for k from 1 to `number`, in increasing order."""
+    small = np.arange(1, math.isqrt(number) + 1)
+    large = number // small[::-1]
+    return np.append(small, large[large > len(small)])
+
+
+@lru_cache(64)
+def _factorisations(limit: int) -> list[int]:
+    """Entry k counts the tuples of k integers from 2 up whose product is at most `limit`."""
+    limits = _quotients(limit)
+    counts = np.ones((len(limits), limit.bit_length()), np.int64)
+    for row, each in zip(counts, limits.tolist(), strict=True):
+        # The first factors above one quotient, up to the next, all leave the same limit.
+        factors = _quotients(each)
+        row[1:] = np.diff(factors) @ counts[limits.searchsorted(each // factors[1:]), :-1]
+    return counts[-1].tolist() if limit else []
 
 
 @public
@@ -237,7 +243,8 @@ class Hyperbolic(_Budgeted):
         return budget // (degree + 1)
 
     def _ways(self, n_factors: int) -> int:
-        return _factorisations(n_factors, self._budget)
+        counts = _factorisations(self._budget)
+        return counts[n_factors] if n_factors < len(counts) else 0
 
     def _even_share(self, n_factors: int) -> int:
         return max(int(self._budget ** (1 / n_factors)) - 1, 1)
