@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import clone, config_context
 
 import orthofeat as of
@@ -41,6 +42,9 @@ def outputs(estimator, kind):
     X = table(66, kind)[58:]
     methods = ("transform", "inverse_transform", "predict", "predict_proba")
     results = {name: getattr(estimator, name)(X) for name in methods if hasattr(estimator, name)}
+    if sparse.issparse(results.get("transform")):
+        results["non-zeros"] = results["transform"].nnz
+        results["transform"] = results["transform"].toarray()
     for name in ("degrees_", "kinds_", "powers_", "coef_", "intercept_", "alpha_", "classes_"):
         if hasattr(estimator, name):
             results[name] = getattr(estimator, name)
@@ -103,6 +107,7 @@ def fitted_estimators():
         "splines": ("array", of.SplineTransformer(4, 2, knots="quantile").fit(X)),
         "features": ("array", small.fit(X)),
         "float32 features": ("array", clone(small).set_params(dtype=np.float32).fit(X)),
+        "sparse features": ("frame", clone(small).set_params(sparse_output=True).fit(frame)),
         "features without a CDF": ("array", no_cdf.fit(X)),
         "features with every option": ("frame", varied.fit(frame)),
         "selected features": ("frame", varied.select([9, 2, 20])),

@@ -9,7 +9,7 @@ import numpy as np
 from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.local import CodeForm, LocalForm
-from orthofeat._columns.outputs import CATEGORY, OwnTerms, Run, Writer
+from orthofeat._columns.outputs import CATEGORY, CODE, OwnTerms, Run, Writer
 from orthofeat._columns.settings import Job, Setting
 from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
 from orthofeat._core.counting import count_codes
@@ -63,6 +63,9 @@ class CategoryColumn(Column, kind="category"):
         writer.builder.within(writer.x, (0.0, np.inf), to=writer.present)
 
     def write_run(self, writer: Writer, run: Run) -> None:
+        if run.kind == CODE:
+            writer.builder.multiply(writer.x, output=run.output)
+            return
         code = run.degrees[0]
         writer.builder.within(
             writer.x, (code, code), (run.scale, 0), output=run.output, count=run.length

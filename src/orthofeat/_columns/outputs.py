@@ -8,6 +8,8 @@ from orthofeat._core.program import ProgramBuilder
 # The numbers are pickled.
 KINDS = ("bias", "polynomial", "linear", "missing", "category")
 BIAS, POLYNOMIAL, LINEAR, MISSING, CATEGORY = range(len(KINDS))
+# The code of a row's category, from which sparse output is made. It is never a feature or pickled.
+CODE = -1
 
 
 class OwnTerms(NamedTuple):

@@ -33,7 +33,13 @@ from orthofeat._estimator.conventions import (
     output_order,
     require_fitted,
 )
-from orthofeat._estimator.foreign import Interval, InvalidParameterError, RealNotInt, StrOptions
+from orthofeat._estimator.foreign import (
+    Interval,
+    InvalidParameterError,
+    RealNotInt,
+    StrOptions,
+    output_container,
+)
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
@@ -41,6 +47,7 @@ from orthofeat._features.fitting import fit_table, make_plan
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
+from orthofeat._features.sparse import csr_class, sparse_advice, sparse_features
 from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
 
@@ -133,7 +140,7 @@ class OrthogonalFeatures(
     random_state : int, RandomState or None, default=None
         Seeds the subsample.
     order : {"C", "F"}, default="C"
-        The memory order of the output.
+        The memory order of a dense output.
     penalty : float or dict, default=1.0
         Scale a column's own outputs by ``penalty ** -0.5``, as interactions scale theirs.
     period : dict, default=None
@@ -158,6 +165,9 @@ class OrthogonalFeatures(
     dtype : {numpy.float32, numpy.float64} or None, default=None
         The type of the output. The input is still mapped in its own precision, and each
         feature is computed in float64 and rounded once. None follows the input.
+    sparse_output : bool, default=False
+        Return the same values as CSR, in the class that ``OneHotEncoder`` gives. The zeros of
+        one-hot outputs are never made, so time and memory do not grow with the labels.
 
     Attributes
     ----------
@@ -200,6 +210,7 @@ class OrthogonalFeatures(
         "normalize": ["boolean"],
         "include_bias": ["boolean"],
         "include_linear": ["boolean"],
+        "sparse_output": ["boolean"],
         "smoothness": [Interval(Real, 0, 100, closed="both")],
         "interactions": "no_validation",
         "handle_missing": [StrOptions({"indicator", "zeros", "error"})],
@@ -245,6 +256,7 @@ class OrthogonalFeatures(
         max_categories: int | None = None,
         derived: dict[str, Any] | None = None,
         dtype: DTypeLike | None = None,
+        sparse_output: bool = False,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -270,6 +282,7 @@ class OrthogonalFeatures(
         self.max_categories = max_categories
         self.derived = derived
         self.dtype = dtype
+        self.sparse_output = sparse_output
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's mapping and categories.
@@ -304,13 +317,26 @@ class OrthogonalFeatures(
         asked = _asked_dtype(self.dtype)
         return table.dtype if asked is None else asked
 
-    def _features_of(self, table: Table) -> Array:
-        plan = self._plan
+    def _features_of(self, table: Table) -> Any:
+        plan, dtype = self._plan, self._output_dtype(table)
+        if self.sparse_output:
+            self._refuse_frame_output()
+            return sparse_features(plan, table, dtype)
         why = f" at degree {plan.degree}"
-        dtype = self._output_dtype(table)
-        out = allocate((len(table), plan.size), dtype, output_order(self, self.order), why)
+        try:
+            out = allocate((len(table), plan.size), dtype, output_order(self, self.order), why)
+        except MemoryError as error:
+            raise MemoryError(f"{error}{sparse_advice(plan, len(table), dtype)}") from None
         plan.store(table, out)
         return out
+
+    def _refuse_frame_output(self) -> None:
+        if (container := output_container(self)) != "default":
+            raise ValueError(
+                f"{container.capitalize()} output does not support sparse data. Set "
+                f"sparse_output=False to get a {container} frame, or call "
+                "set_output(transform='default') to get a sparse matrix."
+            )
 
     def transform_into(self, X: Any, out: Array) -> Array:
         """Write the features of `X` to `out`, and return it.
@@ -357,6 +383,16 @@ class OrthogonalFeatures(
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         return self.get_feature_names_out(), self._output_dtype(plan_of(self).encode(template))
+
+    def _empty_sparse_output(self, template: Any = None) -> Any:
+        """Without a `template` of the input or a `dtype`, it is declared as float64."""
+        if not self.sparse_output:
+            return None
+        self._refuse_frame_output()
+        plan, dtype = plan_of(self), _asked_dtype(self.dtype)
+        if template is not None:
+            dtype = self._output_dtype(plan.encode(template))
+        return csr_class()((0, plan.size), dtype=dtype)
 
     def _describe_export(self, n_columns: int) -> Description:
         plan = self._plan

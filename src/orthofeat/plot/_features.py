@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
@@ -38,7 +39,7 @@ def correlation(
 
     Parameters
     ----------
-    features : fitted OrthogonalFeatures, or a matrix or data frame of features
+    features : fitted OrthogonalFeatures, or a dense or sparse matrix or frame of features
     X : array or data frame, default=None
         The rows for a transformer. Their features are never stored all at once.
     center : bool, default=True
@@ -69,11 +70,12 @@ def correlation(
     elif X is not None or isinstance(features, BaseEstimator):
         raise TypeError("Pass a fitted OrthogonalFeatures and X, or a matrix of features alone.")
     else:
-        F = check_array(features, input_name="features")
+        F = check_array(features, accept_sparse="csr", input_name="features")
         labels = getattr(features, "column_names", getattr(features, "columns", None))
         names = [str(name) for name in (range(F.shape[1]) if labels is None else labels)]
         owners = names
-        blocks = (F[rows].astype(np.float64) for rows in row_slices(len(F), 1024))
+        parts = (F[rows].astype(np.float64) for rows in row_slices(F.shape[0], 1024))
+        blocks = (part.toarray() if sparse.issparse(part) else part for part in parts)
     if not 0 < len(names) <= _MOST_FEATURES:
         raise ValueError(
             f"Can draw 1 to {_MOST_FEATURES} features, but got {len(names)}. Choose some, for "
