@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 from numpy.polynomial import legendre
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, QuantileTransformer
 
 CORES = joblib.cpu_count()
 _POOL = ThreadPoolExecutor(max(CORES - 1, 1))
@@ -50,3 +52,16 @@ class Chained:
 
     def transform(self, X):
         return numpy_features(2 * self.quantiles.transform(X) - 1, self.degree)
+
+
+def sparse_columns(degree):
+    """The steps of `Chained` for a frame's numbers and OneHotEncoder for the rest, giving CSR."""
+    numbers = make_pipeline(
+        QuantileTransformer(n_quantiles=scaled(1000), subsample=None),
+        FunctionTransformer(lambda U: numpy_features(2 * U - 1, degree)),
+    )
+    return ColumnTransformer(
+        [("numbers", numbers, make_column_selector(dtype_include="number"))],
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+        sparse_threshold=1,
+    )

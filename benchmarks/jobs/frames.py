@@ -1,4 +1,4 @@
-"""Raw frames: the adult table, which has six columns of numbers and eight of text."""
+"""Raw frames: the adult table, with six columns of numbers and eight of text; and many labels."""
 
 from functools import cache, partial
 
@@ -73,6 +73,30 @@ def predict_one_row(form):
     return partial(of.OrthogonalClassifier().fit(X, y).predict_proba, X[:1])
 
 
+def many_labels():
+    """Shaped like a year of flights: six columns of numbers, and text with 4,000 labels in all."""
+    X = pd.DataFrame(baselines.lognormal(300_000, 6), columns=[*"abcdef"])
+    rng = np.random.default_rng(0)
+    for name, count in [("carrier", 16), ("origin", 4), ("destination", 100), ("plane", 3880)]:
+        labels = [f"{name} {k}" for k in range(min(count, len(X) // 10))]
+        X[name] = rng.choice(labels, len(X))
+    return X
+
+
+def sparse_call(make, method):
+    X = many_labels()
+    return partial(getattr(make().fit(X), method), X)
+
+
+def sparse_jobs():
+    ours = partial(of.OrthogonalFeatures, 8, sparse_output=True)
+    theirs = partial(baselines.sparse_columns, 8)
+    for method in ("fit_transform", "transform"):
+        title = f"Sparse {method} of 300,000 rows with 6 numbers at degree 8 and 4,000 labels"
+        rival = Rival("ColumnTransformer", partial(sparse_call, theirs, method), faster=3)
+        yield Job(title, partial(sparse_call, ours, method), [rival], most_mb=24, since="0.3.0")
+
+
 def title_of(method, form):
     return f"Empirical {method} of adult at 1,000,000 rows and degree 8, {form}"
 
@@ -83,6 +107,7 @@ def jobs():
         yield Job(title_of("fit_transform", form), partial(fit_transform, form), [rival])
         yield Job(title_of("fit", form), partial(fit, form), most_mb=56)
         yield Job(title_of("transform", form), partial(transform, form), most_mb=32)
+    yield from sparse_jobs()
     for form, faster in [
         (AS_READ, 5),
         ("text as Python objects", None),
