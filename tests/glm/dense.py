@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from orthofeat._core.bordered import Bordered
 from orthofeat._core.threads import row_slices
 from orthofeat._data.sources import open_rows
 from orthofeat._glm.losses import LogLoss
@@ -41,6 +42,10 @@ class Dense:
     def gram(self, weights=None, extra=()):
         wide = Dense(np.column_stack([self.F, *(np.broadcast_to(c, len(self)) for c in extra)]))
         return wide.cross_gram(wide, weights)
+
+    def bordered_gram(self, labels, weights, extra):
+        assert not len(labels)
+        return Bordered.of(self.gram(weights, extra))
 
     def cross_gram(self, other, weights=None):
         return (self.F.T if weights is None else self.F.T * weights) @ other.F

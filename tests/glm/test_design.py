@@ -13,9 +13,10 @@ from orthofeat._core.progress import Progress
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.transformer import plan_of
 from orthofeat._glm.folds import make_folds
-from orthofeat._glm.iterative import IterativeSolver, Newton
+from orthofeat._glm.iterative import IterativeSolver
 from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.losses import Poisson, SquaredError, log_loss
+from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.selection import choose_solver, cross_validate
 from orthofeat._glm.solver import Options, Start

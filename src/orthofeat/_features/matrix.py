@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -10,11 +10,13 @@ from scipy.linalg import blas
 
 from orthofeat._columns.outputs import CATEGORY
 from orthofeat._core.arrays import FLOAT64, Array, DType, Order, allocate
+from orthofeat._core.bordered import Bordered
 from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
 from orthofeat._core.threads import cached_rows, row_slices, sum_rows
 from orthofeat._data.table import Table
 from orthofeat._features.compiler import Local
+from orthofeat._features.labels import OneHot, dominant_labels, label_outputs
 from orthofeat._features.moments import add_moments, worth_spreading
 from orthofeat._features.plan import Plan
 
@@ -89,8 +91,15 @@ class FeatureMatrix:
         one_hot = np.flatnonzero(terms.kinds == CATEGORY)
         labels, others = (FeatureMatrix(plan, self._table) for plan in self._plan.split(one_hot))
         sums[one_hot] = labels.transposed_dot(values) * terms.scales[one_hot, None]
-        for rows, block in others.blocks():
-            sums[terms.kinds != CATEGORY] += np.square(block, out=block).T @ values[rows]
+
+        def of_others(rows: slice) -> Array:
+            block = others._block(rows)
+            return np.asarray(np.square(block, out=block).T @ values[rows])
+
+        shape = others.shape[1], values.shape[1]
+        step = max(_BLOCK_VALUES // 8 // (shape[0] + 1), 8)
+        with single_threaded_blas():
+            sums[terms.kinds != CATEGORY] = sum_rows(of_others, len(self), step, shape[0], shape)
         return sums
 
     def block_rows(self, n_sums: int) -> int:
@@ -120,6 +129,8 @@ class FeatureMatrix:
 
     def gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
         """From moments for the columns where that is quicker, and densely for the rest."""
+        if len(labels := dominant_labels(self._plan)):
+            return self.bordered_gram(labels, weights, extra).dense()
         chosen = [
             local for local in worth_spreading(self._plan.locals, len(self)) if self._holds(local)
         ]
@@ -137,6 +148,25 @@ class FeatureMatrix:
             between = spread._against(others, weights, extra)
             gram[np.ix_(own, rest)], gram[np.ix_(rest, own)] = between, between.T
         return gram
+
+    def label_entries(self, labels: Array) -> tuple[Array, Array]:
+        return OneHot(self._plan, labels).entries(self._table)
+
+    def bordered_gram(self, labels: Array, weights: Array | None, extra: Extra) -> Bordered:
+        if not len(labels):
+            return Bordered.of(self.gram(weights, extra))
+        table, one_hot = self._table, OneHot(self._plan, labels)
+        others = self._plan.split(labels)[1]
+        border = np.zeros((len(labels), others.size + len(extra)))
+        crossed = label_outputs(others)
+        for outputs in crossed:
+            one_hot.add_against_labels(table, weights, OneHot(others, outputs), border, outputs)
+        apart = np.concatenate([labels[:0], *crossed])
+        if len(rest := np.delete(np.arange(border.shape[1]), apart)):
+            block = partial(FeatureMatrix(others.split(apart)[1], table)._block, extra=extra)
+            border[:, rest] = one_hot.against_blocks(table, weights, block, len(rest))
+        corner = FeatureMatrix(others, table).gram(weights, extra)
+        return Bordered(labels, one_hot.squares(table, weights), border, corner)
 
     def _holds(self, local: Local) -> bool:
         """Whether a local form holds for all the rows."""

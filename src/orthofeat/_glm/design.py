@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol, Self
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 
 
 class DesignMatrix(Protocol):
@@ -46,6 +47,14 @@ class DesignMatrix(Protocol):
 
         It may be that of features which differ a little from F; see `Problem.gram_error`.
         """
+
+    def bordered_gram(
+        self, labels: Array, weights: Array | None, extra: Sequence[Array | float]
+    ) -> Bordered:
+        """`gram`, where no row has more than one non-zero among the columns `labels`."""
+
+    def label_entries(self, labels: Array) -> tuple[Array, Array]:
+        """For each row, the place of its non-zero among the columns `labels`, and that value."""
 
     def cross_gram(self, other: Self, weights: Array | None = None) -> Array:
         """F.T @ diag(weights) @ other, for other columns of the same rows."""

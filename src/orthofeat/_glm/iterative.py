@@ -1,302 +1,73 @@
-"""The Newton solver, for any loss: whitened L-BFGS for a ridge, proximal steps with an L1 term,
-and projected steps in a cone.
-
-With a ridge, each round whitens by a Hessian and runs L-BFGS, whose first step is then
-Newton's, for as long as measuring another Hessian would take. How a round ends sets the next:
-
-=========  ====================================================  ===========================
-State      When                                                  Next
-=========  ====================================================  ===========================
-converged  No whitened slope is above the tolerance              Stop
-gaining    The round gained, or its Hessian was an older one     New Hessian, less damping
-slow       No gain to speak of, but a ridge used all its steps   New Hessian
-misled     No gain, and it gave up: as where classes separate    New Hessian, more damping
-exhausted  The same, although the damping is large               Stop: only rounding is left,
-                                                                 or an optimum at infinity
-=========  ====================================================  ===========================
-
-Damping is added to the Hessian only, so it changes the path and never the optimum.
-"""
+"""The solver for any loss, which fits every fold and candidate by Newton's method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from enum import Enum, auto
-from typing import NamedTuple
-
-import numpy as np
-from scipy import optimize
+from functools import cached_property
 
 from orthofeat._core.arrays import Array
-from orthofeat._glm.cone import ConeSolver
-from orthofeat._glm.lasso import minimise_l1_quadratic, steepest_slope
-from orthofeat._glm.linalg import add_to_diagonal
+from orthofeat._glm.guided import GuidedNewton, guiding_sample
+from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
-from orthofeat._glm.problem import Problem, Slope
-from orthofeat._glm.solver import (
-    DENSE_SIZE,
-    Options,
-    Scores,
-    Solution,
-    Solver,
-    Start,
-    held_out_problems,
-)
-from orthofeat._glm.whitening import DenseWhitening, Whitening, measure_curvature
+from orthofeat._glm.problem import Problem
+from orthofeat._glm.solver import Scores, Solution, Solver, Start
 
 # Comparing candidates needs fewer digits than the final fit.
 _VALIDATION_TOL = 1e-4
-# As shares of the loss with no features.
-_LEAST_DAMPING = 1e-13
-_MOST_DAMPING = 1e-6
-# In a cone, a Hessian is replaced if a step promises more than this share of what the last did,
-_SLOW_RATE = 0.05
-# once it has served for as many passes as it costs: one for so many features.
-_FEATURES_PER_PASS = 64
-
-
-class Outcome(NamedTuple):
-    steps: int
-    converged: bool
-
-
-class _State(Enum):
-    """How a round that did not converge ended; see the table above."""
-
-    GAINING = auto()
-    SLOW = auto()
-    MISLED = auto()
-    EXHAUSTED = auto()
-
-
-class _Point(NamedTuple):
-    coef: Array
-    slope: Slope
-
-
-class Newton:
-    """Minimises one problem for one penalty after another, each from the last solution.
-
-    It stops when a Newton step would gain less than tol^2 times the loss with no features.
-    """
-
-    def __init__(self, problem: Problem, options: Options, start: Start | None = None) -> None:
-        self.problem, self.options = problem, options
-        coef = problem.null_coefficients() if start is None else start.coef
-        # The best point so far, and the last one tried; neither is ever evaluated twice.
-        self._best = self._tried = _Point(coef, problem.slope(coef))
-        self._null_loss = max(self.loss if start is None else problem.null_loss(), 0)
-        self._tolerance = options.tol * np.sqrt(self._null_loss)
-        self._whitening: Whitening | None = None
-        self._hessians = None if start is None else start.hessians
-        if self._hessians is not None:
-            self._whitening = DenseWhitening(self._hessians)
-        self._in_cone = ConeSolver(problem.cone, problem.size + 1) if problem.cone else None
-        self._is_inside = start is None
-
-    @property
-    def coef(self) -> Array:
-        return self._best.coef
-
-    @property
-    def loss(self) -> float:
-        """The summed loss at `coef`, without the penalty."""
-        return self._best.slope.loss
-
-    def minimise(self, penalty: Penalty) -> Solution:
-        method = self._proximal if penalty.l1.any() else self._ridge
-        with np.errstate(under="ignore"):
-            steps, converged = (self._projected if self._in_cone else method)(penalty)
-        coef = self.coef.copy()
-        if coef.shape[1] > 1:
-            coef[-1] -= coef[-1].mean()
-        return Solution(coef, max(steps, 1), converged)
-
-    def _visit(self, coef: Array) -> _Point:
-        if np.array_equal(coef, self.coef):
-            return self._best
-        if not np.array_equal(coef, self._tried.coef):
-            self._tried = _Point(coef, self.problem.slope(coef))
-            if self.options.on_iteration is not None:
-                self.options.on_iteration()
-        return self._tried
-
-    def _smooth(self, coef: Array, penalty: Penalty) -> Slope:
-        """The loss plus the ridge penalty, and its gradient."""
-        loss, gradient = self._visit(coef).slope
-        value, shrinkage = penalty.ridge(coef)
-        return Slope(loss + value, gradient + shrinkage)
-
-    def _ridge(self, penalty: Penalty) -> Outcome:
-        total, damping = 0, 0.0
-        while total < self.options.max_iter:
-            is_older = self._whitening is not None
-            whitening = self._whitening or measure_curvature(self.problem, self.coef)
-            budget = min(whitening.patience, self.options.max_iter - total)
-            before = self._smooth(self.coef, penalty).loss
-            steps, converged = self.descend(whitening, penalty, budget, damping)
-            total += steps
-            self._whitening = whitening if converged else None
-            del whitening  # before the next is measured, as both may be large
-            if converged:
-                return Outcome(total, True)
-
-            gain = before - self._smooth(self.coef, penalty).loss
-            state = self._judge(is_older, gain, steps == budget and bool(penalty.l2.any()), damping)
-            if state is _State.EXHAUSTED:
-                return Outcome(total, True)
-            if state is _State.GAINING:
-                damping /= 10
-            elif state is _State.MISLED:
-                damping = max(100 * damping, _LEAST_DAMPING * self._null_loss) + 1e-200
-        return Outcome(total, False)
-
-    def _judge(self, is_older: bool, gain: float, ran_out: bool, damping: float) -> _State:
-        if is_older or gain > self.options.tol * self._null_loss:
-            return _State.GAINING
-        if ran_out:
-            return _State.SLOW
-        return _State.EXHAUSTED if damping > _MOST_DAMPING * self._null_loss else _State.MISLED
-
-    def descend(
-        self, whitening: Whitening, penalty: Penalty, budget: int, damping: float = 0.0
-    ) -> Outcome:
-        """One round: up to `budget` steps on a ridge penalty, with the given curvature."""
-        whitening.penalise(penalty.damped(damping))
-        start = self.coef
-        value, gradient = self._smooth(start, penalty)
-        first_slope = whitening.slope(gradient).ravel()
-        if np.abs(first_slope).max() <= self._tolerance:
-            return Outcome(0, True)
-        # SciPy's first step has length 1, which this scale makes the Newton step.
-        scale = float(np.linalg.norm(first_slope))
-
-        def position(z: Array) -> Array:
-            return start + whitening.step(scale * z.reshape(start.shape))
-
-        def objective(z: Array) -> tuple[float, Array]:
-            new_value, gradient = self._smooth(position(z), penalty)
-            slope = whitening.slope(gradient).ravel()
-            change = new_value - value
-            # Gains too small to see in the loss are exact from the slopes of a quadratic.
-            by_slopes = float((first_slope + slope) @ z) * scale / 2
-            if abs(change - by_slopes) < 1e-13 * self._null_loss:
-                change = by_slopes
-            return change / scale**2, slope / scale
-
-        options = {"maxiter": budget, "maxcor": 30, "ftol": 0, "gtol": self._tolerance / scale}
-        result = optimize.minimize(
-            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
-        )
-        if not result.fun < 0:
-            return Outcome(1, False)
-        self._best = self._visit(position(result.x))
-        converged = bool(np.abs(result.jac).max() * scale <= self._tolerance)
-        return Outcome(max(result.nit, 1), converged)
-
-    def _proximal(self, penalty: Penalty) -> Outcome:
-        """Each step sees only the features that are in the model or want to be."""
-        n_outputs, l1 = self.coef.shape[1], penalty.l1[:, None]
-        for n_iter in range(1, self.options.max_iter + 1):
-            value, gradient = self._smooth(self.coef, penalty)
-            urgency = np.abs(steepest_slope(self.coef, gradient, l1))[:-1].max(axis=1)
-            active = self.coef[:-1].any(axis=1)
-            entering = np.flatnonzero(~active & (urgency > 0))
-            entering = entering[
-                np.argsort(-urgency[entering])[: max(200, np.count_nonzero(active))]
-            ]
-            outputs = np.union1d(np.flatnonzero(active), entering)
-            if len(outputs) * n_outputs > DENSE_SIZE // 2:
-                steps, converged = self._split_lbfgs(penalty, self.options.max_iter - n_iter + 1)
-                return Outcome(n_iter - 1 + steps, converged)
-
-            rows = np.append(outputs, len(self.coef) - 1)
-            w, slope = self.coef[rows].T.ravel(), gradient[rows].T.ravel()
-            thresholds = np.tile(penalty.l1[rows], n_outputs)
-            hessian = self.problem.with_outputs(outputs).full_hessian(self.coef[rows])
-            add_to_diagonal(hessian, np.tile(penalty.l2[rows], n_outputs))
-            aim = minimise_l1_quadratic(
-                hessian, hessian @ w - slope, thresholds, w, self._tolerance / 100, 1000
-            )[0]
-            promised = float(slope @ (aim - w) + thresholds @ (np.abs(aim) - np.abs(w)))
-            step = np.zeros_like(self.coef)
-            step[rows] = (aim - w).reshape(n_outputs, -1).T
-            if self._advance(step, promised, value, penalty):
-                return Outcome(n_iter, True)
-        return Outcome(self.options.max_iter, False)
-
-    def _advance(self, step: Array, promised: float, value: float, penalty: Penalty) -> bool:
-        """Take as much of a step as keeps its promise; return whether nothing is left to gain."""
-        for length in 0.5 ** np.arange(30):
-            trial = self.coef + length * step
-            change = self._smooth(trial, penalty).loss - value
-            change += float((penalty.l1[:, None] * (np.abs(trial) - np.abs(self.coef))).sum())
-            if change <= 1e-4 * length * promised or -promised <= 1e-12 * value:
-                self._best = self._visit(trial)
-                break
-        return bool(-length * promised <= max(self._tolerance**2, 1e-15 * value))
-
-    def _projected(self, penalty: Penalty) -> Outcome:
-        """Each step aims at the best point of the cone. A Hessian is kept while it does well."""
-        solver, last, age = self._in_cone, -np.inf, 0
-        assert solver is not None
-        for n_iter in range(1, self.options.max_iter + 1):
-            if not age:
-                if self._hessians is None:
-                    self._hessians = self.problem.hessians(self.coef)
-                solver.factorise(self._hessians[0], penalty.l2)
-            if not self._is_inside:
-                nearest = solver.minimise(self.coef[:, 0], np.zeros(len(self.coef)))
-                self._best, self._is_inside = self._visit(nearest[:, None]), True
-            value, gradient = self._smooth(self.coef, penalty)
-            step = solver.minimise(self.coef[:, 0], gradient[:, 0])[:, None] - self.coef
-            promised = float(np.vdot(gradient, step))
-            if self._advance(step, promised, value, penalty):
-                return Outcome(n_iter, True)
-            age += 1
-            if promised < _SLOW_RATE * last and age > len(step) // _FEATURES_PER_PASS:
-                self._hessians, age = None, 0
-            last = promised
-        return Outcome(self.options.max_iter, False)
-
-    def _split_lbfgs(self, penalty: Penalty, budget: int) -> Outcome:
-        """For too many non-zeros to form a Hessian: w = u - v, with u and v at least 0."""
-        l1, curvature = penalty.l1[:, None], self.problem.curvature_moments(self.coef).second
-        scales = (curvature + penalty.l2[:, None] + 1e-200) ** -0.5
-
-        def position(z: Array) -> Array:
-            up, down = z.reshape(2, *scales.shape)
-            return np.asarray((up - down) * scales)
-
-        def objective(z: Array) -> tuple[float, Array]:
-            value, gradient = self._smooth(position(z), penalty)
-            value += float((z.reshape(2, *scales.shape) * l1 * scales).sum())
-            return value, (np.array([l1 + gradient, l1 - gradient]) * scales).ravel()
-
-        result = optimize.minimize(
-            objective,
-            np.maximum([self.coef / scales, -self.coef / scales], 0).ravel(),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(0, np.inf),
-            options={"maxiter": budget, "ftol": 0, "gtol": self._tolerance},
-        )
-        self._best = self._visit(position(result.x))
-        return Outcome(result.nit, result.status != 1)
 
 
 class IterativeSolver(Solver):
     def _penalty(self, alpha: float, outputs: Array) -> Penalty:
         return Penalty.elastic_net(alpha, self.options.l1_ratio, len(outputs))
 
+    def _solved(self, problem: Problem) -> Problem:
+        return replace(problem, loss=problem.loss.for_solving(problem.target))
+
+    @cached_property
+    def _sample(self) -> Problem | None:
+        return guiding_sample(self._solved(self.problem))
+
+    def _sample_for(self, problem: Problem, outputs: Array, share: float = 1.0) -> Problem:
+        """The sample that stands for `problem`, which has this share of all the weight."""
+        assert self._sample is not None
+        return replace(self._sample.with_outputs(outputs).reweighted(share), cone=problem.cone)
+
+    def _newton(
+        self, problem: Problem, outputs: Array, tol: float, start: Start | None = None
+    ) -> Newton:
+        """For all rows or for a fold's."""
+        options = replace(self.options, tol=tol)
+        if (start is not None and start.hessians is not None) or self._sample is None:
+            return Newton(problem, options, start)
+        share = problem.null_loss().weight / (self._sample.null_loss().weight or 1)
+        return GuidedNewton(problem, self._sample_for(problem, outputs, share), options, start)
+
+    def _fold(self, fold: int, outputs: Array) -> tuple[Problem, Problem]:
+        """A fold's training and held-out problems."""
+        assert self.folds is not None
+        problem = self._solved(self.problem).with_outputs(outputs)
+        return problem.restrict(self.folds, fold, False), problem.restrict(self.folds, fold, True)
+
+    def omitted_losses(self, fold: int) -> tuple[float, float]:
+        assert self.folds is not None
+        if self._solved(self.problem).loss is self.problem.loss:
+            return 0.0, 0.0
+        sides = (self.problem.restrict(self.folds, fold, held_out) for held_out in (False, True))
+        train, test = (s.null_loss().loss - self._solved(s).null_loss().loss for s in sides)
+        return train, test
+
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         start = None if start is None else start.of_outputs(outputs)
-        newton = Newton(self.problem.with_outputs(outputs), self.options, start)
+        problem = self._solved(self.problem).with_outputs(outputs)
+        newton = self._newton(problem, outputs, self.options.tol, start)
         return newton.minimise(self._penalty(alpha, outputs))
 
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
-        train, test = held_out_problems(self, fold, outputs)
-        newton = Newton(train, replace(self.options, tol=max(self.options.tol, _VALIDATION_TOL)))
-        train_weight = train.total_loss(newton.coef).weight
+        train, test = self._fold(fold, outputs)
+        newton = self._newton(train, outputs, max(self.options.tol, _VALIDATION_TOL))
         for alpha in alphas:
-            coef, _, converged = newton.minimise(self._penalty(alpha, outputs))
-            yield Scores(newton.loss, train_weight, *test.total_loss(coef), converged)
+            yield fit_and_score(newton, test, self._penalty(alpha, outputs))
+
+
+def fit_and_score(newton: Newton, test: Problem, penalty: Penalty) -> Scores:
+    coef, _, converged = newton.minimise(penalty)
+    return Scores(newton.loss, newton.null.weight, *test.total_loss(coef), converged)

@@ -10,6 +10,7 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._core.threads import row_slices
 
 R = TypeVar("R")
@@ -18,8 +19,9 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Up to this size an eigendecomposition takes under a second.
 QUICK_SIZE = 1200
 # Normal equations lose the digits of this condition number; beyond it, use something else.
-_WORST_CONDITION = 1e9
+WORST_CONDITION = 1e9
 _ONE_CALL_CHOLESKY = 4000
+_BAND_VALUES = 1 << 19
 
 
 def interruptibly(function: Callable[[Array], R], matrix: Array) -> R:
@@ -86,6 +88,56 @@ def damped_cholesky(matrix: Array, ridge: Array | float = 0.0) -> Array:
     raise overflow_error()
 
 
+class Elimination:
+    """A bordered matrix with a ridge on its labels, which are solved for in terms of the others.
+
+    `reduced` is the matrix that is left for those others: the Schur complement.
+    """
+
+    def __init__(self, matrix: Bordered, ridge: Array | float) -> None:
+        self.matrix, self.reduced, pivots = matrix, matrix.corner, matrix.on_labels + ridge
+        self.pivots: Array = np.maximum(pivots, pivots.max(initial=0) * 1e-20 + 1e-200)
+        for rows in row_slices(len(pivots), max(_BAND_VALUES // len(matrix.corner), 1024)):
+            band = matrix.border[rows] * self.pivots[rows, None] ** -0.5
+            product = band.T @ band
+            self.reduced = np.subtract(self.reduced, product, out=product)
+
+    def pull(self, others: Array) -> Array:
+        """How the labels' weights follow given weights of the others."""
+        return np.asarray(-(self.matrix.border @ others).T / self.pivots).T
+
+    def rounding(self) -> Array:
+        """A ridge for `reduced` that covers what its subtraction may have lost."""
+        return np.asarray(self.matrix.corner.diagonal() * (16 * EPSILON * bool(len(self.pivots))))
+
+
+class Factor:
+    """The Cholesky factor R of a bordered matrix and a ridge, in the matrix's precision."""
+
+    def __init__(self, matrix: Bordered, ridge: Array) -> None:
+        self._matrix, self._labels = matrix, Elimination(matrix, ridge[matrix.labels])
+        ridge = ridge[matrix.others] + self._labels.rounding()
+        self.corner = damped_cholesky(self._labels.reduced, ridge)
+
+    def _solve_corner(self, vector: Array, transposed: bool) -> Array:
+        size = np.abs(vector).max() + 1e-300  # so that float32 can hold it
+        solve = blas.get_blas_funcs("trsv", [self.corner])
+        solved: Array = solve(self.corner, vector / size, trans=transposed)
+        return solved.astype(np.float64) * float(size)
+
+    def solve(self, vector: Array, transposed: bool) -> Array:
+        """``inverse(R) @ vector``, or that with the transpose of R."""
+        matrix, pivots = self._matrix, self._labels.pivots
+        if not len(pivots):
+            return self._solve_corner(vector, transposed)
+        own, rest = vector[matrix.labels], vector[matrix.others]
+        if transposed:
+            rest = self._solve_corner(rest - (own / pivots) @ matrix.border, True)
+            return matrix.joined(own * pivots**-0.5, rest)
+        rest = self._solve_corner(rest, False)
+        return matrix.joined(own * pivots**-0.5 + self._labels.pull(rest), rest)
+
+
 class Inverse(NamedTuple):
     """Of a symmetric matrix, as the Cholesky factor of a copy with unit diagonal."""
 
@@ -116,7 +168,7 @@ def invert_if_well_conditioned(matrix: Array, diagonal: Array) -> Inverse | None
     if factor is None:
         return None
     reciprocal = lapack.dpocon(factor, 1.0)[0]
-    return Inverse(factor, scale, 1 / reciprocal) if reciprocal * _WORST_CONDITION >= 1 else None
+    return Inverse(factor, scale, 1 / reciprocal) if reciprocal * WORST_CONDITION >= 1 else None
 
 
 def spectral_solver(matrix: Array, right: Array, size: float) -> Callable[[float], Array]:

@@ -18,6 +18,8 @@ from orthofeat._glm.targets import Target
 LARGEST_LOG = 330.0
 # A target is piled at its ends if they hold this share of the weight.
 _PILED_SHARE = 0.1
+# The logarithm of how many times one row's constant may outweigh the loss of a usual row.
+_LARGEST_CONSTANT = 9.0
 
 
 class Loss(ABC):
@@ -69,6 +71,10 @@ class Loss(ABC):
     def is_worth_trying(self, target: Target) -> bool:
         """Whether ``loss="auto"`` should fit it, to compare it with the others that are."""
         return False
+
+    def for_solving(self, target: Target) -> "Loss":
+        """This loss, or one that differs by a constant for each row and keeps more digits."""
+        return self
 
 
 class SquaredError(Loss):
@@ -166,12 +172,36 @@ class Tweedie(_LogLink):
         up, down = _rise(rate, x), _rise(rate - 1, x)
         at_zero = self.curvature(eta[:, 0])
         losses = np.where(is_positive, unit * (up - down), at_zero / (rate or 1))
-        slopes = np.where(is_positive, unit * (rate * up - (rate - 1) * down), at_zero)
+        slopes = np.where(is_positive, -at_zero * _rise(1, -x), at_zero)
         return losses, slopes[:, None]
 
     def curvature(self, eta: Array) -> Array:
         curvature: Array = np.exp(np.minimum(self._rate * eta, LARGEST_LOG))
         return curvature
+
+    def for_solving(self, target: Target) -> Loss:
+        mean = float(target.mean[0])
+        if self._rate < 0 and self._rate * np.log(target.low / mean) > _LARGEST_CONSTANT:
+            return _RelativeTweedie(2 - self._rate, mean)
+        return self
+
+
+class _RelativeTweedie(Tweedie):
+    """For a power above 2, where a tiny target has a huge deviance whatever is predicted.
+
+    That constant would hide all gains in its rounding. Here a row's loss at `mean` is its squared
+    relative error instead, and the loss changes from there as the deviance does.
+    """
+
+    def __init__(self, power: float, mean: float) -> None:
+        super().__init__(power)
+        self._mean = mean
+
+    def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        rate, x, ratio = self._rate, eta[:, 0] - np.log(self._mean), y / self._mean
+        losses = (1 - ratio) ** 2 / 2 + _rise(rate, x) - ratio * _rise(rate - 1, x)
+        slopes = -self.curvature(eta[:, 0]) * _rise(1, np.log(y) - eta[:, 0])
+        return self._mean**rate * losses, slopes[:, None]
 
 
 class Gamma(Tweedie):

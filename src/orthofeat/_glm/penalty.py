@@ -28,6 +28,9 @@ class Penalty(NamedTuple):
         gradient = self.l2[:, None] * coef
         return float((gradient * coef).sum()) / 2, gradient
 
+    def value(self, coef: Array) -> float:
+        return self.ridge(coef)[0] + float((self.l1[:, None] * np.abs(coef)).sum())
+
     def damped(self, damping: float) -> Array:
         """`l2`, raised for every feature."""
         return np.append(self.l2[:-1] + damping, 0.0)

@@ -11,33 +11,46 @@ import numpy as np
 from scipy.linalg import lapack
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._data.weights import Weighting
-from orthofeat._glm.linalg import QUICK_SIZE, damped_cholesky
+from orthofeat._glm.linalg import QUICK_SIZE, Elimination, damped_cholesky
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import DENSE_SIZE
 
 
 def is_affordable(problem: Problem) -> bool:
-    """Not where the fit itself does without a Hessian."""
+    """Whether the features are few enough for the bands to cost no more than a fit."""
     size, n_outputs = problem.size, problem.loss.n_outputs
-    is_wide = size > max(problem.rows.n_rows, 2 * QUICK_SIZE)
+    is_wide = problem.dense_size > max(problem.rows.n_rows, 2 * QUICK_SIZE)
     return n_outputs * size**2 <= DENSE_SIZE**2 and not is_wide
 
 
 class Root(NamedTuple):
-    """Of the covariance of some weights at a noise of 1: a row for each of them."""
+    """The covariance of some weights at a noise of 1 is ``rows @ rows.T + diag(own)``.
+
+    Both have an entry for every weight, which is zero unless it was asked for.
+    """
 
     rows: Array
-    effective: float  # how many of them the data determine
+    own: Array  # not zero only for the labels of a bordered Hessian
+    effective: float  # how many of the weights the data determine
 
 
-def covariance_root(hessian: Array, l2: Array, wanted: Array) -> Root:
-    """With the `wanted` weights last, only their corner of the factor need be inverted."""
-    order, count = np.append(np.delete(np.arange(len(l2)), wanted), wanted), len(wanted)
-    factor = damped_cholesky(hessian.take(order, 0).take(order, 1), l2[order])
-    rows = lapack.dtrtri(factor[-count:, -count:], overwrite_c=True)[0]
-    return Root(rows, float(count - l2[wanted] @ np.einsum("ij,ij->i", rows, rows)))
+def covariance_root(hessian: Bordered, l2: Array, is_wanted: Array) -> Root:
+    """With the wanted weights last, only their corner of the factor need be inverted."""
+    labels, others = Elimination(hessian, l2[hessian.labels]), hessian.others
+    if len(hessian.labels):  # their weights move with all the others
+        is_wanted = np.ones_like(is_wanted)
+    order, count = np.argsort(is_wanted[others], kind="stable"), is_wanted[others].sum()
+    ridge = l2[others] + labels.rounding()
+    factor = damped_cholesky(labels.reduced.take(order, 0).take(order, 1), ridge[order])
+    rows, own = np.zeros((len(l2), count)), np.zeros(len(l2))
+    rows[others[order[-count:]]] = lapack.dtrtri(factor[-count:, -count:], overwrite_c=True)[0]
+    if len(hessian.labels):
+        rows[hessian.labels], own[hessian.labels] = labels.pull(rows[others]), 1 / labels.pivots
+    variances = np.einsum("ij,ij->i", rows, rows) + own
+    return Root(rows, own, float(is_wanted.sum() - l2 @ variances))
 
 
 def across_classes(variances: Array, shares: Array) -> Array:

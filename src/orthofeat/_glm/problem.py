@@ -6,17 +6,17 @@ column for each output of the loss.
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import NO_LABELS, Bordered
 from orthofeat._core.threads import row_slices, sum_rows
-from orthofeat._data.rows import Part, Rows, select_rows
+from orthofeat._data.rows import MemoryRows, Part, Rows, sample_rows, select_rows
 from orthofeat._glm.cone import Cone
 from orthofeat._glm.design import DesignMatrix
 from orthofeat._glm.folds import Folds
@@ -27,7 +27,6 @@ Piece: TypeAlias = Part[DesignMatrix]
 # Gives zero weight to the rows that it leaves out.
 Selection: TypeAlias = Callable[[Piece], Piece]
 
-_QR_ROWS = 512
 _COPIED_VALUES = 1 << 21
 
 
@@ -59,6 +58,13 @@ class Problem:
     # How far the features behind a Gram matrix may be from the true ones, beyond rounding.
     gram_error: float = 0.0
     cone: Cone | None = None  # that the coefficients of a single output must stay in
+    # Features of which a row has at most one, so that their block of a Gram matrix is diagonal.
+    labels: Array = field(default_factory=NO_LABELS.copy)
+
+    @property
+    def dense_size(self) -> int:
+        """The number of features besides the `labels`."""
+        return self.size - len(self.labels)
 
     def with_outputs(self, outputs: Array) -> "Problem":
         """The problem with only these features, in increasing order."""
@@ -66,7 +72,17 @@ class Problem:
             return self
         rows = self.rows.convert(operator.methodcaller("take_columns", outputs))
         cone = self.cone and self.cone.of_outputs(outputs)
-        return replace(self, rows=rows, size=len(outputs), cone=cone)
+        labels = np.flatnonzero(np.isin(outputs, self.labels))
+        return replace(self, rows=rows, size=len(outputs), cone=cone, labels=labels)
+
+    def sampled(self, n_rows: int) -> "Problem":
+        """Some of the rows, in memory, with weights that make their sums estimate those of all."""
+        part = sample_rows(self.rows, n_rows, seed=0)
+        sample = replace(self, rows=MemoryRows(part, len(part.X), self.rows.template))
+        return sample.reweighted(self.rows.n_rows / len(part.X))
+
+    def reweighted(self, factor: float) -> "Problem":
+        return replace(self, rows=self.rows.map(partial(_times, factor)))
 
     def restrict(self, folds: Folds, fold: int, held_out: bool) -> "Problem":
         return replace(self, rows=self.rows.map(partial(folds.restrict, fold, held_out)))
@@ -79,9 +95,10 @@ class Problem:
     def _sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
         return self.rows.reduce(partial(function, *arguments), operator.add)
 
-    def null_loss(self) -> float:
+    def null_loss(self) -> LossTotal:
         """The summed loss with no features, none of which is computed."""
-        return float(self._sum(_constant_loss, self.loss, self.loss.null_intercept(self.target)))
+        intercept = self.loss.null_intercept(self.target)
+        return LossTotal(*self._sum(_constant_loss, self.loss, intercept).tolist())
 
     def total_loss(self, coef: Array) -> LossTotal:
         return LossTotal(*self._sum(_total_loss, self.loss, coef).tolist())
@@ -90,9 +107,14 @@ class Problem:
         sums = self._sum(_loss_and_gradient, self.loss, coef)
         return Slope(float(sums[0]), sums[1:].reshape(coef.shape))
 
-    def hessians(self, coef: Array) -> Array:
+    def slopes_by_fold(self, folds: Folds, coef: Array) -> list[Slope]:
+        """The `slope` of each fold's held-out rows, in one pass."""
+        each = self._sum(_slopes_by_fold, self.loss, coef, folds)
+        return [Slope(float(sums[0]), sums[1:].reshape(coef.shape)) for sums in each]
+
+    def hessians(self, coef: Array) -> list[Bordered]:
         """For each output, the Hessian in its own coefficients."""
-        return self._sum(_hessians, self.loss, coef)
+        return self.rows.reduce(partial(_hessians, self.loss, coef, self.labels), _add_each)
 
     def full_hessian(self, coef: Array) -> Array:
         """The Hessian in ``coef.T.ravel()``."""
@@ -101,13 +123,18 @@ class Problem:
     def curvature_moments(self, coef: Array) -> CurvatureMoments:
         return CurvatureMoments(*self._sum(_curvature_moments, self.loss, coef))
 
-    def moments(self, selections: Sequence[Selection | None] = (None,)) -> Array:
+    def moments(self, selections: Sequence[Selection | None] = (None,)) -> list[Bordered]:
         """Gram matrices of [features, 1, y less its mean], in one pass. None selects all rows."""
-        return self._sum(_moments, float(self.target.mean[0]), selections)
+        of_part = partial(_moments, float(self.target.mean[0]), self.labels, selections)
+        return self.rows.reduce(of_part, _add_each)
 
-    def triangular_factor(self) -> Array:
-        """R of the QR decomposition of the weighted [1, features, y less its mean]."""
-        return self.rows.reduce(partial(_factor, float(self.target.mean[0])), _stack)
+
+def _times(factor: float, part: Piece) -> Piece:
+    return part._replace(weights=part.each_weight() * factor)
+
+
+def _add_each(first: list[Bordered], second: list[Bordered]) -> list[Bordered]:
+    return list(map(operator.add, first, second))
 
 
 def linear_predictor(features: DesignMatrix, coef: Array) -> Array:
@@ -122,6 +149,8 @@ def _without_weightless(part: Piece) -> Iterator[Piece]:
         yield part
         return
     counted = np.flatnonzero(part.weights)
+    if not len(counted):
+        yield select_rows(part, slice(0, 1))  # so that its sums have their shapes
     for rows in row_slices(len(counted), max(_COPIED_VALUES // part.X.row_size, 2048)):
         yield select_rows(part, counted[rows])
 
@@ -130,8 +159,8 @@ def _weighted(values: Array, part: Piece) -> Array:
     return values if part.weights is None else (values.T * part.weights).T
 
 
-def _gram(features: DesignMatrix, weights: Array | None, *extra: Array | float) -> Array:
-    return features.gram(None if weights is None or (weights == 1).all() else weights, extra)
+def _unless_ones(weights: Array | None) -> Array | None:
+    return None if weights is None or (weights == 1).all() else weights
 
 
 def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, n_sums: int) -> Array:
@@ -143,9 +172,9 @@ def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, n_su
 def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
     def of_block(block: Piece) -> Array:
         values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
-        return np.array([_weighted(values, block).sum()])
+        return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
 
-    return np.asarray(_sum_blocks(of_block, part, 1, loss.n_outputs)[0])
+    return _sum_blocks(of_block, part, 2, loss.n_outputs)
 
 
 def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
@@ -169,6 +198,18 @@ def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
     return _sum_blocks(of_block, part, coef.size + 1, loss.n_outputs)
 
 
+def _slopes_by_fold(loss: Loss, coef: Array, folds: Folds, part: Piece) -> Array:
+    def of_rows(rows: slice) -> Array:
+        block, sums = select_rows(part, rows), np.zeros((folds.count, coef.size + 1))
+        for fold, own in enumerate(sums):
+            for piece in _without_weightless(folds.restrict(fold, True, block)):
+                own += _loss_and_gradient(loss, coef, piece)
+        return sums
+
+    step = folds.count * part.X.block_rows(loss.n_outputs)
+    return sum_rows(of_rows, len(part.X), step, part.X.row_work, (folds.count, coef.size + 1))
+
+
 def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
     """Each row's, times its weight."""
     if loss.is_least_squares:
@@ -176,14 +217,15 @@ def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
     return _weighted(loss.curvature(linear_predictor(part.X, coef)), part)
 
 
-def _hessians(loss: Loss, coef: Array, part: Piece) -> Array:
-    return np.array([_gram(part.X, weights, 1.0) for weights in _curvature(loss, coef, part).T])
+def _hessians(loss: Loss, coef: Array, labels: Array, part: Piece) -> list[Bordered]:
+    each = _curvature(loss, coef, part).T
+    return [part.X.bordered_gram(labels, _unless_ones(weights), [1.0]) for weights in each]
 
 
 def _full_hessian(loss: Loss, coef: Array, part: Piece) -> Array:
     hessian = np.zeros(coef.T.shape * 2)
     for weights, direction in loss.hessian_terms(linear_predictor(part.X, coef)):
-        gram = _gram(part.X, _weighted(weights, part), 1.0)
+        gram = part.X.gram(_unless_ones(_weighted(weights, part)), [1.0])
         for k, m in product(np.flatnonzero(direction), repeat=2):
             hessian[k, :, m] += direction[k] * direction[m] * gram
     return hessian.reshape(coef.size, coef.size)
@@ -199,28 +241,11 @@ def _curvature_moments(loss: Loss, coef: Array, part: Piece) -> Array:
     return moments
 
 
-def _moments(shift: float, selections: Sequence[Selection | None], part: Piece) -> Array:
-    width = part.X.shape[1] + 2
-    grams = np.zeros((len(selections), width, width))
-    for gram, selection in zip(grams, selections, strict=True):
-        for piece in _without_weightless(part if selection is None else selection(part)):
-            gram += _gram(piece.X, piece.weights, 1.0, piece.y - shift)
-    return grams
+def _moments(
+    shift: float, labels: Array, selections: Sequence[Selection | None], part: Piece
+) -> list[Bordered]:
+    def gram(piece: Piece) -> Bordered:
+        return piece.X.bordered_gram(labels, _unless_ones(piece.weights), [1.0, piece.y - shift])
 
-
-def _factor(shift: float, part: Piece) -> Array:
-    width = part.X.shape[1] + 2
-    factor = np.zeros((width, width), order="F")
-    for rows, features in part.X.blocks(_QR_ROWS):
-        block = np.empty((len(features), width), order="F")
-        block[:, 0], block[:, 1:-1], block[:, -1] = 1, features, part.y[rows] - shift
-        if part.weights is not None:
-            block *= np.sqrt(part.weights[rows])[:, None]
-        factor = _stack(factor, block)
-    return factor
-
-
-def _stack(factor: Array, rows: Array) -> Array:
-    """The triangular factor of `factor` with `rows` beneath it."""
-    stacked: Array = lapack.dtpqrt(0, min(32, len(factor)), factor, rows)[0]
-    return stacked
+    selected = (part if selection is None else selection(part) for selection in selections)
+    return [reduce(operator.add, map(gram, _without_weightless(each))) for each in selected]

@@ -1,13 +1,15 @@
 """Choosing a solver, and choosing alpha and the degree by cross-validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.stats import rankdata
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import NO_LABELS
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import at_most_threads
 from orthofeat._core.threads import parallel_map
@@ -15,30 +17,46 @@ from orthofeat._glm.folds import Folds
 from orthofeat._glm.iterative import IterativeSolver
 from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.linalg import QUICK_SIZE
+from orthofeat._glm.one_step import OneStepSolver
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import DENSE_SIZE, Options, Scores, Solver, Start
+from orthofeat._glm.solver import (
+    DENSE_SIZE,
+    Options,
+    Scores,
+    Solver,
+    Start,
+    has_room_for_hessians,
+)
+
+_Candidate: TypeAlias = tuple[Any, float]  # a degree and an alpha
 
 _MOST_DUAL_ROWS = 12_000
 _NEARBY_SHARES = (5, 1, 0.2)
+# The automatic grid goes on, by so many decades and so many times at most, while its last decade
+# takes this share off the held-out loss.
+_MORE_DECADES, _MOST_EXTENSIONS, _STILL_FALLING = 4, 8, 0.1
 
 
 def choose_solver(
     problem: Problem, folds: Folds | None, options: Options, start: Start | None = None
 ) -> Solver:
     n_rows, size = problem.rows.n_rows, problem.size
-    if problem.cone and (options.l1_ratio or size > DENSE_SIZE):
-        raise ValueError(
-            f"monotonic_cst needs l1_ratio=0 and at most {DENSE_SIZE} features, got "
-            f"l1_ratio={options.l1_ratio:g} and {size} features."
-        )
+    if problem.cone and size > DENSE_SIZE:
+        raise ValueError(f"monotonic_cst needs at most {DENSE_SIZE} features, got {size}.")
+    is_ridge = not (options.l1_ratio or problem.cone)
+    if not is_ridge and size > DENSE_SIZE:  # its Gram matrix would have to be written out
+        problem = replace(problem, labels=NO_LABELS)
     # A few passes with a Hessian at hand cost far less than a Gram matrix.
     can_iterate = start is not None and start.hessians is not None and options.max_iter >= 100
     if problem.loss.is_least_squares and not can_iterate:
-        wide = size > max(n_rows, 2 * QUICK_SIZE) or size > DENSE_SIZE
-        if wide and n_rows <= _MOST_DUAL_ROWS and not (options.l1_ratio or problem.cone):
+        has_room = has_room_for_hessians(problem)
+        is_wide = problem.dense_size > max(n_rows, 2 * QUICK_SIZE) or not has_room
+        if is_wide and is_ridge and n_rows <= _MOST_DUAL_ROWS:
             return DualSolver(problem, folds, options)
-        if size <= DENSE_SIZE:
+        if has_room:
             return GramSolver(problem, folds, options)
+    if is_ridge and folds is not None and folds.is_partition:
+        return OneStepSolver(problem, folds, options)
     return IterativeSolver(problem, folds, options)
 
 
@@ -46,7 +64,7 @@ def _is_past_its_best(path: Sequence[Scores]) -> bool:
     """Whether the held-out loss has risen three times running, and clearly."""
     losses = np.array([scores.test_loss for scores in path])
     rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
-    return bool(rising and losses[-1] > 1.1 * losses.min())
+    return bool(rising and losses[-1] - losses.min() > 0.1 * abs(losses.min()))
 
 
 def cross_validate(
@@ -59,17 +77,50 @@ def cross_validate(
     """Results named as in ``GridSearchCV.cv_results_``, and whether all fits converged.
 
     `degrees` maps each candidate to its features' numbers. Without `alphas` the solver
-    gives a grid, and where fits are costly the first fold decides how far down it to go.
+    gives a grid, and where fits are costly the first fold decides how far down it to go. A target
+    with little noise may need less than the grid's smallest alpha, and then the grid goes on.
     """
     assert solver.folds is not None
     if alphas is None and solver.problem.cone:  # fits without it show where to look
         free = cross_validate(solver.unbound(), degrees, None, n_rows, progress)[0]
         best = float(free["param_alpha"][free["rank_test_score"].argmin()])
         alphas = [best * share for share in _NEARBY_SHARES]
+    if alphas is not None:
+        return _summarised(solver, *_compare(solver, degrees, alphas, False, progress))
+    grid = solver.alpha_grid(n_rows)
+    candidates, table = _compare(solver, degrees, grid, not solver.path_is_cheap, progress)
+    for _ in range(_MOST_EXTENSIONS * (not solver.problem.loss.can_separate and len(grid) > 1)):
+        if not _is_still_falling(candidates, table, grid[-1]):
+            break
+        count = int(np.ceil(_MORE_DECADES / np.log10(grid[0] / grid[1])))
+        grid = np.geomspace(grid[-1], grid[-1] / 10**_MORE_DECADES, count + 1).tolist()
+        more, scores = _compare(solver, degrees, grid[1:], False, progress)
+        candidates, table = candidates + more, np.hstack([table, scores])
+    places = list(degrees)
+    order = np.argsort([places.index(degree) for degree, _ in candidates], kind="stable")
+    return _summarised(solver, [candidates[i] for i in order], table[:, order])
+
+
+def _is_still_falling(candidates: list[_Candidate], table: Array, least: float) -> bool:
+    """Whether the `least` alpha is the best, and clearly better than one ten times as large."""
+    losses = np.array([Scores(*sums).test_loss for sums in table.sum(axis=0)])
+    degree, alpha = candidates[losses.argmin()]
+    is_larger = [other == degree and value > 9 * alpha for other, value in candidates]
+    before = losses[is_larger].min(initial=np.inf)
+    return bool(alpha == least > 0 and before - losses.min() > _STILL_FALLING * abs(before))
+
+
+def _compare(
+    solver: Solver,
+    degrees: dict[Any, Array],
+    alphas: Sequence[float],
+    may_stop_early: bool,
+    progress: Progress,
+) -> tuple[list[_Candidate], Array]:
+    """The candidates that were tried, and their `Scores` by fold, candidate and field."""
+    assert solver.folds is not None
     n_folds = solver.folds.count
     progress.start("cross-validating", len(degrees) * n_folds)
-    may_stop_early = alphas is None and not solver.path_is_cheap
-    alphas = solver.alpha_grid(n_rows) if alphas is None else alphas
     decreasing = sorted(set(alphas), reverse=True)
     paths: dict[tuple[Any, int], list[Scores]] = {}
 
@@ -93,7 +144,8 @@ def cross_validate(
             validate(job)
     else:
         with at_most_threads(at_once):
-            parallel_map(validate, jobs, len(jobs) * solver.problem.size**3 // 20)
+            work = solver.problem.size * solver.problem.dense_size**2 // 20
+            parallel_map(validate, jobs, len(jobs) * work)
 
     candidates, tables = [], []
     for degree in degrees:
@@ -101,26 +153,34 @@ def cross_validate(
         order = [tried.index(alpha) for alpha in alphas if alpha in tried]
         candidates += [(degree, tried[i]) for i in order]
         tables.append(np.array([paths[degree, k] for k in range(n_folds)], np.float64)[:, order])
+    return candidates, np.hstack(tables)
 
-    train_loss, train_weight, test_loss, test_weight, converged = np.hstack(tables).T
+
+def _summarised(
+    solver: Solver, candidates: list[_Candidate], table: Array
+) -> tuple[dict[str, Any], bool]:
+    train_loss, train_weight, test_loss, test_weight, converged = table.T
     usable = train_weight > 1e-12 * (train_weight + test_weight)
     factor = solver.problem.loss.score_factor
-    results = _describe(candidates)
-    for name, loss, weight in (
-        ("train", train_loss, train_weight),
-        ("test", test_loss, test_weight),
-    ):
-        results |= _summarise(name, factor * np.where(usable, loss, 0), np.where(usable, weight, 0))
-    return _ranked(results), bool(converged[usable].all())
+
+    def scores(name: str, loss: Array, weight: Array) -> dict[str, Array]:
+        return _summarise(name, factor * np.where(usable, loss, 0), np.where(usable, weight, 0))
+
+    # Ranks come first, since the differences may be lost in the rounding of what was omitted.
+    ranks = _ranks(scores("test", test_loss, test_weight)["mean_test_score"])
+    of_train, of_test = np.transpose([solver.omitted_losses(fold) for fold in range(len(table))])
+    results = _describe(candidates) | scores("train", train_loss + of_train, train_weight)
+    results |= scores("test", test_loss + of_test, test_weight) | ranks
+    return results, bool(converged[usable].all())
 
 
 def single_candidate(degree: Any, alpha: float) -> dict[str, Any]:
     """Results where there was nothing to compare."""
     scores = {f"mean_{name}_score": np.array([np.nan]) for name in ("train", "test")}
-    return _ranked(_describe([(degree, alpha)]) | scores)
+    return _describe([(degree, alpha)]) | scores | _ranks(scores["mean_test_score"])
 
 
-def _describe(candidates: Sequence[tuple[Any, float]]) -> dict[str, Any]:
+def _describe(candidates: Sequence[_Candidate]) -> dict[str, Any]:
     degrees, alphas = zip(*candidates, strict=True)
     return {
         "params": [{"degree": degree, "alpha": alpha} for degree, alpha in candidates],
@@ -141,6 +201,6 @@ def _summarise(name: str, totals: Array, weights: Array) -> dict[str, Array]:
     return {**splits, f"mean_{name}_score": mean, f"std_{name}_score": spread}
 
 
-def _ranked(results: dict[str, Any]) -> dict[str, Any]:
-    scores = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
-    return {**results, "rank_test_score": rankdata(-scores, "min").astype(np.int32)}
+def _ranks(scores: Array) -> dict[str, Array]:
+    ranks = rankdata(-np.nan_to_num(scores, nan=-np.inf), "min")
+    return {"rank_test_score": ranks.astype(np.int32)}

@@ -9,11 +9,19 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._glm.folds import Folds
 from orthofeat._glm.problem import Problem
 
 # The most coefficients whose Gram matrix or Hessian is formed: 290 MB.
 DENSE_SIZE = 6000
+# A fit has stopped short if it misses more than this share of the loss with no features.
+VISIBLE_GAIN = 1e-6
+
+
+def has_room_for_hessians(problem: Problem) -> bool:
+    """Whether one for each output takes no more memory than a matrix of `DENSE_SIZE`."""
+    return problem.loss.n_outputs * problem.size * max(problem.dense_size, 1) <= DENSE_SIZE**2
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Start(NamedTuple):
     """What an earlier fit hands on to save work. It need only be roughly right."""
 
     coef: Array
-    hessians: Array | None = None  # as `Problem.hessians`
+    hessians: list[Bordered] | None = None  # as `Problem.hessians`
 
     def of_outputs(self, outputs: Array) -> "Start":
         if len(outputs) + 1 == len(self.coef):
@@ -69,9 +77,13 @@ class Solver(ABC):
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
         """Fit and score a fold at each of the decreasing `alphas`."""
 
-    def hessians(self, outputs: Array, coef: Array) -> Array:
+    def hessians(self, outputs: Array, coef: Array) -> list[Bordered]:
         """As `Problem.hessians`."""
         return self.problem.with_outputs(outputs).hessians(coef)
+
+    def omitted_losses(self, fold: int) -> tuple[float, float]:
+        """What `validate` leaves out of a fold's training and held-out losses, for every fit."""
+        return 0.0, 0.0
 
     def unbound(self) -> Self:
         """The solver of the problem without its cone."""
@@ -114,10 +126,3 @@ class Solver(ABC):
         count = int(np.clip(np.log10(high / low) * per_decade + 1.5, 2, 80))
         grid: list[float] = np.geomspace(high, low, count).tolist()
         return grid
-
-
-def held_out_problems(solver: Solver, fold: int, outputs: Array) -> tuple[Problem, Problem]:
-    """A fold's training and held-out problems."""
-    assert solver.folds is not None
-    problem = solver.problem.with_outputs(outputs)
-    return problem.restrict(solver.folds, fold, False), problem.restrict(solver.folds, fold, True)

@@ -24,6 +24,7 @@ from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.conventions import all_or_nothing, note_columns
 from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
+from orthofeat._features.labels import dominant_labels
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.moments import gram_error
 from orthofeat._features.transformer import (
@@ -90,8 +91,8 @@ class _Setup(NamedTuple):
     def problem(self) -> Problem:
         plan = plan_of(self.features)
         matrices = self.rows.convert(partial(FeatureMatrix, plan))
-        error = gram_error(plan, self.rows.n_rows)
-        return Problem(matrices, plan.size, self.loss, self.target, error, self.cone)
+        error, labels = gram_error(plan, self.rows.n_rows), dominant_labels(plan)
+        return Problem(matrices, plan.size, self.loss, self.target, error, self.cone, labels)
 
     def precision(
         self, solver: Solver, outputs: Array, alpha: float, coef: Array
@@ -166,6 +167,7 @@ class OrthogonalModel(FittedModel):
             their ratios matter, unless they count the classes in a table of cells.
         """
         self._validate_params()
+        self._refuse_conflicts()
         if y is None:
             raise ValueError(
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
@@ -174,6 +176,20 @@ class OrthogonalModel(FittedModel):
             rows = open_rows(as_table_like(X, self), y, sample_weight)
             self._fit(rows, bind_splitter(self.cv, X, y), progress)
         return self
+
+    def _refuse_conflicts(self) -> None:
+        """Refuse parameters that cannot go together, whatever the data are."""
+        signs = self.monotonic_cst
+        signs = list(signs.values()) if isinstance(signs, dict) else signs
+        if self.l1_ratio and np.any(signs):
+            raise ValueError(f"monotonic_cst needs l1_ratio=0, got l1_ratio={self.l1_ratio:g}.")
+        if isinstance(self.features, str):
+            return
+        for name, default in OrthogonalFeatures().get_params().items():
+            if name in COLUMN_CONSTRAINTS and repr(getattr(self, name)) != repr(default):
+                raise ValueError(
+                    f"{name} is for features='auto'. With your own features, give it to them."
+                )
 
     def _fit(self, rows: Rows[Raw], cv: Any, progress: Progress) -> None:
         degrees = None if self.degree is None else _candidates(self.degree, "degree", check_degree)
@@ -184,7 +200,7 @@ class OrthogonalModel(FittedModel):
         setup = self._set_up(rows, None if degrees is None else max(degrees), seed, progress)
         features, plan = setup.features, plan_of(setup.features)
         outputs = _outputs_by_degree(features, degrees)
-        with blas_threads_for(plan.size):
+        with blas_threads_for(plan.size - len(dominant_labels(plan))):
             results, best, solution, precision = self._solve(
                 setup, outputs, alphas, cv, seed, progress
             )
@@ -213,19 +229,14 @@ class OrthogonalModel(FittedModel):
                 f"monotonic_cst is for one output, but y has {len(self.classes_)} classes. Leave "
                 "it out, or fit one class against the rest."
             )
-        given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
         if isinstance(self.features, str):
+            given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
             request = Request(given, degree, seed, constraints)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
             cone = cone_of(plan_of(recipe.features), constraints)
             return _Setup(
                 recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe
             )
-        for name, default in OrthogonalFeatures().get_params().items():
-            if name in given and repr(given[name]) != repr(default):
-                raise ValueError(
-                    f"{name} is for features='auto'. With your own features, give it to them."
-                )
         features = clone(self.features)
         if degree is not None:
             features.set_params(degree=degree)
@@ -268,15 +279,21 @@ class OrthogonalModel(FittedModel):
             total = None if solver.folds else self._as_scored(problem).total_loss(solution.coef)
             results |= recipe.scores(results, None if total is None else total.loss / total.weight)
         if not (converged and solution.converged):
-            when = " during cross-validation" if solution.converged else ""
-            warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations"
-                f"{when}. Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            self._warn_of_stopping_short(solution)
         precision = setup.precision(solver, outputs[best["degree"]], best["alpha"], solution.coef)
         return _Solved(results, best, solution, precision)
+
+    def _warn_of_stopping_short(self, solution: Solution) -> None:
+        if solution.converged or solution.n_iter >= self.max_iter:
+            when = " during cross-validation" if solution.converged else ""
+            problem = f"in max_iter={self.max_iter} iterations{when}. Raise max_iter, tol or alpha."
+        else:
+            problem = (
+                "to the optimum, since the features or the target are too badly scaled for "
+                "float64. Lower the degree, raise alpha, or use a family that is better scaled."
+            )
+        message = f"{type(self).__name__} did not converge {problem}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import FLOAT64, Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._core.threads import row_slices
 from orthofeat._data.rows import Part, Rows, sample_and_sum, select_rows
 from orthofeat._data.table import Table
@@ -18,6 +19,7 @@ from orthofeat._data.weights import Weighting
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.shares import Shares, shares_of
+from orthofeat._features.sparse import sparse_features
 from orthofeat._features.transformer import plan_of
 from orthofeat._features.view import FeatureView
 from orthofeat._glm import posterior
@@ -55,7 +57,7 @@ class Summary(NamedTuple):
 class Precision(NamedTuple):
     """What a ridge fit knows of its weights."""
 
-    hessians: Array
+    hessians: list[Bordered]
     coef: Array
     alpha: float
     loss: Loss
@@ -85,6 +87,14 @@ def _sums(
     return np.asarray(total)
 
 
+def _design(view: FeatureView, plan: Plan, j: int, values: Array, outputs: Array) -> Any:
+    """Some outputs at these values of column `j`: a sparse array if it has labels."""
+    if view.columns[j].labels is None:
+        return view.entries({j: values}, plan, outputs)
+    own = plan.with_terms(plan.terms.take(outputs))
+    return sparse.csr_array(sparse_features(own, view.table({j: values}), FLOAT64))
+
+
 def _variances(
     view: FeatureView, shares: Shares, summary: Summary, precision: Precision
 ) -> tuple[dict[int, Array], float]:
@@ -93,25 +103,23 @@ def _variances(
     is_own, l2 = terms.n_factors[:size] == 1, np.append(np.full(size, precision.alpha), 0)
     for j, factor in precision.loosening.items():
         l2[:-1][is_own & (terms.columns[:size, 0] == j)] *= factor
-    wanted = np.append(np.flatnonzero(is_own | (precision.noise is None)), size)
+    is_wanted = np.append(is_own | (precision.noise is None), True)
 
     variances = {j: np.zeros((len(x), len(precision.hessians))) for j, x in summary.values.items()}
     drawn = [
         term for term in shares.terms if len(term.columns) == 1 and term.columns[0] in variances
     ]
-    designs = [view.entries({j: summary.values[j]}, shares.plan, o) for _, (j,), o in drawn]
+    designs = [_design(view, shares.plan, j, summary.values[j], o) for _, (j,), o in drawn]
     effective = 0.0
     for k, hessian in enumerate(precision.hessians):
-        root = posterior.covariance_root(hessian, l2, wanted)
-        rows = np.zeros((size + 1, len(wanted)))
-        rows[wanted], effective = root
-        rows = shares.expand(rows[:-1], summary.slopes)
+        root = posterior.covariance_root(hessian, l2, is_wanted)
+        rows, effective = shares.expand(root.rows[:-1], summary.slopes), root.effective
         for (_, (j,), outputs), design in zip(drawn, designs, strict=True):
-            own = rows[outputs]
-            is_one_hot = view.columns[j].labels is not None
-            spread = (sparse.csr_array(design) if is_one_hot else design) @ own
-            spread -= summary.means[outputs] @ own
+            means, own = summary.means[outputs], np.append(root.own[:-1], 0)[outputs.clip(0, size)]
+            spread = design @ rows[outputs] - means @ rows[outputs]
             variances[j][:, k] = np.einsum("ij,ij->i", spread, spread)
+            if own.any():
+                variances[j][:, k] += design**2 @ own - design @ (2 * means * own) + means**2 @ own
     if len(precision.hessians) > 1:
         variances = {
             j: posterior.across_classes(v, precision.target.mean) for j, v in variances.items()

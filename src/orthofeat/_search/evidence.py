@@ -22,10 +22,11 @@ from typing import NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._data.rows import MemoryRows, Part
 from orthofeat._features.terms import Terms, concatenate_terms
-from orthofeat._glm.iterative import Newton
 from orthofeat._glm.losses import Loss
+from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem, linear_predictor
 from orthofeat._glm.solver import Options, Start
@@ -258,7 +259,7 @@ class Evidence:
         is_exact = self.noise < settings.precise_noise * self._null_noise
         self.last_hessians = self.hessians.of(terms, self.curvature(), is_exact)
         self.total_curvature = float(self.last_hessians[:, -1, -1].max()) * self.hessians.unit
-        whitening = DenseWhitening(self.last_hessians, self.hessians.unit)
+        whitening = DenseWhitening(list(map(Bordered.of, self.last_hessians)), self.hessians.unit)
         matrix = sample.quick_matrix(terms, self.last_hessians.dtype)
         rows = MemoryRows(Part(matrix, self._y, sample.part.weights), len(self._y), None)
         problem = Problem(rows, terms.size, self.loss, self._target)

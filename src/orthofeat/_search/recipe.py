@@ -12,6 +12,7 @@ from orthofeat._columns.derived import DerivedColumn, Score
 from orthofeat._columns.outputs import CATEGORY
 from orthofeat._columns.temporal import TimeColumn
 from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import single_threaded_blas
 from orthofeat._data.names import ColumnIndex
@@ -210,7 +211,7 @@ def _start(plan: Plan, fit: Evidence, found: _Found) -> Start:
     more_rows = found.table.rows.n_rows / found.table.seen.n_rows
     hessians *= scales * (fit.hessians.unit * more_rows / fit.sample.counted.scale)
     hessians *= scales[:, None]
-    return Start(coef, hessians)
+    return Start(coef, list(map(Bordered.of, hessians)))
 
 
 def find_recipe(
