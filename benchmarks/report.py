@@ -17,6 +17,8 @@ from results import collect, duration, figure
 
 BLOCK = re.compile(r"(<!-- benchmarks: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 LIBRARY_NAMES = {"numpy": "NumPy", "scipy": "SciPy"}
+# These come from test files of their own, and not from `jobs`.
+OWN_SECTIONS = ["Dask", "streams"]
 INSTRUCTION_SETS = {"avx2": "AVX2", "avx512": "AVX-512", "neon": "NEON", "scalar": "scalar code"}
 
 
@@ -136,7 +138,7 @@ def main():
 
     blocks, sections = {"machine": machine(runs[0])}, dict(whole_sections(runs))
     is_same_machine = blocks["machine"] in (docs / "performance.md").read_text("utf-8")
-    if not (is_same_machine or options.docs or sections.keys() >= {*SECTIONS, "Dask"}):
+    if not (is_same_machine or options.docs or sections.keys() >= {*SECTIONS, *OWN_SECTIONS}):
         parser.error("the docs are from another machine, so the files must hold every section")
     for name, results in sections.items():
         if name in PICTURES:

@@ -77,5 +77,9 @@ def summary_lines(results):
         if "scratch_mb" in result.info:
             size, most = result.info["scratch_mb"], result.info["most_mb"]
             yield f"    {size:.1f} MB of scratch{_verdict(f'{most} MB', size <= most)}"
+        if "growth" in result.info:
+            growth, most = result.info["growth"], result.info["most_growth"]
+            verdict = _verdict(f"{most}x", growth <= most)
+            yield f"    {growth:.2f}x the peak memory of a tenth of the rows{verdict}"
         if "note" in result.info:
             yield f"    {result.info['note']}"

@@ -113,9 +113,14 @@ def test_other_contents_are_refused_by_name(frame):
         OrthogonalFeatures().fit(frame)
 
 
-def test_lazy_frames_are_refused():
-    with pytest.raises(TypeError, match="collect"):
-        OrthogonalFeatures().fit(pl.LazyFrame({"a": [1]}))
+def test_a_record_batch_is_a_table_with_names():
+    table = pa.table({"price": [1.0, 5, 2, 9], "shop": ["north", "south"] * 2})
+    (batch,) = table.to_batches()
+    features = OrthogonalFeatures(2).fit(batch)
+    assert features.feature_names_in_.tolist() == ["price", "shop"]
+    assert_array_equal(features.transform(batch), OrthogonalFeatures(2).fit_transform(table))
+    with pytest.raises(ValueError, match="same order"):
+        features.transform(batch.select(["shop", "price"]))
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])

@@ -23,6 +23,7 @@ from orthofeat._data.cells import (
 )
 from orthofeat._data.dask import is_dask
 from orthofeat._data.rows import Raw
+from orthofeat._data.streams import is_stream
 from orthofeat._data.times import TIME, Times
 from orthofeat._data.zones import named_zone
 
@@ -54,11 +55,11 @@ def with_gaps_for_mask(X: Any) -> Array:
 
 
 def as_table_like(X: Any, estimator: Any) -> Any:
-    """A frame, a Dask collection or a 2-D array, with scikit-learn's errors for the rest."""
-    if is_numeric_matrix(X) or is_dask(X):
+    """A frame, Dask collection, stream or 2-D array, with scikit-learn's errors for the rest."""
+    if is_numeric_matrix(X) or is_dask(X) or is_stream(X):
         return X
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError("X is a polars LazyFrame; call its collect() first.")
+    if "pyarrow" in sys.modules and isinstance(X, sys.modules["pyarrow"].RecordBatch):
+        X = sys.modules["pyarrow"].Table.from_batches([X])
     if is_frame(X):
         if 0 in X.shape:
             check_array(np.empty(X.shape), estimator=estimator)

@@ -66,6 +66,8 @@ class Rows(ABC, Generic[X_co]):
     template: Raw
     # The only part, if all rows are at hand.
     whole: Part[X_co] | None = None
+    # Whether all parts are sure to be slices of one table with the template's dtypes.
+    has_one_schema = False
 
     @abstractmethod
     def map(self, function: Callable[[Part[X_co]], Part[R]]) -> "Rows[R]":
@@ -78,6 +80,10 @@ class Rows(ABC, Generic[X_co]):
     def convert(self, function: Callable[[X_co], R]) -> "Rows[R]":
         """The same rows, with `function` applied to each part's X."""
         return self.map(partial(_convert, function))
+
+    def without_inputs(self) -> "Rows[Any]":
+        """The same rows for a pass in which no step looks at X, which then need not be read."""
+        return self
 
 
 def _convert(function: Callable[[Any], R], part: Part[Any]) -> Part[R]:

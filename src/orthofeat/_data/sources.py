@@ -1,5 +1,8 @@
-"""Opening what a user passed: in memory, in a long memmap, or in Dask."""
+"""Opening what a user passed: in memory, in a long memmap, in Dask, or in a stream."""
 
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +17,10 @@ from orthofeat._data.rows import (
     Raw,
     Rows,
     as_vector,
+    at_hand,
 )
+from orthofeat._data.streams import is_stream, open_stream
+from orthofeat._data.streams.rows import rows_of
 
 if TYPE_CHECKING:
     from orthofeat._data.dask.lazy import LazyTable
@@ -25,7 +31,7 @@ def _is_long_memmap(X: Any) -> bool:
 
 
 def is_in_parts(X: Any) -> bool:
-    """Whether `X` must not be read all at once."""
+    """Whether `X` must not be read all at once. Streams, which no drop-in takes, are left out."""
     return is_dask(X) or _is_long_memmap(X)
 
 
@@ -34,10 +40,12 @@ def _mask_as_gaps(X: Raw) -> Raw:
 
 
 def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = False) -> Rows[Raw]:
-    """Rows of an array, frame or Dask collection. Only their number is checked.
+    """Rows of an array, frame, Dask collection or stream. Only their number is checked.
 
     A partition's mask shows only once it is computed. It then becomes gaps, unless `keep_masks`.
     """
+    if is_stream(X):
+        return rows_of(open_stream(X), y, weights)
     if is_dask(X):
         from orthofeat._data.dask.rows import DaskRows
 
@@ -46,6 +54,26 @@ def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = 
     n_rows = X.shape[0]
     part = Part(X, as_vector(y, "y", n_rows), as_vector(weights, "sample_weight", n_rows))
     return MemmapRows(part) if _is_long_memmap(X) else MemoryRows(part, n_rows, X)
+
+
+def open_inputs(X: Any, y: Any, weights: Any) -> Rows[Raw]:
+    """Rows for a fit that ignores `y`. In a stream, the column that it names is no input."""
+    if is_stream(X):
+        return replace(rows_of(open_stream(X), y, weights), y=None)
+    return open_rows(X, None, weights)
+
+
+def open_scored(X: Any, y: Any, weights: Any, fitted: Sequence[str] | None) -> Rows[Raw]:
+    """Rows for a fitted model. Of a stream, its inputs are picked by their `fitted` names."""
+    return rows_of(open_stream(X), y, weights, fitted) if is_stream(X) else open_rows(X, y, weights)
+
+
+def target_at_hand(X: Any, y: Any) -> Any:
+    """`y` in memory, also if it is lazy or names a column of the stream `X`."""
+    if not is_stream(X):
+        return at_hand(y)
+    targets = open_rows(X, y).without_inputs()
+    return np.concatenate(targets.reduce(lambda part: [part.y], operator.add))
 
 
 def open_lazy(X: Any) -> "LazyTable | None":
@@ -69,4 +97,9 @@ def require_at_hand(X: Any) -> None:
         raise TypeError(
             "This method needs X in memory. Use transform on a Dask collection, or call "
             "the method on each partition."
+        )
+    if is_stream(X):
+        raise TypeError(
+            f"This method needs X in memory, but X is a {type(X).__name__}. Load the rows that you "
+            "need first, as with collect() or to_table(), or call the method on each batch."
         )

@@ -125,7 +125,7 @@ def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -
     return {j: entry for j, entry in enumerate(found) if entry is not None}
 
 
-def _merge(names: Sequence[str], first: _Seen, second: _Seen) -> _Seen:
+def _merge(names: Sequence[str], has_one_schema: bool, first: _Seen, second: _Seen) -> _Seen:
     merged = first | second
     for j in first.keys() & second.keys():
         a, b = first[j], second[j]
@@ -134,7 +134,10 @@ def _merge(names: Sequence[str], first: _Seen, second: _Seen) -> _Seen:
         elif isinstance(a, _Counted) and isinstance(b, _Counted):
             counts = a.counts.copy()
             counts.update(b.counts)
-            ordered = a.ordered and b.ordered and list(a.counts) == list(b.counts)
+            if has_one_schema:  # a part may list only some of the labels, or none
+                ordered = a.ordered or b.ordered
+            else:
+                ordered = a.ordered and b.ordered and list(a.counts) == list(b.counts)
             merged[j] = _Counted(counts, a.categorical or b.categorical, ordered)
         else:
             raise ValueError(f"Column {names[j]!r} mixes times and text. Give it one dtype.")
@@ -185,17 +188,28 @@ def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
     return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
 
 
+def _holds_only_numbers(rows: Rows[Raw], names: Sequence[str]) -> bool:
+    """Whether the dtypes alone show that a pass would find no labels and no times."""
+    return rows.has_one_schema and all(
+        isinstance(column, np.ndarray) for column in read_columns(rows.template, names)
+    )
+
+
 def survey(
     rows: Rows[Raw], names: Sequence[str], declared: Declarations, weighting: Weighting
 ) -> tuple[Rows[Columns] | None, Findings]:
     """The rows as columns, so that those in memory are read once; None for a numeric matrix."""
+    is_declared = declared.categorical or declared.temporal
     if isinstance(rows.template, np.ndarray):
-        if rows.template.dtype.kind in "biuf" and not (declared.categorical or declared.temporal):
+        if rows.template.dtype.kind in "biuf" and not is_declared:
             return None, {}
         declared = declared._replace(from_dtype=False)
     columns = rows.convert(partial(_read, names, declared.categorical))
+    if not is_declared and _holds_only_numbers(rows, names):
+        return columns, {}
     found: Findings = {}
-    seen = columns.reduce(partial(_survey, names, declared), partial(_merge, names))
+    merge = partial(_merge, names, rows.has_one_schema)
+    seen = columns.reduce(partial(_survey, names, declared), merge)
     for j, entry in sorted(seen.items()):
         judged = (
             entry if isinstance(entry, Span) else _judge(names[j], j, entry, declared, weighting)

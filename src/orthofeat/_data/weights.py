@@ -60,7 +60,7 @@ def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
 
 def weighting_of(rows: Rows[Raw]) -> Weighting:
     """Of rows with checked weights."""
-    total, positive, are_whole = rows.reduce(_tally, _Tally.merge)
+    total, positive, are_whole = rows.without_inputs().reduce(_tally, _Tally.merge)
     if not positive:
         raise ValueError("sample_weight must contain at least one non-zero weight.")
     if not are_whole or total > 2**52:

@@ -84,9 +84,14 @@ def _defaults(cls: type) -> dict[str, Any]:
     return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
 
 
-def has_fitted_names(estimator: object, names: list[Any]) -> bool:
+def fitted_names(estimator: object) -> list[str] | None:
+    """The names of the input columns in `fit`; None if they had none."""
     fitted = estimator.__dict__.get("feature_names_in_")
-    return fitted is not None and bool(fitted.tolist() == names)
+    return None if fitted is None else fitted.tolist()
+
+
+def has_fitted_names(estimator: object, names: list[Any]) -> bool:
+    return fitted_names(estimator) == names
 
 
 def output_order(transformer: object, order: Order = "C") -> Order:

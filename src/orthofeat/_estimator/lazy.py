@@ -1,4 +1,4 @@
-"""Methods that give a lazy result for a Dask collection, without importing Dask otherwise."""
+"""Methods that give a lazy result for a Dask collection or a stream."""
 
 import copy
 from collections.abc import Callable
@@ -10,7 +10,10 @@ from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted,
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
+from orthofeat._data.streams import is_stream, open_stream
+from orthofeat._data.streams.lazy import LazyStream
 from orthofeat._estimator.column_labels import check_labels, note_labels
+from orthofeat._estimator.conventions import fitted_names
 
 _ROW_WISE_METHODS = (
     "transform",
@@ -22,6 +25,8 @@ _ROW_WISE_METHODS = (
     "decision_function",
     "predict_terms",
 )
+# The name of a streamed result's only column, where the result in memory is a vector.
+_VECTOR_NAMES = {"predict": "prediction", "decision_function": "decision"}
 
 
 def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,12 +35,14 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name != "fit_transform":
             check_labels(self, X, self._refuses_moved_columns)
         table = open_lazy(X)
-        if table is None:
+        if table is None and not (self._takes_streams and is_stream(X)):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":
             return self.fit(X, *args, **kwargs).transform(X)
         # A later fit must not change this result, and a partition must not be overwritten.
         estimator = copy.deepcopy(self)
+        if table is None:
+            return _streamed(estimator, name, partial(method, estimator), X)
         if hasattr(estimator, "copy"):
             estimator.copy = True
         if name != "inverse_transform":
@@ -46,6 +53,28 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         return table.map(partial(_call, estimator, name), names, dtype)
 
     return dispatch
+
+
+def _streamed(estimator: Any, name: str, function: Callable[[Raw], Any], X: Any) -> Any:
+    """The lazy result of a method of `estimator`, which is a private copy."""
+    inputs = LazyStream(open_stream(X), fitted_names(estimator))
+    validate_data(estimator, inputs.template, reset=False, skip_check_array=True)
+    if estimator._empty_sparse_output() is not None:
+        raise ValueError(
+            f"X is a {type(X).__name__}, whose result has dense columns and cannot be sparse. "
+            "Set sparse_output=False, or load X into memory."
+        )
+    names, dtype = estimator._describe_output(name, inputs.template)
+    if name == "transform":  # so that each output becomes a column without a copy
+        estimator.set_output(transform="default").order = "F"
+    if names is None:
+        columns = [_VECTOR_NAMES[name]]
+    elif names.ndim == 2:
+        classes = estimator.classes_
+        columns = [f"{term}[{label}]" for term in names[:, 0] for label in classes]
+    else:
+        columns = [str(each) for each in names]
+    return inputs.map(function, columns, dtype)
 
 
 def _noting_labels(fit: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,6 +100,8 @@ class LazyOutput:
 
     # A drop-in must accept what its original does, so it only warns.
     _refuses_moved_columns: ClassVar[bool] = False
+    # A drop-in treats a stream as its original does.
+    _takes_streams: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -19,7 +19,7 @@ from orthofeat._data.few_rows import few_rows
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.sources import open_rows, require_at_hand
+from orthofeat._data.sources import open_inputs, require_at_hand
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.column_labels import check_labels
@@ -201,6 +201,7 @@ class OrthogonalFeatures(
 
     _plan: Plan
     _refuses_moved_columns = True
+    _takes_streams = True
 
     # Those that may vary by column are checked in _columns/settings.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -289,12 +290,13 @@ class OrthogonalFeatures(
 
         Parameters
         ----------
-        X : array, memmap, data frame or Dask collection of shape (n_samples, n_features)
+        X : array, memmap, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            For the last two, `y` and `sample_weight` are names of columns, which are no inputs.
         y : ignored
-        sample_weight : array_like of shape (n_samples,), default=None
+        sample_weight : array_like of shape (n_samples,) or str, default=None
             Whole weights count as repeated rows. Of others, only the ratios matter.
         """
-        self._fit(X, sample_weight)
+        self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
@@ -303,14 +305,14 @@ class OrthogonalFeatures(
         is_replaced = methods != [OrthogonalFeatures.fit, OrthogonalFeatures.transform]
         if is_replaced or fit_params.keys() - {"sample_weight"}:
             return self.fit(X, y, **fit_params).transform(X)
-        whole = self._fit(X, **fit_params).whole
+        whole = self._fit(X, y, **fit_params).whole
         return self.transform(X) if whole is None else self._features_of(whole.X)
 
-    def _fit(self, X: Any, sample_weight: Any = None) -> Rows[Table]:
-        return fit_to_rows(self, *weigh(open_rows(as_table_like(X, self), None, sample_weight)))
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Rows[Table]:
+        return fit_to_rows(self, *weigh(open_inputs(as_table_like(X, self), y, sample_weight)))
 
     def transform(self, X: Any) -> Any:
-        """Return the features of `X`; lazily, if it is a Dask collection."""
+        """Return the features of `X`; lazily, if `X` is lazy."""
         return self._features_of(read_table(self, plan_of(self), X, self.dtype is not None))
 
     def _output_dtype(self, table: Table) -> DType:

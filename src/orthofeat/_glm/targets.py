@@ -75,7 +75,7 @@ def _summarise(part: Part[Raw]) -> _Summary:
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
     rows = rows.map(as_numbers)
-    weight, total, low, high, *at_ends = rows.reduce(_summarise, _Summary.merge)
+    weight, total, low, high, *at_ends = rows.without_inputs().reduce(_summarise, _Summary.merge)
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
     if 0 < high - low < 1e-140:
@@ -125,7 +125,7 @@ def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Classes]:
     Only classes that have weight are numbered. If that is one, y is the constant 0.
     """
     rows = rows.map(as_classes)
-    labels, weights = rows.reduce(_class_weights, _merge_classes)
+    labels, weights = rows.without_inputs().reduce(_class_weights, _merge_classes)
     if len(labels) < 2:
         raise ValueError(
             f"y has only one class, {labels.tolist()[0]!r}; a classifier needs at least 2 classes."
@@ -159,5 +159,5 @@ def _times_factors(labels: Array, factors: Array, part: Part[Raw]) -> Part[Raw]:
 def with_class_weights(rows: Rows[Raw], class_weight: Any) -> Rows[Raw]:
     """Each row's weight times its class's, from a dict or "balanced"."""
     rows = rows.map(as_classes)
-    labels, totals = rows.reduce(_class_weights, _merge_classes)
+    labels, totals = rows.without_inputs().reduce(_class_weights, _merge_classes)
     return rows.map(partial(_times_factors, labels, _class_factors(class_weight, labels, totals)))

@@ -160,9 +160,10 @@ class OrthogonalModel(FittedModel):
 
         Parameters
         ----------
-        X : array, memmap, data frame or Dask collection of shape (n_samples, n_features)
-        y : array_like of shape (n_samples,)
-        sample_weight : array_like of shape (n_samples,), default=None
+        X : array, memmap, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            For the last two, `y` and `sample_weight` are names of columns, which are no inputs.
+        y : array_like of shape (n_samples,) or str
+        sample_weight : array_like of shape (n_samples,) or str, default=None
             With your own features, whole weights count as repeated rows. For "auto" only
             their ratios matter, unless they count the classes in a table of cells.
         """

@@ -159,13 +159,13 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
     def predict(self, X: Any) -> Any:
-        """Return each row's most probable class; lazily, if `X` is a Dask collection."""
+        """Return each row's most probable class; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)
         codes = np.where(eta[:, 0] > 0, 1, 0) if eta.shape[1] == 1 else eta.argmax(axis=1)
         return self.classes_.take(codes)
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's probability; lazily, if `X` is a Dask collection."""
+        """Return each class's probability; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)
         return log_loss(len(self.classes_)).probabilities(eta)
 
@@ -175,5 +175,8 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return log_loss(len(self.classes_)).log_probabilities(eta)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy; of a Dask collection, from sums."""
+        """Return the accuracy.
+
+        For a LazyFrame or a dataset, `y` and `sample_weight` are names of its columns.
+        """
         return accuracy(self, X, y, sample_weight)

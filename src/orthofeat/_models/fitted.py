@@ -22,6 +22,7 @@ def _without_lone_output(values: Array) -> Array:
 
 class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     _refuses_moved_columns = True
+    _takes_streams = True
 
     def _weighted_plan(self) -> tuple[Plan, Array]:
         """Without the features that no weight needs, and a column of weights for each output."""
@@ -52,11 +53,13 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         )
 
     def predict_terms(self, X: Any) -> Any:
-        """Return each term's share of the linear predictor; lazily, if `X` is a Dask collection.
+        """Return each term's share of the linear predictor; lazily, if `X` is lazy.
 
         The shape is (n_samples, n_terms), with a last axis for three or more classes. Each
         term has mean 0 on the training rows, and their sum plus `term_baseline_` is the linear
         predictor: the log-odds of a classifier, or a prediction before its link.
+
+        For a LazyFrame or a dataset, that last axis is spread over columns named ``term[class]``.
         """
         return _without_lone_output(ModelView(self).contributions(X))
 

@@ -201,11 +201,14 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return super()._describe_export(n_columns)._replace(link=link)
 
     def predict(self, X: Any) -> Any:
-        """Return the expected target of each row; lazily, if `X` is a Dask collection."""
+        """Return the expected target of each row; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)[:, 0]
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the coefficient of determination; of a Dask collection, from sums."""
+        """Return the coefficient of determination.
+
+        For a LazyFrame or a dataset, `y` and `sample_weight` are names of its columns.
+        """
         return r2(self, X, y, sample_weight)

@@ -9,8 +9,10 @@ from sklearn.metrics import r2_score
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, Raw, Rows
-from orthofeat._data.sources import is_in_parts, open_rows
+from orthofeat._data.sources import is_in_parts, open_scored
+from orthofeat._data.streams import is_stream
 from orthofeat._data.weights import weigh
+from orthofeat._estimator.conventions import fitted_names, require_fitted
 from orthofeat._glm.targets import as_classes, as_numbers, numeric_target
 
 
@@ -19,10 +21,11 @@ def _with_flat_target(part: Part[Raw]) -> Part[Raw]:
     return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
 
 
-def _open(X: Any, y: Any, weights: Any) -> Rows[Raw]:
+def _open(model: Any, X: Any, y: Any, weights: Any) -> Rows[Raw]:
+    require_fitted(model, "coef_")
     if y is None:
         raise ValueError("score requires y to be passed, but the target y is None.")
-    return open_rows(X, y, weights).map(_with_flat_target)
+    return open_scored(X, y, weights, fitted_names(model)).map(_with_flat_target)
 
 
 def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
@@ -32,11 +35,11 @@ def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
 
 
 def r2(model: Any, X: Any, y: Any, weights: Any) -> float:
-    if not is_in_parts(X):
-        whole = _open(model.predict(X), y, weights).map(as_numbers).whole
+    if not (is_in_parts(X) or is_stream(X)):
+        whole = _open(model, model.predict(X), y, weights).map(as_numbers).whole
         assert whole is not None
         return float(r2_score(whole.y, whole.X, sample_weight=whole.weights))
-    rows, target = numeric_target(weigh(_open(X, y, weights))[0])
+    rows, target = numeric_target(weigh(_open(model, X, y, weights))[0])
     left, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
     if not total:  # a constant target, scored as scikit-learn scores it
         return 0.0 if left else 1.0
@@ -61,9 +64,9 @@ def _hits(part: Part[Array]) -> Array:
 
 
 def accuracy(model: Any, X: Any, y: Any, weights: Any) -> float:
-    if is_in_parts(X):
-        rows = weigh(_open(X, y, weights))[0].convert(model.predict)
+    if is_in_parts(X) or is_stream(X):
+        rows = weigh(_open(model, X, y, weights))[0].convert(model.predict)
     else:
-        rows = weigh(_open(model.predict(X), y, weights))[0]
+        rows = weigh(_open(model, model.predict(X), y, weights))[0]
     hits, total = rows.map(as_classes).reduce(_hits, operator.add)
     return float(hits / total)

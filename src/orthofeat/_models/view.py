@@ -11,6 +11,7 @@ from scipy import special
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import row_slices
 from orthofeat._data.rows import Part
+from orthofeat._data.sources import require_at_hand
 from orthofeat._data.table import Table
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._features.matrix import FeatureMatrix
@@ -66,6 +67,10 @@ class ModelView:
         if hasattr(self._model, "classes_"):
             return log_loss(len(self._model.classes_))
         return regression_losses()[self._model.loss_]
+
+    def require_at_hand(self, X: Any) -> None:
+        """Refuse a table whose rows are not in memory."""
+        require_at_hand(X)
 
     def read(self, X: Any) -> Table:
         return read_table(self._model, self._shares.plan, X, any_dtype=True)

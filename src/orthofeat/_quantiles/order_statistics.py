@@ -127,8 +127,8 @@ class _Gather(Query):
 
 def _changed_error() -> ValueError:
     return ValueError(
-        "X changed between two passes over it. If it is a Dask collection that is sampled or "
-        "shuffled without a seed, persist it first."
+        "X changed between two passes over it. If it is sampled or shuffled without a seed, "
+        "persist it or write it to files first."
     )
 
 

@@ -77,6 +77,7 @@ class _Survey(Query):
             low=min(first.low, second.low),
             high=max(first.high, second.high),
             has_gaps=first.has_gaps or second.has_gaps,
+            dtype=np.promote_types(first.dtype, second.dtype),
             sample=np.concatenate(samples),
             is_single=first.is_single or second.is_single,
         )

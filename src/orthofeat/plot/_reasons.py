@@ -68,7 +68,9 @@ def reasons(
     >>> len(plot.reasons(OrthogonalRegressor().fit(X, y), X, top=5).patches)
     6
     """
-    view, X = view_of(model), _one_row(X, row)
+    view = view_of(model)
+    view.require_at_hand(X)
+    X = _one_row(X, row)
     if top < 1:
         raise ValueError(f"top must be 1 or more, got {top!r}.")
     shares, table = model.predict_terms(X)[0].reshape(-1, len(view.baseline)), view.read(X)

@@ -1,0 +1,96 @@
+"""A pyarrow dataset, or a ``RecordBatchReader``, as a stream."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.rows import Raw
+from orthofeat._data.streams.stream import PartFunction, Stream
+
+
+class _ArrowStream(Stream):
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self.template = pa.Table.from_batches([], source.schema)
+        self.names = source.schema.names
+
+    @abstractmethod
+    def _batches(self, names: list[str], size: int) -> Iterable[Any]:
+        """Record batches of any length. `size` is a hint."""
+
+    def parts(self, names: list[str], size: int) -> Generator[Raw, None, None]:
+        pieces, room = [], size
+        for batch in self._batches(names, size):
+            while len(batch):
+                piece, batch = batch[:room], batch[room:]
+                pieces.append(piece)
+                room -= len(piece)
+                if not room:
+                    yield pa.Table.from_batches(pieces)
+                    pieces, room = [], size
+        if pieces:
+            yield pa.Table.from_batches(pieces)
+
+    def cells(self, column: Any, first: int, step: int) -> list[Any]:
+        # Arrow's `take` would join the column's chunks first.
+        picked = (column[row] for row in range(first, len(column), step))
+        is_temporal = pa.types.is_temporal(column.type)
+        return [cell.value if is_temporal else cell.as_py() for cell in picked]
+
+    def map(
+        self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
+    ) -> Any:
+        schema = pa.table(empty).schema
+        tables = (pa.table(function(part), schema) for part in self.parts(names, size))
+        batches = (batch for table in tables for batch in table.to_batches())
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+class ReaderStream(_ArrowStream):
+    def count_rows(self) -> int:
+        raise TypeError(
+            "X is a RecordBatchReader, which can be read only once, but fit and score need "
+            "several passes. Pass a pyarrow dataset, or the table from its read_all()."
+        )
+
+    def _batches(self, names: list[str], size: int) -> Iterable[Any]:
+        return (batch.select(names) for batch in self._source)
+
+
+def _parquet_options(dataset: Any) -> Any:
+    """Scan options that read Parquet a page at a time, or None for any other format.
+
+    By default Arrow reads whole row groups, and older releases keep them until the file ends.
+    """
+    if children := getattr(dataset, "children", None):
+        each = list(map(_parquet_options, children))
+        return each[0] if all(options is not None for options in each) else None
+    options = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
+    if options is None or options.type_name != "parquet":
+        return None
+    options = copy.copy(options)
+    options.pre_buffer, options.use_buffered_stream = False, True
+    return options
+
+
+class DatasetStream(_ArrowStream):
+    def _scanner(self, **options: Any) -> Any:
+        # With threads, a scan runs ahead of a slow consumer by as much as a gigabyte.
+        return self._source.scanner(
+            use_threads=False,
+            batch_readahead=1,
+            fragment_readahead=1,
+            fragment_scan_options=_parquet_options(self._source),
+            **options,
+        )
+
+    def count_rows(self) -> int:
+        return int(self._scanner().count_rows())
+
+    def _batches(self, names: list[str], size: int) -> Iterable[Any]:
+        batches: Iterable[Any] = self._scanner(columns=names, batch_size=size).to_batches()
+        return batches

@@ -1,0 +1,40 @@
+"""Lazy results of a function of a stream's rows."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import Array, DType
+from orthofeat._data.rows import Raw
+from orthofeat._data.streams.stream import Stream, rows_per_part
+
+
+class LazyStream:
+    """The inputs of a stream: the columns that were `fitted`, or all if those had no names."""
+
+    def __init__(self, stream: Stream, fitted: Sequence[str] | None) -> None:
+        self._stream, self._inputs = stream, stream.inputs(fitted)
+        self.template: Raw = stream.template.select(self._inputs)
+
+    def map(self, function: Callable[[Raw], Any], names: list[str], dtype: DType) -> Any:
+        """A LazyFrame for a LazyFrame, and otherwise a ``RecordBatchReader``.
+
+        `function` gives a value for each row and each of `names`, in any number of axes.
+        """
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"Two columns of the result would be named {repeated[0]!r}. Rename the input "
+                "column or the label that this name is made of."
+            )
+        if dtype.kind == "O":  # classes are objects only if they are strings
+            dtype = np.dtype(str)
+
+        def columns_of(part: Raw) -> dict[str, Array]:
+            values = np.asarray(function(part), dtype).reshape(len(part), len(names))
+            return dict(zip(names, np.ascontiguousarray(values.T), strict=True))
+
+        size = rows_per_part(len(self._inputs) + len(names))
+        empty = dict.fromkeys(names, np.empty(0, dtype))
+        return self._stream.map(columns_of, self._inputs, size, empty)

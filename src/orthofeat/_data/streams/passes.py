@@ -1,0 +1,57 @@
+"""Repeated passes over a stream, each checked to give the rows that the others gave.
+
+Folds and samples go by row numbers, and quantiles by counts from earlier passes. A query that
+gave other rows each time, or the same rows in another order, would spoil them silently.
+"""
+
+import zlib
+from collections.abc import Generator
+from contextlib import closing
+
+from orthofeat._data.rows import Raw
+from orthofeat._data.streams.stream import Stream
+
+# Passes are compared in evenly spaced rows: at least so many, and at most so far apart. A cell
+# costs a hundred times as much to compare as to read.
+_FEWEST_COMPARED_ROWS, _LONGEST_STEP = 100, 4099
+
+_REMEDY = (
+    "A fit reads X several times, and needs the same rows in the same order each time. Leave its "
+    "files alone meanwhile. In a polars query, seed any sample, and give maintain_order to each "
+    "join, group_by, unique and sort; or write the query's result to Parquet, and scan that."
+)
+
+
+class Passes:
+    def __init__(self, stream: Stream, part_rows: int) -> None:
+        self._stream, self._part_rows = stream, part_rows
+        self.n_rows = stream.count_rows()
+        self._step = min(max(self.n_rows // _FEWEST_COMPARED_ROWS, 1), _LONGEST_STEP)
+        self._checksums: dict[str, int] = {}  # of each column, from the first pass that read it
+
+    def read(self, names: list[str]) -> Generator[tuple[int, Raw], None, None]:
+        """One pass over these columns: the number of each part's first row, and the part."""
+        start, checksums = 0, dict.fromkeys(names, 0)
+        with closing(self._stream.parts(list(checksums), self._part_rows)) as parts:
+            for part in parts:
+                if start + len(part) > self.n_rows:
+                    raise self._count_error("more")
+                for name, checksum in checksums.items():
+                    cells = self._stream.cells(part[name], -start % self._step, self._step)
+                    checksums[name] = zlib.crc32(repr(cells).encode(), checksum)
+                yield start, part
+                start += len(part)
+        if start < self.n_rows:
+            raise self._count_error(f"{start:,}")
+        for name, checksum in checksums.items():
+            if self._checksums.setdefault(name, checksum) != checksum:
+                raise ValueError(
+                    f"X changed between two passes over it: column {name!r} has other values, or "
+                    f"its rows are in another order. {_REMEDY}"
+                )
+
+    def _count_error(self, found: str) -> ValueError:
+        return ValueError(
+            f"X changed between two passes over it: it had {self.n_rows:,} rows, and then "
+            f"{found}. {_REMEDY}"
+        )
