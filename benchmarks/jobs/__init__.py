@@ -1,6 +1,16 @@
 """The jobs that `test_speed.py` times. Each section is a table or a picture in the docs."""
 
-from jobs import drop_ins, explaining, features, frames, models, never_slower, scripts, threads
+from jobs import (
+    drop_ins,
+    explaining,
+    features,
+    frames,
+    labels,
+    models,
+    never_slower,
+    scripts,
+    threads,
+)
 
 SECTIONS = {
     "features": features.main_jobs,
@@ -13,5 +23,7 @@ SECTIONS = {
     "never slower": never_slower.jobs,
     "models": models.jobs,
     "ridge by degree": models.degree_jobs,
+    "iterated losses": models.iterated_jobs,
+    "labels": labels.jobs,
     "explaining": explaining.jobs,
 }

@@ -100,6 +100,34 @@ def jobs():
     yield Job(title, partial(predict, l1_ratio=1), [Rival("a ridge's predict", predict)])
 
 
+def classifier_fit(n_classes, alpha):
+    X, y, classes = data()
+    if n_classes > 2:
+        classes = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+    return partial(of.OrthogonalClassifier(of.OrthogonalFeatures(20), alpha=alpha).fit, X, classes)
+
+
+def count_fit(loss, alpha):
+    X, y, _ = data()
+    counts = np.random.default_rng(2).poisson(np.exp(y / 3))
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(20), alpha=alpha, loss=loss)
+    return partial(model.fit, X, counts)
+
+
+def iterated_jobs():
+    for name, prepare, alpha in [
+        ("Two classes", partial(classifier_fit, 2), 1.0),
+        ("Two classes", partial(classifier_fit, 2), "auto"),
+        ("Five classes", partial(classifier_fit, 5), 1.0),
+        ("Poisson loss", partial(count_fit, "poisson"), 1.0),
+        ("Poisson loss", partial(count_fit, "poisson"), "auto"),
+        ("Tweedie loss", partial(count_fit, "tweedie"), 1.0),
+    ]:
+        how, faster = ("choosing alpha", 4) if alpha == "auto" else ("with a fixed alpha", 2)
+        title = f"{name} on {TABLE} at degree 20, {how}"
+        yield Job(title, partial(prepare, alpha), [release("0.2.0", faster)], since="0.2.0")
+
+
 def ridge(degree, family):
     model = of.OrthogonalRegressor(of.OrthogonalFeatures(degree, family=family), alpha=1)
     return partial(model.fit, *data()[:2])

@@ -451,7 +451,8 @@ def test_drop_ins_treat_these_inputs_as_their_originals_do(name):
     batch = table.to_batches()[0]
     assert_allclose(ours.fit_transform(batch), original.fit_transform(batch), atol=1e-12)
     assert hasattr(ours, "feature_names_in_") == hasattr(original, "feature_names_in_")
-    with pytest.warns(UserWarning) if hasattr(ours, "feature_names_in_") else nullcontext():
+    has_names = hasattr(ours, "feature_names_in_")
+    with pytest.warns(UserWarning, match="feature names") if has_names else nullcontext():
         with pytest.raises((TypeError, ValueError)) as expected:
             original.transform(ds.dataset(table))
         with pytest.raises(expected.type):

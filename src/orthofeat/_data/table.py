@@ -25,7 +25,7 @@ class Table:
         return len(self.arrays[0])
 
     def __getitem__(self, rows: slice | Array) -> "Table":
-        return Table(tuple(array[rows] for array in self.arrays), self.dtype)
+        return Table(tuple(_rows_of(array, rows) for array in self.arrays), self.dtype)
 
     @property
     def is_row_major(self) -> bool:
@@ -42,6 +42,13 @@ class Table:
     def stack(self, others: Sequence["Table"]) -> "Table":
         columns = zip(self.arrays, *(table.arrays for table in others), strict=True)
         return Table(tuple(map(_concatenate, columns)), self.dtype)
+
+
+def _rows_of(array: Vector, rows: slice | Array) -> Vector:
+    is_numbers = isinstance(rows, np.ndarray) and rows.dtype != bool
+    if is_numbers and isinstance(array, np.ndarray) and array.flags.c_contiguous:
+        return np.asarray(array.take(np.asarray(rows), 0))  # quicker, but it copies other layouts
+    return array[rows]
 
 
 def _concatenate(pieces: Sequence[Vector]) -> Vector:

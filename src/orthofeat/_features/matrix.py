@@ -53,9 +53,9 @@ class FeatureMatrix:
     def take_columns(self, columns: Array) -> "FeatureMatrix":
         return FeatureMatrix(self._plan.select(columns), self._table)
 
-    def dot(self, coef: Array) -> Array:
+    def dot(self, coef: Array, order: Order = "F") -> Array:
         table, products = self._table, self._plan.products(coef.shape[1], transposed=False)
-        out = allocate((len(table), coef.shape[1]), FLOAT64)
+        out = allocate((len(table), coef.shape[1]), FLOAT64, order)
         self._plan.report(products.routine.dot(table.arrays, products.weights(coef), out), table)
         return out
 

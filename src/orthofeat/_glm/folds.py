@@ -1,7 +1,7 @@
 """Cross-validation folds, as the number of times that each row of a part counts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -29,6 +29,10 @@ class Folds(ABC):
         weights = counts.astype(np.float64) if part.weights is None else counts * part.weights
         return part._replace(weights=weights)
 
+    def held_out_rows(self, start: int, stop: int) -> list[Array]:
+        """For each fold of a partition, its rows from `start` to `stop`, counted from `start`."""
+        return [np.flatnonzero(self._counts(k, True, start, stop)) for k in range(self.count)]
+
 
 class ShuffledFolds(Folds):
     """Each `count` consecutive rows are dealt to the folds from a pseudo-random start.
@@ -41,17 +45,27 @@ class ShuffledFolds(Folds):
     def __init__(self, count: int, seed: int) -> None:
         self.count, self._seed = count, seed
 
-    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+    def _dealt(self, folds: Iterable[int], start: int, stop: int) -> Iterator[Array]:
+        """The held-out rows of each of `folds`, counted from `start`."""
         k = self.count
         first = start // k
         mixed = np.arange(first, -(-stop // k), dtype=np.uint64) + np.uint64(self._seed << 32)
         for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             mixed = (mixed + np.uint64(1)) * np.uint64(multiplier)
             mixed ^= mixed >> np.uint64(29)
-        place = ((mixed >> np.uint64(1)).astype(np.int64) % k + fold) % k
-        counts = np.full(len(place) * k, not held_out)
-        counts[np.arange(0, len(counts), k) + place] = held_out
-        return counts[start - first * k : stop - first * k]
+        turns = (mixed >> np.uint64(1)).astype(np.int64) % k
+        starts = np.arange(len(turns)) * k + (first * k - start)
+        for fold in folds:
+            rows = starts + np.roll(np.arange(k), -fold).take(turns)
+            yield rows[slice(*rows.searchsorted([0, stop - start]))]
+
+    def held_out_rows(self, start: int, stop: int) -> list[Array]:
+        return list(self._dealt(range(self.count), start, stop))
+
+    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+        counts = np.full(stop - start, not held_out)
+        counts[next(self._dealt([fold], start, stop))] = held_out
+        return counts
 
 
 class ListedFolds(Folds):

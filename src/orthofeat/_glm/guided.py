@@ -7,6 +7,11 @@ forms a Gram matrix.
 
 from dataclasses import replace
 
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._core.bordered import Bordered
+from orthofeat._glm.linalg import Factor
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
@@ -22,6 +27,10 @@ _LARGEST_SHARE = 1 / 5
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 1e-3, 50
 # If the sample's Hessian has not led to the optimum in this many steps, it misses something.
 _PATIENCE = 12
+# Along a path, a Hessian serves until the loss has moved by this share of that with no features.
+_STALE_GAIN = 1e-3
+# How far a sample's Hessian may be from that of all rows, relative to itself, to give the bands.
+_MOST_ERROR = 0.25
 
 
 def guiding_sample(problem: Problem) -> Problem | None:
@@ -33,6 +42,25 @@ def guiding_sample(problem: Problem) -> Problem | None:
     return problem.sampled(count)
 
 
+def sampled_hessians(
+    problem: Problem, sample: Problem, coef: Array, l2: Array
+) -> list[Bordered] | None:
+    """The sample's, unless one product with those of all rows shows that they miss something.
+
+    Whitened by the sample's Hessian, the true one is nearly the identity. If the sample has too
+    many or too few rows of a rare label, the product with a vector of signs is far off there.
+    """
+    hessians = sample.hessians(coef)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(coef))
+    factors = [Factor(hessian, l2) for hessian in hessians]
+    vectors = np.column_stack([factor.solve(signs, False) for factor in factors])
+    products = problem.hessian_products(coef, vectors) + l2[:, None] * vectors
+    errors = [
+        f.solve(product, True) - signs for f, product in zip(factors, products.T, strict=True)
+    ]
+    return hessians if np.abs(errors).max() <= _MOST_ERROR else None
+
+
 class GuidedNewton(Newton):
     """Where the sample's Hessian fails, as for rare labels, it is given up for that of all rows."""
 
@@ -40,18 +68,20 @@ class GuidedNewton(Newton):
         self, problem: Problem, sample: Problem, options: Options, start: Start | None = None
     ) -> None:
         super().__init__(problem, options, start)
-        self._sample, self.is_guided, self._has_measured = sample, True, False
+        self._sample = sample.reweighted(self.null.weight / (sample.total_weight() or 1))
+        self.is_guided, self._has_measured, self._loss_then = True, False, np.inf
         rough = replace(options, tol=_SAMPLE_TOL, max_iter=_SAMPLE_ITERATIONS, on_iteration=None)
-        self._ahead = None if start else Newton(sample, rough)
+        self._ahead = None if start else Newton(self._sample, rough)
 
     def minimise(self, penalty: Penalty) -> Solution:
         self._has_measured = False
         if self.is_guided and not self._is_at_minimum(penalty):
-            self.whitening = None
             if self._ahead is not None:  # follow the sample's move from the last penalty to this
                 before = self._ahead.coef
                 self._ahead.minimise(penalty)
                 self.consider(self.coef + (self._ahead.coef - before), penalty)
+            if abs(self.loss - self._loss_then) > _STALE_GAIN * self.null.loss:
+                self.whitening = None
         return super().minimise(penalty)
 
     def _is_at_minimum(self, penalty: Penalty) -> bool:
@@ -61,6 +91,7 @@ class GuidedNewton(Newton):
         self.is_guided &= not self._has_measured
         if not self.is_guided:
             return super()._measure_curvature()
-        self._has_measured, whitening = True, measure_joint_curvature(self._sample, self.coef)
+        self._has_measured, self._loss_then = True, self.loss
+        whitening = measure_joint_curvature(self._sample, self.coef)
         whitening.patience = max(whitening.patience, _PATIENCE)
         return whitening

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from orthofeat._core.arrays import Array
-from orthofeat._glm.guided import GuidedNewton, guiding_sample
+from orthofeat._core.bordered import Bordered
+from orthofeat._glm.guided import GuidedNewton, guiding_sample, sampled_hessians
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
@@ -26,10 +27,9 @@ class IterativeSolver(Solver):
     def _sample(self) -> Problem | None:
         return guiding_sample(self._solved(self.problem))
 
-    def _sample_for(self, problem: Problem, outputs: Array, share: float = 1.0) -> Problem:
-        """The sample that stands for `problem`, which has this share of all the weight."""
+    def _sample_for(self, problem: Problem, outputs: Array) -> Problem:
         assert self._sample is not None
-        return replace(self._sample.with_outputs(outputs).reweighted(share), cone=problem.cone)
+        return replace(self._sample.with_outputs(outputs), cone=problem.cone)
 
     def _newton(
         self, problem: Problem, outputs: Array, tol: float, start: Start | None = None
@@ -38,14 +38,20 @@ class IterativeSolver(Solver):
         options = replace(self.options, tol=tol)
         if (start is not None and start.hessians is not None) or self._sample is None:
             return Newton(problem, options, start)
-        share = problem.null_loss().weight / (self._sample.null_loss().weight or 1)
-        return GuidedNewton(problem, self._sample_for(problem, outputs, share), options, start)
+        return GuidedNewton(problem, self._sample_for(problem, outputs), options, start)
 
     def _fold(self, fold: int, outputs: Array) -> tuple[Problem, Problem]:
         """A fold's training and held-out problems."""
         assert self.folds is not None
         problem = self._solved(self.problem).with_outputs(outputs)
         return problem.restrict(self.folds, fold, False), problem.restrict(self.folds, fold, True)
+
+    def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:
+        problem, sampled = self.problem.with_outputs(outputs), None
+        if self._sample is not None:
+            sample, l2 = self._sample.with_outputs(outputs), self._penalty(alpha, outputs).l2
+            sampled = sampled_hessians(problem, sample, coef, l2)
+        return sampled or problem.hessians(coef)
 
     def omitted_losses(self, fold: int) -> tuple[float, float]:
         assert self.folds is not None

@@ -169,7 +169,7 @@ class GramSolver(Solver):
         means = sums / sums[-2]
         return (with_y - sums * means[-1])[:-2], (self._gram.diagonal() - sums * means)[:-2]
 
-    def hessians(self, outputs: Array, coef: Array) -> list[Bordered]:
+    def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:
         return [_of_outputs(self._gram, outputs).without_last()]
 
     def unbound(self) -> Self:

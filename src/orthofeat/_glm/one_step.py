@@ -135,7 +135,7 @@ class OneStepSolver(IterativeSolver):
     def _score_all_folds(self, outputs: Array, alphas: Sequence[float]) -> None:
         assert self.folds is not None
         sides = [self._fold(fold, outputs) for fold in range(self.folds.count)]
-        weights = np.array([test.null_loss().weight for _, test in sides])
+        weights = np.array([test.total_weight() for _, test in sides])
         if not weights.all():
             return
         estimates = list(self._estimates(outputs, alphas, weights))

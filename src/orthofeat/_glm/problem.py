@@ -100,6 +100,9 @@ class Problem:
         intercept = self.loss.null_intercept(self.target)
         return LossTotal(*self._sum(_constant_loss, self.loss, intercept).tolist())
 
+    def total_weight(self) -> float:
+        return float(self._sum(_total_weight))
+
     def total_loss(self, coef: Array) -> LossTotal:
         return LossTotal(*self._sum(_total_loss, self.loss, coef).tolist())
 
@@ -115,6 +118,10 @@ class Problem:
     def hessians(self, coef: Array) -> list[Bordered]:
         """For each output, the Hessian in its own coefficients."""
         return self.rows.reduce(partial(_hessians, self.loss, coef, self.labels), _add_each)
+
+    def hessian_products(self, coef: Array, vectors: Array) -> Array:
+        """Each of the `hessians` times its column of `vectors`, for the cost of a gradient."""
+        return self._sum(_hessian_products, self.loss, coef, vectors).reshape(coef.shape)
 
     def full_hessian(self, coef: Array) -> Array:
         """The Hessian in ``coef.T.ravel()``."""
@@ -169,6 +176,10 @@ def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, n_su
     return sum_rows(lambda rows: function(select_rows(part, rows)), len(part.X), step, work, [size])
 
 
+def _total_weight(part: Piece) -> Array:
+    return np.asarray(part.each_weight().sum())
+
+
 def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
     def of_block(block: Piece) -> Array:
         values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
@@ -201,9 +212,10 @@ def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
 def _slopes_by_fold(loss: Loss, coef: Array, folds: Folds, part: Piece) -> Array:
     def of_rows(rows: slice) -> Array:
         block, sums = select_rows(part, rows), np.zeros((folds.count, coef.size + 1))
-        for fold, own in enumerate(sums):
-            for piece in _without_weightless(folds.restrict(fold, True, block)):
-                own += _loss_and_gradient(loss, coef, piece)
+        held_out = folds.held_out_rows(part.start + rows.start, part.start + rows.stop)
+        for own, its_rows in zip(sums, held_out, strict=True):
+            if len(its_rows):
+                own += _loss_and_gradient(loss, coef, select_rows(block, its_rows))
         return sums
 
     step = folds.count * part.X.block_rows(loss.n_outputs)
@@ -220,6 +232,17 @@ def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
 def _hessians(loss: Loss, coef: Array, labels: Array, part: Piece) -> list[Bordered]:
     each = _curvature(loss, coef, part).T
     return [part.X.bordered_gram(labels, _unless_ones(weights), [1.0]) for weights in each]
+
+
+def _hessian_products(loss: Loss, coef: Array, vectors: Array, part: Piece) -> Array:
+    both = np.hstack([coef, vectors])
+
+    def of_block(block: Piece) -> Array:
+        eta, moves = np.hsplit(linear_predictor(block.X, both), 2)
+        slopes = _weighted(loss.curvature(eta) * moves, block)
+        return np.append(block.X.transposed_dot(slopes), slopes.sum(axis=0))
+
+    return _sum_blocks(of_block, part, coef.size, loss.n_outputs)
 
 
 def _full_hessian(loss: Loss, coef: Array, part: Piece) -> Array:

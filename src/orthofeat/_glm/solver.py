@@ -77,8 +77,8 @@ class Solver(ABC):
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
         """Fit and score a fold at each of the decreasing `alphas`."""
 
-    def hessians(self, outputs: Array, coef: Array) -> list[Bordered]:
-        """As `Problem.hessians`."""
+    def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:
+        """As `Problem.hessians`, or close enough to them for the bands of a ridge `alpha`."""
         return self.problem.with_outputs(outputs).hessians(coef)
 
     def omitted_losses(self, fold: int) -> tuple[float, float]:

@@ -105,8 +105,8 @@ def as_classes(part: Part[Raw]) -> Part[Raw]:
 
 
 def _class_weights(part: Part[Raw]) -> tuple[Array, Array]:
-    classes, codes = np.unique(part.y, return_inverse=True)
-    return classes, np.bincount(codes, part.weights, len(classes))
+    classes = np.unique(part.y)
+    return classes, np.bincount(np.searchsorted(classes, part.y), part.weights, len(classes))
 
 
 def _merge_classes(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:

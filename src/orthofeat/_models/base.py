@@ -104,7 +104,7 @@ class _Setup(NamedTuple):
         if recipe is not None:
             hessians = recipe.start.of_outputs(outputs).hessians
         if hessians is None:
-            hessians = solver.hessians(outputs, coef)
+            hessians = solver.hessians(outputs, coef, alpha)
         noise, loosening = (None, {}) if recipe is None else (recipe.noise, recipe.loosening)
         return Precision(
             hessians, coef, alpha, self.loss, self.target, self.weighting, noise, loosening

@@ -36,7 +36,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     def _linear_predictor(self, X: Any) -> Array:
         """A column for each output."""
         plan, weights = self._weighted_plan()
-        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights)
+        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights, "C")
         eta += self.intercept_
         return eta
 

@@ -92,7 +92,7 @@ class ModelView:
                 outputs += [term.outputs, np.array([constant] if centred else [], np.intp)]
         chosen, table = np.concatenate(outputs), self.features.table(values)
         plan = plan.with_terms(plan.terms.take(chosen))
-        return FeatureMatrix(plan, table).dot(self._weights[chosen])
+        return FeatureMatrix(plan, table).dot(self._weights[chosen], "C")
 
     def curve(self, j: int, level: float) -> Curve:
         if not isinstance(level, Real) or not 0 < float(level) < 1:
