@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import mean_tweedie_deviance, root_mean_squared_error
 from sklearn.model_selection import KFold
 
@@ -25,8 +24,9 @@ def test_a_tiny_target_does_not_hide_the_gains_of_a_tweedie_fit(power, tiny):
     X, y = with_a_tiny_target(tiny)
     model = OrthogonalRegressor(OrthogonalFeatures(4), alpha=2, loss="tweedie", power=power)
     F = model.fit(X, y).features_.transform(X)
-    peer = TweedieRegressor(power=power, alpha=2 / 400, tol=1e-10, solver="newton-cholesky")
-    assert_allclose(model.coef_, peer.fit(F, y).coef_, atol=1e-6)
+    mean = model.predict(X)
+    slopes = (mean - y) * mean ** (1 - power)  # of half the deviance, in the linear predictor
+    assert_allclose(np.append(slopes @ F + 2 * model.coef_, slopes.sum()), 0, atol=1e-4)
 
 
 def test_a_tiny_target_leaves_the_choice_of_alpha_alone_and_stays_in_the_scores():

@@ -32,7 +32,7 @@ _READ_WORK = 20
 
 
 def is_pandas(X: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+    return isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def is_frame(X: Any) -> bool:
@@ -58,7 +58,7 @@ def as_table_like(X: Any, estimator: Any) -> Any:
     """A frame, Dask collection, stream or 2-D array, with scikit-learn's errors for the rest."""
     if is_numeric_matrix(X) or is_dask(X) or is_stream(X):
         return X
-    if "pyarrow" in sys.modules and isinstance(X, sys.modules["pyarrow"].RecordBatch):
+    if isinstance(X, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
         X = sys.modules["pyarrow"].Table.from_batches([X])
     if is_frame(X):
         if 0 in X.shape:

@@ -53,7 +53,7 @@ _SCALARS = frozenset([float, int, np.float64])
 
 
 def _is_series(x: Any) -> bool:
-    return "pandas" in sys.modules and type(x) is sys.modules["pandas"].Series
+    return type(x) is getattr(sys.modules.get("pandas"), "Series", None)
 
 
 def _define(family: NumpyFamily) -> Val:

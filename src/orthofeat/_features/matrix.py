@@ -20,7 +20,7 @@ from orthofeat._features.labels import OneHot, dominant_labels, label_outputs
 from orthofeat._features.moments import add_moments, worth_spreading
 from orthofeat._features.plan import Plan
 
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES, _CACHED_VALUES = 1 << 20, 1 << 15
 # With more columns than this, BLAS is quicker than a sum in pieces for each.
 _MOST_PROJECTED = 32
 # Multiply-adds in one call to BLAS, during which Ctrl-C cannot be heard.
@@ -202,7 +202,7 @@ class FeatureMatrix:
             return _mirror(gram)
 
         # Narrow blocks stay in cache. Wide ones must be long, to repay adding up their products.
-        block_rows = 512 if width <= 256 else 2048
+        block_rows = max(512, _CACHED_VALUES // (width + 1)) if width <= 256 else 2048
 
         def narrow_gram(rows: slice) -> Array:
             blocks = self._weighted_blocks(rows, block_rows, weights, extra)

@@ -31,14 +31,12 @@ class IterativeSolver(Solver):
         assert self._sample is not None
         return replace(self._sample.with_outputs(outputs), cone=problem.cone)
 
-    def _newton(
-        self, problem: Problem, outputs: Array, tol: float, start: Start | None = None
-    ) -> Newton:
-        """For all rows or for a fold's."""
-        options = replace(self.options, tol=tol)
-        if (start is not None and start.hessians is not None) or self._sample is None:
-            return Newton(problem, options, start)
-        return GuidedNewton(problem, self._sample_for(problem, outputs), options, start)
+    def _fold_newton(self, train: Problem, start: Start | None = None) -> Newton:
+        """A fold has a sample of its own, since it may lack a whole range of the rows."""
+        options = replace(self.options, tol=max(self.options.tol, _VALIDATION_TOL))
+        if (sample := guiding_sample(train)) is None:
+            return Newton(train, options, start)
+        return GuidedNewton(train, sample, options, start)
 
     def _fold(self, fold: int, outputs: Array) -> tuple[Problem, Problem]:
         """A fold's training and held-out problems."""
@@ -64,12 +62,15 @@ class IterativeSolver(Solver):
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         start = None if start is None else start.of_outputs(outputs)
         problem = self._solved(self.problem).with_outputs(outputs)
-        newton = self._newton(problem, outputs, self.options.tol, start)
+        if (start is not None and start.hessians is not None) or self._sample is None:
+            newton = Newton(problem, self.options, start)
+        else:
+            newton = GuidedNewton(problem, self._sample_for(problem, outputs), self.options, start)
         return newton.minimise(self._penalty(alpha, outputs))
 
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
         train, test = self._fold(fold, outputs)
-        newton = self._newton(train, outputs, max(self.options.tol, _VALIDATION_TOL))
+        newton = self._fold_newton(train)
         for alpha in alphas:
             yield fit_and_score(newton, test, self._penalty(alpha, outputs))
 

@@ -11,7 +11,8 @@ from scipy.linalg import blas, lapack
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.bordered import Bordered
-from orthofeat._core.threads import row_slices
+from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
+from orthofeat._core.threads import row_slices, sum_rows
 
 R = TypeVar("R")
 
@@ -97,10 +98,18 @@ class Elimination:
     def __init__(self, matrix: Bordered, ridge: Array | float) -> None:
         self.matrix, self.reduced, pivots = matrix, matrix.corner, matrix.on_labels + ridge
         self.pivots: Array = np.maximum(pivots, pivots.max(initial=0) * 1e-20 + 1e-200)
-        for rows in row_slices(len(pivots), max(_BAND_VALUES // len(matrix.corner), 1024)):
-            band = matrix.border[rows] * self.pivots[rows, None] ** -0.5
-            product = band.T @ band
-            self.reduced = np.subtract(self.reduced, product, out=product)
+        size = len(matrix.corner)
+        if len(pivots) and size > THREADED_BLAS_SIZE:
+            self.reduced = matrix.corner - self._band_product(slice(None))
+        elif len(pivots):
+            step = max(_BAND_VALUES // size, 1024)
+            with single_threaded_blas():
+                taken = sum_rows(self._band_product, len(pivots), step, size**2, (size, size))
+            self.reduced = np.subtract(matrix.corner, taken, out=taken)
+
+    def _band_product(self, rows: slice) -> Array:
+        band = self.matrix.border[rows] * self.pivots[rows, None] ** -0.5
+        return np.asarray(band.T @ band)
 
     def pull(self, others: Array) -> Array:
         """How the labels' weights follow given weights of the others."""

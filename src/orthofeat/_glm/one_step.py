@@ -26,8 +26,6 @@ from orthofeat._glm.whitening import Whitening
 
 # The share of the standard error within which approximate scores must match exact ones.
 _AGREEMENT = 0.1
-# Folds that are fitted exactly stop at this share of the path's tolerance.
-_EXACT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,6 @@ class _Estimate(NamedTuple):
     coefs: list[Array]  # for each fold
     scores: list[Scores] | None  # None if that fit did not converge
     hessian: int  # estimates whose Hessians are equally good have the same number
-    tol: float
 
 
 def _steps(
@@ -115,22 +112,23 @@ class OneStepSolver(IterativeSolver):
         whole = self._solved(self.problem).with_outputs(outputs)
         problem = _Folded(**vars(whole), folds=self.folds)
         newton = GuidedNewton(problem, self._sample_for(whole, outputs), self.options)
-        hessian, last = 0, None
+        hessian, last, kept = 0, None, 1 - 1 / len(weights)
         for alpha in alphas:
             # Slopes within one row's noise move the scores by far less than their standard error.
             tol = (abs(newton.loss) / (newton.null.loss or 1) / whole.rows.n_rows) ** 0.5
             newton.options = replace(self.options, tol=tol)
+            # A fold has fewer rows under the same penalty. To match that leaves it only noise.
+            converged = newton.minimise(self._penalty(alpha / kept, outputs)).converged
             penalty = self._penalty(alpha, outputs)
-            converged = newton.minimise(penalty).converged
             coef = self._coefs[len(outputs), alpha] = newton.coef
             hessian += not newton.is_guided and newton.whitening is not last
             if (last := newton.whitening) is None or not converged:
-                yield _Estimate([coef] * len(weights), None, hessian, tol)
+                yield _Estimate([coef] * len(weights), None, hessian)
                 continue
             coefs, scores = zip(
                 *_steps(last, penalty, coef, problem.parts(coef), weights), strict=True
             )
-            yield _Estimate(list(coefs), list(scores), hessian, tol)
+            yield _Estimate(list(coefs), list(scores), hessian)
 
     def _score_all_folds(self, outputs: Array, alphas: Sequence[float]) -> None:
         assert self.folds is not None
@@ -141,13 +139,12 @@ class OneStepSolver(IterativeSolver):
         estimates = list(self._estimates(outputs, alphas, weights))
         newtons: list[Newton] = []
         trusted = None
-        for alpha, (coefs, scores, hessian, tol) in zip(alphas[::-1], estimates[::-1], strict=True):
+        for alpha, (coefs, scores, hessian) in zip(alphas[::-1], estimates[::-1], strict=True):
             if scores is None or hessian != trusted:
                 penalty, exact = self._penalty(alpha, outputs), []
                 for fold, ((train, test), coef) in enumerate(zip(sides, coefs, strict=True)):
                     if fold == len(newtons):
-                        newtons.append(self._newton(train, outputs, tol, Start(coef)))
-                    newtons[fold].options = replace(self.options, tol=_EXACT_SHARE * tol)
+                        newtons.append(self._fold_newton(train, Start(coef)))
                     newtons[fold].consider(coef, penalty)
                     exact.append(fit_and_score(newtons[fold], test, penalty))
                 trusted = hessian if scores is not None and _agree(exact, scores) else None

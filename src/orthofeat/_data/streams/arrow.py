@@ -69,10 +69,9 @@ def _parquet_options(dataset: Any) -> Any:
     if children := getattr(dataset, "children", None):
         each = list(map(_parquet_options, children))
         return each[0] if all(options is not None for options in each) else None
-    options = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
-    if options is None or options.type_name != "parquet":
+    if getattr(getattr(dataset, "format", None), "default_extname", None) != "parquet":
         return None
-    options = copy.copy(options)
+    options = copy.copy(dataset.format.default_fragment_scan_options)
     options.pre_buffer, options.use_buffered_stream = False, True
     return options
 
