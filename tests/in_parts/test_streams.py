@@ -497,3 +497,28 @@ def test_arrow_can_write_a_result_from_its_own_threads(tmp_path):
     ds.write_dataset(result, tmp_path / "out", format="parquet")
     written = ds.dataset(tmp_path / "out").to_table()
     assert_array_equal(np.sort(written["P1(x)"]), np.sort(features.transform(X)[:, 0]))
+
+
+def test_a_stored_pandas_index_is_no_input(tmp_path):
+    frame = make_table().select(["x", "y"]).to_pandas().sort_values("y")
+    frame.to_parquet(tmp_path / "sorted.parquet")
+    source = ds.dataset(tmp_path / "sorted.parquet")
+    assert "__index_level_0__" in source.schema.names
+    assert list(of.OrthogonalFeatures().fit(source, "y").feature_names_in_) == ["x"]
+
+
+def test_near_misses_of_a_stream_get_clear_errors(tmp_path):
+    table = make_table().select(["x", "y"])
+    pq.write_table(table, tmp_path / "table.parquet")
+    source, model = ds.dataset(table), of.OrthogonalRegressor(of.OrthogonalFeatures(2), alpha=1)
+    with pytest.raises(TypeError, match="return_std"):
+        model.fit(source, "y").predict(source, return_std=True)
+    for unreadable in (source.scanner(), pq.ParquetDataset(tmp_path / "table.parquet")):
+        with pytest.raises(TypeError, match=r"pyarrow\.dataset\.dataset"):
+            model.fit(unreadable, "y")
+    with pytest.raises(ValueError, match="a column's name only if"):
+        model.fit(table, "y")
+    with pytest.raises(ValueError, match="Pipeline"):
+        make_pipeline(of.OrthogonalFeatures(2), model).fit(source, "y")
+    with pytest.raises(ValueError, match="several columns named 'x'"):
+        model.fit(ds.dataset(table.append_column("x", table["x"])), "y")

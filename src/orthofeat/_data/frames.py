@@ -64,6 +64,11 @@ def as_table_like(X: Any, estimator: Any) -> Any:
         if 0 in X.shape:
             check_array(np.empty(X.shape), estimator=estimator)
         return X
+    if type(X).__module__.startswith("pyarrow") and not hasattr(X, "__len__"):
+        raise TypeError(
+            f"X is a {type(X).__name__}, which cannot be read. Pass a pyarrow Table, or open the "
+            "files with pyarrow.dataset.dataset."
+        )
     if np.ma.isMaskedArray(X) and X.dtype.kind != "c":
         X = with_gaps_for_mask(X)
     array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)

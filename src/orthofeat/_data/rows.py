@@ -195,6 +195,11 @@ def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
     """`values` as an array with an entry for each row. One number stands for all weights."""
     if values is None:
         return None
+    if isinstance(values, str):
+        raise ValueError(
+            f"{name} should be a 1d array, got {values!r} instead. It can be a column's name only "
+            "if X is a LazyFrame or a pyarrow dataset. Pass the column itself, and drop it from X."
+        )
     array = unmasked(at_hand(values), name)
     if array.ndim == 0 and name == "sample_weight":
         return np.full(n_rows, array)

@@ -1,6 +1,7 @@
 """Methods that give a lazy result for a Dask collection or a stream."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, ClassVar
@@ -39,6 +40,7 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":
             return self.fit(X, *args, **kwargs).transform(X)
+        inspect.signature(method).bind(self, X, *args, **kwargs)  # to refuse unknown arguments
         # A later fit must not change this result, and a partition must not be overwritten.
         estimator = copy.deepcopy(self)
         if table is None:

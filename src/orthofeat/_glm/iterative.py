@@ -12,8 +12,6 @@ from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import Scores, Solution, Solver, Start
 
-# Comparing candidates needs fewer digits than the final fit.
-_VALIDATION_TOL = 1e-4
 
 
 class IterativeSolver(Solver):
@@ -33,7 +31,8 @@ class IterativeSolver(Solver):
 
     def _fold_newton(self, train: Problem, start: Start | None = None) -> Newton:
         """A fold has a sample of its own, since it may lack a whole range of the rows."""
-        options = replace(self.options, tol=max(self.options.tol, _VALIDATION_TOL))
+        # Comparing candidates needs half the digits of the final fit.
+        options = replace(self.options, tol=max(self.options.tol, self.options.tol**0.5))
         if (sample := guiding_sample(train)) is None:
             return Newton(train, options, start)
         return GuidedNewton(train, sample, options, start)

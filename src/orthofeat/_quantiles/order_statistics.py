@@ -128,7 +128,7 @@ class _Gather(Query):
 def _changed_error() -> ValueError:
     return ValueError(
         "X changed between two passes over it. If it is sampled or shuffled without a seed, "
-        "persist it or write it to files first."
+        "write it to files first, or in Dask persist it."
     )
 
 

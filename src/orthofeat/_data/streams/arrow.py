@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -17,6 +18,8 @@ class _ArrowStream(Stream):
         self._source = source
         self.template = pa.Table.from_batches([], source.schema)
         self.names = source.schema.names
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise ValueError(f"X has several columns named {twice[0]!r}. Rename them.")
 
     @abstractmethod
     def _batches(self, names: list[str], size: int) -> Iterable[Any]:

@@ -1,5 +1,6 @@
 """What a library must provide for a table that is read from front to back, a part at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias
@@ -13,6 +14,8 @@ PartFunction: TypeAlias = Callable[[Raw], dict[str, Array]]
 # Larger parts spread the fixed costs of a part over more rows, and take more memory.
 _PART_VALUES = 1 << 22
 _FEWEST_PART_ROWS, _MOST_PART_ROWS = 1 << 10, 1 << 19
+# pandas stores a frame's index under such a name. Row numbers often give the target away.
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def rows_per_part(n_columns: int) -> int:
@@ -50,7 +53,7 @@ class Stream(ABC):
     def inputs(self, fitted: Sequence[str] | None, others: Sequence[str] = ()) -> list[str]:
         """The columns that were `fitted`, if those have names; or else all but the `others`."""
         if fitted is None:
-            return [name for name in self.names if name not in others]
+            return [n for n in self.names if n not in others and not _PANDAS_INDEX.fullmatch(n)]
         present = set(self.names)
         if missing := [name for name in fitted if name not in present]:
             raise ValueError(
@@ -68,5 +71,6 @@ class Stream(ABC):
             )
         if name is not None and name not in self.names:
             raise ValueError(
-                f"{parameter} names an unknown column {name!r}; X has {self.names[:20]}."
+                f"{parameter} names an unknown column {name!r}; X has {self.names[:20]}. If a "
+                "Pipeline's transformer has dropped it, give that to the model as its features."
             )
