@@ -33,6 +33,7 @@ cdef enum Code:
     OP_MULTIPLY  # row k: slot a + k times slot b times numbers[0]
     OP_ADD  # (slot a - numbers[0]) times numbers[1], plus slot b
     OP_WRAP  # slot a modulo numbers[0]
+    OP_MATCH  # the place that a KeyIndex gives the key in slot a
     OP_ANGLE  # the arccosine of slot a, times numbers[0]
     # Slot b times a function of slot a, as `of_pieces` describes: `count` pieces of numbers[0]
     # terms, with the lead numbers[1]. It makes no row. Its coefficients are the weights of the
@@ -59,7 +60,7 @@ OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
     "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY, "angle": OP_ANGLE,
     "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES, "splines": OP_SPLINES,
-    "scatter": OP_SCATTER,
+    "scatter": OP_SCATTER, "match": OP_MATCH,
 }
 # Bits of the status that a run returns. Infinity hides NaN in the same tile.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
@@ -195,6 +196,8 @@ cdef inline void compute(
         steps.add(a, op.numbers[0], op.numbers[1], b, rows[0], n)
     elif op.code == OP_WRAP:
         steps.wrap(a, op.numbers[0], rows[0], n)
+    elif op.code == OP_MATCH:
+        match_keys(<const HashTable *>op.table, a, rows[0], n)
     elif op.code == OP_MASK:
         steps.mask(a, b, rows[0], n)
     elif op.code == OP_SPLINES:
@@ -447,6 +450,9 @@ cdef class Program:
         elif valid and code == OP_CURVE:
             valid = isinstance(table, Curve)
             op.table = &(<Curve>table).curve if valid else NULL
+        elif valid and code == OP_MATCH:
+            valid = isinstance(table, KeyIndex)
+            op.table = &(<KeyIndex>table).table if valid else NULL
         elif valid and (code == OP_RECUR or code == OP_LOOKUP):
             constants = table
             if constants is None:
@@ -501,7 +507,7 @@ cdef class Program:
         elif op.output >= 0:
             self.n_outputs = max(self.n_outputs, op.output + op.count)
             self.n_made = max(self.n_made, op.output + op.count)
-        self.cost += 8 if code in (OP_MAP, OP_CURVE, OP_ANGLE, OP_PIECES) else op.count
+        self.cost += 8 if code in (OP_MAP, OP_CURVE, OP_MATCH, OP_ANGLE, OP_PIECES) else op.count
         self.cost += op.count * op.count if code == OP_SPLINES else 0
         return 0
 

@@ -11,6 +11,7 @@ SAW_INFINITY: int
 SAW_OVERFLOW: int
 SAW_OUTSIDE: int
 MAX_SPLINE_DEGREE: int
+N_CURVATURE_CLASSES: int
 WINDOW_TAPS: int
 WINDOW_WIDTH: int
 WINDOW_TERMS: int
@@ -42,6 +43,10 @@ class Curve:
     pieces: Constants
     floor: float
     def __init__(self, pieces: Constants, floor: float) -> None: ...
+
+class KeyIndex:
+    def __init__(self, keys: _Array) -> None: ...
+    def to_bytes(self) -> bytes: ...
 
 class Packer:
     def __init__(self, indices: _Array, groups: tuple[tuple[int, _Array, _Array], ...]) -> None: ...
@@ -90,6 +95,21 @@ def triangulate(
 ) -> None: ...
 def back_substitute(triangle: _Array, coef: _Array) -> float: ...
 def orthogonalise(basis: _Array, k: int, gram: _Array) -> float: ...
+def grid_sums(
+    codes: tuple[_Array, ...], sizes: tuple[int, ...], values: _Array, sums: _Array
+) -> None: ...
+def tally_groups(
+    order: _Array, stops: _Array, values: _Array, codes: _Array, size: int, tally: _Array
+) -> None: ...
+def backfit(
+    codes: _Array,
+    curvatures: _Array,
+    residuals: _Array,
+    effects: _Array,
+    precisions: _Array,
+    penalty: float,
+    longest: float,
+) -> None: ...
 def sort_weighted(values: _Array, weights: _Array) -> None: ...
 def scan(
     tallies: tuple[Tally, ...], columns: _Inputs, weights: tuple[_Array | None, ...]

@@ -34,6 +34,11 @@ class Column(Record, ABC):
         """The categories that its codes stand for; None if it holds numbers."""
         return None
 
+    @property
+    def made_of(self) -> tuple[int, ...]:
+        """The other columns that its instructions load, if it is a derived column or a lookup."""
+        return ()
+
     # How many of its polynomials have each degree. Terms hold their numbers, from 1.
     per_degree: ClassVar[int] = 1
     # What ``kinds_`` calls them.
@@ -108,6 +113,10 @@ class Column(Record, ABC):
     @abstractmethod
     def grid(self, size: int) -> Array:
         """About `size` values, or codes, at which a curve of the column shows its shape."""
+
+    def source_grid(self, size: int) -> Array:
+        """Values of the one column that it is made of, at which its own shape shows."""
+        raise NotImplementedError
 
     def on_grid(self, values: Array) -> Array:
         """Values from a table as those in the range of `grid` that have the same features."""

@@ -61,7 +61,8 @@ def _in_leap_years() -> Piecewise:
     return Piecewise(knots, values)
 
 
-def _write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
+def write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
+    """Replace the values in slot `x` by their phases, from 0 to the length of the period."""
     if isinstance(period, str):
         builder.add(x, 1.0, origin=_CYCLES[period].start, to=x)
     if period == "year":
@@ -73,7 +74,7 @@ def _write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
 def _phase_routine(period: float | str) -> Routine:
     builder = ProgramBuilder()
     x = builder.load(0, to=builder.slots())
-    _write_phase(builder, x, period)
+    write_phase(builder, x, period)
     builder.multiply(x, output=0)
     return builder.build()
 
@@ -95,7 +96,7 @@ class CycleColumn(Column, kind="cycle"):
         return [OwnTerms(POLYNOMIAL, np.arange(1, min(2 * degree, self.n_polynomials) + 1))]
 
     def write_value(self, writer: Writer) -> None:
-        _write_phase(writer.builder, writer.x, self.period)
+        write_phase(writer.builder, writer.x, self.period)
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
         return f"C{degree}({name})" if kind == POLYNOMIAL else super().term_name(kind, degree, name)

@@ -59,8 +59,6 @@ def _read_score(source: int, given: Any, column: Column) -> Score:
 
 def read_scores(name: Any, given: Any, index: ColumnIndex, inputs: Sequence[Column]) -> list[Score]:
     """From an entry of the parameter `derived`."""
-    if not isinstance(name, str) or name in index.names:
-        raise ValueError(f"derived needs names that no column has, got {name!r}.")
     if not isinstance(given, Mapping) or not given:
         raise ValueError(f"derived[{name!r}] must be a dict from columns to scores, got {given!r}.")
     scores = []
@@ -114,6 +112,10 @@ class DerivedColumn(Column, kind="derived"):
     low: float
     high: float
 
+    @property
+    def made_of(self) -> tuple[int, ...]:
+        return tuple(source for source, _, _ in self.scores)
+
     @cached_property
     def _lines(self) -> list[tuple[int, Piecewise]]:
         return _lines([Score(*score) for score in self.scores])
@@ -134,6 +136,9 @@ class DerivedColumn(Column, kind="derived"):
 
     def grid(self, size: int) -> Array:
         return np.unique(even_grid(self.low, self.high, size))
+
+    def source_grid(self, size: int) -> Array:
+        return self.scores[0][1]
 
 
 def fit_derived(scores: Sequence[Score], setting: Setting, job: Job) -> Inquiry[Column]:

@@ -7,6 +7,7 @@ from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.cycles import CycleColumn
 from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.gaps import GapColumn
+from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf
 from orthofeat._columns.numeric import EmptyColumn, NumberColumn
 from orthofeat._columns.records import Record
@@ -15,7 +16,7 @@ from orthofeat._columns.temporal import TimeColumn
 _CLASSES: dict[str, type[Record]] = {
     cls.kind: cls
     for cls in (
-        *(CategoryColumn, CycleColumn, DerivedColumn, GapColumn),
+        *(CategoryColumn, CycleColumn, DerivedColumn, GapColumn, LookupColumn),
         *(EmptyColumn, NumberColumn, TimeColumn),
         *(EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis),
         *(DistributionCdf, Identity, MinMax, QuantileCdf),

@@ -6,9 +6,10 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.program import ProgramBuilder
 
 # The numbers are pickled.
-KINDS = ("bias", "polynomial", "linear", "missing", "category")
-BIAS, POLYNOMIAL, LINEAR, MISSING, CATEGORY = range(len(KINDS))
-# The code of a row's category, from which sparse output is made. It is never a feature or pickled.
+KINDS = ("bias", "polynomial", "linear", "missing", "category", "lookup")
+BIAS, POLYNOMIAL, LINEAR, MISSING, CATEGORY, LOOKUP = range(len(KINDS))
+# The code of a row's category, or the number of its entry in a lookup. It is never a feature or
+# pickled.
 CODE = -1
 
 

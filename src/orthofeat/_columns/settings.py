@@ -36,7 +36,7 @@ class Setting(NamedTuple):
     family: Any
     mapping: Any
     divisor: Any
-    penalty: float
+    penalty: float | None  # None leaves out its own outputs
     extrapolation: str
 
     def of_ranks(self) -> "Setting":
@@ -73,7 +73,8 @@ def _check(setting: Setting) -> Setting:
             "an unbounded domain. Use mapping='quantile'."
         )
     check_divisor(divisor)
-    return setting._replace(degree=check_degree(degree), penalty=check_penalty(penalty))
+    penalty = None if penalty is None else check_penalty(penalty)
+    return setting._replace(degree=check_degree(degree), penalty=penalty)
 
 
 def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:

@@ -5,6 +5,8 @@ from typing import Any
 
 MAX_DEGREE = 1_000_000
 MAX_TERMS = 10_000_000
+MAX_LOOKUP_COLUMNS = 4
+MAX_LOOKUP_ENTRIES = 10_000_000  # of one lookup
 
 
 def check_degree(degree: Any, name: str = "degree") -> int:

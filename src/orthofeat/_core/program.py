@@ -8,7 +8,7 @@ from typing import Any
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.routine import Derived, Routine
-from orthofeat._kernels import OPCODES, Constants, Curve, Piecewise
+from orthofeat._kernels import OPCODES, Constants, Curve, KeyIndex, Piecewise
 
 ZEROS, ONES = 0, 1  # the slots that hold those numbers
 NOWHERE = -1  # as a slot: do not keep; as an output: not a feature
@@ -74,6 +74,10 @@ class ProgramBuilder:
     ) -> int:
         code = "map" if isinstance(function, Piecewise) else "curve"
         return self._add(code, x, to, output, table=function)
+
+    def match(self, index: KeyIndex, key: int, to: int = NOWHERE, output: int = NOWHERE) -> int:
+        """The place of `key` in `index`, from 1; or 0 if it has none."""
+        return self._add("match", key, to, output, table=index)
 
     def within(
         self,

@@ -13,7 +13,8 @@ CYCLES = ("day", "week", "year")
 class Aspect(NamedTuple):
     """A further column that is made of an input: one of its `CYCLES`, or its gaps.
 
-    Or a derived column, which is made of all its `inputs`, and whose name is `which`.
+    Or a derived column or a lookup, whose name is `which`. It is made of all its `inputs`, which
+    for a lookup may be cycles too.
     """
 
     source: int
@@ -50,11 +51,16 @@ class ColumnIndex:
         """The input that column `j` is, or is made of."""
         return self.aspects[j - self.n_inputs].source if j >= self.n_inputs else j
 
+    def loaded(self, j: int) -> tuple[int, ...]:
+        """The columns whose values column `j` is computed from."""
+        return self.aspects[j - self.n_inputs].inputs if self.is_derived(j) else (j,)
+
     def sources(self, j: int) -> tuple[int, ...]:
-        """The same, with all the inputs of a derived column."""
-        return self.aspects[j - self.n_inputs].inputs if self.is_derived(j) else (self.source(j),)
+        """All the inputs that column `j` is made of."""
+        return tuple(dict.fromkeys(map(self.source, self.loaded(j))))
 
     def is_derived(self, j: int) -> bool:
+        """Whether column `j` is a derived column or a lookup."""
         return j >= self.n_inputs and bool(self.aspects[j - self.n_inputs].inputs)
 
     def is_gaps(self, j: int) -> bool:
@@ -62,6 +68,10 @@ class ColumnIndex:
 
     def is_cycle(self, j: int) -> bool:
         return j >= self.n_inputs and not (self.is_derived(j) or self.is_gaps(j))
+
+    def output_order(self, j: int) -> tuple[int, int]:
+        """Sorts each input before its cycles and gaps, and derived columns after all of those."""
+        return j if self.is_derived(j) else self.source(j), j
 
     def key(self, j: int) -> Any:
         """What `find` takes for column `j`."""

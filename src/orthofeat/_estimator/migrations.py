@@ -93,7 +93,7 @@ def _from_1(state: State, classes: Collection[str]) -> State:
 
 # The parameters that format 2 lacked, with the values that keep its behaviour.
 _PARAMETERS_SINCE_2: dict[str, State] = {
-    "OrthogonalFeatures": {"dtype": None, "sparse_output": False}
+    "OrthogonalFeatures": {"dtype": None, "sparse_output": False, "lookups": None}
 }
 
 

@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state
 from orthofeat._columns.categorical import CategoryColumn, fit_categories
 from orthofeat._columns.column import Column
 from orthofeat._columns.cycles import fit_cycle
-from orthofeat._columns.derived import DerivedColumn, Score, fit_derived, read_scores, sums_of
+from orthofeat._columns.derived import Score, fit_derived, read_scores, sums_of
 from orthofeat._columns.gaps import fit_gaps
+from orthofeat._columns.lookups import read_lookup
 from orthofeat._columns.numeric import EmptyColumn, fit_numbers
 from orthofeat._columns.settings import (
     Job,
@@ -28,7 +29,7 @@ from orthofeat._data.names import GAP, Aspect, ColumnIndex
 from orthofeat._data.rows import MemoryRows, Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_repeats
 from orthofeat._data.weights import Weighting
-from orthofeat._features.interactions import Interaction, check_interactions
+from orthofeat._features.interactions import Interaction, Tensor, check_interactions
 from orthofeat._features.plan import Plan, Style
 from orthofeat._features.reading import Encoded, read_rows
 from orthofeat._features.terms import check_size, list_terms
@@ -79,10 +80,11 @@ class FittedTable:
 
     def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
         """With these fitted columns too. They load their inputs; their own vectors are unused."""
-        inputs = [tuple(s[0] for s in c.scores) for c in columns if isinstance(c, DerivedColumn)]
-        aspects = [Aspect(js[0], s.name, js) for js, s in zip(inputs, settings, strict=True)]
+        sources = [self.index.source(column.made_of[0]) for column in columns]
+        each = zip(sources, settings, columns, strict=True)
+        aspects = [Aspect(j, setting.name, column.made_of) for j, setting, column in each]
         return replace(
-            self._converted(partial(with_repeats, [js[0] for js in inputs])),
+            self._converted(partial(with_repeats, sources)),
             index=self.index.with_aspects(aspects),
             columns=[*self.columns, *columns],
             settings=self.settings + settings,
@@ -184,6 +186,15 @@ def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) ->
         )
 
 
+def _check_new_names(parameters: Mapping[str, Collection[Any]], index: ColumnIndex) -> None:
+    taken = set(index.names)
+    for parameter, names in parameters.items():
+        for name in names:
+            if not isinstance(name, str) or name in taken:
+                raise ValueError(f"{parameter} needs names that no column has, got {name!r}.")
+            taken.add(name)
+
+
 def fit_table(
     features: Any,
     rows: Rows[Raw],
@@ -195,10 +206,16 @@ def fit_table(
     encoded = read_rows(features, rows, weighting, index, searching is not None)
     categories, derived = encoded.categories, features.derived or {}
     index, count = encoded.index, len(encoded.index.names)
-    index = index.with_aspects([Aspect(0, name, (0,)) for name in derived])  # to find them by name
+    lookups = features.lookups or {}
+    _check_new_names({"derived": derived, "lookups": lookups}, index)
+    # Stand-ins, by which other parameters can name them.
+    index = index.with_aspects([Aspect(0, name, (0,)) for name in [*derived, *lookups]])
     settings = column_settings(features, index)
     interactions = check_interactions(features.interactions)
     asked = [entry._degrees(index) for entry in interactions]
+    for entry in interactions:
+        if isinstance(entry, Tensor) and (named := lookups.keys() & set(entry.columns)):
+            raise ValueError(f"Tensor names the lookup {min(named)!r}, which has no polynomials.")
     _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
     if searching:
@@ -234,10 +251,12 @@ def fit_table(
     _refuse_if_nothing_is_left(columns, index)
     all_rows = seen if seen.n_rows == rows.n_rows else encoded.rows
     table = FittedTable(all_rows, index, columns, settings, job, seen)
-    if not derived:
-        return table
-    each = [read_scores(name, given, index, columns) for name, given in derived.items()]
-    return table.with_derived(table.fit_derived(each, of_derived), of_derived)
+    added: list[Column] = []
+    if derived:
+        each = [read_scores(name, given, index, columns) for name, given in derived.items()]
+        added = table.fit_derived(each, of_derived[: len(derived)])
+    added += [read_lookup(name, given, index, columns) for name, given in lookups.items()]
+    return table.with_derived(added, of_derived) if added else table
 
 
 def make_plan(features: Any, table: FittedTable) -> Plan:

@@ -11,6 +11,7 @@ import numpy as np
 from orthofeat._columns.bases import EmpiricalBasis
 from orthofeat._columns.column import Column
 from orthofeat._columns.derived import DerivedColumn
+from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.numeric import EmptyColumn, NumberColumn
 from orthofeat._columns.outputs import LINEAR
 from orthofeat._core.arrays import FLOAT64, Array
@@ -54,7 +55,13 @@ def rises(plan: Plan, j: int) -> tuple[Array, Array]:
     if not isinstance(column, NumberColumn):
         return np.empty(0, np.intp), np.empty((0, 0))
     derived = filter(index.is_derived, np.unique(firsts).tolist())
-    own = [j, *(k for k in derived if index.sources(k) == (j,))]
+    own = [j, *(k for k in derived if index.loaded(k) == (j,))]
+    for k in own:
+        if isinstance(plan.columns[k], LookupColumn):
+            raise ValueError(
+                f"monotonic_cst names column {plan.names[j]!r}, which is the key of the lookup "
+                f"{plan.names[k]!r}. Take that lookup out of the features."
+            )
     x = np.unique(np.concatenate([_knots(plan.columns[k], plan.names[k]) for k in own]))
     outputs = np.flatnonzero(np.isin(firsts, own))
     terms, values = plan.terms.take(outputs), np.empty((len(x), len(outputs)))

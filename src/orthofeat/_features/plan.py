@@ -57,7 +57,7 @@ class Plan:
         """The inputs and aspects that the program loads."""
         index, js = self.index, self.terms.columns
         used = np.unique(js[js != NO_COLUMN]).tolist()
-        return sorted({i for j in used for i in (index.sources(j) if index.is_derived(j) else [j])})
+        return sorted({i for j in used for i in index.loaded(j)})
 
     @cached_property
     def encode(self) -> Encoder:

@@ -1,8 +1,8 @@
 """A weighted sum of features, split into the shares of columns and of sets of columns.
 
-A column derived from one input counts as that input. One that sums the scores of several would
-hide their effects. So the straight part of its curve, a slope times that sum, is handed back to
-the inputs, each by its own score, and it keeps only its bend.
+A lookup counts as the columns of its keys, and a column derived from one input as that input. One
+that sums the scores of several would hide their effects. So the straight part of its curve, a slope
+times that sum, is handed back to the inputs, each by its own score, and it keeps only its bend.
 """
 
 import itertools
@@ -51,11 +51,12 @@ def _unique(names: Iterable[str]) -> list[str]:
 
 def factors_of(plan: Plan) -> list[tuple[int, ...]]:
     """For each output, the columns that it counts as made of, in increasing order."""
-    index, owners = plan.index, np.append(np.arange(len(plan.columns)), NO_COLUMN)
-    for j in filter(index.is_derived, range(len(plan.columns))):
-        if len(index.sources(j)) == 1:
-            owners[j] = index.source(j)
-    return [tuple(sorted(set(row) - {NO_COLUMN})) for row in owners[plan.terms.columns].tolist()]
+    owners: dict[int, tuple[int, ...]] = {NO_COLUMN: ()}
+    for j, column in enumerate(plan.columns):
+        is_sum = isinstance(column, DerivedColumn) and len(column.made_of) > 1
+        owners[j] = (j,) if is_sum else plan.index.loaded(j)
+    rows = plan.terms.columns.tolist()
+    return [tuple(sorted({owner for j in row for owner in owners[j]})) for row in rows]
 
 
 class Shares:
@@ -67,7 +68,7 @@ class Shares:
         is_single = terms.n_factors == 1
         for j in filter(index.is_derived, range(len(plan.columns))):
             sources, own = index.sources(j), np.flatnonzero(is_single & (terms.columns[:, 0] == j))
-            if len(sources) > 1 and len(own):
+            if isinstance(plan.columns[j], DerivedColumn) and len(sources) > 1 and len(own):
                 first = len(factors)
                 self._sums[j] = _Sum(own, slice(first, first + len(sources) + 1))
                 pieces.append(make_terms(LINEAR, j, np.arange(len(sources) + 1), 1.0))

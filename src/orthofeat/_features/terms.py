@@ -196,9 +196,11 @@ def list_terms(
     blocks = [(BIAS, NO_COLUMN, 1.0, np.zeros(int(include_bias), int))]
     order = list(range(len(columns)))
     if index.aspects:
-        order.sort(key=lambda j: (index.is_derived(j), index.source(j)))
+        order.sort(key=index.output_order)
     for j in order:
-        scale = settings[j].penalty ** -0.5
+        if (penalty := settings[j].penalty) is None:
+            continue
+        scale = penalty**-0.5
         blocks += [(kind, j, scale, degrees) for kind, degrees in own[j]]
         if indicate_gaps and columns[j].has_gaps:
             blocks.append((MISSING, j, scale, np.ones(1, int)))

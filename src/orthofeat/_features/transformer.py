@@ -141,8 +141,9 @@ class OrthogonalFeatures(
         Seeds the subsample.
     order : {"C", "F"}, default="C"
         The memory order of a dense output.
-    penalty : float or dict, default=1.0
+    penalty : float, None or dict, default=1.0
         Scale a column's own outputs by ``penalty ** -0.5``, as interactions scale theirs.
+        None leaves them out, so that the column serves only in interactions and lookups.
     period : dict, default=None
         From a column to its period. A number gets `degree` harmonics in place of
         polynomials: twice as many outputs, orthonormal on the training data. For a date,
@@ -168,6 +169,13 @@ class OrthogonalFeatures(
     sparse_output : bool, default=False
         Return the same values as CSR, in the class that ``OneHotEncoder`` gives. The zeros of
         one-hot outputs are never made, so time and memory do not grow with the labels.
+    lookups : dict, default=None
+        Fixed tables by name. Each gives one output: the value of the entry that a row's keys
+        name, or 0 if there is none. A table is a dict of three items. "columns" is a dict from
+        one to four columns or cycles to their keys: ``{"labels": [...]}``, the distinct numbers
+        ``{"values": [...]}``, or the bins around ``{"edges": [...]}``. "entries" has a row for
+        each entry, with the position of its key in each column, or -1 for a gap. "values" has a
+        number for each entry, or a row of numbers for several outputs.
 
     Attributes
     ----------
@@ -176,10 +184,11 @@ class OrthogonalFeatures(
         Only after a fit on a frame whose column names are all strings.
     n_output_features_ : int
     degrees_ : ndarray of shape (n_output_features_, n_features_in_)
-        The degree of each factor, or its harmonic. Linear, missing and category outputs
-        count as degree 1.
+        The degree of each factor, or its harmonic. Linear, missing, category and lookup
+        outputs count as degree 1.
     kinds_ : ndarray of str
-        For each output: "bias", "polynomial", "periodic", "linear", "missing" or "category".
+        For each output: "bias", "polynomial", "periodic", "linear", "missing", "category" or
+        "lookup".
     categories_ : list
         For each column, the categories that have outputs of their own, in order; or None.
     infrequent_categories_ : list
@@ -217,6 +226,7 @@ class OrthogonalFeatures(
         "handle_missing": [StrOptions({"indicator", "zeros", "error"})],
         "category_order": [dict, None],
         "derived": [dict, None],
+        "lookups": [dict, None],
         "n_quantiles": [Interval(Integral, 1, None, closed="left")],
         "subsample": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
@@ -258,6 +268,7 @@ class OrthogonalFeatures(
         derived: dict[str, Any] | None = None,
         dtype: DTypeLike | None = None,
         sparse_output: bool = False,
+        lookups: dict[str, Any] | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -284,6 +295,7 @@ class OrthogonalFeatures(
         self.derived = derived
         self.dtype = dtype
         self.sparse_output = sparse_output
+        self.lookups = lookups
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's mapping and categories.

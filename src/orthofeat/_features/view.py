@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.numeric import NumberColumn
 from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import FLOAT64, Array
@@ -57,13 +56,12 @@ class FeatureView:
         return j
 
     def grid(self, j: int, size: int) -> Array:
-        """As the column's, with both sides of any steps."""
+        """The column's grid, with both sides of its steps, and a value in each bin of a lookup."""
         column, grid = self.columns[j], self.columns[j].grid(size)
-        for other in self.columns[self.index.n_inputs :]:
-            if isinstance(other, DerivedColumn) and isinstance(column, NumberColumn):
-                (source, knots, _), *rest = other.scores
-                if source == j and not rest:
-                    grid = np.union1d(grid, knots.clip(column.low, column.high))
+        if isinstance(column, NumberColumn):
+            for other in self.columns[self.index.n_inputs :]:
+                if other.made_of == (j,):
+                    grid = np.union1d(grid, other.source_grid(size).clip(column.low, column.high))
         return grid
 
     def curve_values(self, j: int) -> Array:

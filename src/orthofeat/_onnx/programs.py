@@ -57,6 +57,8 @@ class Translation:
         if id(table) not in self._tables:
             if code == "map":
                 read: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
+            elif code == "match":  # sorted by key; the empty buckets become one pair that none matches
+                read = np.unique(np.frombuffer(table.to_bytes()).reshape(-1, 2), axis=0)
             elif code == "curve":
                 read = piece_edges(table.floor)[:-1], _matrix(table.pieces), table.floor
             else:
@@ -106,6 +108,8 @@ class Translation:
                     return take(steps.interpolate, (slots[a],), read)
                 case "curve":
                     return take(steps.curve, (slots[a],), read, key=id(table))
+                case "match":
+                    return take(steps.match, (slots[a], slots[ZEROS]), read)
                 case "within":
                     low, high, *values = numbers
                     return take(steps.within, (slots[a],), low + k, high + k, *values)
