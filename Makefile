@@ -30,8 +30,8 @@ lint: $(VENV)/.with-lint
 bench: $(BENCH)
 	$(BIN)/python -m pytest benchmarks $(ARGS)
 
-# Reads the real tables, from ORTHOFEAT_DATA if that is set.
-accuracy: $(TESTS)
+# ARGS="--help" lists the suites and the options.
+accuracy: $(VENV)/.with-accuracy $(KERNEL)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 battery: $(TESTS)

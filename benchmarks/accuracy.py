@@ -1,104 +1,132 @@
 """Test error and fit time of the default models on real tables, beside gradient boosting.
 
-Fit times are CPU seconds on one thread. CatBoost is not run: its errors are on record.
+Fit times are CPU seconds on one thread. The large suite is compared with LightGBM. The others are
+compared with CatBoost for their error, and with scikit-learn's boosting for their time. A table
+whose file is missing is skipped.
 """
 
 import argparse
-import time
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from real_tables import FOLDER, OLDER, Source, error_of, geometric_mean, load, suite, suite_mean
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from threadpoolctl import threadpool_limits
+import peers
+from real_tables import FOLDER, SOURCES, geometric_mean, load, suite_mean
 
-BOOSTING_CATEGORIES = 255
+from orthofeat._search import settings
+from orthofeat._search.loop import PROPOSERS
 
-
-class Outcome(NamedTuple):
-    error: float
-    seconds: float
+SUITES = list(dict.fromkeys(source.suite for source in SOURCES.values()))
+MECHANISMS = [*PROPOSERS, "links", "ranking"]
 
 
 class Result(NamedTuple):
-    source: Source
-    ours: Outcome
-    boosting: Outcome
+    """Of one table: geometric means of ratios over the splits, and mean times."""
+
+    over_peer: float
+    over_boosting: float
+    seconds: float
+    peer_seconds: float
 
 
-def run(model, split):
-    with threadpool_limits(1):
-        start = time.process_time()
-        model.fit(split.X, split.y)
-        seconds = time.process_time() - start
-    return Outcome(error_of(model, split), seconds)
+@contextmanager
+def switched_off(mechanisms):
+    default = settings.SETTINGS
+    settings.SETTINGS = replace(default, without=tuple(mechanisms))
+    try:
+        yield
+    finally:
+        settings.SETTINGS = default
 
 
-def run_boosting(source, split):
-    """It gets the codes of a column with more categories than it takes."""
-
-    def coded(X):
-        categorical = X.select_dtypes("category")
-        many = [c for c in categorical if len(X[c].cat.categories) > BOOSTING_CATEGORIES]
-        return X.assign(**{c: X[c].cat.codes for c in many})
-
-    model = HistGradientBoostingClassifier if source.has_classes else HistGradientBoostingRegressor
-    return run(model(random_state=0), split._replace(X=coded(split.X), X_test=coded(split.X_test)))
-
-
-def ratio_cell(error, other):
-    return "" if np.isnan(other) else f"{error / other:.3f}"
+def measure(source, seed):
+    split, model = load(source, seed), source.default_model()
+    ours = peers.run(model, split)
+    if source.suite == "large":
+        peer = timed = peers.lightgbm(source, split)
+        error = peer.error
+    else:
+        error, timed = peers.catboost_error(source, seed), peers.boosting(source, split)
+    result = Result(ours.error / error, ours.error / timed.error, ours.seconds, timed.seconds)
+    return result, model, split
 
 
-def compare(folder, sources):
-    """Print a row for each table as it is done."""
-    print(
-        "| Table | Loss | Features | Our error | Over CatBoost's | Over boosting's | "
-        "Over the first release's | Our fit | Times boosting's |"
-    )
-    print("|---" * 9 + "|")
+def compare(sources, n_splits):
+    """Print a row for each table as it is done, and then the suite's figures."""
+    is_large = sources[0].suite == "large"
+    peer, timed = ("LightGBM", "LightGBM") if is_large else ("CatBoost", "boosting")
+    headings = f"Table | Training rows | Loss | Features | Lookups | Over {peer} | Fit"
+    print(f"| {headings} | Times {timed}'s |")
+    print("|---" * 8 + "|")
     results = []
     for source in sources:
-        split, model = load(folder, source), source.default_model()
-        ours, boosting = run(model, split), run_boosting(source, split)
-        others = (source.catboost, boosting.error, source.first_release)
-        cells = [source.name, model.loss_, f"{model.coef_.shape[-1]:,}", f"{ours.error:.6g}"]
-        cells += [ratio_cell(ours.error, other) for other in others]
-        cells += [f"{ours.seconds:.1f} s", f"{ours.seconds / boosting.seconds:.1f}x"]
+        each, (model, *_), (split, *_) = zip(
+            *(measure(source, s) for s in range(n_splits)), strict=True
+        )
+        columns = np.transpose(each)
+        result = Result(*map(geometric_mean, columns[:2]), *columns[2:].mean(axis=1))
+        cells = [source.name, f"{len(split.y):,}", model.loss_, f"{model.coef_.shape[-1]:,}"]
+        cells += [len(model.features_.lookups or ()), f"{result.over_peer:.3f}"]
+        cells += [f"{result.seconds:.1f} s", f"{result.seconds / result.peer_seconds:.1f}x"]
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+        results.append(result)
+    over_peer, over_boosting, seconds, peer_seconds = np.transpose(results)
+    print(f"\nError over {peer}'s: mean {suite_mean(over_peer):.3f}, worst {over_peer.max():.3f}")
+    if is_large:
+        print(f"Total time over {timed}'s: {seconds.sum() / peer_seconds.sum():.2f}\n")
+    else:
+        print(f"Error over {timed}'s: mean {suite_mean(over_boosting):.3f}")
+        print(f"Time over {timed}'s: geometric mean {geometric_mean(seconds / peer_seconds):.2f}\n")
+
+
+def ablate(sources, n_splits, mechanisms):
+    """Print how the error and the time change without each mechanism."""
+
+    def outcomes(without):
+        with switched_off(without):
+            each = [
+                [peers.run(source.default_model(), load(source, seed)) for seed in range(n_splits)]
+                for source in sources
+            ]
+        return np.exp(np.log(each).mean(axis=1))
+
+    print("| Switched off | Error over the default's | Least | Most | Time over the default's |")
+    print("|---" * 5 + "|")
+    default = outcomes([])
+    for mechanism in mechanisms:
+        errors, times = (outcomes([mechanism]) / default).T
+        ends = (f"{sources[k].name} {errors[k]:.2f}" for k in (errors.argmin(), errors.argmax()))
+        cells = [mechanism, f"{geometric_mean(errors):.3f}", *ends, f"{geometric_mean(times):.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
-        results.append(Result(source, ours, boosting))
-    return results
-
-
-def summarise(results):
-    over_catboost = [r.ours.error / r.source.catboost for r in results]
-    over_boosting = [r.ours.error / r.boosting.error for r in results]
-    times = [r.ours.seconds / r.boosting.seconds for r in results]
-    print()
-    if not np.isnan(over_catboost).any():
-        print(f"Suite mean, over CatBoost's error: {suite_mean(over_catboost):.4f}")
-        print(f"Worst table, over CatBoost's error: {max(over_catboost):.3f}")
-    print(f"Geometric mean, over boosting's error: {geometric_mean(over_boosting):.4f}")
-    print(f"Fit time over boosting's: geometric mean {geometric_mean(times):.1f}x, ", end="")
-    print(f"slowest {max(times):.1f}x\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", default=FOLDER, help="holds the tables")
-    parser.add_argument("--only", nargs="+", metavar="TABLE", help="run just these")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=["twenty", "large"])
+    parser.add_argument("--only", nargs="+", choices=SOURCES, metavar="TABLE", help="just these")
+    parser.add_argument("--splits", type=int, default=1, help="the number of splits of each table")
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        choices=MECHANISMS,
+        help="compare the default with a search that lacks each of these, and not with the peers",
+    )
     options = parser.parse_args()
-    if not (options.folder / "suite" / "tables.csv").is_file():
-        parser.error(f"no tables in {options.folder}; name their folder, or set ORTHOFEAT_DATA")
-    groups = [suite(options.folder), OLDER]
-    unknown = set(options.only or ()) - {source.name for group in groups for source in group}
-    if unknown:
-        parser.error(f"no such table: {', '.join(sorted(unknown))}")
-    for group in groups:
-        sources = [s for s in group if options.only is None or s.name in options.only]
-        if sources:
-            summarise(compare(options.folder, sources))
+    sources = [
+        source
+        for source in SOURCES.values()
+        if (source.name in options.only if options.only else source.suite in options.suites)
+    ]
+    if missing := [source.name for source in sources if not source.is_at_hand]:
+        print(f"Skipping {', '.join(missing)}, whose files are not in {FOLDER}.\n")
+    sources = [source for source in sources if source.is_at_hand]
+    if options.without and sources:
+        ablate(sources, options.splits, options.without)
+        return
+    for suite in SUITES:
+        if of_suite := [source for source in sources if source.suite == suite]:
+            compare(of_suite, options.splits)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The default models against a constant, on new rows, for many kinds of target and table.
 
 From 300 rows on, none may be over 5% worse. Errors are the RMSE, or the log-loss for classes.
+Uneven weights that say nothing of the noise may cost at most a quarter more loss than equal ones.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import sys
 import zlib
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
@@ -89,6 +91,50 @@ def over_constant(case):
     return ours / constant
 
 
+# From a number of rows to their weights.
+UNEVEN_WEIGHTS = {
+    "one of 100": lambda rng, n: np.where(np.arange(n) == rng.integers(n), 1e2, 1),
+    "one of 10,000": lambda rng, n: np.where(np.arange(n) == rng.integers(n), 1e4, 1),
+    "one of 1e8": lambda rng, n: np.where(np.arange(n) == rng.integers(n), 1e8, 1),
+    "five of 1,000": lambda rng, n: np.where(rng.permutation(n) < 5, 1e3, 1),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+}
+UNEVEN_LIMIT = 1.25
+
+
+class UnevenCase(NamedTuple):
+    weights: str
+    target: str
+    n_rows: int
+    signal: float
+    seed: int = 0
+
+
+def over_equal_weights(case):
+    """The mean squared error, or the log-loss, over that of a fit without the weights."""
+    rng, n = np.random.default_rng(zlib.crc32(repr(case).encode())), case.n_rows
+    X = rng.normal(size=(n + NEW_ROWS, 5))
+    signal = case.signal * (np.sin(2 * X[:, 0]) + X[:, 1] + X[:, 2] * X[:, 3] / 2)
+    y = signal + (rng.normal if case.target == "Gaussian" else rng.logistic)(size=len(X))
+    if case.target != "Gaussian":
+        y = np.digitize(y, [0] if case.target == "two classes" else [-1, 1])
+
+    def loss(weights):
+        if case.target == "Gaussian":
+            model = of.OrthogonalRegressor().fit(X[:n], y[:n], weights)
+            return np.mean((model.predict(X[n:]) - y[n:]) ** 2)
+        return log_loss(
+            y[n:], of.OrthogonalClassifier().fit(X[:n], y[:n], weights).predict_proba(X[n:])
+        )
+
+    return loss(UNEVEN_WEIGHTS[case.weights](rng, n)) / loss(None)
+
+
+def uneven_cases(sizes, seed=0):
+    targets = ["Gaussian", "two classes", "three classes"]
+    return [UnevenCase(*c, seed) for c in itertools.product(UNEVEN_WEIGHTS, targets, sizes, [0, 1])]
+
+
 def cases(sizes, signals, seed=0):
     return [
         Case(table, *target, n_rows, signal, seed)
@@ -97,17 +143,39 @@ def cases(sizes, signals, seed=0):
     ]
 
 
+def failures(title, measure, listed, rows, limit):
+    """Print the worst ratio for each kind of case and size, and return the cases over the limit."""
+    ratios = joblib.Parallel(n_jobs=-1)(map(joblib.delayed(measure), listed))
+    results = pd.DataFrame(listed).assign(ratio=ratios)
+    print(f"{title}, of {len(results)} cases:")
+    print(results.pivot_table("ratio", rows, "n_rows", "max").round(3), end="\n\n")
+    return results[(results["n_rows"] >= LIMITED_ROWS) & ~(results["ratio"] <= limit)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 300, 1000, 10_000])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    listed = cases(options.rows, [0, 0.5], options.seed)
-    results = pd.DataFrame(listed).assign(ratio=list(map(over_constant, listed)))
-    print(f"The worst error over a constant's, of {len(results)} cases:")
-    print(results.pivot_table("ratio", ["target", "loss"], "n_rows", "max").round(3))
-    failed = results[(results["n_rows"] >= LIMITED_ROWS) & ~(results["ratio"] <= LIMIT)]
-    sys.exit(f"Over the limit:\n{failed}" if len(failed) else 0)
+    sizes, seed = options.rows, options.seed
+    failed = [
+        failures(
+            "The worst error over a constant's",
+            over_constant,
+            cases(sizes, [0, 0.5], seed),
+            ["target", "loss"],
+            LIMIT,
+        ),
+        failures(
+            "The worst loss over that with equal weights",
+            over_equal_weights,
+            uneven_cases(sizes, seed),
+            ["weights", "target"],
+            UNEVEN_LIMIT,
+        ),
+    ]
+    report = "\n".join(each.to_string() for each in failed if len(each))
+    sys.exit(f"Over the limit:\n{report}" if report else 0)
 
 
 if __name__ == "__main__":

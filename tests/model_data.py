@@ -47,3 +47,21 @@ def logistic_reference(F, y, alpha, l1_ratio=0.0, sample_weight=None):
         warnings.simplefilter("ignore")  # line searches give up at rounding level
         model = LogisticRegression(C=1 / alpha, tol=1e-10, max_iter=20_000, **settings)
         return model.fit(F, y, sample_weight)
+
+
+def shops(n_rows, seed=0):
+    """A frame, its target, and the target's mean, most of which only lookups can hold."""
+    fixed, rng = np.random.default_rng(99), np.random.default_rng(seed)
+    of_shop, of_day = fixed.normal(size=300), fixed.normal(size=(41, 4))
+    shop, day, town = (rng.integers(count, size=n_rows) for count in (300, 41, 4))
+    x = rng.uniform(-1, 1, n_rows)
+    frame = pd.DataFrame(
+        {
+            "shop": np.char.add("s", shop.astype(str)).astype(object),
+            "day": np.where(day == 40, np.nan, day),
+            "town": np.array(list("abcd"), object)[town],
+            "x": x,
+        }
+    )
+    mean = of_shop[shop] + of_day[day, town] + np.sin(3 * x)
+    return frame, mean + rng.normal(0, 0.5, n_rows), mean

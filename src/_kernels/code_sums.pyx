@@ -71,8 +71,8 @@ def grid_sums(
                 add_quad(grid + place, rows + i)
 
 
-cdef inline void tally_group(Quad *sums, double *tally) noexcept nogil:
-    """Move one group's sums into the tally of its class."""
+cdef inline bint tally_group(Quad *sums, double *tally) noexcept nogil:
+    """Move one group's sums into the tally of its class, and return whether it had any rows."""
     cdef float residual = sums.at[0], curvature = sums.at[1], squares = sums.at[2]
     cdef float count = sums.at[3], each, others
     cdef uint32_t bits = 0
@@ -86,6 +86,7 @@ cdef inline void tally_group(Quad *sums, double *tally) noexcept nogil:
         tally[1] += others
         tally[2] += <double>residual * residual - squares
         tally[3] += each * ((count - 2) * <double>residual * residual + squares)
+    return count > 0
 
 
 def tally_groups(
@@ -98,9 +99,9 @@ def tally_groups(
     Run k is `order[stops[k - 1]:stops[k]]`. `values` is in that order too, and holds a residual r,
     a curvature h, r ** 2 and 1. A group of c > 1 rows with the sums R, H and Q adds to the row of
     `tally` for its curvature without one row, H - H / c. It adds 1, that curvature, R ** 2 - Q,
-    and H / c times the sum over its rows of (R - r) ** 2.
+    and H / c times the sum over its rows of (R - r) ** 2. Returns the number of groups.
     """
-    cdef Py_ssize_t i, k, start = 0, stop, n = order.shape[0]
+    cdef Py_ssize_t i, k, start = 0, stop, count = 0, n = order.shape[0]
     cdef size_t row, code, n_codes = codes.shape[0]
     cdef const int32_t *rows = codes_of(order, n)
     cdef const int32_t *ends = codes_of(stops, stops.shape[0])
@@ -114,6 +115,7 @@ def tally_groups(
     with nogil:
         for k in range(stops.shape[0]):
             stop = min(max(<Py_ssize_t>ends[k], start), n)
+            count += stop - start == 1
             if stop - start > 1:
                 for i in range(start, stop):
                     row = <size_t>rows[i]
@@ -121,15 +123,16 @@ def tally_groups(
                     add_quad(groups + min(code, <size_t>size), quads + i)
                 if size <= stop - start:
                     for i in range(size):
-                        tally_group(groups + i, totals)
+                        count += tally_group(groups + i, totals)
                 else:
                     for i in range(start, stop):
                         row = <size_t>rows[i]
                         code = <size_t>code_of[row] if row < n_codes else <size_t>size
                         if code < <size_t>size:
-                            tally_group(groups + code, totals)
+                            count += tally_group(groups + code, totals)
             start = stop
     free(groups)
+    return count
 
 
 def backfit(

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from model_data import classification, mixed_frame, regression
+from model_data import classification, mixed_frame, regression, shops
 from numpy.testing import assert_allclose, assert_array_equal
 from promises.pickle_fixtures import FOLDER, table
 from scipy import stats
@@ -186,6 +186,18 @@ def test_a_raw_frame(model):
     new = raw_frame(400, seed=1)[0]
     new.loc[5:9, "town"] = "unseen"
     assert_same(model, pd.concat([frame[:300], new]))
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_lookups(n_classes):
+    frame, y, _ = shops(6000)
+    model = of.OrthogonalClassifier() if n_classes else of.OrthogonalRegressor()
+    model.fit(frame, np.digitize(y, [-1, 1]) if n_classes else y)
+    assert model.features_.lookups
+    new = shops(500, seed=1)[0]
+    new.loc[5:9, "shop"] = "unseen"
+    assert_same(model, new)
+    assert_same(model.features_, new)
 
 
 @pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "tweedie", "bounded"])

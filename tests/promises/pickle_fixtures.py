@@ -94,12 +94,30 @@ def fitted_estimators():
         derived={"s": {"b": ([1, 2], [0, 1]), "d": {"x": 0.5}}},
         n_quantiles=9,
     )
+    looked_up = of.OrthogonalFeatures(
+        1,
+        period={"t": "day"},
+        penalty={"k": None},
+        lookups={
+            "table": {
+                "columns": {
+                    "d": {"labels": ["y", "x"]},
+                    "c": {"values": [1, 2, 3]},
+                    ("t", "day"): {"edges": [40_000]},
+                },
+                "entries": [[0, 1, 1], [1, -1, 0], [1, -1, 1], [1, 0, 0], [0, 0, 0], [0, 0, 1]],
+                "values": np.arange(12).reshape(6, 2),
+            }
+        },
+        n_quantiles=9,
+    )
     with config_context(enable_metadata_routing=True):
         requesting = of.OrthogonalRegressor(clone(small).set_fit_request(sample_weight=False))
         requesting.set_fit_request(sample_weight="exposure").set_score_request(sample_weight=True)
     return {
         "features of blank columns": ("blanks", blanks.fit(table(60, "blanks"))),
         "dates, cycles and rare labels": ("dates", dated.fit(table(60, "dates"))),
+        "lookups": ("dates", looked_up.fit(table(60, "dates"))),
         "routing requests": ("array", requesting.fit(X, y)),
         "legendre": ("array", of.LegendreScalarPolynomialFeatures(3, True).fit(X)),
         "polynomial": ("array", of.PolynomialFeatures((2, 3)).fit(X)),

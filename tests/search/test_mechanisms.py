@@ -1,4 +1,4 @@
-"""Each test has data on which the search does badly without one of its mechanisms.
+"""Each test has data on which the search does badly without one of its mechanisms, by outcome.
 
 Errors are against the true function, on new rows. A bound lies well between the outcomes with
 and without the mechanism, so that it holds for any search that does the same job.
@@ -158,12 +158,26 @@ def test_a_sum_that_levels_off_gets_a_direction(rng):
     )
 
 
-def test_a_target_piled_at_its_ends_gets_a_logit_link(rng):
+def test_a_target_that_levels_off_at_both_ends_is_predicted_between_them(rng):
     X = uniform(rng, 1500, 3)
-    y = np.clip(8 * X.sum(axis=1) + rng.normal(0, 0.3, len(X)), -3, 5)
+    truth = 8 / (1 + np.exp(-6 * X.sum(axis=1))) - 3
+    y = np.clip(truth + rng.normal(0, 0.01, len(X)), -3, 5)
     model = fit(X, y, 0)
-    assert model.loss_ == "bounded"
+    assert error(model, X, truth) < 0.05
     assert -3 <= model.predict(X).min() < model.predict(X).max() <= 5
+
+
+def test_three_columns_interact_although_no_two_do(rng):
+    X = uniform(rng, 3000, 20)
+    truth = 2 * X[:, 3] + 2 * X[:, 3] * X[:, 11] * X[:, 17]
+    assert error(fit(X, truth, rng.normal(0, 0.3, 3000)), X, truth) < 0.12
+
+
+def test_a_far_sentinel_does_not_hide_a_threshold(rng):
+    X = uniform(rng, 2000, 2)
+    X[:3, 0] = -999_999
+    truth = 3 * (X[:, 0] > 0.37) + X[:, 1]
+    assert error(fit(X, truth, rng.normal(0, 0.05, 2000)), X, truth) < 0.1
 
 
 def test_many_weak_interactions_are_caught_together(rng):
@@ -171,5 +185,4 @@ def test_many_weak_interactions_are_caught_together(rng):
     pairs = np.einsum("ni,ij,nj->n", X, np.triu(rng.normal(0, 0.12, (12, 12)), 1), X)
     truth = np.sin(2 * X).sum(axis=1) / 2 + pairs
     model = fit(X, truth, rng.normal(0, 0.5, 700))
-    assert n_interactions(model) > 20
     assert error(model, X, truth) < 0.9 * np.hypot(pairs.std(), 0.14)

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from battery import LIMIT, cases, over_constant
+from battery import LIMIT, UNEVEN_LIMIT, cases, over_constant, over_equal_weights, uneven_cases
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_squared_error
 
 from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
@@ -13,6 +14,43 @@ from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegres
 @pytest.mark.parametrize("case", cases([300], [0, 0.5])[::5] + cases([1000], [0])[::4], ids=str)
 def test_never_much_worse_than_a_constant(case):
     assert over_constant(case) <= LIMIT
+
+
+@pytest.mark.parametrize("case", uneven_cases([500])[::3] + uneven_cases([500])[1::4], ids=str)
+def test_uneven_weights_cost_little(case):
+    assert over_equal_weights(case) <= UNEVEN_LIMIT
+
+
+def test_a_heavy_row_still_has_its_whole_weight(rng):
+    X = rng.normal(size=(500, 3))
+    y, weights = X[:, 0] + rng.normal(size=500), np.where(np.arange(500) == 7, 1e6, 1)
+    model = OrthogonalRegressor().fit(X, y, weights)
+    F = model.features_.transform(X)
+    assert_allclose(model.predict(X), Ridge(model.alpha_).fit(F, y, weights).predict(F), atol=1e-6)
+    assert model.predict(X[7:8]) == pytest.approx(y[7], abs=1e-3)
+
+
+def test_weights_that_are_precisions_are_used(rng):
+    X, sizes = rng.normal(size=(3000, 5)), np.ceil(1000 / np.arange(1, 1001))
+    truth = np.sin(2 * X[:, 0]) + X[:, 1] + X[:, 2] * X[:, 3] / 2
+    y = truth[:1000] + rng.normal(size=1000) / np.sqrt(4 * sizes)
+    assert OrthogonalRegressor().fit(X[:1000], y, sizes).score(X[1000:], truth[1000:]) > 0.95
+
+
+def test_a_wild_target_is_named(rng):
+    X = rng.normal(size=(600, 3))
+    y = X[:, 0] + rng.normal(size=600)
+    y[432] = -400
+    with pytest.warns(UserWarning, match="The target -400 in row 432"):
+        OrthogonalRegressor().fit(X, y, np.arange(600) > 9)
+
+
+def test_a_column_that_was_left_out_has_no_band(rng):
+    X = rng.normal(size=(60, 400))
+    model = OrthogonalRegressor().fit(X, 2 * X[:, 0] + rng.normal(size=60))
+    absent = next(j for j in range(400) if f"x{j}" not in model.term_names_)
+    assert np.isnan(model.effect(absent)["upper"]).all()
+    assert (model.effect(0)["upper"] > model.effect(0)["lower"]).all()
 
 
 @pytest.mark.parametrize("loss", ["auto", "poisson"])

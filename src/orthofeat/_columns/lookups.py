@@ -68,12 +68,33 @@ class Axis(NamedTuple):
         keys[np.isnan(values)] = GAP_KEY
         return np.asarray(keys)
 
-    def staircase(self) -> Piecewise:
+
+class _Keyer:
+    """Writes an axis as instructions. Lookups with equal axes share one result."""
+
+    def __init__(self, axis: Axis) -> None:
+        self._axis = axis
+        self._identity = axis.source, axis.period, axis.edges.tobytes(), axis.keys.tobytes()
+
+    @cached_property
+    def _staircase(self) -> Piecewise:
         """The function from a value to its key less `GAP_KEY`. Each riser is one float wide."""
+        edges = self._axis.edges
         with np.errstate(over="ignore"):
-            knots = np.concatenate([self.edges, np.nextafter(self.edges, -np.inf), [0.0]])
+            knots = np.concatenate([edges, np.nextafter(edges, -np.inf), [0.0]])
         knots = np.unique(knots.clip(-_LARGEST, _LARGEST))
-        return Piecewise(knots, self.keys_of(knots) - float(GAP_KEY))
+        return Piecewise(knots, self._axis.keys_of(knots) - float(GAP_KEY))
+
+    def write(self, writer: Writer) -> int:
+        """Return the slot that holds each row's key less `GAP_KEY`."""
+        if self._identity not in writer.kept:
+            builder, axis, x, present = writer.builder, self._axis, writer.t, writer.spare
+            builder.within(builder.load(axis.source, to=x), (-np.inf, np.inf), to=present)
+            if axis.period is not None:
+                write_phase(builder, x, axis.period)
+            builder.apply(self._staircase, x, to=x)
+            writer.kept[self._identity] = builder.mask(x, present, to=builder.slots())
+        return writer.kept[self._identity]
 
 
 def combination_numbers(axes: Sequence[Axis], entries: Array) -> Array:
@@ -112,8 +133,8 @@ class LookupColumn(Column, kind="lookup"):
         return tuple(axis.source for axis in self._axes)
 
     @cached_property
-    def _staircases(self) -> list[Piecewise]:
-        return [axis.staircase() for axis in self._axes]
+    def _keyers(self) -> list[_Keyer]:
+        return list(map(_Keyer, self._axes))
 
     @cached_property
     def _index(self) -> KeyIndex:
@@ -128,15 +149,11 @@ class LookupColumn(Column, kind="lookup"):
 
     def write_value(self, writer: Writer) -> None:
         """Leave the number of each row's combination of keys in the slot `writer.x`."""
-        builder, x, present = writer.builder, writer.t, writer.spare
         origin, stride = NO_KEY - GAP_KEY, math.prod(axis.size for axis in self._axes)
-        for k, (axis, staircase) in enumerate(zip(self._axes, self._staircases, strict=True)):
-            builder.within(builder.load(axis.source, to=x), (-np.inf, np.inf), to=present)
-            if axis.period is not None:
-                write_phase(builder, x, axis.period)
-            builder.mask(builder.apply(staircase, x, to=x), present, to=x)
+        for k, (axis, keyer) in enumerate(zip(self._axes, self._keyers, strict=True)):
             stride //= axis.size
-            builder.add(x, stride, onto=writer.x if k else ZEROS, origin=origin, to=writer.x)
+            onto = writer.x if k else ZEROS
+            writer.builder.add(keyer.write(writer), stride, onto, origin, to=writer.x)
 
     def write_run(self, writer: Writer, run: Run) -> None:
         """A run of the kind `CODE` is the number of each row's entry, from 1, or else 0."""

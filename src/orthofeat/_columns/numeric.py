@@ -178,8 +178,10 @@ class _TrendSums(Query):
     def answer(self, values: Values, tally: None) -> Array:
         column, builder = self._column, ProgramBuilder(1)
         assert column.linear is not None
-        slots = [builder.slots() for _ in range(4)]
-        writer = Writer(builder, 0, values.name, self._normalize, 0.0, *slots)
+        x_slot, present, t, spare = (builder.slots() for _ in range(4))
+        writer = Writer(
+            builder, 0, values.name, self._normalize, 0.0, x_slot, present, t, spare, {}
+        )
         builder.load(0, to=writer.x)
         column.write_presence(writer)
         column.basis.write(writer, writer.present, self._count)(range(1, self._count + 1), output=0)

@@ -1,5 +1,6 @@
 """The kinds of output, and the part of a kernel program that a column writes them into."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from orthofeat._core.arrays import Array
@@ -43,3 +44,5 @@ class Writer(NamedTuple):
     present: int  # that of 1 where it has a value, and 0 elsewhere
     t: int  # two for passing use
     spare: int
+    # The slots of values that several columns need, by what they hold. None is ever overwritten.
+    kept: dict[Hashable, int]

@@ -7,6 +7,7 @@ MAX_DEGREE = 1_000_000
 MAX_TERMS = 10_000_000
 MAX_LOOKUP_COLUMNS = 4
 MAX_LOOKUP_ENTRIES = 10_000_000  # of one lookup
+MAX_MODEL_ENTRIES = 2_000_000  # of all the lookups of an automatic model
 
 
 def check_degree(degree: Any, name: str = "degree") -> int:

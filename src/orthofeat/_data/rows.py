@@ -129,10 +129,10 @@ def select_rows(part: Part[S], rows: Array | slice) -> Part[S]:
 
 def take_rows(rows: Rows[S], indices: Array) -> Part[S]:
     """Some rows in memory, by increasing number."""
-    return _stacked(rows.reduce(partial(_take, indices), operator.add))
+    return stacked(rows.reduce(partial(_take, indices), operator.add))
 
 
-def _stacked(pieces: list[Part[S]]) -> Part[S]:
+def stacked(pieces: list[Part[S]]) -> Part[S]:
     tables, targets, weights, _ = zip(*pieces, strict=True)
     return Part(tables[0].stack(tables[1:]), _concatenate(targets), _concatenate(weights))
 
@@ -175,7 +175,7 @@ def sample_and_sum(
     """`sample_rows`, and in the same pass the sum of `function` over all parts."""
     visit = partial(_take_and_sum, _drawn(rows.n_rows, size, seed), function)
     pieces, total = rows.reduce(visit, _add_pairs)
-    return _stacked(pieces), total
+    return stacked(pieces), total
 
 
 def at_hand(values: Any) -> Any:

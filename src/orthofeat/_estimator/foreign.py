@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -10,6 +11,7 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
+from sklearn.utils._pprint import _EstimatorPrettyPrinter
 from sklearn.utils._set_output import _get_output_config
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "StrOptions",
     "output_container",
     "plain_requests",
+    "print_like_an_estimator",
     "restore_requests",
     "validate_parameter_constraints",
 ]
@@ -55,6 +58,12 @@ def restore_requests(estimator: Any, plain: PlainRequests) -> None:
         for parameter, alias in asked.items():
             getattr(request, method).add_request(param=parameter, alias=alias)
     setattr(estimator, ROUTING_ATTRIBUTE, request)
+
+
+def print_like_an_estimator(cls: type) -> None:
+    """Let a class with a `__repr__` of its own be wrapped into lines inside a pipeline's repr."""
+    printers = _EstimatorPrettyPrinter._dispatch
+    printers[cls.__repr__] = printers[BaseEstimator.__repr__]
 
 
 def output_container(transformer: object) -> str:

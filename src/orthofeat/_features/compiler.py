@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -63,10 +63,11 @@ class _Compiler:
         self.builder = ProgramBuilder(len(columns))
         x, present, t, self.spare = (self.builder.slots() for _ in range(4))
         self.shared = normalize, smoothness, x, present, t, self.spare  # by all columns' writers
+        self.common: dict[Hashable, int] = {}  # as `Writer.kept`, within a section
         self.kept: dict[int, int] = {}  # the slot of degree 1, for columns that keep any
 
     def load(self, j: int) -> Writer:
-        writer = Writer(self.builder, j, self.names[j], *self.shared)
+        writer = Writer(self.builder, j, self.names[j], *self.shared, self.common)
         self.builder.load(j, to=writer.x)
         self.columns[j].write_value(writer)
         return writer
@@ -181,10 +182,18 @@ def compile_terms(
     for number, section in enumerate(_sections(alone, factors, sizes)):
         if number:
             compiler.builder.begin_section()
+            compiler.common.clear()
         for j in section:
             compiler.column(j, own[j], keep[j], pieces.get(j))
     for run in products:
         compiler.product(run)
+    return compiler.builder.build()
+
+
+def compile_variable(columns: Sequence[Column], names: Sequence[str], j: int) -> Routine:
+    """One output: the value that column `j` expands, such as a cycle's phase or a derived sum."""
+    compiler = _Compiler(columns, names, False, 0.0)
+    compiler.builder.multiply(compiler.load(j).x, output=0)
     return compiler.builder.build()
 
 

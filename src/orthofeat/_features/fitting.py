@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -26,7 +26,7 @@ from orthofeat._columns.temporal import fit_times
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
 from orthofeat._data.names import GAP, Aspect, ColumnIndex
-from orthofeat._data.rows import MemoryRows, Raw, Rows, sample_rows
+from orthofeat._data.rows import Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_repeats
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, Tensor, check_interactions
@@ -46,10 +46,9 @@ class FittedTable:
     columns: list[Column]
     settings: list[Setting]  # each with the degree that its column was fitted to
     job: Job
-    seen: Rows[Table]  # those that the columns were fitted to: all rows, or a sample
 
     def _converted(self, function: Callable[[Table], Table]) -> "FittedTable":
-        return replace(self, rows=self.rows.convert(function), seen=self.seen.convert(function))
+        return replace(self, rows=self.rows.convert(function))
 
     def reranked(self, orders: Mapping[int, Array]) -> "FittedTable":
         """With some columns' categories in new orders, each a list of their present codes."""
@@ -68,15 +67,23 @@ class FittedTable:
         index = self.index.with_aspects([Aspect(j, GAP) for j in sources])
         table = self._converted(partial(with_repeats, sources))
         inquiries = {len(self.columns) + k: fit_gaps() for k in range(len(sources))}
-        added = inquire_all(table.seen, inquiries, index.names)
+        added = inquire_all(table.rows, inquiries, index.names)
         settings = self.settings + [self.settings[j] for j in sources]
         return replace(table, index=index, columns=self.columns + added, settings=settings)
 
     def fit_derived(self, each: Sequence[Sequence[Score]], settings: list[Setting]) -> list[Column]:
-        """Derived columns, fitted to the rows that the others were."""
+        """Derived columns, fitted to these rows."""
         inquiries = [fit_derived(*pair, self.job) for pair in zip(each, settings, strict=True)]
-        sums = self.seen.convert(partial(sums_of, each))
+        sums = self.rows.convert(partial(sums_of, each))
         return inquire_all(sums, dict(enumerate(inquiries)), [setting.name for setting in settings])
+
+    def with_columns(
+        self, columns: Sequence[Column], names: Sequence[str] | None = None
+    ) -> "FittedTable":
+        """With these derived columns or lookups too, which by default are named by number."""
+        numbers = range(len(self.columns), len(self.columns) + len(columns))
+        settings = [self.settings[0]._replace(name=name) for name in names or map(str, numbers)]
+        return self.with_derived(columns, settings) if columns else self
 
     def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
         """With these fitted columns too. They load their inputs; their own vectors are unused."""
@@ -89,14 +96,6 @@ class FittedTable:
             columns=[*self.columns, *columns],
             settings=self.settings + settings,
         )
-
-
-class Searching(NamedTuple):
-    """How a table is fitted for a search, which also finds its dates and their cycles."""
-
-    least_degree: int
-    most_rows: int  # columns see a sample of this size, and so the same bits wherever rows live
-    seed: int
 
 
 def _refuse_if_too_large(
@@ -200,10 +199,13 @@ def fit_table(
     rows: Rows[Raw],
     weighting: Weighting,
     index: ColumnIndex,
-    searching: Searching | None = None,
+    search_degree: int | None = None,
 ) -> FittedTable:
-    """Fit each column to the degree that `features` needs of it."""
-    encoded = read_rows(features, rows, weighting, index, searching is not None)
+    """Fit each column to the degree that `features` needs of it.
+
+    For a search, each is fitted to `search_degree` at least, and dates and their cycles are found.
+    """
+    encoded = read_rows(features, rows, weighting, index, search_degree is not None)
     categories, derived = encoded.categories, features.derived or {}
     index, count = encoded.index, len(encoded.index.names)
     lookups = features.lookups or {}
@@ -218,8 +220,8 @@ def fit_table(
             raise ValueError(f"Tensor names the lookup {min(named)!r}, which has no polynomials.")
     _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
     degrees = _needed_degrees(settings, categories, asked)
-    if searching:
-        degrees = [max(degree, searching.least_degree) for degree in degrees]
+    if search_degree is not None:
+        degrees = [max(degree, search_degree) for degree in degrees]
     settings = [
         setting if degree == setting.degree else setting._replace(degree=degree)
         for setting, degree in zip(settings, degrees, strict=True)
@@ -240,17 +242,10 @@ def fit_table(
         rng = check_random_state(features.random_state)
         drawn = subsample_rows(rows.n_rows, features.subsample, rng)
     subsamples = take_subsamples(encoded.rows, drawn, index.names, job.n_quantiles)
-    seen = encoded.rows
-    if searching:
-        part = sample_rows(seen, searching.most_rows, searching.seed)
-        if part.weights is not None and not part.weights.any():
-            raise ValueError("Too few rows have positive weight to sample. Drop the others.")
-        seen = MemoryRows(part, len(part.X), rows.template)
     with np.errstate(under="ignore"):
-        columns = _fit_columns(seen, encoded, settings, job, subsamples)
+        columns = _fit_columns(encoded.rows, encoded, settings, job, subsamples)
     _refuse_if_nothing_is_left(columns, index)
-    all_rows = seen if seen.n_rows == rows.n_rows else encoded.rows
-    table = FittedTable(all_rows, index, columns, settings, job, seen)
+    table = FittedTable(encoded.rows, index, columns, settings, job)
     added: list[Column] = []
     if derived:
         each = [read_scores(name, given, index, columns) for name, given in derived.items()]

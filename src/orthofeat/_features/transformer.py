@@ -39,6 +39,7 @@ from orthofeat._estimator.foreign import (
     RealNotInt,
     StrOptions,
     output_container,
+    print_like_an_estimator,
 )
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
@@ -80,6 +81,19 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
     if X.shape[1] != plan.index.n_inputs:
         raise ValueError(f"X has {X.shape[1]} features, but the fit had {plan.index.n_inputs}.")
     return plan.encode(X)
+
+
+class _Abbreviated:
+    """Stands for a lookup's table in a repr."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __repr__(self) -> str:
+        try:
+            return f"<{len(self._table['values']):,} entries>"
+        except (KeyError, TypeError, IndexError):  # `fit` will say what is wrong with it
+            return repr(self._table)
 
 
 @public
@@ -438,6 +452,13 @@ class OrthogonalFeatures(
     def distributions_(self) -> list[Any]:
         return [column.basis.scipy_distribution() for column in plan_of(self).inputs]
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        shown = object.__new__(type(self))
+        shown.__dict__.update(vars(self))
+        if isinstance(self.lookups, dict):
+            shown.lookups = {name: _Abbreviated(table) for name, table in self.lookups.items()}
+        return str(BaseEstimator.__repr__(shown, N_CHAR_MAX))
+
     def _to_state(self, attributes: State) -> State:
         if "_plan" in attributes:
             attributes["_plan"] = self._plan.to_state()
@@ -457,6 +478,8 @@ class OrthogonalFeatures(
                 tags.transformer_tags.preserves_dtype = [dtype.name]
         return tags
 
+
+print_like_an_estimator(OrthogonalFeatures)
 
 # The package's own ways in. As methods they would look public.
 

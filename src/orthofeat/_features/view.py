@@ -10,6 +10,7 @@ from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table
+from orthofeat._features.compiler import compile_variable
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.shares import factors_of
@@ -92,6 +93,12 @@ class FeatureView:
         """Rows of some columns' values or codes, for outputs that need no other column."""
         unused = np.broadcast_to(0.0, len(next(iter(values.values()))))
         return Table(tuple(values.get(j, unused) for j in range(len(self.names))), FLOAT64)
+
+    def variable(self, j: int, values: Array) -> Array:
+        """What column `j` expands at some of its values: for a cycle, their phases."""
+        result = np.empty((len(values), 1))
+        compile_variable(self.columns, self.names, j).store(self.table({j: values}).arrays, result)
+        return result[:, 0]
 
     def entries(self, values: Mapping[int, Array], plan: Plan, outputs: Array) -> Array:
         """Some outputs of a plan of these columns."""

@@ -13,7 +13,6 @@ from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import Scores, Solution, Solver, Start
 
 
-
 class IterativeSolver(Solver):
     def _penalty(self, alpha: float, outputs: Array) -> Penalty:
         return Penalty.elastic_net(alpha, self.options.l1_ratio, len(outputs))

@@ -16,8 +16,6 @@ from orthofeat._glm.targets import Target
 
 # Keeps exp finite; a line search steps back long before it matters. No target is as large.
 LARGEST_LOG = 330.0
-# A target is piled at its ends if they hold this share of the weight.
-_PILED_SHARE = 0.1
 # The logarithm of how many times one row's constant may outweigh the loss of a usual row.
 _LARGEST_CONSTANT = 9.0
 
@@ -60,6 +58,10 @@ class Loss(ABC):
     def hessian_terms(self, eta: Array) -> Iterator[tuple[Array, Array]]:
         """Pairs (h, v) such that the Hessian of row i is the sum of ``h[i] * outer(v, v)``."""
         yield self.curvature(eta)[:, 0], np.ones(1)
+
+    def hessian_times(self, eta: Array, moves: Array) -> Array:
+        """Each row's Hessian times its row of `moves`."""
+        return np.asarray(self.curvature(eta) * moves)
 
     def null_intercept(self, target: Target) -> Array:
         """The best fit with no features."""
@@ -227,9 +229,7 @@ class Bounded(Loss):
             raise ValueError("loss='bounded' needs a target that varies. Use loss='squared_error'.")
 
     def is_worth_trying(self, target: Target) -> bool:
-        return target.share_at_ends > _PILED_SHARE and bool(
-            target.low < target.mean[0] < target.high
-        )
+        return bool(target.low < target.mean[0] < target.high)
 
     def _share(self, y: Array) -> Array:
         return np.clip((y - self._low) / (self._high - self._low), 0, 1)
@@ -327,6 +327,11 @@ class MultinomialLogLoss(LogLoss):
         probabilities = self.mean(eta)
         curvature: Array = probabilities * (1 - probabilities)
         return curvature
+
+    def hessian_times(self, eta: Array, moves: Array) -> Array:
+        probabilities = self.mean(eta)
+        centred = moves - np.einsum("ik,ik->i", probabilities, moves)[:, None]
+        return np.asarray(probabilities * centred)
 
     def hessian_terms(self, eta: Array) -> Iterator[tuple[Array, Array]]:
         """diag(p) - outer(p, p) is the sum over pairs of p[k] p[m] (e[k] - e[m]) squared."""

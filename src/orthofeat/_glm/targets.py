@@ -20,8 +20,19 @@ class Target(NamedTuple):
     mean: Array  # an entry for each output of the loss
     low: float = -np.inf
     high: float = np.inf
-    # Of the weight at `low` and `high`, counting at most ten times the lesser's.
-    share_at_ends: float = 0.0
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, or 1 for a target of numbers."""
+        return 1 if np.isfinite(self.low) else max(len(self.mean), 2)
+
+    def with_mean_of(self, part: Part[Any]) -> "Target":
+        """The target with the mean, or the classes' shares, of some of its rows."""
+        if self.n_classes == 1:
+            mean = np.clip([np.average(part.y, weights=part.weights)], self.low, self.high)
+            return self._replace(mean=mean)
+        shares = np.bincount(part.y, part.weights, self.n_classes) / part.each_weight().sum()
+        return self._replace(mean=shares[-len(self.mean) :])
 
 
 def _counted(part: Part[Raw]) -> tuple[Array, Array]:
@@ -55,33 +66,27 @@ class _Summary(NamedTuple):
     total: float
     low: float
     high: float
-    at_low: float  # the weight there
-    at_high: float
 
     def merge(self, other: "_Summary") -> "_Summary":
         sums = self.weight + other.weight, self.total + other.total
         low, high = min(self.low, other.low), max(self.high, other.high)
-        at_low = sum(part.at_low for part in (self, other) if part.low == low)
-        at_high = sum(part.at_high for part in (self, other) if part.high == high)
-        return _Summary(*sums, low, high, at_low, at_high)
+        return _Summary(*sums, low, high)
 
 
 def _summarise(part: Part[Raw]) -> _Summary:
     y, weights = _counted(part)
     ends = y.min(initial=np.inf), y.max(initial=-np.inf)
-    at_ends = (weights[y == end].sum() for end in ends)
-    return _Summary(weights.sum(), (y * weights).sum(), *ends, *at_ends)
+    return _Summary(weights.sum(), (y * weights).sum(), *ends)
 
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
     rows = rows.map(as_numbers)
-    weight, total, low, high, *at_ends = rows.without_inputs().reduce(_summarise, _Summary.merge)
+    weight, total, low, high = rows.without_inputs().reduce(_summarise, _Summary.merge)
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
     if 0 < high - low < 1e-140:
         raise ValueError(f"y varies by only {high - low:g}, too little to square. Rescale it.")
-    piled = min(sum(at_ends), 10 * min(at_ends)) / weight
-    return rows, Target(np.clip([total / weight], low, high), float(low), float(high), piled)
+    return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
 
 
 class Classes(NamedTuple):

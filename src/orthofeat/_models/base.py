@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from orthofeat._columns.outputs import POLYNOMIAL
+from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
@@ -46,6 +47,7 @@ from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
 from orthofeat._models.summary import Precision, summarise
 from orthofeat._models.view import ModelView
+from orthofeat._search import settings as search_settings
 from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
@@ -94,6 +96,13 @@ class _Setup(NamedTuple):
         error, labels = gram_error(plan, self.rows.n_rows), dominant_labels(plan)
         return Problem(matrices, plan.size, self.loss, self.target, error, self.cone, labels)
 
+    def for_folds(self, outputs: dict[Any, Array]) -> dict[Any, Array]:
+        """Each candidate's outputs, less a search's lookups, which have seen the held-out rows."""
+        if self.recipe is None:
+            return outputs
+        kinds = plan_of(self.features).terms.kinds
+        return {degree: each[kinds[each] != LOOKUP] for degree, each in outputs.items()}
+
     def precision(
         self, solver: Solver, outputs: Array, alpha: float, coef: Array
     ) -> Precision | None:
@@ -101,17 +110,19 @@ class _Setup(NamedTuple):
         if has_l1 or not is_affordable(solver.problem.with_outputs(outputs)):
             return None
         recipe, hessians = self.recipe, None
-        if recipe is not None:
+        if recipe is not None and recipe.start is not None:
             hessians = recipe.start.of_outputs(outputs).hessians
         if hessians is None:
             hessians = solver.hessians(outputs, coef, alpha)
-        noise, loosening = (None, {}) if recipe is None else (recipe.noise, recipe.loosening)
-        return Precision(
-            hessians, coef, alpha, self.loss, self.target, self.weighting, noise, loosening
-        )
+        precision = Precision(hessians, coef, alpha, self.loss, self.target, self.weighting)
+        if recipe is None:
+            return precision
+        lookups = list(recipe.lookups.values())
+        return precision._replace(noise=recipe.noise, loosening=recipe.loosening, lookups=lookups)
 
 
 class _Solved(NamedTuple):
+    features: OrthogonalFeatures  # with the outputs of every candidate degree
     results: dict[str, Any]  # of all candidates
     best: dict[str, Any]  # the parameters of one
     solution: Solution
@@ -198,14 +209,15 @@ class OrthogonalModel(FittedModel):
         if not isinstance(self.alpha, str):
             alphas = _candidates(self.alpha, "alpha", _check_alpha)
         seed = seed_from(self.random_state)
-        setup = self._set_up(rows, None if degrees is None else max(degrees), seed, progress)
-        features, plan = setup.features, plan_of(setup.features)
-        outputs = _outputs_by_degree(features, degrees)
+        degree = None if degrees is None else max(degrees)
+        setup = self._set_up(rows, degree, 0 not in (alphas or ()), seed, progress)
+        plan, outputs = plan_of(setup.features), _outputs_by_degree(setup.features, degrees)
         with blas_threads_for(plan.size - len(dominant_labels(plan))):
-            results, best, solution, precision = self._solve(
+            features, results, best, solution, precision = self._solve(
                 setup, outputs, alphas, cv, seed, progress
             )
             if degrees is not None:
+                plan = plan_of(features)
                 chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
                 features = with_plan(features, chosen).set_params(degree=best["degree"])
             self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
@@ -219,7 +231,9 @@ class OrthogonalModel(FittedModel):
                 self.term_importances_ = ModelView(self).importances(sample)
         progress.advance()
 
-    def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
+    def _set_up(
+        self, rows: Rows[Raw], degree: int | None, is_penalised: bool, seed: int, progress: Progress
+    ) -> _Setup:
         """Read the target, and fit the features; at `degree`, if that is given."""
         index = note_columns(self, rows.template)
         constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
@@ -232,8 +246,13 @@ class OrthogonalModel(FittedModel):
             )
         if isinstance(self.features, str):
             given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
-            request = Request(given, degree, seed, constraints)
+            settings = search_settings.SETTINGS
+            if not is_penalised:  # nothing would keep a lookup's entries shrunk
+                settings = replace(settings, without=(*settings.without, "lookups"))
+            request = Request(given, degree, seed, constraints, settings)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
+            if recipe.wild_row is not None:
+                self._warn_of_wild_target(*recipe.wild_row)
             cone = cone_of(plan_of(recipe.features), constraints)
             return _Setup(
                 recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe
@@ -264,25 +283,40 @@ class OrthogonalModel(FittedModel):
             alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
             start = recipe.start
 
-        problem = setup.problem()
+        problem, solver, converged = setup.problem(), None, True
         options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
-        if alphas is None or len(alphas) * len(outputs) > 1:
+        if has_folds := alphas is None or len(alphas) * len(outputs) > 1:
             solver = choose_solver(problem, make_folds(cv, problem.rows, seed), options)
-            count = setup.weighting.count
-            results, converged = cross_validate(solver, outputs, alphas, count, progress)
+            compared, count = setup.for_folds(outputs), setup.weighting.count
+            results, converged = cross_validate(solver, compared, alphas, count, progress)
         else:
-            solver = choose_solver(problem, None, options, start)
-            results, converged = single_candidate(next(iter(outputs)), alphas[0]), True
+            assert alphas is not None
+            results = single_candidate(next(iter(outputs)), alphas[0])
         best = results["params"][results["rank_test_score"].argmin()]
+        chosen, alpha = outputs[best["degree"]], best["alpha"]
+        if recipe is not None and recipe.lookups:
+            # Only a heavier ridge that the user has fixed shrinks the lookups further.
+            if has_folds or options.l1_ratio or alpha < recipe.alpha:
+                recipe = recipe.for_penalty(alpha, options.l1_ratio)
+            setup = setup._replace(features=recipe.features, recipe=recipe)
+            problem, solver, start = setup.problem(), None, start and recipe.start
+        solver = solver or choose_solver(problem, None, options, start)
         progress.start("solving", 1)
-        solution = solver.solve(outputs[best["degree"]], best["alpha"], start)
+        solution = solver.solve(chosen, alpha, start)
         if recipe is not None:
-            total = None if solver.folds else self._as_scored(problem).total_loss(solution.coef)
+            total = None if has_folds else self._as_scored(problem).total_loss(solution.coef)
             results |= recipe.scores(results, None if total is None else total.loss / total.weight)
         if not (converged and solution.converged):
             self._warn_of_stopping_short(solution)
-        precision = setup.precision(solver, outputs[best["degree"]], best["alpha"], solution.coef)
-        return _Solved(results, best, solution, precision)
+        precision = setup.precision(solver, chosen, alpha, solution.coef)
+        return _Solved(setup.features, results, best, solution, precision)
+
+    def _warn_of_wild_target(self, row: int, value: float) -> None:
+        warnings.warn(
+            f"The target {value:g} in row {row}, counting from 0, holds nearly all of the model's "
+            "error, and so hides what the other rows show. Check it, or drop that row.",
+            stacklevel=5,
+        )
 
     def _warn_of_stopping_short(self, solution: Solution) -> None:
         if solution.converged or solution.n_iter >= self.max_iter:

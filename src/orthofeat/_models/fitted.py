@@ -11,6 +11,7 @@ from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.transformer import plan_of, read_table
+from orthofeat._models.notebook import terms_table
 from orthofeat._models.view import ModelView, coefficients_of
 from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
@@ -50,6 +51,21 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         products, intercept = plan.tabulated_products(), np.array(self.intercept_, float, ndmin=1)
         return Description(
             plan.export_inputs(), products.routine, products.weights(coef), intercept
+        )
+
+    def _repr_html_inner(self) -> str:
+        """scikit-learn's diagram, and for a fitted model its main terms."""
+        diagram = str(super()._repr_html_inner())
+        return (
+            diagram + terms_table(self.term_importances_)
+            if hasattr(self, "term_importances_")
+            else diagram
+        )
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        return (
+            bundle | {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else bundle
         )
 
     def predict_terms(self, X: Any) -> Any:

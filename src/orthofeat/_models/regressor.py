@@ -166,6 +166,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self._target_range = (target.low, target.high)
         known = regression_losses(*self._target_range, float(self.power))
         if self.loss == "auto":
+            rules = self.extrapolation
+            if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
+                del known[Bounded.name]  # which could not follow a trend beyond the target's range
             losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
         else:
             losses = [known[self.loss]]

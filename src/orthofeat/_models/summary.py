@@ -3,7 +3,7 @@
 Bands are kept only as standard errors at the values where `effect` gives a curve.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from orthofeat._features.view import FeatureView
 from orthofeat._glm import posterior
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
+from orthofeat._search.entries import Effects
 
 _ATTRIBUTE = "_summary"
 _BLOCK_ROWS = 1 << 17
@@ -63,8 +64,10 @@ class Precision(NamedTuple):
     loss: Loss
     target: Target
     weighting: Weighting
-    noise: float | None  # unless it must be measured
-    loosening: Mapping[int, float]  # factors for the penalties of some columns' own terms
+    # The rest is what a search knows.
+    noise: float | None = None
+    loosening: Mapping[int, float] = {}  # factors for the penalties of some columns' own terms
+    lookups: Sequence[Effects] = ()
 
 
 def _sums(
@@ -124,6 +127,13 @@ def _variances(
         variances = {
             j: posterior.across_classes(v, precision.target.mean) for j, v in variances.items()
         }
+    for effects in precision.lookups:
+        (j, *others) = (axis.source for axis in effects.axes)
+        if not others:
+            variances[j] += effects.variances_at(view.variable(j, summary.values[j]))
+    if precision.noise is not None:  # a column that the search left out is not known to be flat
+        for j in variances.keys() - {term.columns[0] for term in drawn}:
+            variances[j][:] = np.nan
     return variances, effective
 
 

@@ -57,7 +57,9 @@ class Translation:
         if id(table) not in self._tables:
             if code == "map":
                 read: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
-            elif code == "match":  # sorted by key; the empty buckets become one pair that none matches
+            elif (
+                code == "match"
+            ):  # sorted by key; the empty buckets become one pair that none matches
                 read = np.unique(np.frombuffer(table.to_bytes()).reshape(-1, 2), axis=0)
             elif code == "curve":
                 read = piece_edges(table.floor)[:-1], _matrix(table.pieces), table.floor

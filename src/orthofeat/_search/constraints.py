@@ -26,6 +26,10 @@ class Constraints(NamedTuple):
             sets.append(everything.difference(*sets))
         return cls({} if monotonic is None else _read_signs(monotonic, index), sets, most)
 
+    @property
+    def are_absent(self) -> bool:
+        return not self.signs and len(self.sets) == 1 and self.most_columns == np.inf
+
     def monotone_among(self, index: ColumnIndex, columns: Iterable[int]) -> set[int]:
         return self.signs.keys() & {i for j in columns for i in index.sources(j)}
 

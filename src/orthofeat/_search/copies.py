@@ -7,14 +7,18 @@ import numpy as np
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, select_rows
 from orthofeat._data.table import Table
+from orthofeat._search.sampling import Drawn
 from orthofeat._search.settings import Settings
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Counted(NamedTuple):
-    part: Part[Table]
-    scale: float  # its weights are the user's times this
+    part: Part[Table]  # with the weights that the search uses
+    numbers: Array  # of its rows among all
+    own_weights: Array  # what each row and its copies weigh in the fit to all rows
+    total_weight: float  # of all rows
+    is_complete: bool  # whether every row that has weight is among them, or a copy of one
     are_counts: bool  # whether a weight is a number of independent rows
 
 
@@ -33,25 +37,31 @@ def _repeat_by_chance(part: Part[Table], n_inputs: int, first: Array, settings: 
     return bool(np.median(chances) > np.log(settings.crowded_grid))
 
 
-def count_rows(part: Part[Table], n_inputs: int, has_classes: bool, settings: Settings) -> Counted:
-    """`part` has only rows of positive weight."""
+def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: Settings) -> Counted:
+    """Merge the copies among the drawn rows, and scale their weights to a mean of 1."""
+    part, numbers, chances = drawn
     keys = np.zeros(len(part.y), np.uint64)
     for j in range(n_inputs):
         keys = _hashed(keys, part.X.column(j))
-    _, cells, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    _, first, codes = np.unique(_hashed(keys, part.y), return_index=True, return_inverse=True)
-    # For each set of rows with the same X: whether their targets differ.
-    disagree = np.bincount(cells[first]) > 1
-    weights = part.each_weight()
-    if len(first) == len(weights):
-        are_whole = np.array_equal(weights, np.floor(weights))
-        if has_classes and are_whole and weights[disagree[cells]].sum() > weights.sum() / 2:
-            return Counted(part, 1.0, True)
+    _, inputs, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    own, are_counts = part.each_weight(), False
+    first = codes = np.arange(len(own))
+    if len(sizes) < len(own):
+        _, first, codes = np.unique(_hashed(keys, part.y), return_index=True, return_inverse=True)
+    # For each set of rows with the same inputs: whether their targets differ.
+    disagree = np.bincount(inputs[first]) > 1
+    if len(first) == len(own):
+        are_whole = np.array_equal(own, np.floor(own))
+        are_counts = has_classes and are_whole and own[disagree[inputs]].sum() > own.sum() / 2
     elif disagree[sizes > 1].mean() < settings.disagreement and not _repeat_by_chance(
         part, n_inputs, first, settings
     ):
         order = np.argsort(first)
-        part, weights = select_rows(part, first[order]), np.bincount(codes, weights)[order]
-    scale = float(1 / weights.mean())
-    is_even = weights.min() == weights.max()
-    return Counted(part._replace(weights=None if is_even else weights * scale), scale, False)
+        kept, own = first[order], np.bincount(codes, own)[order]
+        part, numbers, chances = select_rows(part, kept), numbers[kept], chances[kept]
+    weights = own / chances
+    total = float(weights.sum())
+    weights = weights / (np.mean(1 / chances) if are_counts else weights.mean())
+    is_even = not are_counts and weights.min() == weights.max()
+    part = Part(part.X, part.y, None if is_even else weights)
+    return Counted(part, numbers, own, total, bool(chances.min() == 1), bool(are_counts))

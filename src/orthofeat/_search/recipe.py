@@ -1,41 +1,50 @@
 """From rows to a recipe: fitted features, a loss, a penalty, and weights to start from."""
 
-import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._columns.categorical import CategoryColumn
-from orthofeat._columns.derived import DerivedColumn, Score
-from orthofeat._columns.outputs import CATEGORY
-from orthofeat._columns.temporal import TimeColumn
 from orthofeat._core.arrays import Array
-from orthofeat._core.bordered import Bordered
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import single_threaded_blas
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.table import Table
-from orthofeat._data.weights import Weighting
+from orthofeat._data.weights import Weighting, weighting_of
 from orthofeat._estimator.conventions import note_columns
-from orthofeat._features.fitting import FittedTable, Searching, fit_table, make_plan
-from orthofeat._features.interactions import Tensor
+from orthofeat._features.fitting import FittedTable, fit_table, make_plan
 from orthofeat._features.monotone import require_ordered
-from orthofeat._features.plan import Plan
-from orthofeat._features.terms import NO_COLUMN, Terms
-from orthofeat._features.transformer import OrthogonalFeatures, with_plan
+from orthofeat._features.transformer import OrthogonalFeatures, plan_of, with_plan
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.solver import Start
 from orthofeat._glm.targets import Target
-from orthofeat._search.additive import rank_categories
+from orthofeat._search.backfitting import fit_lookups_to_all_folds
 from orthofeat._search.constraints import Constraints
-from orthofeat._search.evidence import Evidence
-from orthofeat._search.rounds import run_rounds
-from orthofeat._search.sample import Group, Sample
-from orthofeat._search.settings import SETTINGS, Settings
-from orthofeat._search.validation import optimism_of
+from orthofeat._search.entries import Effects, effects_of, fitted_to_all_rows, thinned
+from orthofeat._search.heavy_rows import effects_of_heavy_rows, weight_caps, with_caps
+from orthofeat._search.links import with_best_link
+from orthofeat._search.loop import Search, improve, refit
+from orthofeat._search.parameters import parameters_for
+from orthofeat._search.result import Result, weight_scale
+from orthofeat._search.sample import Sample
+from orthofeat._search.settings import Settings
+from orthofeat._search.start import fit_additive, rank_categories, reranked
+from orthofeat._search.state import Fit
+from orthofeat._search.validation import validate
+
+# From this many features the final fit iterates with the search's Hessian, and makes none itself.
+_HANDED_SIZE = 400
+# The shares of the search's penalty that folds compare: for separable classes, of at most this many
+# features; and when the user asks for folds anyway.
+_SEPARABLE_SHARES, _SEPARABLE_SIZE = (1, 0.3, 0.1, 0.03), 300
+_NEARBY_SHARES = (30, 10, 3, 1, 0.3)
+# Among fewer rows, one may hold nearly all of the loss by chance.
+_WILD_AMONG = 100
+_MOST_ROUNDS = 30
 
 
 class Request(NamedTuple):
@@ -45,6 +54,7 @@ class Request(NamedTuple):
     degree: int | None  # replaces those that it finds for columns' own terms
     seed: int
     constraints: Constraints
+    settings: Settings
 
 
 class Recipe(NamedTuple):
@@ -52,7 +62,7 @@ class Recipe(NamedTuple):
     rows: Rows[Table]  # as the features read them
     loss: Loss
     alpha: float
-    start: Start  # the search's own coefficients and Hessians
+    start: Start | None  # the search's own coefficients and Hessians
     # By how much the mean loss on new rows should exceed that on the training rows,
     optimism: float
     selection_cost: float  # and that on folds, whose rows the search has seen
@@ -61,15 +71,31 @@ class Recipe(NamedTuple):
     # For the columns of a direction, whose curves were fitted at less than their last penalty:
     # that share of it.
     loosening: dict[int, float]
-    settings: Settings
+    lookups: dict[int, Effects]  # by the numbers of their columns
+    wild_row: (
+        tuple[int, float] | None
+    )  # the number and target of one that holds nearly all the loss
 
     def alpha_candidates(self, by_folds: bool) -> list[float]:
         """`alpha` alone, or values near it for folds to compare."""
         if self.is_separable:
-            return [self.alpha * share for share in self.settings.separable_shares]
-        if by_folds:
-            return [self.alpha * share for share in self.settings.nearby_shares]
-        return [self.alpha]
+            return [self.alpha * share for share in _SEPARABLE_SHARES]
+        return [self.alpha * share for share in (_NEARBY_SHARES if by_folds else [1])]
+
+    def for_penalty(self, alpha: float, l1_ratio: float) -> "Recipe":
+        """The recipe with its lookups rescaled, so that another penalty shrinks them as its own."""
+        if not self.lookups or (alpha == self.alpha and not l1_ratio):
+            return self
+        plan, penalty = plan_of(self.features), dict(self.features.penalty)  # type: ignore[arg-type]
+        scales, l1, l2 = plan.terms.scales.copy(), alpha * l1_ratio, alpha * (1 - l1_ratio)
+        for j, effects in self.lookups.items():
+            # The coefficient c does as much work against the new penalty: l2 c^2 + l1 c.
+            work = effects.penalty * np.square(effects.values).sum()
+            size = 2 * work / (l1 + np.sqrt(l1**2 + 4 * l2 * work))
+            scales[plan.terms.columns[:, 0] == j] = scale = (work / self.alpha) ** 0.5 / size
+            penalty[plan.names[j]] = float(scale**-2)
+        features = with_plan(self.features, plan.with_terms(plan.terms._replace(scales=scales)))
+        return self._replace(features=features.set_params(penalty=penalty), start=None)
 
     def scores(self, results: dict[str, Any], training_loss: float | None) -> dict[str, Any]:
         """For `results` from folds; or with the final fit's mean loss, for a lone candidate."""
@@ -84,134 +110,74 @@ class Recipe(NamedTuple):
         }
 
 
-def _features(settings: Settings, smoothness: float, **parameters: Any) -> OrthogonalFeatures:
-    return OrthogonalFeatures(
-        family="empirical",
-        include_linear=True,
-        smoothness=smoothness,
-        **parameters,
-    )
+class _Prepared(NamedTuple):
+    table: FittedTable  # of all rows, with their true weights
+    sample: Sample
+    caps: Array  # on the weights that the sample and the columns were made with
 
 
-class _Found(NamedTuple):
-    """The search's result on all rows, with only the derived columns that it uses."""
-
-    table: FittedTable
-    numbers: Array  # for each column of the sample, its number here; last, NO_COLUMN
-
-    def renumbered(self, terms: Terms) -> Terms:
-        return terms._replace(columns=self.numbers[terms.columns])
-
-
-def _derived_name(column: DerivedColumn, names: Sequence[str]) -> str:
-    options = (f"direction{k}" for k in itertools.count(1))
-    if len(column.scores) == 1:
-        source, knots, values = column.scores[0]
-        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.6g}"
-        options = (name + "'" * k for k in itertools.count())
-    return next(option for option in options if option not in names)
-
-
-def _found(table: FittedTable, fit: Evidence) -> _Found:
-    searched, count = fit.sample.table, len(table.columns)
-    used = sorted({j for group in fit.groups for j in group.columns if j >= count})
-    names, columns = list(table.index.names), [searched.columns[j] for j in used]
-    for column in columns:
-        assert isinstance(column, DerivedColumn)
-        names.append(_derived_name(column, names))
-    settings = [
-        searched.settings[j]._replace(name=n) for j, n in zip(used, names[count:], strict=True)
-    ]
-    numbers = np.append(np.arange(len(searched.columns)), NO_COLUMN)
-    numbers[count:-1] = len(names)  # which no term of the result has
-    numbers[used] = np.arange(count, len(names))
-    return _Found(table.with_derived(columns, settings) if used else table, numbers)
+def _prepare(
+    rows: Rows[Raw], weighting: Weighting, index: ColumnIndex, target: Target, request: Request
+) -> _Prepared:
+    given, degree, seed, constraints, settings = request
+    widest = OrthogonalFeatures(degree or 0, family="empirical", include_linear=True, **given)
+    # Of a wide table, the degrees of all columns together stay near twice the limit on features.
+    top = max(2 * settings.max_features // index.n_inputs, 2 * settings.first_degree)
+    top = min(top, settings.max_degree)
+    table = fit_table(widest, rows, weighting, index, top).with_gaps()
+    for j in constraints.signs:
+        require_ordered(table.columns[j], index.names[j])
+    sample = Sample.of(table, target, settings, constraints, seed)
+    caps = np.array([np.inf])
+    if not sample.counted.are_counts:
+        caps = weight_caps(rows, target.n_classes)
+    if np.isfinite(caps).any():
+        rows = rows.map(partial(with_caps, caps))
+        capped = fit_table(widest, rows, weighting_of(rows), index, top).with_gaps()
+        sample = Sample.of(capped, target, settings, constraints, seed)
+        table = replace(capped, rows=table.rows)
+    return _Prepared(table, sample, caps)
 
 
-def _parameters(
-    fit: Evidence, found: _Found, alpha: float, given: dict[str, Any]
-) -> dict[str, Any]:
-    """What gives OrthogonalFeatures the fit's terms, with their penalties relative to `alpha`."""
-    index, columns = found.table.index, found.table.columns
-    penalties = {
-        group._replace(columns=tuple(found.numbers[list(group.columns)].tolist())): float(
-            fit.penalty(fitted.variance)
-        )
-        / alpha
-        for group, fitted in fit.groups.items()
-    }
-    own = {group.columns[0]: group for group in penalties if not group.interacts}
-
-    def degrees(group: Group) -> list[int]:
-        pairs = zip(group.columns, group.box, strict=True)
-        return [-(-count // columns[j].per_degree) for j, count in pairs]
-
-    listed = [j for j in range(len(columns)) if not index.is_gaps(j)]
-    period = index.by_position(given["period"] or {}, "period")
-    for j, column in enumerate(columns):
-        if isinstance(column, TimeColumn):
-            period[j] = [
-                a.which
-                for k, a in enumerate(index.aspects, index.n_inputs)
-                if a.source == j and index.is_cycle(k)
-            ]
-    return given | {
-        "degree": {index.key(j): degrees(own[j])[0] if j in own else 0 for j in listed},
-        "penalty": {index.key(j): penalties[group] for j, group in own.items()},
-        "interactions": [
-            Tensor(list(map(index.key, group.columns)), degrees(group), penalty)
-            for group, penalty in penalties.items()
-            if group.interacts
-        ],
-        # An order would declare an identifier categorical, in a fit on other rows.
-        "category_order": {
-            index.key(j): [*column.categories, ...]
-            for j, column in enumerate(columns)
-            if isinstance(column, CategoryColumn) and not column.is_partial
-        },
-        "period": {index.key(j): value for j, value in period.items()} or None,
-        "derived": {
-            index.names[j]: {
-                index.key(s[0]): Score(*s).as_parameter(columns[s[0]]) for s in c.scores
-            }
-            for j, c in enumerate(columns)
-            if isinstance(c, DerivedColumn)
-        }
-        or None,
-    }
+def _search(
+    prepared: _Prepared, losses: Sequence[Loss], progress: Progress
+) -> tuple[Fit, FittedTable]:
+    """The last state, and the table of all rows with its categories in that state's order."""
+    table, settings = prepared.table, prepared.sample.settings
+    progress.start("choosing terms", 2 * settings.trial_rounds + _MOST_ROUNDS)
+    fit = fit_additive(prepared.sample, losses[0])
+    if "ranking" not in settings.without and (orders := rank_categories(fit)):
+        fit, table = reranked(fit, orders), table.reranked(orders)
+    search = improve(with_best_link(Search.of(fit), losses[1:], progress), _MOST_ROUNDS, progress)
+    progress.finish()
+    return refit(search.fit, n_updates=1), table
 
 
-def _within_budget(plan: Plan, fit: Evidence, found: _Found) -> Plan:
-    """Without the own terms of columns that the search left out, and of rare categories."""
-    terms, admitted = (
-        plan.terms,
-        [int(found.numbers[g.columns[0]]) for g in fit.groups if not g.interacts],
-    )
-    columns = terms.columns[:, 0]
-    keep = np.isin(columns, admitted) | (terms.n_factors > 1)
-    for j in fit.sample.common.keys() & admitted:
-        keep[(columns == j) & (terms.kinds == CATEGORY)] = fit.sample.common[j]
-    return plan if keep.all() else plan.with_terms(terms.take(keep))
+def _with_lookups(result: Result, fit: Fit, caps: Array, scale: float) -> Result:
+    """The result with the lookups of a state that has fitted them to all folds."""
+    sample, table, has_heavy_rows = fit.sample, result.table, np.isfinite(caps).any()
+    if each := [effects_of(fit, lookup, scale) for lookup in fit.lookups]:
+        if not sample.counted.is_complete:
+            rows = table.rows.map(partial(with_caps, caps)) if has_heavy_rows else table.rows
+            each = fitted_to_all_rows(
+                each, replace(table, rows=rows), result.plan(), result.coef, fit.loss
+            )
+        allowed = fit.settings.min_gain / 2 * fit.mean_loss * sample.counted.total_weight
+        result = result.with_lookups(thinned(each, allowed))
+    if has_heavy_rows and "lookups" not in fit.settings.without:
+        heavy = effects_of_heavy_rows(fit, result.table.rows, caps, result.plan(), result.coef)
+        result = result.with_lookups(heavy)
+    return result
 
 
-def _start(plan: Plan, fit: Evidence, found: _Found) -> Start:
-    """The fit's weights and Hessians for the plan's terms, which are scaled."""
-
-    def places(terms: Terms) -> Array:
-        known = {key: i for i, key in enumerate(found.renumbered(terms).identities())}
-        return np.array([*(known.get(key, -1) for key in plan.terms.identities()), terms.size])
-
-    rows = places(fit.terms())
-    scales = np.append(plan.terms.scales, 1) * np.append(fit.rescaling(fit.terms()), 1)[rows]
-    coef = np.where(rows[:, None] < 0, 0, fit.coefficients()[rows]) / scales[:, None]
-    rows = places(fit.last_terms)
-    if (rows < 0).any() or plan.size < fit.settings.handed_size:
-        return Start(coef)
-    hessians = fit.last_hessians.take(rows, 1).take(rows, 2).astype(np.float64)
-    more_rows = found.table.rows.n_rows / found.table.seen.n_rows
-    hessians *= scales * (fit.hessians.unit * more_rows / fit.sample.counted.scale)
-    hessians *= scales[:, None]
-    return Start(coef, list(map(Bordered.of, hessians)))
+def _wild_row(fit: Fit) -> tuple[int, float] | None:
+    """The number and the target of a row that holds nearly all of the loss."""
+    losses, sample = fit.losses * fit.sample.weights, fit.sample
+    worst, bound = int(losses.argmax()), fit.settings.wild_share * losses.sum()
+    is_wild = losses[worst] > bound > 1e-6 * fit.null_loss * sample.count
+    if is_wild and fit.loss.has_dispersion and len(losses) >= _WILD_AMONG:
+        return int(sample.counted.numbers[worst]), float(sample.y[worst])
+    return None
 
 
 def find_recipe(
@@ -222,44 +188,40 @@ def find_recipe(
     losses: Sequence[Loss],
     request: Request,
     progress: Progress,
-    settings: Settings = SETTINGS,
 ) -> Recipe:
     """The rows are encoded once and their columns fitted once, for the search and the model."""
-    given, degree, seed, constraints = request
     progress.start("fitting mappings", 1)
-    widest = _features(settings, settings.smoothness, degree=degree or 0, **given)
-    searching = Searching(
-        settings.degree_for(index.n_inputs), settings.rows_for(index.n_inputs), seed
-    )
-    table = fit_table(widest, rows, weighting, index, searching).with_gaps()
-    for j in constraints.signs:
-        require_ordered(table.columns[j], index.names[j])
-    progress.advance()
     with np.errstate(under="ignore"), single_threaded_blas():
-        sample = Sample.of(table, not losses[0].has_dispersion, settings, constraints)
-        orders = rank_categories(sample, losses[0], target)
-        fit = run_rounds(sample.reranked(orders) if orders else sample, losses, target, progress)
-        optimism = optimism_of(fit)
+        prepared = _prepare(rows, weighting, index, target, request)
+        progress.advance()
+        fit, table = _search(prepared, losses, progress)
+        validation, scale = validate(fit), weight_scale(fit)
+        whole = fit_lookups_to_all_folds(fit) if fit.lookups else fit
+        result = _with_lookups(Result.of_groups(fit, table), whole, prepared.caps, scale)
+        is_handed = result.terms.size >= _HANDED_SIZE and np.isinf(prepared.caps).all()
+        start = Start(result.coef, result.hessians(whole) if is_handed else None)
 
-    found = _found(table.reranked(orders) if orders else table, fit)
-    alpha = float(fit.penalty(max(fitted.variance for fitted in fit.groups.values())))
-    features = _features(settings, fit.smoothness, **_parameters(fit, found, alpha, given))
-    if degree is not None:
-        features.set_params(degree=degree)
+    features = OrthogonalFeatures(
+        **parameters_for(result.table, fit, result.penalties, request.given)
+    )
     note_columns(features, rows.template)
-    plan = _within_budget(make_plan(features, found.table), fit, found)
+    if request.degree is None:
+        plan = result.plan()
+    else:
+        plan = make_plan(features.set_params(degree=request.degree), result.table)
+    is_separable = fit.mean_loss < request.settings.separable_loss * fit.null_loss
+    own = {group.columns: fitted.variance for group, fitted in fit.groups.items()}
     return Recipe(
         with_plan(features, plan),
-        found.table.rows,
+        result.table.rows,
         fit.loss,
-        alpha / sample.counted.scale,
-        _start(plan, fit, found),
-        optimism,
-        fit.selection_cost(),
-        plan.size <= settings.separable_size
-        and fit.loss.can_separate
-        and fit.mean_loss() < settings.separable_loss * fit.null_loss,
-        fit.noise / sample.counted.scale,
-        {j: min(fit.groups[fit.outermost()[j,]].variance / v, 1) for j, v in fit.lent.items()},
-        settings,
+        result.alpha,
+        start if request.degree is None else None,
+        validation.test_loss - whole.mean_loss,
+        validation.selection_cost,
+        is_separable and fit.loss.can_separate and plan.size <= _SEPARABLE_SIZE and not fit.lookups,
+        fit.noise * scale,
+        {j: min(own[j,] / then.variance, 1) for j, then in fit.summed.items()},
+        result.lookups,
+        _wild_row(fit),
     )

@@ -1,34 +1,42 @@
-"""The rows that the search sees, and the terms that it can make of their columns."""
+"""The rows that the search holds, and the terms that it can make of their columns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
 from orthofeat._columns.derived import Score
 from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
 from orthofeat._columns.settings import Setting
-from orthofeat._core.arrays import FLOAT32, Array, DType
-from orthofeat._core.routine import Destination
-from orthofeat._data.rows import MemoryRows, Part, select_rows
+from orthofeat._core.arrays import Array
+from orthofeat._data.rows import MemoryRows, Part
 from orthofeat._data.table import Table, recode
+from orthofeat._features.compiler import compile_variable
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan, Style
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
+from orthofeat._glm.targets import Target
+from orthofeat._search.codings import Coding, Ranked
 from orthofeat._search.constraints import Constraints
 from orthofeat._search.copies import Counted, count_rows
+from orthofeat._search.sampling import draw, uniform_by_row
 from orthofeat._search.settings import Settings
-from orthofeat._search.stored import StoredMatrix
+
+T = TypeVar("T")
+
+N_FOLDS = 4  # the kernel backfits this many at once
 
 
 class Group(NamedTuple):
-    """Terms that share a penalty: those of some columns with degrees up to `box`, less `inner`.
+    """Terms that share a penalty: products of some columns' polynomials up to `box`, less `inner`.
 
-    A single column's group has all of its own outputs, and no `inner`.
+    Both count polynomials, of which a cycle has two to a degree. A single column's group has all of
+    its own outputs, and no `inner`.
     """
 
     columns: tuple[int, ...]
@@ -40,161 +48,219 @@ class Group(NamedTuple):
         return len(self.columns) > 1
 
 
+@dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows of positive weight from a fitted table. The search adds derived columns to it."""
-
-    def __init__(
-        self, table: FittedTable, counted: Counted, settings: Settings, constraints: Constraints
-    ) -> None:
-        self.counted, self.settings, self.constraints = counted, settings, constraints
-        self.y: Array = counted.part.y
-        self.weights = counted.part.each_weight()
-        self.count = float(self.weights.sum())
-        rows = MemoryRows(counted.part, len(self.y), None)
-        self.table = replace(table, rows=rows, seen=rows)
-        self._degree = settings.degree_for(table.index.n_inputs)
-        # For each column of categories, by code: which are common enough for an output.
-        self.common: dict[int, Array] = {
-            j: np.argsort(np.argsort(-np.asarray(c.masses), kind="stable"))
-            < settings.most_categories
-            for j, c in enumerate(table.columns)
-            if isinstance(c, CategoryColumn)
-        }
-        self.caps = [self._cap(column) for column in table.columns]
-        self._terms: dict[Group, Terms] = {}
-        self._bases: dict[int, Array] = {}
-        self._breadths: dict[int, float] = {}
-        self._orders: dict[int, Array] = {}
+    table: FittedTable  # whose rows are those of `counted`
+    counted: Counted
+    folds: Array  # for each row, the fit of the lookups that leaves it out
+    target: Target
+    settings: Settings
+    constraints: Constraints
+    # What has been computed of some columns. Samples that share a column share this too.
+    _known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, table: FittedTable, has_classes: bool, settings: Settings, constraints: Constraints
+        cls,
+        table: FittedTable,
+        target: Target,
+        settings: Settings,
+        constraints: Constraints,
+        seed: int,
     ) -> "Sample":
-        part = table.seen.whole
-        assert part is not None
-        if part.weights is not None:
-            part = select_rows(part, np.flatnonzero(part.weights))
-        counted = count_rows(part, table.index.n_inputs, has_classes, settings)
-        return cls(table, counted, settings, constraints)
-
-    def _cap(self, column: Column) -> int:
-        return min(self._degree * column.per_degree, column.n_polynomials)
-
-    @property
-    def n_columns(self) -> int:
-        return len(self.caps)
+        n_inputs = table.index.n_inputs
+        inputs = table.columns[:n_inputs]
+        size = max(min(settings.sample_rows, settings.sample_values // n_inputs), 2000)
+        drawn = draw(table.rows, inputs, target, size, seed)
+        counted = count_rows(drawn, n_inputs, target.n_classes > 1, settings)
+        n_rows = len(counted.numbers)
+        rows, target = MemoryRows(counted.part, n_rows, None), target.with_mean_of(counted.part)
+        folds = (N_FOLDS * uniform_by_row(np.arange(n_rows), seed + 1)).astype(np.intp)
+        table = replace(table, rows=rows)
+        return cls(table, counted, folds, target, settings, constraints)
 
     @property
     def part(self) -> Part[Table]:
         assert self.table.rows.whole is not None
         return self.table.rows.whole
 
-    def reranked(self, orders: Mapping[int, Array]) -> "Sample":
-        part = self.part._replace(X=recode(orders, self.part.X))
-        counted = self.counted._replace(part=part)
-        return Sample(self.table.reranked(orders), counted, self.settings, self.constraints)
+    @property
+    def y(self) -> Array:
+        return np.asarray(self.part.y)
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.part.each_weight()
+
+    @cached_property
+    def count(self) -> float:
+        """The number of rows that the weights amount to."""
+        return float(self.weights.sum())
+
+    @property
+    def validation_rows(self) -> slice:
+        """The rows that are left out one at a time, to estimate the loss on new rows."""
+        return slice(None, None, -(-len(self.y) // self.settings.leverage_rows))
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.table.columns
+
+    def is_one_hot(self, j: int) -> bool:
+        labels = self.columns[j].labels
+        return labels is not None and len(labels) <= self.settings.max_one_hot
+
+    def has_many_labels(self, j: int) -> bool:
+        return self.columns[j].labels is not None and not self.is_one_hot(j)
+
+    @cached_property
+    def caps(self) -> list[int]:
+        """For each column, the most polynomials that a term may use."""
+        return [
+            0 if self.has_many_labels(j) else c.n_polynomials for j, c in enumerate(self.columns)
+        ]
 
     def permits(self, columns: Sequence[int]) -> bool:
         return self.constraints.permits(self.table.index, columns)
 
-    def _fit_derived(
-        self, name: str, scores: Sequence[Score], degree: int
-    ) -> tuple[list[Column], list[Setting]]:
-        settings = [self.table.settings[0]._replace(name=name, degree=degree)]
-        return self.table.fit_derived([scores], settings), settings
+    # Other samples
 
-    def derive(self, scores: Sequence[Score], degree: int) -> int:
-        """Add a column that is the sum of these scores, and return its number."""
-        self.table = self.table.with_derived(
-            *self._fit_derived(str(self.n_columns), scores, degree)
-        )
-        self.caps.append(self._cap(self.table.columns[-1]))
-        return self.n_columns - 1
+    def reranked(self, orders: Mapping[int, Array]) -> "Sample":
+        """With some columns' categories in new orders, as `FittedTable.reranked` takes them."""
+        counted = self.counted._replace(part=self.part._replace(X=recode(orders, self.part.X)))
+        return replace(self, table=self.table.reranked(orders), counted=counted)
 
-    def rederive(self, j: int, scores: Sequence[Score]) -> None:
-        """Give a derived column other scores of the same inputs, for as many polynomials."""
-        columns = list(self.table.columns)
-        (columns[j],), _ = self._fit_derived(str(j), scores, self.caps[j])
-        self.table = replace(self.table, columns=columns)
-        self._bases.pop(j, None)
-        self._breadths.pop(j, None)
+    def with_columns(self, columns: Sequence[Column]) -> "Sample":
+        """With these derived columns or lookups after the others. They are named at the end."""
+        return replace(self, table=self.table.with_columns(columns))
 
-    def _own_terms(self, j: int, count: int) -> Terms:
-        column, pieces = self.table.columns[j], []
-        for kind, degrees in column.own_terms(count, include_linear=True):
-            if kind == CATEGORY:
-                degrees = degrees[self.common[j]]
-            pieces.append(
-                make_terms(kind, j, degrees[: count if kind == POLYNOMIAL else None], 1.0)
-            )
-        return concatenate_terms([*pieces, make_terms(MISSING, j, [1] * column.has_gaps, 1.0)])
+    def with_column_at(self, j: int, column: Column) -> "Sample":
+        """With another derived column of the same inputs in the place of column `j`."""
+        columns = [*self.columns[:j], column, *self.columns[j + 1 :]]
+        return replace(self, table=replace(self.table, columns=columns))
+
+    def derived_setting(self, degree: int) -> Setting:
+        return self.table.settings[0]._replace(degree=degree, extrapolation="constant")
+
+    def fit_derived(self, scores: Sequence[Score], degree: int) -> Column:
+        return self.table.fit_derived([scores], [self.derived_setting(degree)])[0]
+
+    # Terms
+
+    def _remembered(self, columns: Sequence[int], what: Any, compute: Callable[[], T]) -> T:
+        key = (what, *(self.columns[j] for j in columns))
+        if key not in self._known:
+            self._known[key] = compute()
+        known: T = self._known[key]
+        return known
+
+    def _list_terms(self, group: Group) -> Terms:
+        """In the order in which `OrthogonalFeatures` lists them."""
+        if not group.interacts:
+            (j,), column = group.columns, self.columns[group.columns[0]]
+            own = column.own_terms(self.degrees(group)[0], include_linear=True)
+            pieces = [make_terms(kind, j, degrees, 1.0) for kind, degrees in own]
+            return concatenate_terms([*pieces, make_terms(MISSING, j, [1] * column.has_gaps, 1.0)])
+        grid = np.indices(group.box).reshape(len(group.box), -1).T + 1
+        outer = grid[(grid > group.inner).any(axis=1)]
+        terms = make_terms(POLYNOMIAL, group.columns, outer, 1.0)
+        return terms.take(np.lexsort(terms.true_degrees(self.columns).T[::-1]))
 
     def terms(self, group: Group) -> Terms:
-        if group not in self._terms:
-            if group.interacts:
-                grid = np.indices(group.box).reshape(len(group.box), -1).T + 1
-                outer = grid[(grid > group.inner).any(axis=1)]
-                self._terms[group] = make_terms(POLYNOMIAL, group.columns, outer, 1.0)
-            else:
-                self._terms[group] = self._own_terms(*group.columns, *group.box)
-        return self._terms[group]
+        return self._remembered(group.columns, group, lambda: self._list_terms(group))
 
-    def box(self, columns: Sequence[int], degree: int) -> tuple[int, ...]:
-        """The number of each column's polynomials up to that degree."""
-        return tuple(min(degree * self.table.columns[j].per_degree, self.caps[j]) for j in columns)
+    def log_degrees(self, group: Group) -> Array:
+        def compute() -> Array:
+            degrees = self.terms(group).true_degrees(self.columns)
+            return np.asarray(np.log(np.maximum(degrees, 1)).sum(axis=1))
 
-    def is_whole(self, columns: Sequence[int], tops: Array) -> Array:
-        """Whether boxes end with all polynomials of a degree. `tops` has a row for each column."""
-        ends = [
-            (top % self.table.columns[j].per_degree == 0) | (top == self.caps[j])
-            for j, top in zip(columns, tops, strict=True)
-        ]
-        return np.asarray(np.all(ends, axis=0))
+        return self._remembered(group.columns, ("log degrees", group), compute)
+
+    def are_shared(self, group: Group) -> Array:
+        """For each of a group's terms, False if it is a label that only one row has."""
+
+        def compute() -> Array:
+            terms, j = self.terms(group), group.columns[0]
+            shared = np.ones(terms.size, bool)
+            if not group.interacts and self.is_one_hot(j) and not self.counted.are_counts:
+                codes, is_label = self.part.X.column(j), terms.kinds == CATEGORY
+                shared[is_label] = (
+                    np.bincount(codes[codes >= 0].astype(np.intp), None, is_label.sum()) != 1
+                )
+            return shared
+
+        return self._remembered(group.columns, ("shared", group), compute)
+
+    def box(self, columns: Sequence[int], degrees: Any) -> tuple[int, ...]:
+        """The number of each column's polynomials up to a degree, or up to one for each."""
+        pairs = zip(columns, np.broadcast_to(degrees, len(columns)).tolist(), strict=True)
+        return tuple(min(k * self.columns[j].per_degree, self.caps[j]) for j, k in pairs)
+
+    def degrees(self, group: Group) -> list[int]:
+        """The degrees that hold a group's box."""
+        pairs = zip(group.columns, group.box, strict=True)
+        return [-(-count // self.columns[j].per_degree) for j, count in pairs]
 
     def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
         style = Style(False, self.settings.smoothness, True, "quiet")
-        return Plan(columns or self.table.columns, terms, self.table.index, style)
+        return Plan(columns or self.columns, terms, self.table.index, style)
 
     def matrix(self, terms: Terms) -> FeatureMatrix:
         return FeatureMatrix(self.plan(terms), self.part.X)
 
-    def quick_matrix(self, terms: Terms, dtype: DType) -> Any:
-        """For many passes, in at least that precision."""
-        if len(self.y) * terms.size > self.settings.stored_values:
-            return self.matrix(terms)
-        entries = np.empty((len(self.y), terms.size), dtype)
-        self.plan(terms).store(self.part.X, entries, Destination.READ_SOON)
-        return StoredMatrix(entries)
+    def entries(self, plan: Plan, rows: Array) -> Array:
+        """A plan's outputs in some rows."""
+        entries = np.empty((len(rows), plan.size))
+        plan.store(self.part.X[rows], entries)
+        return entries
 
-    def basis(self, j: int, degree: int) -> Array:
-        """Column j's factors from degree 1, as rows, scaled by their smoothness."""
-        if j not in self._bases or len(self._bases[j]) < degree:
-            count = min(max(2 * degree, 16), self.caps[j])
-            columns = list(self.table.columns)
-            columns[j] = columns[j].as_factor()
-            plan = self.plan(make_terms(POLYNOMIAL, j, np.arange(1, count + 1), 1.0), columns)
-            basis = np.empty((count, len(self.y)), FLOAT32)
-            plan.store(self.part.X, basis.T, Destination.READ_SOON)
-            self._bases[j] = basis
-        return self._bases[j][:degree]
+    # Columns as codes
+
+    def ranked(self, j: int) -> Ranked:
+        def rank() -> Ranked:
+            values = np.empty((len(self.y), 1))
+            compile_variable(self.columns, self.table.index.names, j).store(
+                self.part.X.arrays, values
+            )
+            return Ranked(j, self.columns[j], values[:, 0])
+
+        return self._remembered([j], "ranked", rank)
+
+    def factors(self, j: int, coding: Coding) -> Array:
+        """Column j's polynomials as they enter products: a row for each code, at its middle."""
+
+        def plan() -> Plan:
+            columns = [*self.columns[:j], self.columns[j].as_factor(), *self.columns[j + 1 :]]
+            return self.plan(
+                make_terms(POLYNOMIAL, j, np.arange(1, self.caps[j] + 1), 1.0), columns
+            )
+
+        def tabulate() -> Array:
+            table = self.entries(self._remembered([j], "factors", plan), coding.middles)
+            table[0] = 0
+            return table
+
+        return self._remembered([j], coding, tabulate)
+
+    def own_terms(self, j: int, coding: Coding) -> Array:
+        """All of column j's own terms: a row for each code, at its middle."""
+        terms = self.terms(Group((j,), (self.caps[j],), (0,)))
+        return self._remembered(
+            [j], ("own", coding), lambda: self.entries(self.plan(terms), coding.middles)
+        )
 
     def breadth(self, group: Group) -> float:
-        """Below 1 if its terms rest on few rows, where unit variance makes them large."""
-        if not group.interacts and group.columns[0] in self.common:
+        """Below 1 if a group's terms rest on few rows, where unit variance makes them large."""
+        if not group.interacts and self.is_one_hot(group.columns[0]):
             return 1.0
-        for j in set(group.columns) - self._breadths.keys():
-            first = self.basis(j, 1)[0] if self.caps[j] else np.zeros(len(self.y))
-            kurtosis = np.square(first * first) @ self.weights / self.count
-            self._breadths[j] = 1 / max(float(f"{kurtosis / self.settings.usual_kurtosis:.2g}"), 1)
-        return float(np.prod([self._breadths[j] for j in group.columns]))
 
-    def order(self, j: int) -> Array:
-        """The rows that have a value in an input, from the least value to the greatest."""
-        if j not in self._orders:
-            values = self.part.X.column(j)
-            order = np.argsort(values, kind="stable")[: np.count_nonzero(values == values)]
-            self._orders[j] = order.astype(np.int32)
-        return self._orders[j]
+        def of_column(j: int) -> float:
+            if not self.caps[j]:
+                return 1.0
+            coding = self.ranked(j).bins(32)
+            shares = np.bincount(coding.codes, self.weights, coding.size) / self.count
+            kurtosis = float(f"{shares @ self.factors(j, coding)[:, 0] ** 4:.2g}")
+            return 1 / max(kurtosis / self.settings.usual_kurtosis, 1)
 
-    def sorted_values(self, j: int) -> Array:
-        return self.part.X.column(j)[self.order(j)].astype(np.float64)
+        each = (self._remembered([j], "breadth", partial(of_column, j)) for j in group.columns)
+        return float(math.prod(each))

@@ -1,53 +1,66 @@
-"""How a fit would do on rows that it had not seen, by leaving out one at a time.
+"""How a state would do on rows that it had not seen.
 
-One Newton step from the fit to all rows moves a row's eta by ``q * slope / (1 - q * curvature)``,
-where ``q = x @ inverse(H + P) @ x``. For squared error that is exact.
+The lookups' offsets are already those of other folds. For the groups, one Newton step from the fit
+to all rows moves a left-out row's linear predictor by ``q * slope / (1 - q * curvature)``, where
+``q = x @ inverse(H + P) @ x``. For squared error that is exact.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from orthofeat._core.arrays import Array
-from orthofeat._search.evidence import Evidence
+from orthofeat._search.state import Fit
+
+# A row's leverage is held below this, so that one interpolated row cannot decide.
+_MOST_LEVERAGE = 0.99
 
 
-def _left_out(fit: Evidence, rows: slice) -> Array:
-    sample, eta, roots = fit.sample, fit.eta[rows], fit.last_roots
-    q, multiply = np.empty_like(eta), blas.get_blas_funcs("trmm", roots)
-    for some, block in sample.matrix(fit.last_terms)[rows].blocks():
-        padded = np.column_stack([block, np.ones(len(block))])
-        for k, root in enumerate(roots):
-            q[some, k] = np.square(multiply(1.0, root, padded.T, trans_a=True)).sum(axis=0)
-    # Of a weight that is a number of rows, one is left out.
-    q *= (1 if sample.counted.are_counts else sample.weights[rows, None]) / fit.hessians.unit
-    curvature = fit.loss.curvature(eta)
-    q = np.minimum(q, fit.settings.most_leverage / (curvature + 1e-300))
-    return np.asarray(eta + q * fit.loss.evaluate(eta, sample.y[rows])[1] / (1 - q * curvature))
+class Validation(NamedTuple):
+    """Of a fit, from some of its rows that are left out one at a time."""
+
+    rows: slice
+    eta: Array  # of those rows, when each is left out
+    losses: Array  # their weighted losses then
+    selection_cost: float  # what choosing terms by these rows adds to the mean loss
+    test_loss: float  # the estimated mean loss on new rows, with that cost
 
 
-def _rise(fit: Evidence, errors: Callable[[Array, Array], Array]) -> float:
-    """In the mean of `errors` of eta and y. A large fit leaves out only some of its rows."""
-    settings, n_rows = fit.settings, len(fit.eta)
-    affordable = max(settings.left_out_work / fit.last_hessians.size, settings.fewest_rows / 2)
-    rows = slice(None, None, max(int(n_rows / affordable), 1))
-    y, weights = fit.sample.y[rows], fit.sample.weights[rows]
-    return float(
-        np.average(errors(_left_out(fit, rows), y) - errors(fit.eta[rows], y), weights=weights)
-    )
+def _left_out(fit: Fit, rows: slice) -> Array:
+    sample, eta = fit.sample, fit.eta[rows]
+    assert fit.posterior is not None
+    # The leverage q * curvature stays below 1 only with the curvature that the Hessian was made of.
+    q, curvature = fit.posterior.row_variances, fit.hessians.curvature[rows]
+    slopes = fit.loss.evaluate(eta, sample.y[rows])[1]
+    if sample.counted.are_counts:  # of a weight that is a number of rows, one is left out
+        curvature = curvature / sample.weights[rows, None]
+    else:
+        slopes = slopes * sample.weights[rows, None]
+    q = np.minimum(q, _MOST_LEVERAGE / (curvature + 1e-300))
+    return np.asarray(eta + q * slopes / (1 - q * curvature))
 
 
-def left_out_error(fit: Evidence) -> float:
-    """The mean squared error, for a loss with one output."""
+def validate(fit: Fit) -> Validation:
+    """The state must come straight from a refit."""
+    sample = fit.sample
+    rows = sample.validation_rows
+    eta, weights = _left_out(fit, rows), sample.weights[rows]
+    losses = fit.loss.evaluate(eta, sample.y[rows])[0]
+    rise = float(np.average(losses - fit.losses[rows], weights=weights))
+    cost = fit.noise * fit.selection_nats / max(sample.count - fit.effective, sample.count / 4)
+    return Validation(rows, eta, losses * weights, cost, fit.mean_loss + rise + cost)
 
-    def errors(eta: Array, y: Array) -> Array:
-        return np.asarray(np.square(fit.loss.mean(eta[:, 0]) - y))
 
-    training = np.average(errors(fit.eta, fit.sample.y), weights=fit.sample.weights)
-    return float(training + _rise(fit, errors))
+def standard_error(fit: Fit, before: Validation, after: Validation) -> float:
+    """Of the difference between two estimates of the test loss."""
+    changes = after.losses - before.losses
+    size = np.abs(changes).max() or 1.0
+    return float(np.std(changes / size) * size * len(fit.y) ** 0.5 / fit.sample.count)
 
 
-def optimism_of(fit: Evidence) -> float:
-    """By how much the mean loss on new rows should exceed that on the sample."""
-    return _rise(fit, lambda eta, y: fit.loss.evaluate(eta, y)[0]) + fit.selection_cost()
+def squared_error(fit: Fit, validation: Validation) -> float:
+    """The estimated mean squared error on new rows, by which losses with one output compare."""
+    y, weights, rows = fit.sample.y, fit.sample.weights, validation.rows
+    fitted = np.square(fit.loss.mean(fit.eta[:, 0]) - y)
+    rises = np.square(fit.loss.mean(validation.eta[:, 0]) - y[rows]) - fitted[rows]
+    return float(np.average(fitted, weights=weights) + np.average(rises, weights=weights[rows]))

@@ -1,0 +1,121 @@
+"""A column of the sample as small integer codes, over which candidates are screened."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._columns.column import Column
+from orthofeat._columns.lookups import GAP_KEY, Axis
+from orthofeat._core.arrays import Array
+
+# A column with more distinct values than this is keyed by bins alone.
+_MOST_VALUES = 1 << 16
+
+
+class Partition(NamedTuple):
+    """Rows in runs that share some codes. Run k is ``order[stops[k - 1]:stops[k]]``."""
+
+    order: Array
+    stops: Array
+
+    @classmethod
+    def whole(cls, n_rows: int) -> "Partition":
+        return cls(np.arange(n_rows, dtype=np.int32), np.array([n_rows], np.int32))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.stops, prepend=0)
+
+    def split(self, coding: "Coding") -> "Partition":
+        """The runs that also share this coding's codes. Rows that have no code are left out."""
+        codes, runs = coding.codes[self.order], np.arange(len(self.stops)).repeat(self.lengths)
+        # NumPy sorts 16-bit integers by radix.
+        short = (codes + 1).astype(np.uint16 if coding.size < 1 << 16 else np.int32)
+        moves = np.argsort(short, kind="stable")[np.count_nonzero(codes < 0) :]
+        is_last = np.diff(codes[moves], append=-1) | np.diff(runs[moves], append=-1)
+        return Partition(self.order[moves], (np.flatnonzero(is_last) + 1).astype(np.int32))
+
+    def run_of_each_row(self, n_rows: int) -> Array:
+        """The number of each row's run, or -1 for a row that is in none."""
+        runs = np.full(n_rows, -1, np.int32)
+        runs[self.order] = np.arange(len(self.stops)).repeat(self.lengths)
+        return runs
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The code 0 is a gap, and -1 a label that the column does not know."""
+
+    axis: Axis
+    codes: Array  # for each row: its key on the axis, less `GAP_KEY`
+    middles: Array  # for each code: a row in the middle of those that have it, or else any row
+
+    @property
+    def size(self) -> int:
+        return len(self.middles)
+
+    @cached_property
+    def partition(self) -> Partition:
+        return Partition.whole(len(self.codes)).split(self)
+
+
+class Ranked:
+    """A column's values in the sample, sorted once, and the codings that are made of them."""
+
+    def __init__(self, j: int, column: Column, values: Array) -> None:
+        self._j, self._column, self._n_rows = j, column, len(values)
+        is_gap = np.isnan(values)
+        self._gap_row = int(is_gap.argmax())
+        # The rows that have a value, from the least to the greatest.
+        self.order = np.argsort(values)[: len(values) - np.count_nonzero(is_gap)].astype(np.int32)
+        ordered = values[self.order]
+        # The places in that order where a greater value begins, and the distinct values.
+        self.starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
+        self.distinct = ordered[self.starts]
+        self._counts = np.diff(self.starts, append=len(ordered))
+        self._bins: dict[int, Coding] = {}
+
+    def _coding(self, axis: Axis) -> Coding:
+        of_values = axis.keys_of(self.distinct) - GAP_KEY
+        codes = np.zeros(self._n_rows, np.int32)
+        codes[self.order] = of_values.repeat(self._counts)
+        middles = np.full(axis.size - 1, self._gap_row)
+        firsts = np.flatnonzero(np.diff(of_values, prepend=-2))
+        bounds, known = np.append(self.starts[firsts], len(self.order)), of_values[firsts] >= 0
+        middles[of_values[firsts][known]] = self.order[(bounds[:-1] + bounds[1:]) // 2][known]
+        return Coding(axis, codes, middles)
+
+    def bins(self, count: int) -> Coding:
+        """About `count` bins of equal size, in which a heavily tied value counts as one bin."""
+        count = min(count, len(self.distinct))
+        if count not in self._bins:
+            firsts = np.arange(1, len(self.distinct))
+            if count < len(self.distinct):
+                size = float(len(self.order))
+                for _ in range(20):
+                    size = np.minimum(self._counts, size).sum() / count
+                counts = np.minimum(self._counts, size)
+                firsts = np.flatnonzero(np.diff((np.cumsum(counts) - counts / 2) // size)) + 1
+            below, above = self.distinct[firsts - 1], self.distinct[firsts]
+            edges = np.maximum(below / 2 + above / 2, np.nextafter(below, np.inf))
+            self._bins[count] = self._coding(Axis.of_bins(self._j, self._column, edges))
+        return self._bins[count]
+
+    @cached_property
+    def identity(self) -> bytes:
+        """A digest of the rows' ranks, which columns share if one rises with the other."""
+        ranks = np.full(self._n_rows, -1, np.int32)
+        ranks[self.order] = np.arange(len(self.distinct)).repeat(self._counts)
+        return hashlib.sha1(ranks.data, usedforsecurity=False).digest()
+
+    @cached_property
+    def exact(self) -> Coding | None:
+        """A code for each label or distinct value; None if too few values come twice."""
+        if self._column.labels is not None:
+            return self._coding(Axis.of_labels(self._j, np.arange(len(self._column.labels))))
+        if len(self.distinct) > min(_MOST_VALUES, 0.99 * len(self.order)):
+            return None
+        return self._coding(Axis.of_values(self._j, self._column, self.distinct))

@@ -1,0 +1,215 @@
+"""The entries of the lookups that the search chose, fitted to all rows and then thinned.
+
+If the sample is the whole table, its backfit is the result. Otherwise that starts conjugate
+gradients, with the diagonal as preconditioner and one pass over the rows for each step.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from orthofeat._columns.lookups import NO_KEY, Axis, LookupColumn, combination_numbers, entries_of
+from orthofeat._columns.outputs import CODE
+from orthofeat._core.arrays import Array
+from orthofeat._core.limits import MAX_MODEL_ENTRIES
+from orthofeat._core.threads import row_slices, sum_rows
+from orthofeat._data.rows import Part, select_rows
+from orthofeat._data.table import Table
+from orthofeat._features.compiler import compile_variable
+from orthofeat._features.fitting import FittedTable
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.plan import Plan
+from orthofeat._features.terms import make_terms
+from orthofeat._glm.losses import Loss
+from orthofeat._glm.problem import linear_predictor
+from orthofeat._search.sampling import uniform_by_row
+from orthofeat._search.state import Fit, LookupFit
+
+_BLOCK_ROWS = 1 << 16
+# The passes stop once one gains less than this share of the loss, or after this many.
+_LEAST_GAIN, _MOST_PASSES = 1e-4, 20
+
+
+class Effects(NamedTuple):
+    """A lookup's effects on the linear predictor, with a row for each entry."""
+
+    axes: list[Axis]
+    numbers: Array  # of the entries' combinations of keys
+    values: Array
+    curvatures: Array  # of the loss in each value
+    penalty: float
+
+    def column(self, values: Array) -> LookupColumn:
+        return LookupColumn.of(self.axes, entries_of(self.axes, self.numbers), values)
+
+    def variances_at(self, x: Array) -> Array:
+        """The posterior variances at a noise of 1, at some values of a lookup's only column."""
+        (axis,) = self.axes
+        curvatures = np.zeros((axis.size, self.values.shape[1]))
+        curvatures[self.numbers.astype(np.intp)] = self.curvatures
+        return np.asarray(1 / (curvatures[axis.keys_of(x) - NO_KEY] + self.penalty))
+
+    def take(self, rows: Array) -> "Effects":
+        return self._replace(
+            numbers=self.numbers[rows], values=self.values[rows], curvatures=self.curvatures[rows]
+        )
+
+
+def effects_of(fit: Fit, lookup: LookupFit, weight_scale: float) -> Effects:
+    """From a lookup that has been fitted to all folds. Its sums are scaled to the rows' weights."""
+    order, stops = lookup.partition
+    axes = [coding.axis for coding in lookup.codings]
+    keys = np.column_stack([coding.codes[order[stops - 1]] - 1 for coding in lookup.codings])
+    values = lookup.effects[:, :, 0].T.astype(np.float64) * fit.unit**0.5
+    curvatures = np.add.reduceat(fit.curvature[order], stops - lookup.partition.lengths)
+    penalty = lookup.penalty * weight_scale
+    return Effects(
+        axes, combination_numbers(axes, keys), values, curvatures * weight_scale, penalty
+    )
+
+
+def _limited(limit: int, *each: Array) -> Array:
+    """The union of some numbers, or a random part of it that no order of merging changes."""
+    numbers = np.unique(np.concatenate(each))
+    if len(numbers) > limit:
+        numbers = np.sort(numbers[np.argpartition(uniform_by_row(numbers, 0), limit)[:limit]])
+    return numbers
+
+
+def _merge_numbers(limit: int, first: list[Array], second: list[Array]) -> list[Array]:
+    return list(map(partial(_limited, limit), first, second))
+
+
+def _numbers_in(plan: Plan, limit: int, part: Part[Table]) -> list[Array]:
+    """For each lookup of a plan, the combinations of keys that rows with weight have."""
+
+    def of_lookup(j: int) -> Iterator[Array]:
+        routine = compile_variable(plan.columns, plan.names, j)
+        for rows in row_slices(len(part.y), 16 * _BLOCK_ROWS):
+            block = select_rows(part, rows)
+            numbers = np.empty((len(block.y), 1))
+            routine.store(block.X.arrays, numbers)
+            yield _limited(limit, numbers[block.each_weight() > 0, 0])
+
+    return [
+        reduce(partial(_limited, limit), of_lookup(j)) for j in plan.terms.columns[:, 0].tolist()
+    ]
+
+
+def _with_numbers(effects: Effects, found: Array) -> Effects:
+    """With an entry of zeros for each new combination."""
+    new = np.setdiff1d(found, effects.numbers, assume_unique=True)
+    new = new[(entries_of(effects.axes, new) != NO_KEY).all(axis=1)]
+    padding = (0, len(new)), (0, 0)
+    values, curvatures = np.pad(effects.values, padding), np.pad(effects.curvatures, padding)
+    return Effects(
+        effects.axes, np.append(effects.numbers, new), values, curvatures, effects.penalty
+    )
+
+
+class _Model(NamedTuple):
+    """What a pass needs. The entries of all lookups lie end to end."""
+
+    loss: Loss
+    smooth: Plan
+    coef: Array  # of the smooth plan
+    places: Plan  # whose outputs are the numbers of a row's entries, from 1
+    starts: Array  # of each lookup among all entries
+
+    def indicators(self, table: Table, size: int) -> sparse.csr_array:
+        places = np.empty((len(table), self.places.size))
+        self.places.store(table, places)
+        columns = (np.maximum(places - 1, 0) + self.starts).astype(np.int32).ravel()
+        row_starts = np.arange(0, places.size + 1, self.places.size, dtype=np.int32)
+        return sparse.csr_array((np.sign(places).ravel(), columns, row_starts), (len(table), size))
+
+
+def _sums(model: _Model, values: Array, direction: Array, part: Part[Table]) -> Array:
+    """By entry: the gradient, the curvature, and its product with `direction`. Last, the loss."""
+
+    def of_rows(rows: slice) -> Array:
+        block = select_rows(part, rows)
+        indicators, weights = model.indicators(block.X, len(values)), block.each_weight()[:, None]
+        eta = linear_predictor(FeatureMatrix(model.smooth, block.X), model.coef)
+        offset, moves = np.hsplit(indicators @ both, 2)
+        losses, slopes = model.loss.evaluate(eta + offset, block.y)
+        curvature = model.loss.curvature(eta + offset)
+        by_row = np.hstack([slopes, curvature, model.loss.hessian_times(eta + offset, moves)])
+        return np.append(indicators.T @ (by_row * weights), losses @ weights)
+
+    both = np.hstack([values, direction])
+    work = model.smooth.routine.work + model.places.routine.work
+    return sum_rows(of_rows, len(part.y), _BLOCK_ROWS, work, [3 * values.size + 1])
+
+
+def fitted_to_all_rows(
+    each: Sequence[Effects], table: FittedTable, smooth: Plan, coef: Array, loss: Loss
+) -> list[Effects]:
+    """Refit the lookups beside the fixed predictor of `smooth`, with the entries of all rows."""
+    first = len(table.columns)
+    table = table.with_columns([effects.column(effects.values) for effects in each])
+    codes = make_terms(CODE, np.arange(first, len(table.columns))[:, None], [0] * len(each), 1.0)
+    places, limit = Plan(table.columns, codes, table.index, smooth.style), MAX_MODEL_ENTRIES
+    limit = 2 * limit // len(each)
+    found = table.rows.reduce(partial(_numbers_in, places, limit), partial(_merge_numbers, limit))
+    each = list(map(_with_numbers, each, found))
+
+    sizes = np.array([len(effects.values) for effects in each])
+    places = places.with_columns([*table.columns[:first], *(e.column(e.values) for e in each)])
+    model = _Model(loss, smooth, coef, places, np.cumsum(sizes) - sizes)
+    values = np.vstack([effects.values for effects in each])
+    penalties = np.repeat([effects.penalty for effects in each], sizes)[:, None]
+    direction, last = np.zeros_like(values), np.inf
+    for number in range(_MOST_PASSES):
+        sums = table.rows.reduce(partial(_sums, model, values, direction), operator.add)
+        gradient, curvatures, product = np.hsplit(sums[:-1].reshape(len(values), -1), 3)
+        gradient, product = gradient + penalties * values, product + penalties * direction
+        if number:
+            slope = np.vdot(gradient, direction)
+            length = -slope / (np.vdot(product, direction) or np.inf)
+            if (
+                not loss.is_least_squares
+            ):  # a quadratic misleads beyond a change of 1 in a logarithm
+                length /= max(abs(length) * np.abs(direction).max(), 1)
+            values, gradient = values + length * direction, gradient + length * product
+            if number > 2 and -slope * length / 2 < _LEAST_GAIN * sums[-1]:
+                break
+        scaled = gradient / (curvatures + penalties)
+        if not loss.is_least_squares:
+            scaled = scaled.clip(-1, 1)
+        size = np.vdot(scaled, gradient)
+        direction, last = size / (last or np.inf) * direction - scaled, size
+    pieces = (np.split(array, model.starts[1:]) for array in (values, curvatures))
+    return [e._replace(values=v, curvatures=c) for e, v, c in zip(each, *pieces, strict=True)]
+
+
+def thinned(each: Sequence[Effects], allowed_loss: float) -> list[Effects]:
+    """Without the entries that matter least, as far as `allowed_loss` or the limit on entries."""
+    costs = [((e.curvatures + e.penalty) * e.values**2).sum(axis=1) / 2 for e in each]
+    ordered = np.sort(np.concatenate(costs))
+    dropped = int(np.searchsorted(np.cumsum(ordered), allowed_loss, side="right"))
+    dropped = max(dropped, len(ordered) - MAX_MODEL_ENTRIES)
+    least = ordered[dropped - 1] if dropped else 0.0
+    kept = (e.take(np.flatnonzero(cost > least)) for e, cost in zip(each, costs, strict=True))
+    return [effects.take(np.argsort(effects.numbers)) for effects in kept if len(effects.numbers)]
+
+
+def as_outputs(effects: Effects, alpha: float) -> tuple[LookupColumn, Array]:
+    """A lookup's column and its coefficients, on which a ridge `alpha` is the lookup's own penalty.
+
+    With the table T = U V' sqrt(alpha / penalty), for the effects' singular values U S V', the
+    penalty on the effects T C is alpha |C|^2 for any coefficients C. So a ridge on these outputs is
+    the ridge on all entries, restricted to a subspace that holds its optimum.
+    """
+    values = effects.values
+    if values.shape[1] > 1:  # the optimum sums to zero over the classes, and the solver stays there
+        values = values - values.mean(axis=1, keepdims=True)
+    left, sizes, right = np.linalg.svd(values, full_matrices=False)
+    is_real = sizes > 1e-6 * sizes[0]
+    left, sizes, right = left[:, is_real], sizes[is_real], right[is_real]
+    scale = (alpha / effects.penalty) ** 0.5
+    return effects.column(left @ right * scale), right.T * sizes @ right / scale

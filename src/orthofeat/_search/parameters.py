@@ -1,0 +1,78 @@
+"""The public parameters that make OrthogonalFeatures give the plan that a search found."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.column import Column
+from orthofeat._columns.derived import DerivedColumn, Score
+from orthofeat._columns.lookups import LookupColumn
+from orthofeat._columns.temporal import TimeColumn
+from orthofeat._features.fitting import FittedTable
+from orthofeat._features.interactions import Tensor
+from orthofeat._search.sample import Group
+from orthofeat._search.state import Fit
+
+
+def _possible_names(column: Column, names: Sequence[str]) -> Iterator[str]:
+    if isinstance(column, DerivedColumn) and len(column.scores) > 1:
+        return (f"direction{k}" for k in itertools.count(1))
+    name = f"lookup({':'.join(names[j] for j in column.made_of)})"
+    if isinstance(column, DerivedColumn):
+        source, knots, values = column.scores[0]
+        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.6g}"
+    return (name + "'" * k for k in itertools.count())
+
+
+def names_for(columns: Sequence[Column], taken: Sequence[str]) -> list[str]:
+    """New names for some steps, directions and lookups, which follow the columns `taken`."""
+    names = list(taken)
+    for column in columns:
+        names.append(next(name for name in _possible_names(column, names) if name not in names))
+    return names[len(taken) :]
+
+
+def parameters_for(
+    table: FittedTable, fit: Fit, penalties: Mapping[Group, float], given: dict[str, Any]
+) -> dict[str, Any]:
+    """`penalties` are those of the groups, relative to alpha. `given` are the user's parameters."""
+    index, columns, sample = table.index, table.columns, fit.sample
+    own = {group.columns[0]: group for group in penalties if not group.interacts}
+    lookups = {j: column for j, column in enumerate(columns) if isinstance(column, LookupColumn)}
+    listed = [j for j in range(len(columns)) if not index.is_gaps(j) and j not in lookups]
+    period = index.by_position(given["period"] or {}, "period")
+    for j, column in enumerate(columns):
+        if isinstance(column, TimeColumn):
+            cycles = (k for k in listed if index.is_cycle(k) and index.source(k) == j)
+            period[j] = [index.key(k)[1] for k in cycles]
+    derived = {
+        index.names[j]: {
+            index.key(score[0]): Score(*score).as_parameter(columns[score[0]])
+            for score in column.scores
+        }
+        for j, column in enumerate(columns)
+        if isinstance(column, DerivedColumn)
+    }
+    return given | {
+        "family": "empirical",
+        "include_linear": True,
+        "smoothness": fit.smoothness,
+        "degree": {index.key(j): sample.degrees(own[j])[0] if j in own else 0 for j in listed},
+        "penalty": {index.key(j): penalties[own[j]] if j in own else None for j in listed},
+        "interactions": [
+            Tensor(list(map(index.key, group.columns)), sample.degrees(group), penalty)
+            for group, penalty in penalties.items()
+            if group.interacts
+        ],
+        # An order would declare an identifier categorical, in a fit on other rows.
+        "category_order": {
+            index.key(j): [*column.categories, ...]
+            for j, column in enumerate(columns)
+            if isinstance(column, CategoryColumn) and sample.is_one_hot(j) and not column.is_partial
+        },
+        "period": {index.key(j): value for j, value in period.items()} or None,
+        "derived": derived or None,
+        "lookups": {index.names[j]: c.as_parameter(index, columns) for j, c in lookups.items()}
+        or None,
+    }

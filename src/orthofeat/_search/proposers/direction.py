@@ -1,0 +1,92 @@
+"""A proposer of a learnt link: the sum of the columns' own curves, expanded like a column.
+
+One curve of that sum stands for many weak interactions, as where effects multiply or level off.
+It is also bounded, while a sum of dozens of curves runs wild on a row that is extreme in several.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.derived import Score
+from orthofeat._columns.numeric import NumberColumn
+from orthofeat._core.arrays import Array
+from orthofeat._data.table import Table
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._kernels import grid_sums
+from orthofeat._search.proposers.proposal import Proposal, price
+from orthofeat._search.sample import Group, Sample
+from orthofeat._search.state import Fit
+
+_FEWEST_COLUMNS = 4
+_BINS = 32  # of a column's curve, and of the sum
+
+
+def _knots(sample: Sample, j: int) -> Array:
+    if (labels := sample.columns[j].labels) is not None:
+        return np.arange(float(len(labels)))
+    ranked = sample.ranked(j)
+    middles = sample.part.X[ranked.bins(_BINS).middles[1:]].column(j)
+    return np.union1d(middles[middles == middles], ranked.distinct[[0, -1]])
+
+
+def _own_curve(fit: Fit, group: Group) -> Score:
+    sample, (j,) = fit.sample, group.columns
+    knots = _knots(sample, j)
+    x = np.append(knots, np.nan)
+    table = Table((x,) * len(sample.columns), x.dtype)
+    curve = FeatureMatrix(sample.plan(sample.terms(group)), table).dot(fit.groups[group].weights)
+    # Few digits are readable, and the same whatever the rounding errors of the fit.
+    values = np.round((curve[:-1, 0] - curve[-1, 0]) / fit.unit**0.5, 5)
+    return Score.of_codes(j, values) if sample.is_one_hot(j) else Score(j, knots, values)
+
+
+def _bend(fit: Fit, sample: Sample) -> float:
+    """What curves of the sample's last column would gain beyond a straight line, in nats."""
+    j = len(sample.columns) - 1
+    coding = sample.ranked(j).bins(8 * _BINS)
+    sums = np.zeros((coding.size, 4), np.float32)
+    grid_sums((coding.codes,), (coding.size,), fit.residuals[0], sums)
+    r, h, squares, counts = sums.astype(np.float64).T + 1e-30
+    eta = np.bincount(coding.codes, fit.eta[:, 0], coding.size) / counts
+    terms = np.column_stack([np.ones(len(h)), eta, sample.factors(j, coding)])
+    axes = np.linalg.qr(terms * np.sqrt(h)[:, None])[0][:, 2:]
+    spreads = np.maximum(squares / h @ axes**2, 1)
+    return float(np.sum((r / np.sqrt(h) @ axes) ** 2 / spreads - 1)) / 2
+
+
+def propose_direction(fit: Fit, room: int) -> Proposal | None:
+    """The sum of the strongest columns' curves, if the residuals are nonlinear in that sum."""
+    sample, settings = fit.sample, fit.settings
+    groups = [
+        fit.outermost[j,]
+        for j in fit.strongest
+        if isinstance(sample.columns[j], NumberColumn | CategoryColumn)
+        and (j,) in fit.outermost
+        and j not in sample.constraints.signs
+        and len(sample.ranked(j).distinct) > 1
+    ]
+    within = ([g for g in groups if g.columns[0] in each] for each in sample.constraints.sets)
+    groups = max(within, key=lambda some: sum(fit.groups[g].effective for g in some))
+    groups = groups[: settings.interacting_columns]
+    effective = sum(fit.groups[group].effective for group in groups)
+    if (
+        not fit.loss.has_dispersion
+        or not _FEWEST_COLUMNS <= len(groups) <= sample.constraints.most_columns
+        or room < settings.first_degree
+        or effective > settings.direction_leak * sample.count * (1 - fit.unexplained) ** 2
+    ):
+        return None
+    scores = [_own_curve(fit, group) for group in sorted(groups)]
+    sample = sample.with_columns([sample.fit_derived(scores, settings.first_degree)])
+    # The curves were fitted to these rows, so their noise alone bends the residuals a little.
+    cost = price(settings, 1) + effective / 2 * fit.unexplained
+    gain = _bend(fit, sample) - cost if sample.caps[-1] else 0.0
+    if gain <= settings.min_gain * fit.total_nats:
+        return None
+    summed = {group.columns[0]: fit.groups[group] for group in groups}
+    variance = max(fitted.variance for fitted in summed.values())
+    fit = replace(fit, sample=sample, summed={**summed, **fit.summed})
+    group = Group((len(sample.columns) - 1,), (sample.caps[-1],), (0,))
+    return Proposal(gain, fit.with_group(group, variance, cost))
