@@ -3,6 +3,7 @@
 # Every row brings four float32 values, which are added as one short vector. A row whose code is out
 # of range, as a negative one is, takes no part.
 
+cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
 
@@ -41,34 +42,69 @@ cdef const int32_t *codes_of(const int32_t[::1] codes, Py_ssize_t n_rows) except
     return &codes[0]
 
 
+@cython.final
+cdef class CodeColumns:
+    """Several vectors of codes for the same rows, which stay in place while this lives."""
+
+    cdef list views
+    cdef const int32_t **at
+
+    def __cinit__(self, tuple codes not None, Py_ssize_t n_rows):
+        self.views = [memoryview(each) for each in codes]
+        self.at = <const int32_t **>allocate(len(codes), sizeof(int32_t *))
+        for k, view in enumerate(self.views):
+            self.at[k] = codes_of(view, n_rows)
+
+    def __dealloc__(self):
+        free(self.at)
+
+
+cdef inline void add_to_grid(
+    Quad *grid, const Quad *rows, Py_ssize_t n, const int32_t **axes, const size_t *lengths,
+    int n_axes,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int k
+    cdef size_t place, code
+    cdef bint is_inside
+    for i in range(n):
+        place, is_inside = 0, True
+        for k in range(n_axes):
+            code = <size_t>axes[k][i]
+            place = place * lengths[k] + code
+            is_inside &= code < lengths[k]
+        if is_inside:
+            add_quad(grid + place, rows + i)
+
+
 def grid_sums(
     tuple codes not None, tuple sizes not None, const float[:, ::1] values not None,
     float[:, ::1] sums not None,
 ):
-    """Add each row of `values` to the row of `sums` that its codes name, in a C-ordered grid."""
-    cdef Py_ssize_t i, k, n = values.shape[0], n_axes = len(codes)
-    cdef const int32_t *axes[4]
+    """Add each row of `values` to the row of `sums` that its codes name, in a C-ordered grid.
+
+    `codes` has a vector for each axis, or the axes of several grids in turn. Those grids then
+    follow each other in `sums`.
+    """
+    cdef Py_ssize_t k, n = values.shape[0], n_axes = len(sizes)
     cdef size_t lengths[4]
-    cdef size_t place, code
-    cdef bint is_inside
-    if not 1 <= n_axes == len(sizes) <= 4:
+    if not 1 <= n_axes <= 4 or len(codes) % n_axes:
         raise ValueError("a grid has one to four axes")
-    views, size = [], 1
+    cdef Py_ssize_t n_grids = len(codes) // n_axes
+    size = 1
     for k in range(n_axes):
-        views.append(memoryview(codes[k]))  # which keeps the codes from being resized
-        axes[k], lengths[k] = codes_of(views[k], n), <uint32_t>sizes[k]
+        lengths[k] = <uint32_t>sizes[k]
         size *= <object>lengths[k]
+    cdef CodeColumns columns = CodeColumns(codes, n)
     cdef const Quad *rows = quads_of(values, n)
-    cdef Quad *grid = quads_of(sums, size)
+    cdef Quad *grids = quads_of(sums, size * n_grids)
+    cdef Py_ssize_t step = size
     with nogil:
-        for i in range(n):
-            place, is_inside = 0, True
-            for k in range(n_axes):
-                code = <size_t>axes[k][i]
-                place = place * lengths[k] + code
-                is_inside &= code < lengths[k]
-            if is_inside:
-                add_quad(grid + place, rows + i)
+        for k in range(n_grids):
+            if n_axes == 2:  # the commonest case gets a loop of its own
+                add_to_grid(grids + k * step, rows, n, columns.at + 2 * k, lengths, 2)
+            else:
+                add_to_grid(grids + k * step, rows, n, columns.at + n_axes * k, lengths, n_axes)
 
 
 cdef inline bint tally_group(Quad *sums, double *tally) noexcept nogil:
@@ -89,50 +125,90 @@ cdef inline bint tally_group(Quad *sums, double *tally) noexcept nogil:
     return count > 0
 
 
+cdef struct Runs:
+    const int32_t *order
+    const int32_t *stops
+    const Quad *values
+    Py_ssize_t n_runs, length  # the length is that of the order
+    size_t n_rows
+
+
+cdef inline size_t code_at(
+    const Runs *runs, const int32_t *codes, Py_ssize_t i, size_t size
+) noexcept nogil:
+    """The code of the row at place i of the order, or `size` if it has none."""
+    cdef size_t row = <size_t>runs.order[i]
+    return min(<size_t>codes[row], size) if row < runs.n_rows else size
+
+
+cdef Py_ssize_t tally_runs(
+    const Runs *runs, const int32_t *codes, size_t size, Quad *groups, double *tally
+) noexcept nogil:
+    """`groups` holds zeros, before and after. Its entry `size` takes the rows without a code."""
+    cdef Py_ssize_t i, k, start = 0, stop, count = 0
+    cdef size_t code
+    for k in range(runs.n_runs):
+        stop = min(max(<Py_ssize_t>runs.stops[k], start), runs.length)
+        count += stop - start == 1
+        if stop - start > 1:
+            for i in range(start, stop):
+                add_quad(groups + code_at(runs, codes, i, size), runs.values + i)
+            if <Py_ssize_t>size <= stop - start:
+                for code in range(size):
+                    count += tally_group(groups + code, tally)
+            else:
+                for i in range(start, stop):
+                    code = code_at(runs, codes, i, size)
+                    if code < size:
+                        count += tally_group(groups + code, tally)
+        start = stop
+    memset(groups + size, 0, sizeof(Quad))
+    return count
+
+
 def tally_groups(
     const int32_t[::1] order not None, const int32_t[::1] stops not None,
-    const float[:, ::1] values not None, const int32_t[::1] codes not None, Py_ssize_t size,
-    double[:, ::1] tally not None,
+    const float[:, ::1] values not None, tuple codes not None, tuple sizes not None,
+    double[:, :, ::1] tallies not None,
 ):
-    """Split runs of rows by their codes, and tally what the groups say about their own rows.
+    """Split runs of rows by each vector of codes, and tally what the groups say of their own rows.
 
     Run k is `order[stops[k - 1]:stops[k]]`. `values` is in that order too, and holds a residual r,
     a curvature h, r ** 2 and 1. A group of c > 1 rows with the sums R, H and Q adds to the row of
-    `tally` for its curvature without one row, H - H / c. It adds 1, that curvature, R ** 2 - Q,
-    and H / c times the sum over its rows of (R - r) ** 2. Returns the number of groups.
+    a tally for its curvature without one row, H - H / c. It adds 1, that curvature, R ** 2 - Q,
+    and H / c times the sum over its rows of (R - r) ** 2. Returns each split's number of groups.
     """
-    cdef Py_ssize_t i, k, start = 0, stop, count = 0, n = order.shape[0]
-    cdef size_t row, code, n_codes = codes.shape[0]
-    cdef const int32_t *rows = codes_of(order, n)
-    cdef const int32_t *ends = codes_of(stops, stops.shape[0])
-    cdef const int32_t *code_of = codes_of(codes, n_codes)
-    cdef const Quad *quads = quads_of(values, n)
-    if tally.shape[0] != CURVATURE_CLASSES or tally.shape[1] != QUAD or not 0 < size < 2**31:
-        raise ValueError("the tally or the number of codes is out of range")
-    cdef double *totals = <double *>aligned_start(&tally[0, 0])
-    # A last group takes the rows that have no code, and is never tallied.
-    cdef Quad *groups = <Quad *>allocate(size + 1, sizeof(Quad))
-    with nogil:
-        for k in range(stops.shape[0]):
-            stop = min(max(<Py_ssize_t>ends[k], start), n)
-            count += stop - start == 1
-            if stop - start > 1:
-                for i in range(start, stop):
-                    row = <size_t>rows[i]
-                    code = <size_t>code_of[row] if row < n_codes else <size_t>size
-                    add_quad(groups + min(code, <size_t>size), quads + i)
-                if size <= stop - start:
-                    for i in range(size):
-                        count += tally_group(groups + i, totals)
-                else:
-                    for i in range(start, stop):
-                        row = <size_t>rows[i]
-                        code = <size_t>code_of[row] if row < n_codes else <size_t>size
-                        if code < <size_t>size:
-                            count += tally_group(groups + code, totals)
-            start = stop
-    free(groups)
-    return count
+    cdef Py_ssize_t k, n_splits = len(codes)
+    if (
+        not 0 < n_splits == len(sizes) == tallies.shape[0]
+        or tallies.shape[1] != CURVATURE_CLASSES or tallies.shape[2] != QUAD
+    ):
+        raise ValueError("there must be a size and a tally for each vector of codes")
+    cdef Runs runs
+    runs.n_runs, runs.length, runs.n_rows = stops.shape[0], order.shape[0], len(codes[0])
+    runs.order, runs.stops = codes_of(order, runs.length), codes_of(stops, runs.n_runs)
+    runs.values = quads_of(values, runs.length)
+    cdef CodeColumns columns = CodeColumns(codes, runs.n_rows)
+    cdef double *totals = <double *>aligned_start(&tallies[0, 0, 0])
+    cdef Py_ssize_t *counts = <Py_ssize_t *>allocate(n_splits, sizeof(Py_ssize_t))
+    cdef Quad *groups = NULL
+    cdef Py_ssize_t largest = 0
+    try:
+        for k in range(n_splits):  # each count takes the place of a size
+            counts[k] = sizes[k]
+            if not 0 < counts[k] < 2**31:
+                raise ValueError("a number of codes is out of range")
+            largest = max(largest, counts[k])
+        groups = <Quad *>allocate(largest + 1, sizeof(Quad))
+        with nogil:
+            for k in range(n_splits):
+                counts[k] = tally_runs(
+                    &runs, columns.at[k], counts[k], groups, totals + k * CURVATURE_CLASSES * QUAD
+                )
+        return [counts[k] for k in range(n_splits)]
+    finally:
+        free(counts)
+        free(groups)
 
 
 def backfit(

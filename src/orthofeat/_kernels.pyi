@@ -99,8 +99,13 @@ def grid_sums(
     codes: tuple[_Array, ...], sizes: tuple[int, ...], values: _Array, sums: _Array
 ) -> None: ...
 def tally_groups(
-    order: _Array, stops: _Array, values: _Array, codes: _Array, size: int, tally: _Array
-) -> int: ...
+    order: _Array,
+    stops: _Array,
+    values: _Array,
+    codes: tuple[_Array, ...],
+    sizes: tuple[int, ...],
+    tallies: _Array,
+) -> list[int]: ...
 def backfit(
     codes: _Array,
     curvatures: _Array,

@@ -35,11 +35,11 @@ def test_an_index_refuses_bad_keys(keys):
 @pytest.mark.parametrize("sizes", [(7,), (3, 5), (2, 3, 4), (2, 1, 3, 2)])
 def test_grid_sums(rng, sizes):
     codes, values = [codes_of(rng, size) for size in sizes], rng.normal(size=(500, 4))
-    sums, expected = np.ones((np.prod(sizes), 4), np.float32), np.ones((*sizes, 4))
-    grid_sums(tuple(codes), sizes, values.astype(np.float32), sums)
+    sums, expected = np.ones((2 * np.prod(sizes), 4), np.float32), np.ones((*sizes, 4))
+    grid_sums(2 * tuple(codes), sizes, values.astype(np.float32), sums)
     inside = np.all([(c >= 0) & (c < size) for c, size in zip(codes, sizes, strict=True)], axis=0)
     np.add.at(expected, tuple(c[inside] for c in codes), values[inside])
-    assert_allclose(sums, expected.reshape(-1, 4), atol=1e-4)
+    assert_allclose(sums, np.tile(expected.reshape(-1, 4), (2, 1)), atol=1e-4)
 
 
 @pytest.mark.parametrize("size", [3, 400])
@@ -49,7 +49,9 @@ def test_groups_are_tallied(rng, size):
     order = np.argsort(runs).astype(np.int32)
     values = np.column_stack([r, h, r**2, np.ones(500)])[order].astype(np.float32)
     tally, expected = np.zeros((N_CURVATURE_CLASSES, 4)), np.zeros((N_CURVATURE_CLASSES, 4))
-    tally_groups(order, np.bincount(runs).cumsum().astype(np.int32), values, codes, size, tally)
+    stops, tallies = np.bincount(runs).cumsum().astype(np.int32), np.array([tally, tally])
+    counts = tally_groups(order, stops, values, (codes, codes), (2, size), tallies)
+    assert counts[1] == len({(k, c) for k, c in zip(runs, codes, strict=True) if 0 <= c < size})
     for run, code in np.ndindex(6, size):
         rows = (runs == run) & (codes == code)
         if rows.sum() > 1:
@@ -58,7 +60,7 @@ def test_groups_are_tallied(rng, size):
             spread = h[rows].mean() * np.square(total - r[rows]).sum()
             row = 2 * (exponent + 11) + (fraction >= 0.75)
             expected[row] += 1, others, r[rows] @ (total - r[rows]), spread
-    assert_allclose(tally, expected, rtol=1e-4, atol=1e-3)
+    assert_allclose(tallies[1], expected, rtol=1e-4, atol=1e-3)
 
 
 def test_backfit_solves_four_ridges(rng):
@@ -77,19 +79,19 @@ def test_backfit_solves_four_ridges(rng):
 
 def test_arrays_that_do_not_match_are_refused():
     codes, quads = np.zeros(5, np.int32), np.zeros((5, 4), np.float32)
-    tally = np.zeros((N_CURVATURE_CLASSES, 4))
+    tally = np.zeros((1, N_CURVATURE_CLASSES, 4))
     for call in (
         lambda: grid_sums((codes,), (6,), quads, quads.copy()),
         lambda: grid_sums((codes[:4],), (5,), quads, quads.copy()),
         lambda: grid_sums((codes,) * 5, (1,) * 5, quads, quads[:1]),
-        lambda: tally_groups(codes, codes, quads[:4], codes, 3, tally),
-        lambda: tally_groups(codes, codes, quads, codes, 0, tally),
-        lambda: tally_groups(codes, codes, quads, codes, 3, tally[1:]),
+        lambda: tally_groups(codes, codes, quads[:4], (codes,), (3,), tally),
+        lambda: tally_groups(codes, codes, quads, (codes,), (0,), tally),
+        lambda: tally_groups(codes, codes, quads, (codes,), (3,), tally[1:]),
         lambda: backfit(codes, quads, quads[:4], quads, quads, 1, 1),
         lambda: backfit(codes, quads, quads, quads, quads[:4], 1, 1),
     ):
         with pytest.raises(ValueError, match=r"must|range|axes"):
             call()
     wild = np.array([2**31 - 1, -(2**31), 7, -1, 0], np.int32)
-    tally_groups(wild, wild, quads, wild, 3, tally)
+    tally_groups(wild, wild, quads, (wild,), (3,), tally)
     assert not tally.any()

@@ -247,7 +247,9 @@ class FeatureMatrix:
             return result
 
         with single_threaded_blas():
-            return sum_rows(products, len(self), 2048, size * (size - first) // 16, shape)
+            # An even number of equal blocks keeps two threads busy to the end.
+            step = -(-len(self) // (2 * -(-len(self) // 4096)))
+            return sum_rows(products, len(self), step, size * (size - first) // 16, shape)
 
     def _weighted_blocks(
         self, rows: slice, step: int, weights: Array | None, extra: Extra

@@ -40,8 +40,15 @@ class Plan:
     """Immutable, so that threads and copies of an estimator can share it."""
 
     def __init__(
-        self, columns: Sequence[Column], terms: Terms, index: ColumnIndex, style: Style
+        self,
+        columns: Sequence[Column],
+        terms: Terms,
+        index: ColumnIndex,
+        style: Style,
+        is_short_lived: bool = False,
     ) -> None:
+        """A short-lived plan sees too few rows to repay compiling any terms as pieces."""
+        self._is_short_lived = is_short_lived
         self.columns, self.terms, self.index, self.style = columns, terms, index, style
         self.names, self.inputs, self.size = index.names, columns[: index.n_inputs], terms.size
         self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
@@ -159,7 +166,7 @@ class Plan:
         if key not in self._products:
             chosen = [
                 local
-                for local in self.locals
+                for local in ([] if self._is_short_lived else self.locals)
                 if self.columns[local.j].basis.is_clipped and is_quicker(local.form, *key)
             ]
             self._products[key] = self._with_pieces(chosen)

@@ -249,6 +249,9 @@ class OrthogonalModel(FittedModel):
             settings = search_settings.SETTINGS
             if not is_penalised:  # nothing would keep a lookup's entries shrunk
                 settings = replace(settings, without=(*settings.without, "lookups"))
+            if degree is not None:
+                without = (*settings.without, "degrees")
+                settings = replace(settings, first_degree=max(degree, 1), without=without)
             request = Request(given, degree, seed, constraints, settings)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
             if recipe.wild_row is not None:

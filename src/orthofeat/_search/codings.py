@@ -76,7 +76,7 @@ class Ranked:
         self.starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
         self.distinct = ordered[self.starts]
         self._counts = np.diff(self.starts, append=len(ordered))
-        self._bins: dict[int, Coding] = {}
+        self._codings: dict[int | None, Coding] = {}  # by their bins; None for the exact one
 
     def _coding(self, axis: Axis) -> Coding:
         of_values = axis.keys_of(self.distinct) - GAP_KEY
@@ -91,18 +91,23 @@ class Ranked:
     def bins(self, count: int) -> Coding:
         """About `count` bins of equal size, in which a heavily tied value counts as one bin."""
         count = min(count, len(self.distinct))
-        if count not in self._bins:
+        if count not in self._codings:
             firsts = np.arange(1, len(self.distinct))
             if count < len(self.distinct):
-                size = float(len(self.order))
-                for _ in range(20):
-                    size = np.minimum(self._counts, size).sum() / count
+                # With the k most common values set apart, the others fill bins of this size.
+                common = np.sort(self._counts)[: -count - 1 : -1]
+                size = np.min(
+                    (len(self.order) - np.cumsum(common) + common) / np.arange(count, 0, -1)
+                )
                 counts = np.minimum(self._counts, size)
                 firsts = np.flatnonzero(np.diff((np.cumsum(counts) - counts / 2) // size)) + 1
             below, above = self.distinct[firsts - 1], self.distinct[firsts]
             edges = np.maximum(below / 2 + above / 2, np.nextafter(below, np.inf))
-            self._bins[count] = self._coding(Axis.of_bins(self._j, self._column, edges))
-        return self._bins[count]
+            # Threads that race all get the first result, since codings compare by identity.
+            self._codings.setdefault(
+                count, self._coding(Axis.of_bins(self._j, self._column, edges))
+            )
+        return self._codings[count]
 
     @cached_property
     def identity(self) -> bytes:
@@ -111,11 +116,14 @@ class Ranked:
         ranks[self.order] = np.arange(len(self.distinct)).repeat(self._counts)
         return hashlib.sha1(ranks.data, usedforsecurity=False).digest()
 
-    @cached_property
     def exact(self) -> Coding | None:
         """A code for each label or distinct value; None if too few values come twice."""
-        if self._column.labels is not None:
-            return self._coding(Axis.of_labels(self._j, np.arange(len(self._column.labels))))
-        if len(self.distinct) > min(_MOST_VALUES, 0.99 * len(self.order)):
-            return None
-        return self._coding(Axis.of_values(self._j, self._column, self.distinct))
+        if None not in self._codings:
+            if self._column.labels is not None:
+                axis = Axis.of_labels(self._j, np.arange(len(self._column.labels)))
+            elif len(self.distinct) <= min(_MOST_VALUES, 0.99 * len(self.order)):
+                axis = Axis.of_values(self._j, self._column, self.distinct)
+            else:
+                return None
+            self._codings.setdefault(None, self._coding(axis))
+        return self._codings[None]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from orthofeat._core.progress import Progress
+from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._glm.losses import Loss
 from orthofeat._search.loop import Search, improve
 from orthofeat._search.start import fit_additive
@@ -13,12 +14,20 @@ from orthofeat._search.validation import squared_error
 
 
 def _bent_share(fit: Fit) -> float:
-    """The share of an additive fit's squared error that a cubic of its prediction would explain."""
-    root, eta = np.sqrt(fit.sample.weights), fit.eta[:, 0] - fit.eta.mean()
-    powers = np.vander(eta / (np.abs(eta).max() or 1), 4, increasing=True) * root[:, None]
-    residuals = fit.slopes[:, 0] / root
-    bends = residuals @ np.linalg.qr(powers)[0][:, 2:]
-    return float(bends @ bends / (residuals @ residuals or 1))
+    """The share of an additive fit's squared error that a cubic of its prediction would explain.
+
+    Only the part of the cubic that the model's own terms cannot imitate is counted.
+    """
+    assert fit.posterior is not None
+    eta, weights = fit.eta - fit.eta.mean(), fit.sample.weights[:, None]
+    powers = (eta / (np.abs(eta).max() or 1)) ** np.array([2, 3])
+    matrix, weighted = FeatureMatrix(fit.posterior.plan, fit.sample.part.X), powers * weights
+    overlaps = np.vstack([matrix.transposed_dot(weighted), weighted.sum(axis=0)])
+    imitated = np.hstack([fit.posterior.whitening.slope(each[:, None]) for each in overlaps.T])
+    whole, scores = powers.T @ weighted, fit.slopes[:, 0] @ powers
+    free = whole - imitated.T @ imitated + 1e-6 * np.diag(whole.diagonal())
+    gain = scores @ np.linalg.lstsq(free, scores, rcond=None)[0]
+    return float(gain / (np.square(fit.slopes) / weights).sum()) if gain > 0 else 0.0
 
 
 def _handicapped_error(search: Search) -> float:
@@ -32,8 +41,10 @@ def with_best_link(search: Search, others: Sequence[Loss], progress: Progress) -
     fit, settings = search.fit, search.fit.settings
     if not others or "links" in settings.without or _bent_share(fit) <= settings.min_bend:
         return search
-    rival = min(
-        (Search.of(fit_additive(fit.sample, loss)) for loss in others), key=_handicapped_error
-    )
+    starts = (Search.of(fit_additive(fit.sample, loss)) for loss in others)
+    rival = min(starts, key=_handicapped_error)
+    # Interactions take away most of a link's lead, so a small one is not worth a trial.
+    if _handicapped_error(rival) > settings.link_margin**2 * _handicapped_error(search):
+        return search
     trials = (improve(each, settings.trial_rounds, progress) for each in (search, rival))
     return min(trials, key=_handicapped_error)

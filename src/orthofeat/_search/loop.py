@@ -23,6 +23,7 @@ from orthofeat._search.start import max_features
 from orthofeat._search.state import Fit
 from orthofeat._search.validation import Validation, standard_error, validate
 
+MOST_ROUNDS = 30  # a search takes about ten
 PROPOSERS: dict[str, Proposer] = {
     "degrees": propose_degrees,
     "steps": propose_steps,
@@ -109,9 +110,9 @@ def _best_proposal(search: Search) -> tuple[Search, str, Proposal | None]:
 
 
 def improve(search: Search, n_rounds: int, progress: Progress) -> Search:
-    """Run the loop until every proposer rests, or for this many rounds."""
+    """Run the loop until every proposer rests, or for this many rounds besides those for steps."""
     settings = search.fit.settings
-    for _ in range(n_rounds):
+    for _ in range(MOST_ROUNDS):
         search, name, proposal = _best_proposal(search.woken())
         if proposal is None:
             break
@@ -130,4 +131,6 @@ def improve(search: Search, n_rounds: int, progress: Progress) -> Search:
         if not (is_clear and gain > hurdles.round):
             search = search.with_resting(name)
         progress.advance()
+        if not (n_rounds := n_rounds - (name != "steps")):
+            break
     return search

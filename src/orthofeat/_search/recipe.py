@@ -27,7 +27,7 @@ from orthofeat._search.constraints import Constraints
 from orthofeat._search.entries import Effects, effects_of, fitted_to_all_rows, thinned
 from orthofeat._search.heavy_rows import effects_of_heavy_rows, weight_caps, with_caps
 from orthofeat._search.links import with_best_link
-from orthofeat._search.loop import Search, improve, refit
+from orthofeat._search.loop import MOST_ROUNDS, Search, improve, refit
 from orthofeat._search.parameters import parameters_for
 from orthofeat._search.result import Result, weight_scale
 from orthofeat._search.sample import Sample
@@ -44,7 +44,6 @@ _SEPARABLE_SHARES, _SEPARABLE_SIZE = (1, 0.3, 0.1, 0.03), 300
 _NEARBY_SHARES = (30, 10, 3, 1, 0.3)
 # Among fewer rows, one may hold nearly all of the loss by chance.
 _WILD_AMONG = 100
-_MOST_ROUNDS = 30
 
 
 class Request(NamedTuple):
@@ -122,7 +121,7 @@ def _prepare(
     given, degree, seed, constraints, settings = request
     widest = OrthogonalFeatures(degree or 0, family="empirical", include_linear=True, **given)
     # Of a wide table, the degrees of all columns together stay near twice the limit on features.
-    top = max(2 * settings.max_features // index.n_inputs, 2 * settings.first_degree)
+    top = max(2 * settings.max_features // index.n_inputs, settings.max_degree // 4)
     top = min(top, settings.max_degree)
     table = fit_table(widest, rows, weighting, index, top).with_gaps()
     for j in constraints.signs:
@@ -144,11 +143,11 @@ def _search(
 ) -> tuple[Fit, FittedTable]:
     """The last state, and the table of all rows with its categories in that state's order."""
     table, settings = prepared.table, prepared.sample.settings
-    progress.start("choosing terms", 2 * settings.trial_rounds + _MOST_ROUNDS)
+    progress.start("choosing terms", 3 * MOST_ROUNDS)
     fit = fit_additive(prepared.sample, losses[0])
     if "ranking" not in settings.without and (orders := rank_categories(fit)):
         fit, table = reranked(fit, orders), table.reranked(orders)
-    search = improve(with_best_link(Search.of(fit), losses[1:], progress), _MOST_ROUNDS, progress)
+    search = improve(with_best_link(Search.of(fit), losses[1:], progress), MOST_ROUNDS, progress)
     progress.finish()
     return refit(search.fit, n_updates=1), table
 

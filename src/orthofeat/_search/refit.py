@@ -100,12 +100,13 @@ def refit_groups(fit: Fit, n_updates: int) -> Fit:
     """
     plan = None
     fit = replace(fit, y=winsorised(fit.sample, fit.loss, fit.eta, fit.unexplained))
-    for _ in range(n_updates):
+    for update in range(n_updates):
         fit = fit if plan is None else _pruned(move_steps(fit))
         sample, hessians, smooth = fit.sample, fit.hessians, fit.smooth
         if plan is None or plan.size != fit.size or plan.columns is not sample.columns:
             plan, is_precise = sample.plan(fit.terms), fit.noise < _PRECISE_NOISE * fit.null_noise
-            smooth = linear_predictor(FeatureMatrix(plan, sample.part.X), fit.coefficients)
+            if update:  # new terms start at zero, so only these changes move the predictor
+                smooth = linear_predictor(FeatureMatrix(plan, sample.part.X), fit.coefficients)
         hessians = hessians.of(sample, fit.terms, fit.curvature, is_precise)
         variances = np.array([fitted.variance for fitted in fit.groups.values()])
         penalty = Penalty.of(fit.penalty(variances).repeat(fit.sizes) * fit.steepening)

@@ -30,6 +30,7 @@ from orthofeat._search.settings import Settings
 T = TypeVar("T")
 
 N_FOLDS = 4  # the kernel backfits this many at once
+_ROWS_FOR_PIECES = 50_000
 
 
 class Group(NamedTuple):
@@ -121,7 +122,7 @@ class Sample:
         ]
 
     def permits(self, columns: Sequence[int]) -> bool:
-        return self.constraints.permits(self.table.index, columns)
+        return self.constraints.are_absent or self.constraints.permits(self.table.index, columns)
 
     # Other samples
 
@@ -150,7 +151,7 @@ class Sample:
     def _remembered(self, columns: Sequence[int], what: Any, compute: Callable[[], T]) -> T:
         key = (what, *(self.columns[j] for j in columns))
         if key not in self._known:
-            self._known[key] = compute()
+            self._known.setdefault(key, compute())  # threads that race all get the first result
         known: T = self._known[key]
         return known
 
@@ -203,7 +204,9 @@ class Sample:
 
     def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
         style = Style(False, self.settings.smoothness, True, "quiet")
-        return Plan(columns or self.columns, terms, self.table.index, style)
+        return Plan(
+            columns or self.columns, terms, self.table.index, style, len(self.y) < _ROWS_FOR_PIECES
+        )
 
     def matrix(self, terms: Terms) -> FeatureMatrix:
         return FeatureMatrix(self.plan(terms), self.part.X)
@@ -248,6 +251,23 @@ class Sample:
         return self._remembered(
             [j], ("own", coding), lambda: self.entries(self.plan(terms), coding.middles)
         )
+
+    def curve_terms(self, j: int) -> tuple[Array, Array]:
+        """A few knots of an input of numbers, and its own terms there less those at a gap."""
+
+        def tabulate() -> tuple[Array, Array]:
+            ranked = self.ranked(j)
+            middles = self.part.X[ranked.bins(32).middles[1:]].column(j)
+            knots = np.union1d(middles, ranked.distinct[[0, -1]])
+            x, plan = (
+                np.append(knots, np.nan),
+                self.plan(self.terms(Group((j,), (self.caps[j],), (0,)))),
+            )
+            entries = np.empty((len(x), plan.size))
+            plan.store(Table((x,) * len(self.columns), x.dtype), entries)
+            return knots, entries[:-1] - entries[-1]
+
+        return self._remembered([j], "curve", tabulate)
 
     def breadth(self, group: Group) -> float:
         """Below 1 if a group's terms rest on few rows, where unit variance makes them large."""

@@ -102,7 +102,7 @@ class Settings:
     # Links
 
     # Other links are tried if a cubic of the additive fit explains this share of its error.
-    min_bend: float = 0.03
+    min_bend: float = 0.1
     # Each link gets this many rounds before one is chosen. All of the loser's work is lost.
     trial_rounds: int = 2
     # Another link must leave this share of the squared error. A log link, which can blow up on

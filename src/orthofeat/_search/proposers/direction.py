@@ -11,41 +11,34 @@ import numpy as np
 from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.derived import Score
 from orthofeat._columns.numeric import NumberColumn
-from orthofeat._core.arrays import Array
-from orthofeat._data.table import Table
-from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._kernels import grid_sums
 from orthofeat._search.proposers.proposal import Proposal, price
 from orthofeat._search.sample import Group, Sample
 from orthofeat._search.state import Fit
 
 _FEWEST_COLUMNS = 4
-_BINS = 32  # of a column's curve, and of the sum
-
-
-def _knots(sample: Sample, j: int) -> Array:
-    if (labels := sample.columns[j].labels) is not None:
-        return np.arange(float(len(labels)))
-    ranked = sample.ranked(j)
-    middles = sample.part.X[ranked.bins(_BINS).middles[1:]].column(j)
-    return np.union1d(middles[middles == middles], ranked.distinct[[0, -1]])
+_BINS = 256
 
 
 def _own_curve(fit: Fit, group: Group) -> Score:
-    sample, (j,) = fit.sample, group.columns
-    knots = _knots(sample, j)
-    x = np.append(knots, np.nan)
-    table = Table((x,) * len(sample.columns), x.dtype)
-    curve = FeatureMatrix(sample.plan(sample.terms(group)), table).dot(fit.groups[group].weights)
+    """A column's curve less its effect at a gap: by label, or at its ends and its bins' middles."""
+    sample, (j,), weights = fit.sample, group.columns, fit.groups[group].weights
+    if sample.is_one_hot(j):
+        knots, has_gaps = np.empty(0), sample.columns[j].has_gaps
+        curve = weights[: len(weights) - has_gaps, 0] - has_gaps * weights[-1, 0]
+    else:
+        knots, terms = sample.curve_terms(j)
+        (count,), cap = group.box, sample.caps[j]
+        curve = terms[:, :count] @ weights[:count, 0] + terms[:, cap:] @ weights[count:, 0]
     # Few digits are readable, and the same whatever the rounding errors of the fit.
-    values = np.round((curve[:-1, 0] - curve[-1, 0]) / fit.unit**0.5, 5)
-    return Score.of_codes(j, values) if sample.is_one_hot(j) else Score(j, knots, values)
+    values = np.round(curve / fit.unit**0.5, 5)
+    return Score(j, knots, values) if len(knots) else Score.of_codes(j, values)
 
 
 def _bend(fit: Fit, sample: Sample) -> float:
     """What curves of the sample's last column would gain beyond a straight line, in nats."""
     j = len(sample.columns) - 1
-    coding = sample.ranked(j).bins(8 * _BINS)
+    coding = sample.ranked(j).bins(_BINS)
     sums = np.zeros((coding.size, 4), np.float32)
     grid_sums((coding.codes,), (coding.size,), fit.residuals[0], sums)
     r, h, squares, counts = sums.astype(np.float64).T + 1e-30
@@ -70,7 +63,7 @@ def propose_direction(fit: Fit, room: int) -> Proposal | None:
     within = ([g for g in groups if g.columns[0] in each] for each in sample.constraints.sets)
     groups = max(within, key=lambda some: sum(fit.groups[g].effective for g in some))
     groups = groups[: settings.interacting_columns]
-    effective = sum(fit.groups[group].effective for group in groups)
+    effective = sum(fit.groups[group].effective + fit.groups[group].price for group in groups)
     if (
         not fit.loss.has_dispersion
         or not _FEWEST_COLUMNS <= len(groups) <= sample.constraints.most_columns

@@ -8,11 +8,14 @@ likelihood, but it assumes nothing about the noise.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from orthofeat._columns.lookups import MOST_COMBINATIONS
 from orthofeat._core.arrays import Array
@@ -31,6 +34,11 @@ _PENALTIES = 2.0 ** np.arange(-4, 15)
 class _Parent(NamedTuple):
     codings: tuple[Coding, ...]
     partition: Partition
+
+
+class _Job(NamedTuple):
+    parent: _Parent
+    codings: list[Coding]  # to try it with, one at a time
 
 
 class _Candidate(NamedTuple):
@@ -52,10 +60,10 @@ def codings_of(sample: Sample, j: int) -> list[Coding]:
     """The ways in which a column can be a key, from the coarsest to the finest."""
     ranked, counts = sample.ranked(j), sample.settings.lookup_bins
     if sample.columns[j].labels is not None:
-        codings = [ranked.exact]
+        codings = [ranked.exact()]
     else:
         codings = list(dict.fromkeys(map(ranked.bins, counts)))
-        codings += [ranked.exact] * (len(ranked.distinct) > max(counts))
+        codings += [ranked.exact()] if len(ranked.distinct) > max(counts) else []
     return [c for c in codings if c is not None and c.codes.max() > c.codes.min() < c.size]
 
 
@@ -81,34 +89,50 @@ class _Screen:
         self.scale = float(fit.residuals[:, :, 1].mean(dtype=np.float64)) + 1e-30
         units = np.array([self.scale**0.5, self.scale, self.scale, 1], np.float32)
         self._residuals = fit.residuals / units
-        if fit.loss.has_dispersion:
-            # Two wild errors that share an entry by chance must not look like an effect. So
-            # residuals are cut back to the largest that Gaussian noise would show.
-            r, h = self._residuals[0, :, 0], self._residuals[0, :, 1]
-            bounds = np.sqrt(2 * np.log(len(r) + 1) * np.maximum(h, 1))
-            r[:] = r.clip(-bounds, bounds)
-            r -= h * r.mean()
-            self._residuals[0, :, 2] = np.square(r)
 
-    def children(self, parent: _Parent, codings: Sequence[Coding]) -> list[_Candidate]:
-        order, stops = parent.partition
-        if not (len(codings) and len(order)):
-            return []
+    def _tally(self, job: _Job) -> tuple[Array, list[int]]:
+        """For each coding: the kernel's tally over all outputs, and the number of entries."""
+        (order, stops), codings = job.parent.partition, job.codings
+        codes, sizes = tuple(c.codes for c in codings), tuple(c.size for c in codings)
         tallies = np.zeros((len(codings), N_CURVATURE_CLASSES, 4))
         for residuals in self._residuals:
             values = residuals.take(order, axis=0)
-            n_entries = [
-                tally_groups(order, stops, values, coding.codes, coding.size, tally)
-                for coding, tally in zip(codings, tallies, strict=True)
-            ]
-        counts, curvatures, agreement, spread = tallies.transpose(2, 0, 1)[..., None]
-        shrinking = 1 / (curvatures / np.maximum(counts, 1) + _PENALTIES)
-        gains = (agreement * shrinking - spread * shrinking**2 / 2).sum(axis=1) / 2
-        penalties, best = _PENALTIES[gains.argmax(axis=1)].tolist(), gains.max(axis=1).tolist()
-        return list(map(_Candidate, best, [parent] * len(best), codings, penalties, n_entries))
+            n_entries = tally_groups(order, stops, values, codes, sizes, tallies)
+        return tallies, n_entries
 
-    def again(self, candidate: _Candidate) -> _Candidate:
-        return self.children(candidate.parent, [candidate.coding])[0]
+    def all(self, jobs: Sequence[_Job]) -> list[_Candidate]:
+        """Each parent with each of its codings, at the best penalty."""
+        jobs = [job for job in jobs if job.codings and len(job.parent.partition.order)]
+        pairs = [(job.parent, coding) for job in jobs for coding in job.codings]
+        if not pairs:
+            return []
+        each = parallel_map(self._tally, jobs, len(pairs) * self._residuals.size)
+        tallies = np.concatenate([tally for tally, _ in each])
+        owners, classes = np.nonzero(tallies[:, :, 0])
+        counts, curvatures, agreement, spread = tallies[owners, classes].T[:, :, None]
+        shrinking = 1 / (curvatures / counts + _PENALTIES)
+        by_class = (agreement - spread * shrinking / 2) * shrinking / 2
+        starts = np.searchsorted(owners, np.arange(len(pairs) + 1))
+        gains = (
+            sparse.csr_array(
+                (np.ones(len(owners)), np.arange(len(owners)), starts), (len(pairs), len(owners))
+            )
+            @ by_class
+        )
+        best = gains.max(axis=1).tolist(), _PENALTIES[gains.argmax(axis=1)].tolist()
+        sizes = (count for _, counts in each for count in counts)
+        return [
+            _Candidate(gain, parent, coding, penalty, size)
+            for gain, penalty, size, (parent, coding) in zip(*best, sizes, pairs, strict=True)
+        ]
+
+    def again(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+        """The candidates, in their order, as the present residuals find them."""
+        jobs: dict[tuple[Coding, ...], _Job] = {}
+        for _, parent, coding, _, _ in candidates:
+            jobs.setdefault(parent.codings, _Job(parent, [])).codings.append(coding)
+        fresh = {candidate.codings: candidate for candidate in self.all(list(jobs.values()))}
+        return [fresh[candidate.codings] for candidate in candidates]
 
     def take_out(self, entries: Array, penalty: float) -> None:
         for values in self._residuals:
@@ -127,50 +151,45 @@ def _beam(fit: Fit, candidates: Sequence[_Candidate]) -> list[_Candidate]:
     return list(best.values())[: fit.settings.beam_width]
 
 
+def _jobs(
+    sample: Sample,
+    parents: Sequence[_Parent],
+    codings: Sequence[Coding],
+    seen: set[frozenset[Coding]],
+) -> Iterator[_Job]:
+    """Each parent with the codings that may join it, in sets that are then added to `seen`."""
+    for parent in parents:
+        own = [coding.axis.source for coding in parent.codings]
+        room = MOST_COMBINATIONS // math.prod(coding.size + 1 for coding in parent.codings)
+        new = {
+            key: coding
+            for coding in codings
+            if coding.axis.source not in own
+            and (key := frozenset([*parent.codings, coding])) not in seen
+            and coding.size < room
+            and sample.permits([*own, coding.axis.source])
+        }
+        seen.update(new)
+        yield _Job(parent, list(new.values()))
+
+
 def _candidates(fit: Fit, screen: _Screen) -> list[_Candidate]:
     """All codings and pairs; and the best candidates and the newest lookups with one more."""
-    sample, settings, columns = fit.sample, fit.settings, key_columns(fit)
+    sample, settings, work = fit.sample, fit.settings, fit.residuals.size
     seen = {frozenset(lookup.codings) for lookup in fit.lookups}
-
-    def children(parents: Sequence[_Parent], codings: Sequence[Coding]) -> list[_Candidate]:
-        jobs = []
-        for parent in parents:
-            own = [coding.axis.source for coding in parent.codings]
-            combinations = math.prod(coding.axis.size for coding in parent.codings)
-            allowed = (
-                {j for j in columns if j not in own and sample.permits([*own, j])}
-                if own
-                else columns
-            )
-            new = {
-                key: coding
-                for coding in codings
-                if coding.axis.source in allowed
-                and (key := frozenset([*parent.codings, coding])) not in seen
-                and combinations * coding.axis.size <= MOST_COMBINATIONS
-            }
-            seen.update(new)
-            jobs.append((parent, list(new.values())))
-        work = len(parents) * len(codings) * fit.residuals.size
-        return [
-            c for each in parallel_map(lambda job: screen.children(*job), jobs, work) for c in each
-        ]
-
-    columns = columns[: 4 * settings.interacting_columns]
-    each = parallel_map(lambda j: codings_of(sample, j), columns, len(columns) * fit.residuals.size)
-    found = children([_Parent((), Partition.whole(len(fit.y)))], [c for some in each for c in some])
-    columns, codings = (
-        columns[: settings.lookup_columns],
-        [c for some in each[: settings.lookup_columns] for c in some],
-    )
-    level = children([_Parent((coding,), coding.partition) for coding in codings], codings)
-    for size in range(2, MAX_LOOKUP_COLUMNS):
-        found += level
-        best = _beam(fit, level)
-        parents = parallel_map(_Candidate.split, best, len(best) * fit.residuals.size)
-        present = [_Parent(*lookup[:2]) for lookup in fit.lookups if len(lookup.codings) == size]
-        level = children([*parents, *present[-settings.beam_width // 2 :]], codings)
-    return found + level
+    columns = key_columns(fit)[: 4 * settings.interacting_columns]
+    each = parallel_map(partial(codings_of, sample), columns, len(columns) * work)
+    whole = _Parent((), Partition.whole(len(fit.y)))
+    found = screen.all(list(_jobs(sample, [whole], list(chain(*each)), seen)))
+    codings = list(chain(*each[: settings.lookup_columns]))
+    parents = parallel_map(lambda c: _Parent((c,), c.partition), codings, len(codings) * work)
+    for size in range(2, MAX_LOOKUP_COLUMNS + 1):
+        found += (level := screen.all(list(_jobs(sample, parents, codings, seen))))
+        if size < MAX_LOOKUP_COLUMNS:
+            present = [_Parent(*each[:2]) for each in fit.lookups if len(each.codings) == size]
+            parents = parallel_map(_Candidate.split, _beam(fit, level), settings.beam_width * work)
+            parents += present[-settings.beam_width // 2 :]
+    return found
 
 
 def new_lookup(
@@ -191,7 +210,7 @@ def propose_lookups(fit: Fit, room: int) -> Proposal | None:
     candidates = _candidates(fit, screen)
     # Screening them again may take a part of the time that screening them all did.
     choices = best_first(
-        settings, candidates, len(candidates), screen.again, len(candidates) // 4 + count
+        settings, candidates, len(candidates), screen.again, len(candidates) // 2 + count
     )
     for chosen, price in choices:
         penalty = chosen.penalty * screen.scale * fit.noise / fit.unit

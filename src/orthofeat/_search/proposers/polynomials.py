@@ -55,7 +55,7 @@ def _permitted(fit: Fit, sets: Iterable[ColumnSet]) -> list[ColumnSet]:
     sample, index = fit.sample, fit.sample.table.index
     made_of = [(j,) if index.is_cycle(j) else index.sources(j) for j in range(len(sample.columns))]
     distinct = (s for s in sorted(sets) if len({made_of[j] for j in s}) == len(s))
-    return list(distinct if sample.constraints.are_absent else filter(sample.permits, distinct))
+    return list(filter(sample.permits, distinct))
 
 
 def _interacting(fit: Fit) -> list[int]:

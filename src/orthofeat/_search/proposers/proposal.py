@@ -11,6 +11,7 @@ from orthofeat._search.state import Fit
 
 # Prior variances that candidates are screened at, as multiples of `Fit.unit`.
 TRIAL_VARIANCES = 10.0 ** np.arange(-8, 1.25, 0.5)
+_LARGEST_BATCH = 64
 
 
 class Proposal(NamedTuple):
@@ -48,25 +49,29 @@ def best_first(
     settings: Settings,
     candidates: Sequence[C],
     n_screened: int,
-    screen: Callable[[C], C],
+    screen: Callable[[Sequence[C]], Sequence[C]],
     most_screenings: int,
 ) -> Iterator[tuple[C, float]]:
     """The candidates that are worth the price of the `n_screened`, each with that price.
 
-    The caller takes each one's effect out of the residuals. The next is then screened again, and
-    waits if it has fallen clearly behind another. So twins are not all taken.
+    The caller takes each one's effect out of the residuals. The leaders are then screened again,
+    until the best gain is a fresh one. So twins are not all taken.
     """
-    queue = [(-rounded(candidate.gain), k) for k, candidate in enumerate(candidates)]
+    known, rank, fresh = dict(enumerate(candidates)), 1, set(range(len(candidates)))
+    queue = [(-rounded(candidate.gain), k) for k, candidate in known.items()]
     heapq.heapify(queue)
-    rank = 1
-    for _ in range(most_screenings):
-        cost = price(settings, n_screened, rank)
-        if not queue or -queue[0][0] <= cost:
+    batch = 1
+    while queue and -queue[0][0] > (cost := price(settings, n_screened, rank)):
+        if queue[0][1] in fresh:
+            yield known[heapq.heappop(queue)[1]], cost
+            rank, fresh, batch = rank + 1, set(), 2
+        elif most_screenings > 0:
+            leaders = [heapq.heappop(queue)[1] for _ in range(min(batch, len(queue)))]
+            stale = [k for k in leaders if k not in fresh]
+            known.update(zip(stale, screen([known[k] for k in stale]), strict=True))
+            for k in leaders:
+                heapq.heappush(queue, (-rounded(known[k].gain), k))
+            fresh.update(stale)
+            most_screenings, batch = most_screenings - len(stale), min(2 * batch, _LARGEST_BATCH)
+        else:
             return
-        k = heapq.heappop(queue)[1]
-        fresh = screen(candidates[k])
-        if queue and fresh.gain < 0.8 * -queue[0][0]:
-            heapq.heappush(queue, (-rounded(fresh.gain), k))
-        elif fresh.gain > cost:
-            rank += 1
-            yield fresh, cost

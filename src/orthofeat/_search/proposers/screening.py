@@ -19,7 +19,7 @@ which is the score's variance under the model over what the residuals say it is.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class Screened(NamedTuple):
     gain: float
     group: Group  # with the best box
     variance: float  # as a multiple of `Fit.unit`
-    weights: Array  # for each output, with the shape of the largest box that was screened
-    reach: int  # the most polynomials of a column in that box
+    weights: Array  # for each output, with the shape of the box
+    reach: int  # the most polynomials of a column that were screened
 
 
 def _contract(grids: Array, tables: Sequence[Array]) -> Array:
@@ -89,12 +89,12 @@ class Screen:
     def _sums(self, sets: Sequence[ColumnSet], binned: _Binned) -> tuple[Array, Array]:
         """Trusted scores and precisions, by set, output, and each column's degree."""
         tables = binned.tables_of(sets)
+        codes = tuple(binned.codes[j] for columns in sets for j in columns)
         sizes, box = (tuple(table.shape[axis] for table in tables) for axis in (1, 2))
         scores, precisions = np.empty((2, len(sets), len(self._residuals), *box), np.float32)
         for k, residuals in enumerate(self._residuals):
             grids = np.zeros((len(sets), math.prod(sizes), 4), np.float32)
-            for grid, columns in zip(grids, sets, strict=True):
-                grid_sums(tuple(binned.codes[j] for j in columns), sizes, residuals, grid)
+            grid_sums(codes, sizes, residuals, grids.reshape(-1, 4))
             # The polynomials and their squares side by side, for the first axis.
             first = grids.reshape(len(sets), sizes[0], -1).transpose(0, 2, 1)
             plain, squared = (
@@ -131,8 +131,8 @@ class Screen:
         for k in np.flatnonzero(net.max(axis=1) > 0).tolist():
             best = net[k].argmax()
             variance = float(TRIAL_VARIANCES[gains[best, :, k].argmax()])
-            is_inside = (tops <= tops[best]).all(axis=1).reshape(scores.shape[2:])
-            weights = scores[k] / (precisions[k] + 1 / variance) * is_inside
+            box: tuple[Any, ...] = (k, slice(None), *map(slice, tops[best]))
+            weights = scores[box] / (precisions[box] + 1 / variance)
             group = Group(sets[k], tuple(tops[best].tolist()), tuple(inners[k].tolist()))
             group = group._replace(box=sample.box(sets[k], sample.degrees(group)))
             found.append(Screened(float(net[k, best]), group, variance, weights, reach))
@@ -159,9 +159,11 @@ class Screen:
         gains = (scores**2 * TRIAL_VARIANCES / ratios - np.log(ratios)).sum(axis=0) / 2
         return float(gains.max()), float(TRIAL_VARIANCES[gains.argmax()])
 
-    def again(self, candidate: Screened) -> Screened:
-        found = self.all([(candidate.group.columns, candidate.reach)])
-        return found[0] if found else candidate._replace(gain=0.0)
+    def again(self, candidates: Sequence[Screened]) -> list[Screened]:
+        """The candidates, in their order, as the present residuals and room find them."""
+        found = self.all([(each.group.columns, each.reach) for each in candidates])
+        fresh = {each.group.columns: each for each in found}
+        return [fresh.get(each.group.columns, each._replace(gain=0.0)) for each in candidates]
 
     def take_out(self, candidate: Screened) -> None:
         """Take a candidate's effect e out of the residuals, and its terms out of the room.
@@ -175,7 +177,8 @@ class Screen:
         for j, table in zip(columns, tables, strict=True):
             places = places * table.shape[1] + binned.codes[j]
         for values, weights in zip(self._residuals, candidate.weights, strict=True):
-            grid = _contract(weights[None], [table.transpose(0, 2, 1) for table in tables])
+            pairs = zip(tables, weights.shape, strict=True)
+            grid = _contract(weights[None], [table.transpose(0, 2, 1)[:, :k] for table, k in pairs])
             effect = grid.ravel().take(places)
             pull = values[:, 1] * effect
             stiffness = float(pull @ effect) + np.square(weights).sum() / candidate.variance
