@@ -38,7 +38,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     Parameters
     ----------
     features : OrthogonalFeatures or "auto", default="auto"
-        "auto" chooses degrees, interactions and their penalties from the data.
+        "auto" chooses degrees, interactions, lookups and their penalties from the data.
     degree : int, list of int or None, default=None
         Replaces the degree of `features`. A list gives candidates.
     alpha : float, list of float or "auto", default="auto"
