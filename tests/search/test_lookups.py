@@ -90,11 +90,10 @@ def test_entries_keep_their_shrinkage(rng):
     code = np.arange(8000) // 2
     y = rng.normal(size=4000)[code] + rng.normal(size=8000)
     frame, means = pd.DataFrame({"id": pd.Categorical(code)}), y.reshape(-1, 2).mean(axis=1)
-    for parameters in ({}, {"alpha": 1e-9}, {"l1_ratio": 1}, {"cv": KFold(3)}):
+    for parameters in ({}, {"alpha": 0}, {"alpha": [0, 1]}, {"l1_ratio": 1}, {"cv": KFold(3)}):
         predictions = OrthogonalRegressor(**parameters).fit(frame, y).predict(frame[::2])
         assert np.polyfit(means, predictions, 1)[0] == pytest.approx(2 / 3, abs=0.06), parameters
     assert OrthogonalRegressor(alpha=1e12).fit(frame, y).predict(frame).std() < 1e-3
-    assert OrthogonalRegressor(alpha=0).fit(frame, y).features_.lookups is None
 
 
 def test_an_elastic_net_is_still_that_of_the_stored_features():

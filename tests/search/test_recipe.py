@@ -100,3 +100,19 @@ def test_few_rows_of_very_many_columns():
     X = np.random.default_rng(0).normal(size=(600, 1200))
     y = X[:, 7] + X[:, 1100] ** 2
     assert OrthogonalRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.85
+
+
+def test_a_clone_keeps_the_order_of_an_identifiers_labels(rng):
+    code = np.where(rng.random(4000) < 0.3, rng.integers(60, size=4000), np.arange(4000) + 60)
+    frame = pd.DataFrame({"a": np.char.add("s", code.astype(str)), "x": rng.normal(size=4000)})
+    y = rng.normal(size=4060)[code] * (code < 60) + frame["x"] + rng.normal(0, 0.2, 4000)
+    features = OrthogonalRegressor().fit(frame, y).features_
+    assert_allclose(clone(features).fit_transform(frame), features.transform(frame), atol=1e-10)
+
+
+def test_a_step_in_a_fast_log_is_named_by_its_time_and_survives_a_clone(rng):
+    frame = pd.DataFrame({"t": pd.date_range("2024-03-01", periods=2000, freq="100ms")})
+    y = 3.0 * (np.arange(2000) > 1203) + rng.normal(0, 0.1, 2000)
+    features = OrthogonalRegressor().fit(frame, y).features_
+    assert "t>2024-03-01T00:02:00" in features.derived
+    assert_allclose(clone(features).fit_transform(frame), features.transform(frame), atol=1e-6)

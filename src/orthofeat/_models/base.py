@@ -52,6 +52,8 @@ from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
+# This share of the search's alpha stands in for 0, under which no lookup would stay shrunk.
+_NEARLY_ZERO = 1e-9
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
@@ -210,7 +212,7 @@ class OrthogonalModel(FittedModel):
             alphas = _candidates(self.alpha, "alpha", _check_alpha)
         seed = seed_from(self.random_state)
         degree = None if degrees is None else max(degrees)
-        setup = self._set_up(rows, degree, 0 not in (alphas or ()), seed, progress)
+        setup = self._set_up(rows, degree, seed, progress)
         plan, outputs = plan_of(setup.features), _outputs_by_degree(setup.features, degrees)
         with blas_threads_for(plan.size - len(dominant_labels(plan))):
             features, results, best, solution, precision = self._solve(
@@ -231,9 +233,7 @@ class OrthogonalModel(FittedModel):
                 self.term_importances_ = ModelView(self).importances(sample)
         progress.advance()
 
-    def _set_up(
-        self, rows: Rows[Raw], degree: int | None, is_penalised: bool, seed: int, progress: Progress
-    ) -> _Setup:
+    def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
         """Read the target, and fit the features; at `degree`, if that is given."""
         index = note_columns(self, rows.template)
         constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
@@ -247,8 +247,6 @@ class OrthogonalModel(FittedModel):
         if isinstance(self.features, str):
             given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
             settings = search_settings.SETTINGS
-            if not is_penalised:  # nothing would keep a lookup's entries shrunk
-                settings = replace(settings, without=(*settings.without, "lookups"))
             if degree is not None:
                 without = (*settings.without, "degrees")
                 settings = replace(settings, first_degree=max(degree, 1), without=without)
@@ -298,6 +296,8 @@ class OrthogonalModel(FittedModel):
         best = results["params"][results["rank_test_score"].argmin()]
         chosen, alpha = outputs[best["degree"]], best["alpha"]
         if recipe is not None and recipe.lookups:
+            alpha = alpha or _NEARLY_ZERO * recipe.alpha
+            best = best | {"alpha": alpha}
             # Only a heavier ridge that the user has fixed shrinks the lookups further.
             if has_folds or options.l1_ratio or alpha < recipe.alpha:
                 recipe = recipe.for_penalty(alpha, options.l1_ratio)

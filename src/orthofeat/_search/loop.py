@@ -10,7 +10,6 @@ from orthofeat._search.backfitting import refit_lookups
 from orthofeat._search.proposers.direction import propose_direction
 from orthofeat._search.proposers.lookups import propose_lookups
 from orthofeat._search.proposers.polynomials import (
-    propose_block,
     propose_degrees,
     propose_doubling,
     propose_products,
@@ -31,7 +30,6 @@ PROPOSERS: dict[str, Proposer] = {
     "tensors": propose_tensors,
     "doubling": propose_doubling,
     "products": propose_products,
-    "block": propose_block,
     "lookups": propose_lookups,
 }
 

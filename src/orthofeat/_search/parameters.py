@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
 from orthofeat._columns.derived import DerivedColumn, Score
@@ -15,22 +17,28 @@ from orthofeat._search.sample import Group
 from orthofeat._search.state import Fit
 
 
-def _possible_names(column: Column, names: Sequence[str]) -> Iterator[str]:
+def _possible_names(
+    column: Column, columns: Sequence[Column], names: Sequence[str]
+) -> Iterator[str]:
     if isinstance(column, DerivedColumn) and len(column.scores) > 1:
         return (f"direction{k}" for k in itertools.count(1))
     name = f"lookup({':'.join(names[j] for j in column.made_of)})"
     if isinstance(column, DerivedColumn):
         source, knots, values = column.scores[0]
-        name = f"{names[source]}{'>' if values[1] else '<'}{knots.mean():.6g}"
+        (threshold,) = columns[source].shown(np.array([knots[0] / 2 + knots[1] / 2]))
+        is_date = isinstance(threshold, np.datetime64)
+        text = np.datetime_as_string(threshold, "s") if is_date else f"{threshold:.6g}"
+        name = f"{names[source]}{'>' if values[1] else '<'}{text}"
     return (name + "'" * k for k in itertools.count())
 
 
-def names_for(columns: Sequence[Column], taken: Sequence[str]) -> list[str]:
-    """New names for some steps, directions and lookups, which follow the columns `taken`."""
-    names = list(taken)
+def names_for(columns: Sequence[Column], table: FittedTable) -> list[str]:
+    """New names for some steps, directions and lookups, which follow a table's columns."""
+    names = list(table.index.names)
     for column in columns:
-        names.append(next(name for name in _possible_names(column, names) if name not in names))
-    return names[len(taken) :]
+        possible = _possible_names(column, table.columns, names)
+        names.append(next(name for name in possible if name not in names))
+    return names[len(table.columns) :]
 
 
 def parameters_for(

@@ -32,7 +32,7 @@ def _with_derived(table: FittedTable, fit: Fit) -> FittedTable:
         each = [[Score(*s) for s in c.scores] for c in derived if isinstance(c, DerivedColumn)]
         settings = [fit.sample.derived_setting(column.n_polynomials) for column in derived]
         derived = table.fit_derived(each, settings)
-    return table.with_columns(derived, names_for(derived, table.index.names))
+    return table.with_columns(derived, names_for(derived, table))
 
 
 class Result(NamedTuple):
@@ -70,7 +70,7 @@ class Result(NamedTuple):
         added = [make_terms(LOOKUP, j, np.arange(self.coef.shape[1]) + 1, 1.0) for j in lookups]
         is_own = self.terms.n_factors == 1
         return self._replace(
-            table=self.table.with_columns(columns, names_for(columns, self.table.index.names)),
+            table=self.table.with_columns(columns, names_for(columns, self.table)),
             terms=concatenate_terms([self.terms.take(is_own), *added, self.terms.take(~is_own)]),
             coef=np.insert(self.coef, [is_own.sum()], np.vstack(coefs), axis=0),
             lookups=self.lookups | lookups,

@@ -120,10 +120,9 @@ class Settings:
     beam_width: int = 6
     # A tensor's degrees double unscreened if the data determine this share of its outer weights.
     saturation: float = 0.2
-    # The nats that each term of an unscreened block is expected to gain. More tries blocks sooner.
-    block_gain: float = 0.1
-    # No block is tried below this ratio of signal to noise, where it would only fit the noise.
-    block_signal: float = 0.3
+    # All pairs' products are tried at once only if less than this share of the loss is left. In a
+    # noisier target a few rows can make them all look real.
+    products_below: float = 0.75
     # The curves in a direction may hold this many weights for each row, times the square of the
     # explained share. More lets a direction pass their noise off as signal.
     direction_leak: float = 0.2

@@ -83,7 +83,9 @@ def rank_categories(fit: Fit) -> dict[int, Array]:
     orders = {}
     for group, fitted in fit.groups.items():
         (j,) = group.columns
-        count = len(fit.sample.columns[j].labels or ())
+        column = fit.sample.columns[j]
+        # The parameters cannot state an identifier's order, so a clone would not have it.
+        count = 0 if getattr(column, "is_partial", False) else len(column.labels or ())
         size = (count - 1) * max(fit.loss.n_outputs - 1, 1)
         if count > 2 and _evidence_for(fitted.effective, size) > price(
             fit.settings, len(fit.groups)

@@ -162,10 +162,13 @@ class Fit:
     @cached_property
     def selection_nats(self) -> float:
         """What choosing terms and variances by these rows may have gained on them."""
-        groups = self.groups.values()
-        chosen = sum(
-            min(g.price, 2 * g.effective) + g.effective / (g.effective + 1) / 2 for g in groups
-        )
+        chosen, nats_per_square = 0.0, float(self.curvature.mean(axis=1).sum()) / self.noise / 2
+        for group, (_, weights, effective, price) in self.groups.items():
+            chosen += effective / (effective + 1) / 2  # for its variance
+            if price:  # a group far stronger than its price would have been chosen anyway
+                sizes = np.exp(-self.settings.smoothness * self.sample.log_degrees(group))
+                gain = float(sizes @ np.square(weights).sum(axis=1)) * nats_per_square
+                chosen += min(price, 2 * effective) * min(4 * price / (gain or 1), 1)
         # A direction hands the model what its curves had learnt, at the cost of a single weight.
         own = {group.columns: fitted.effective for group, fitted in self.groups.items()}
         handed = sum(max(then.effective - own[j,], 0) for j, then in self.summed.items())

@@ -16,8 +16,15 @@ _REACH_ROWS, _REACH_SHARE = 500, 1 / 64
 
 
 def step_at(j: int, distinct: Array, place: int, is_down: bool) -> Score:
-    """The step of column `j` that rises or falls just below ``distinct[place]``."""
-    return Score(j, distinct[place - 1 : place + 1].copy(), np.array([is_down, not is_down], float))
+    """The step of column `j` that rises or falls just below ``distinct[place]``.
+
+    It keeps clear of both neighbours, so that they stay on their sides if its knots are rounded.
+    """
+    below, above = distinct[place - 1 : place + 1]
+    margin = above / 4 - below / 4
+    knots = np.array([below + margin, above - margin])
+    knots = knots if knots[0] < knots[1] else np.array([below, above])
+    return Score(j, knots, np.array([is_down, not is_down], float))
 
 
 def steps_in(fit: Fit) -> dict[int, Score]:

@@ -132,11 +132,6 @@ def propose_doubling(fit: Fit, room: int) -> Proposal | None:
     return Proposal(gain, grown) if gain else None
 
 
-def _signal(fit: Fit) -> float:
-    """The ratio of what the model explains to what it leaves."""
-    return 1 / (fit.unexplained + 1e-9) - 1
-
-
 def propose_products(fit: Fit, room: int) -> Proposal | None:
     """The plain product of every pair of strong columns, where each alone is too weak to find."""
     sample, strengths = fit.sample, fit.strengths.tolist()
@@ -144,36 +139,10 @@ def propose_products(fit: Fit, room: int) -> Proposal | None:
     pairs.sort(key=lambda pair: -rounded(math.prod(strengths[j] for j in pair)))
     groups = [Group(pair, sample.box(pair, 1), (0, 0)) for pair in pairs]
     groups = groups[: np.searchsorted(np.cumsum(list(map(_n_terms, groups))), room, side="right")]
-    if not groups or _signal(fit) < fit.settings.block_signal:
+    if not groups or fit.unexplained > fit.settings.products_below:
         return None
     gain, variance = Screen(fit, room).together([group.columns for group in groups])
     gain -= price(fit.settings, len(TRIAL_VARIANCES))
     for group in groups if gain > 0 else ():
         fit = fit.with_group(group, variance * fit.unit)
     return Proposal(gain, fit) if gain > 0 else None
-
-
-def propose_block(fit: Fit, room: int) -> Proposal | None:
-    """Small tensors of the strongest columns, unscreened, and all with one small variance.
-
-    Together they catch interactions that are each too weak to find, and those of related columns,
-    which screening underrates. They are as large as the signal of the model suggests.
-    """
-    sample, grown, signal = fit.sample, fit, _signal(fit)
-    if signal < fit.settings.block_signal:
-        return None
-    strengths = (fit.strengths / (1.5 * fit.strengths.max() + 1e-30)).tolist()
-    variance = signal * fit.noise / fit.curvature.sum(axis=0).max()
-    room = min(room, 2 * fit.settings.min_batch)
-    for columns in sorted(
-        _new_sets(fit), key=lambda s: -rounded(math.prod(strengths[j] for j in s))
-    ):
-        box = sample.box(columns, max(fit.settings.screening_degrees[len(columns) - 2] // 2, 2))
-        group = Group(columns, box, (0,) * len(columns))
-        if 0 < _n_terms(group) <= room:
-            grown = grown.with_group(group, variance * sample.breadth(group))
-            room -= _n_terms(group)
-        if room < 2 ** len(columns):
-            break
-    each = fit.settings.block_gain + fit.settings.feature_cost * fit.total_nats
-    return Proposal((grown.size - fit.size) * each, grown) if grown is not fit else None
