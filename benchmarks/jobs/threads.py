@@ -2,6 +2,9 @@
 
 from functools import partial
 
+import pytest
+from baselines import scaled
+from real_tables import FOLDER, SOURCES, load
 from threadpoolctl import ThreadpoolController
 
 from jobs import drop_ins, features, frames, models
@@ -17,6 +20,15 @@ def limited(n_threads, prepare):
             function()
 
     return run
+
+
+def automatic_fit_of_california():
+    source = SOURCES["california_housing"]
+    if not source.is_at_hand:
+        pytest.skip(f"The files of California housing are not in {FOLDER}. Set ORTHOFEAT_DATA.")
+    X, y, _, _ = load(source)
+    rows = slice(scaled(len(y)))
+    return partial(source.default_model().fit, X[rows], y[rows])
 
 
 def jobs():
@@ -39,6 +51,7 @@ def jobs():
         (f"Ridge fit of {TABLE} at degree 20, choosing alpha", models.ridge_fit, None),
         (f"Logistic fit of {TABLE} at degree 20", models.logistic_fit, None),
         (f"predict of {TABLE} at degree 20", models.predict, None),
+        ("Automatic fit of California housing", automatic_fit_of_california, 1.45),
     ]:
         rival = Rival("one thread", partial(limited, 1, prepare), faster)
         since = "0.2.0" if title.startswith(("legval", "legfit")) else "0.1.0"
