@@ -60,7 +60,7 @@ def test_cycles_interact_and_can_be_selected(rng):
     ("period", "message"),
     [
         ({"x": 0}, "must be a positive number"),
-        ({"t": "month"}, "must be a positive number"),
+        ({"t": "decade"}, "must be a positive number"),
         ({"t": 24}, "must be a word such as 'day'"),
         ({"x": "day"}, "has numbers, whose unit is unknown"),
         ({"d": "year"}, "durations, which have no 'year'"),
@@ -83,3 +83,19 @@ def test_the_automatic_model_finds_cycles_and_continues_a_trend(rng):
     model = OrthogonalRegressor(extrapolation="linear").fit(X[past], y[past])
     assert model.features_.period == {"t": ["day", "week", "year"]}
     assert np.sqrt(np.mean((model.predict(X[~past]) - truth[~past]) ** 2)) < 0.15
+
+
+def test_a_day_of_the_month_has_one_phase_in_every_month():
+    days = pd.DataFrame({"t": pd.date_range("1899-11-01", "2101-03-31")})
+    F = OrthogonalFeatures({("t", "month"): 15, None: 0}, period={"t": "month"}).fit_transform(days)
+    assert F.shape[1] == 30
+    assert (pd.DataFrame(F).groupby(days["t"].dt.day).nunique() == 1).all(axis=None)
+    assert len(np.unique(F, axis=0)) == 31
+
+
+def test_the_months_cycle_runs_on_into_the_next_month():
+    hours = pd.DataFrame({"t": pd.date_range("2023", "2025", freq="h")})
+    features = OrthogonalFeatures({("t", "month"): 1, None: 0}, period={"t": "month"}).fit(hours)
+    starts = pd.date_range("2023-02", "2025", freq="MS")
+    before, after = (pd.DataFrame({"t": starts + pd.Timedelta(seconds=s)}) for s in (-1, 0))
+    assert_allclose(features.transform(before), features.transform(after), atol=1e-4)

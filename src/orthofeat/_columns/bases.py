@@ -1,5 +1,6 @@
 """A column's polynomials: of a family in a mapped variable, or tabulated at knots."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -145,24 +146,46 @@ class FamilyBasis(ColumnBasis, kind="family"):
             distributions.cdf(distribution, name, values)
 
 
+def with_outer_knots(knots: Array) -> Array:
+    """The knots, between the float just below them and the one just above them."""
+    largest = np.finfo(np.float64).max
+    return np.hstack([np.nextafter(knots[0], -largest), knots, np.nextafter(knots[-1], largest)])
+
+
+def end_means(values: Array, share: float) -> Array:
+    """The means of the first and of the last `share` of the rows of `values`."""
+    count = math.ceil(share * len(values))
+    return np.array([values[:count].mean(axis=0), values[-count:].mean(axis=0)])
+
+
 @dataclass(frozen=True, eq=False)
 class EmpiricalBasis(ColumnBasis, kind="empirical"):
     knots: Array
     table: Array  # a row for each knot, and a column for each degree from 1
     distribution: Any  # whose CDF they are polynomials in, if any
+    # The polynomials below the first knot and above the last, unless they stay level there.
+    beyond: Array | None = None
 
     def highest_degree(self) -> int:
         return int(self.table.shape[1])
 
+    @cached_property
+    def _rows(self) -> Array:
+        """The table, between the rows `beyond` it if there are any."""
+        if self.beyond is None:
+            return self.table
+        return np.vstack([self.beyond[0], self.table, self.beyond[1]])
+
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
         self._write_position(writer)
-        table = self.table[:, :top] * self.damping(np.arange(1, top + 1), writer.smoothness)
+        table = self._rows[:, :top] * self.damping(np.arange(1, top + 1), writer.smoothness)
         constants = Constants(np.ascontiguousarray(table))
         return partial(writer.builder.lookup, constants, writer.t, start)
 
     @cached_property
     def _positions(self) -> Piecewise:
-        return Piecewise(self.knots, np.arange(len(self.knots), dtype=np.float64))
+        knots = self.knots if self.beyond is None else with_outer_knots(self.knots)
+        return Piecewise(knots, np.arange(len(knots), dtype=np.float64))
 
     def _checked(self, name: str) -> Callable[[Array], Array]:
         ends = self.knots[[0, -1]]
@@ -179,12 +202,13 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
             self._checked(name)(values)
 
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm:
-        return TableForm(degrees, scales, self._write_position, self.table[:, : degrees.max()])
+        return TableForm(degrees, scales, self._write_position, self._rows[:, : degrees.max()])
 
     def up_to(self, degree: int) -> ColumnBasis:
         if degree >= self.highest_degree():
             return self
-        return replace(self, table=self.table[:, :degree].copy())
+        beyond = None if self.beyond is None else self.beyond[:, :degree].copy()
+        return replace(self, table=self.table[:, :degree].copy(), beyond=beyond)
 
     def landmarks(self) -> Array:
         return self.knots

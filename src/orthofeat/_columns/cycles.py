@@ -29,12 +29,14 @@ class _Cycle(NamedTuple):
     unit: str
 
 
-# The year is a leap year, such as 2000, to which all others are stretched.
+# The year is a leap year, such as 2000, and the month has 31 days. Others are stretched to fit.
 _CYCLES = {
     "day": _Cycle(DAY, 0, 3600, "hour of the day"),
     "week": _Cycle(7 * DAY, 4 * DAY, DAY, "days since Monday"),
+    "month": _Cycle(31 * DAY, 10_957 * DAY, DAY, "days since the first of the month"),
     "year": _Cycle(366 * DAY, 10_957 * DAY, DAY, "days since 1 January"),
 }
+_MONTH_STARTS = np.cumsum([0, *(calendar.monthrange(2000, month)[1] for month in range(1, 13))])
 _GREGORIAN_CYCLE = 146_097 * DAY  # 400 years
 # As shares of the period: phases closer than this are one value, and those further apart are not.
 _LEAST_BLUR, _MOST_BLUR = 1e-9, 1e-4
@@ -44,29 +46,40 @@ def length_of_period(period: float | str) -> float:
     return float(_CYCLES[period].length) if isinstance(period, str) else period
 
 
-@cache
-def _in_leap_years() -> Piecewise:
-    """From seconds since 2000 to the same date and time, had every year 366 days.
+def _stretching(days: Array, added: Array) -> Piecewise:
+    """The seconds to add to a time, if each of these days takes the room of `added` more.
 
-    In other years 28 February takes two days' room, so a date always has the same phase.
+    The function is flat on all other days, so their times stay exact.
     """
-    days, stretched, skipped = [0], [0], 0
-    for year in range(400):
-        if not calendar.isleap(2000 + year):
-            february_28 = 366 * year + 58
-            days += [february_28 - skipped, february_28 - skipped + 1]
-            stretched += [february_28, february_28 + 2]
-            skipped += 1
-    knots, values = DAY * np.array([[*days, 146_097], [*stretched, 366 * 400]], np.float64)
-    return Piecewise(knots, values)
+    after = np.cumsum(added)
+    knots, shifts = np.column_stack([days, days + 1]), np.column_stack([after - added, after])
+    return Piecewise(knots.ravel() * float(DAY), shifts.ravel() * float(DAY))
+
+
+@cache
+def _to_leap_years() -> Piecewise:
+    """For seconds since 2000. In a short year 28 February takes two days' room."""
+    years = np.array([year for year in range(400) if not calendar.isleap(2000 + year)])
+    return _stretching(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
+
+
+@cache
+def _to_long_months() -> Piecewise:
+    """For seconds since the start of a leap year. A short month's last day takes the rest."""
+    return _stretching(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
 
 
 def write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
     """Replace the values in slot `x` by their phases, from 0 to the length of the period."""
     if isinstance(period, str):
         builder.add(x, 1.0, origin=_CYCLES[period].start, to=x)
-    if period == "year":
-        builder.apply(_in_leap_years(), builder.wrap(x, _GREGORIAN_CYCLE, to=x), to=x)
+    if period in ("month", "year"):
+        shift = builder.slots()
+        builder.apply(_to_leap_years(), builder.wrap(x, _GREGORIAN_CYCLE, to=x), to=shift)
+        builder.add(shift, 1.0, onto=x, to=x)
+        if period == "month":
+            builder.apply(_to_long_months(), builder.wrap(x, 366 * DAY, to=x), to=shift)
+            builder.add(shift, 1.0, onto=x, to=x)
     builder.wrap(x, length_of_period(period), to=x)
 
 
@@ -106,6 +119,15 @@ class CycleColumn(Column, kind="cycle"):
         assert knots is not None
         phases = knots[1:-1] if len(knots) <= size else np.linspace(0, length, size)
         return np.union1d(phases, [0, length]) + self._start
+
+    @property
+    def calendar_edges(self) -> list[Array]:
+        """The phases at which the parts of a date begin: its hours, its days, or its months."""
+        if not isinstance(self.period, str):
+            return []
+        cycle = _CYCLES[self.period]
+        parts = [np.arange(cycle.step, cycle.length, cycle.step, dtype=np.float64)]
+        return [_MONTH_STARTS[1:-1] * float(DAY), *parts] if self.period == "year" else parts
 
     @property
     def _start(self) -> int:

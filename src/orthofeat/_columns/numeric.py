@@ -1,13 +1,19 @@
 """Columns of numbers."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
-from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, fit_basis
+from orthofeat._columns.bases import (
+    EmpiricalBasis,
+    ZeroBasis,
+    end_means,
+    fit_basis,
+    with_outer_knots,
+)
 from orthofeat._columns.column import Column
 from orthofeat._columns.divisors import density_of, formula, reciprocal, reciprocal_formula
 from orthofeat._columns.local import LocalForm
@@ -70,6 +76,21 @@ class NumberColumn(_Numeric, kind="number"):
     # outputs are less that much, so the linear term alone carries the trend.
     trend_shares: Array | None
     is_single: bool  # whether `fit` saw float32
+    # The linear term below `low` and above `high`, if it does not stay as it is there.
+    linear_beyond: Array | None = field(default=None, kw_only=True)
+
+    def levelled(self, share: float) -> Self:
+        """The column whose features beyond its range are their means over its outer knots.
+
+        `share` is that of the knots, at each end. The basis must be empirical.
+        """
+        if not isinstance(basis := self.basis, EmpiricalBasis):
+            return self
+        column = replace(self, basis=replace(basis, beyond=end_means(basis.table, share)))
+        if self.linear is None:
+            return column
+        scores = interpolate(basis.knots, np.array([self.low, self.high]), self.linear)
+        return replace(column, linear_beyond=end_means(scores, share))
 
     @cached_property
     def reader(self) -> Reader:
@@ -112,8 +133,10 @@ class NumberColumn(_Numeric, kind="number"):
 
     def _write_clipped(self, writer: Writer, scale: float = 1.0) -> int:
         assert self.linear is not None
-        line = Piecewise(np.array([self.low, self.high]), self.linear * scale)
-        return writer.builder.apply(line, writer.x, to=writer.t)
+        knots, scores = np.array([self.low, self.high]), self.linear
+        if self.linear_beyond is not None:
+            knots, scores = with_outer_knots(knots), np.insert(self.linear_beyond, 1, scores)
+        return writer.builder.apply(Piecewise(knots, scores * scale), writer.x, to=writer.t)
 
     @property
     def is_detrended(self) -> bool:
@@ -228,6 +251,8 @@ def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[
     column = NumberColumn(
         totals.has_gaps, basis, setting.divisor, *ends, linear, None, totals.is_single
     )
+    if not isinstance(setting.extrapolation, str):
+        return column.levelled(setting.extrapolation)
     if linear is None or not runs_on:
         return column
     if not np.isfinite([totals.high - totals.low, _slope(*ends, linear)]).all():

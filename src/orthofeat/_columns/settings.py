@@ -37,7 +37,7 @@ class Setting(NamedTuple):
     mapping: Any
     divisor: Any
     penalty: float | None  # None leaves out its own outputs
-    extrapolation: str
+    extrapolation: str | float
 
     def of_ranks(self) -> "Setting":
         """For values that are not the user's own, of which no distribution or divisor knows."""
@@ -57,8 +57,18 @@ def is_empirical(family: Any) -> bool:
 
 def _check(setting: Setting) -> Setting:
     name, degree, family, mapping, divisor, penalty, extrapolation = setting
-    if not isinstance(extrapolation, str) or extrapolation not in ("constant", "linear"):
-        raise ValueError(f"Unknown extrapolation {extrapolation!r}. Use 'constant' or 'linear'.")
+    is_share = is_number(extrapolation) and not isinstance(extrapolation, bool)
+    if is_share and 0 < float(extrapolation) <= 1:
+        if not is_empirical(family) or divisor is not None:
+            raise ValueError(
+                f"extrapolation={extrapolation!r} needs family='empirical' and no divisor for "
+                f"column {name!r}."
+            )
+    elif not isinstance(extrapolation, str) or extrapolation not in ("constant", "linear"):
+        raise ValueError(
+            f"Unknown extrapolation {extrapolation!r}. Use 'constant', 'linear', or a share of "
+            "the training range above 0 and up to 1."
+        )
     bounded = is_empirical(family) or is_bounded(resolve_family(family, also="'empirical', "))
     if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:
         raise ValueError(
@@ -123,6 +133,6 @@ def declared_periods(period: Any, index: ColumnIndex) -> dict[int, float | list[
         else:
             raise ValueError(
                 f"period for column {index.names[j]!r} must be a positive number; or for dates "
-                f"'day', 'week', 'year' or a list of these. Got {value!r}."
+                f"'day', 'week', 'month', 'year' or a list of these. Got {value!r}."
             )
     return declared

@@ -43,6 +43,11 @@ class TimeColumn(NumberColumn, kind="time"):
         return {DATE: "", ZONED_DATE: "UTC"}.get(self.measure, "hours")
 
 
+def is_date(column: Column) -> bool:
+    """Whether a column holds moments in time, and not times of day or durations."""
+    return isinstance(column, TimeColumn) and column.measure in (DATE, ZONED_DATE)
+
+
 def fit_times(
     reader: TimeReader, setting: Setting, job: Job, drawn: Subsample | None
 ) -> Inquiry[Column]:

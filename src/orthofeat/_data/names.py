@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 GAP = "missing"
-CYCLES = ("day", "week", "year")
+CYCLES = ("day", "week", "month", "year")
 
 
 class Aspect(NamedTuple):

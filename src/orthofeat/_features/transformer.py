@@ -161,11 +161,13 @@ class OrthogonalFeatures(
     period : dict, default=None
         From a column to its period. A number gets `degree` harmonics in place of
         polynomials: twice as many outputs, orthonormal on the training data. For a date,
-        "day", "week", "year" or a list of these adds such cycles of local time to its trend.
-        Naming a text column, even with an empty list, declares it a date in ISO 8601.
+        "day", "week", "month", "year" or a list of these adds such cycles of local time to its
+        trend. Naming a text column, even with an empty list, declares it a date in ISO 8601.
     extrapolation : {"constant", "linear"} or dict, default="constant"
         "linear" adds a linear term that runs on beyond the training range, and takes its
         share out of the column's own polynomials, so that it carries the whole trend.
+        A dict can also give an "empirical" column a share, such as 0.25. Beyond either end of the
+        training range, its features are then their means over that share of its knots.
     handle_unknown : {"ignore", "warn", "error"}, default="ignore"
         An unseen category gives zeros, with or without a warning; or an error.
     min_frequency : int or float, default=None
