@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 import peers
-from real_tables import FOLDER, SOURCES, geometric_mean, load, suite_mean
+from real_tables import FOLDER, SOURCES, flights_by_time, geometric_mean, load, suite_mean
+from sklearn.dummy import DummyRegressor
 
+import orthofeat as of
 from orthofeat._search import settings
 from orthofeat._search.loop import PROPOSERS
 
 SUITES = list(dict.fromkeys(source.suite for source in SOURCES.values()))
+LEVELS = (0.1, 0.5, 0.9)
 MECHANISMS = [*PROPOSERS, "links", "ranking"]
 
 
@@ -80,6 +83,35 @@ def compare(sources, n_splits):
         print(f"Time over {timed}'s: geometric mean {geometric_mean(seconds / peer_seconds):.2f}\n")
 
 
+def forecast_flights():
+    """Print the error of a forecast of two months' delays, from ten months with a timestamp."""
+    split = flights_by_time()
+    ours = peers.run(of.OrthogonalRegressor(), split)
+    constant = peers.run(DummyRegressor(), split)
+    print(
+        f"Forecast of flight delays, over a constant's error: {ours.error / constant.error:.3f}\n"
+    )
+
+
+def compare_quantiles(sources):
+    """Print the pinball loss over that of scikit-learn's boosting, and the time over a mean's."""
+    print(
+        f"| Table | {' | '.join(f'Level {q}' for q in LEVELS)} | Most time over squared error's |"
+    )
+    print("|---" * (len(LEVELS) + 2) + "|")
+    results = []
+    for source in sources:
+        split, ratios, seconds = load(source), [], []
+        squared = peers.run(of.OrthogonalRegressor(loss="squared_error"), split)
+        for level in LEVELS:
+            ours = peers.run(of.OrthogonalRegressor(loss="quantile", quantile=level), split)
+            ratios.append(ours.error / peers.boosting(source, split, "quantile", level).error)
+            seconds.append(ours.seconds / squared.seconds)
+        results.append([*ratios, max(seconds)])
+        print(f"| {source.name} | {' | '.join(f'{r:.2f}' for r in results[-1])} |", flush=True)
+    print(f"| Mean | {' | '.join(f'{suite_mean(r):.2f}' for r in np.transpose(results))} |\n")
+
+
 def ablate(sources, n_splits, mechanisms):
     """Print how the error and the time change without each mechanism."""
 
@@ -112,6 +144,7 @@ def main():
         choices=MECHANISMS,
         help="compare the default with a search that lacks each of these, and not with the peers",
     )
+    parser.add_argument("--quantiles", action="store_true", help="compare loss='quantile' instead")
     options = parser.parse_args()
     sources = [
         source
@@ -124,9 +157,14 @@ def main():
     if options.without and sources:
         ablate(sources, options.splits, options.without)
         return
+    if options.quantiles:
+        compare_quantiles([source for source in sources if not source.has_classes])
+        return
     for suite in SUITES:
         if of_suite := [source for source in sources if source.suite == suite]:
             compare(of_suite, options.splits)
+    if "large" in options.suites and not options.only:
+        forecast_flights()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 From 300 rows on, none may be over 5% worse. Errors are the RMSE, or the log-loss for classes.
 Uneven weights that say nothing of the noise may cost at most a quarter more loss than equal ones.
+The forecasts of `forecasts.py` have limits of their own.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 import pandas as pd
+from forecasts import forecast_cases, over_lasting_level
 from sklearn.metrics import log_loss
 
 import orthofeat as of
@@ -152,6 +154,15 @@ def failures(title, measure, listed, rows, limit):
     return results[(results["n_rows"] >= LIMITED_ROWS) & ~(results["ratio"] <= limit)]
 
 
+def forecast_failures(seed):
+    listed = forecast_cases(seed)
+    ratios = joblib.Parallel(n_jobs=-1)(map(joblib.delayed(over_lasting_level), listed))
+    results = pd.DataFrame(listed).assign(ratio=ratios, limit=[case.limit for case in listed])
+    print("A forecast's error over that of the level that lasts:")
+    print(results.pivot_table("ratio", "series", "step").round(3), end="\n\n")
+    return results[~(results["ratio"] <= results["limit"])]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 300, 1000, 10_000])
@@ -173,6 +184,7 @@ def main():
             ["weights", "target"],
             UNEVEN_LIMIT,
         ),
+        forecast_failures(seed),
     ]
     report = "\n".join(each.to_string() for each in failed if len(each))
     sys.exit(f"Over the limit:\n{report}" if report else 0)

@@ -41,10 +41,11 @@ def with_few_categories(split):
     return _with_inputs(split, coded)
 
 
-def boosting(source, split):
-    """scikit-learn's default."""
+def boosting(source, split, loss=None, quantile=None):
+    """scikit-learn's default, unless a loss is given."""
     model = HistGradientBoostingClassifier if source.has_classes else HistGradientBoostingRegressor
-    return run(model(random_state=0), with_few_categories(split))
+    options = {"loss": loss, "quantile": quantile} if loss else {}
+    return run(model(random_state=0, **options), with_few_categories(split))
 
 
 def lightgbm(source, split):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 import orthofeat as of
@@ -99,10 +99,23 @@ def load(source, seed=0):
     return Split(X, y, X_test, y_test)
 
 
+def flights_by_time():
+    """The flights of the first ten months for training, with their scheduled time as a date."""
+    (table,) = _read(SOURCES["schedule"])
+    table = table.dropna(subset="arr_delay")
+    times = pd.to_datetime(table[["year", "month", "day", "hour", "minute"]])
+    X = table[["carrier", "origin", "dest"]].astype("category")
+    X, y = X.assign(distance=table["distance"], time=times), table["arr_delay"]
+    is_past = table["month"] <= 10
+    return Split(X[is_past], y[is_past], X[~is_past], y[~is_past])
+
+
 def error_of(model, split):
-    """Test RMSE, or log-loss for classes."""
+    """Test RMSE, log-loss for classes, or the pinball loss for a quantile."""
     if hasattr(model, "predict_proba"):
         return log_loss(split.y_test, model.predict_proba(split.X_test), labels=model.classes_)
+    if getattr(model, "loss", None) == "quantile":
+        return mean_pinball_loss(split.y_test, model.predict(split.X_test), alpha=model.quantile)
     return root_mean_squared_error(split.y_test, model.predict(split.X_test))
 
 

@@ -200,7 +200,7 @@ def test_lookups(n_classes):
     assert_same(model.features_, new)
 
 
-@pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "tweedie", "bounded"])
+@pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "tweedie", "bounded", "quantile"])
 @pytest.mark.parametrize("clip", [False, True])
 def test_links_floors_and_clips(loss, clip, rng):
     X = rng.random((600, 5))

@@ -96,7 +96,10 @@ def fitted_estimators():
     )
     looked_up = of.OrthogonalFeatures(
         1,
-        period={"t": "day"},
+        family="empirical",
+        period={"t": ["day", "month"]},
+        extrapolation={"t": 0.25},
+        include_linear=True,
         penalty={"k": None},
         lookups={
             "table": {
@@ -130,6 +133,10 @@ def fitted_estimators():
         "features with every option": ("frame", varied.fit(frame)),
         "selected features": ("frame", varied.select([9, 2, 20])),
         "automatic regressor": ("frame", of.OrthogonalRegressor().fit(frame, y)),
+        "quantile loss": (
+            "array",
+            of.OrthogonalRegressor(small, loss="quantile", quantile=0.8).fit(X, y),
+        ),
         "Poisson lasso": ("array", poisson.fit(X, y)),
         "binary": ("array", of.OrthogonalClassifier(small, degree=[1, 2], alpha=[1]).fit(X, y > 3)),
         "multiclass": (

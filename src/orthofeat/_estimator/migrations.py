@@ -93,7 +93,8 @@ def _from_1(state: State, classes: Collection[str]) -> State:
 
 # The parameters that format 2 lacked, with the values that keep its behaviour.
 _PARAMETERS_SINCE_2: dict[str, State] = {
-    "OrthogonalFeatures": {"dtype": None, "sparse_output": False, "lookups": None}
+    "OrthogonalFeatures": {"dtype": None, "sparse_output": False, "lookups": None},
+    "OrthogonalRegressor": {"quantile": 0.5},
 }
 
 

@@ -6,7 +6,7 @@ Each is half a deviance, so a perfect fit has loss 0.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import combinations
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -31,6 +31,12 @@ class Loss(ABC):
     effect_label: ClassVar[str]  # what a change in eta is
     # Whether the curvature is 1 everywhere, so that least squares solves it in closed form.
     is_least_squares: ClassVar[bool] = False
+    # Whether eta is a logarithm or a logit, and not in the unit of the target.
+    has_link: ClassVar[bool] = True
+    # Whether it has a scale of its own, which `prepared` and `adapted` must set.
+    has_scale: ClassVar[bool] = False
+    # Whether one row's target can pull at a fit without bound.
+    can_be_wild: ClassVar[bool] = True
     # Whether the noise has a level of its own to estimate, besides the mean.
     has_dispersion: ClassVar[bool] = True
     # Whether the best fit can lie at infinity, as when classes are separable.
@@ -55,9 +61,34 @@ class Loss(ABC):
     def curvature(self, eta: Array) -> Array:
         """The diagonal of each row's Hessian in `eta`; if that depends on y, its expected value."""
 
-    def hessian_terms(self, eta: Array) -> Iterator[tuple[Array, Array]]:
+    def curvature_at(self, eta: Array, y: Array) -> Array:
+        """The curvature that a solver uses, which may depend on the target."""
+        return self.curvature(eta)
+
+    @property
+    def longest_step(self) -> float:
+        """The change in `eta` beyond which a quadratic approximation misleads."""
+        return np.inf if self.is_least_squares else 1.0
+
+    def prepared(self, y: Array, weights: Array) -> Self:
+        """The loss with any scale of its own set for a fit with no features."""
+        return self
+
+    def adapted(self, eta: Array, y: Array, weights: Array, effective: float) -> Self:
+        """The loss with any scale of its own set from a fit of so many effective weights."""
+        return self
+
+    def for_final_fit(self) -> Self:
+        """The loss once its scale is settled, and only the weights are left to fit."""
+        return self
+
+    def compared(self, eta: Array, y: Array) -> Array:
+        """Each row's loss in a form that is free of that scale, so that fits can be compared."""
+        return self.evaluate(eta, y)[0]
+
+    def hessian_terms(self, eta: Array, y: Array) -> Iterator[tuple[Array, Array]]:
         """Pairs (h, v) such that the Hessian of row i is the sum of ``h[i] * outer(v, v)``."""
-        yield self.curvature(eta)[:, 0], np.ones(1)
+        yield self.curvature_at(eta, y)[:, 0], np.ones(1)
 
     def hessian_times(self, eta: Array, moves: Array) -> Array:
         """Each row's Hessian times its row of `moves`."""
@@ -75,7 +106,7 @@ class Loss(ABC):
         return False
 
     def for_solving(self, target: Target) -> "Loss":
-        """This loss, or one that differs by a constant for each row and keeps more digits."""
+        """This loss, or one with the same optimum that a solver finds faster or more precisely."""
         return self
 
 
@@ -84,6 +115,7 @@ class SquaredError(Loss):
     score_label = "mean squared error"
     effect_label = "effect"
     is_least_squares = True
+    has_link = False
 
     def is_worth_trying(self, target: Target) -> bool:
         return True
@@ -258,6 +290,7 @@ class LogLoss(Loss):
     score_label = "mean log-loss"
     effect_label = "effect on log-odds"
     has_dispersion = False
+    can_be_wild = False
     can_separate = True
 
     @abstractmethod
@@ -333,7 +366,7 @@ class MultinomialLogLoss(LogLoss):
         centred = moves - np.einsum("ik,ik->i", probabilities, moves)[:, None]
         return np.asarray(probabilities * centred)
 
-    def hessian_terms(self, eta: Array) -> Iterator[tuple[Array, Array]]:
+    def hessian_terms(self, eta: Array, y: Array) -> Iterator[tuple[Array, Array]]:
         """diag(p) - outer(p, p) is the sum over pairs of p[k] p[m] (e[k] - e[m]) squared."""
         probabilities, axes = self.mean(eta), np.eye(self.n_outputs)
         for k, m in combinations(range(self.n_outputs), 2):

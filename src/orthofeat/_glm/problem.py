@@ -226,7 +226,7 @@ def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
     """Each row's, times its weight."""
     if loss.is_least_squares:
         return part.each_weight()[:, None]
-    return _weighted(loss.curvature(linear_predictor(part.X, coef)), part)
+    return _weighted(loss.curvature_at(linear_predictor(part.X, coef), part.y), part)
 
 
 def _hessians(loss: Loss, coef: Array, labels: Array, part: Piece) -> list[Bordered]:
@@ -239,7 +239,7 @@ def _hessian_products(loss: Loss, coef: Array, vectors: Array, part: Piece) -> A
 
     def of_block(block: Piece) -> Array:
         eta, moves = np.hsplit(linear_predictor(block.X, both), 2)
-        slopes = _weighted(loss.curvature(eta) * moves, block)
+        slopes = _weighted(loss.curvature_at(eta, block.y) * moves, block)
         return np.append(block.X.transposed_dot(slopes), slopes.sum(axis=0))
 
     return _sum_blocks(of_block, part, coef.size, loss.n_outputs)
@@ -247,7 +247,7 @@ def _hessian_products(loss: Loss, coef: Array, vectors: Array, part: Piece) -> A
 
 def _full_hessian(loss: Loss, coef: Array, part: Piece) -> Array:
     hessian = np.zeros(coef.T.shape * 2)
-    for weights, direction in loss.hessian_terms(linear_predictor(part.X, coef)):
+    for weights, direction in loss.hessian_terms(linear_predictor(part.X, coef), part.y):
         gram = part.X.gram(_unless_ones(_weighted(weights, part)), [1.0])
         for k, m in product(np.flatnonzero(direction), repeat=2):
             hessian[k, :, m] += direction[k] * direction[m] * gram

@@ -45,6 +45,7 @@ from orthofeat._glm.solver import Options, Solution, Solver
 from orthofeat._glm.targets import Target
 from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
+from orthofeat._models.pilot import scaled_loss
 from orthofeat._models.summary import Precision, summarise
 from orthofeat._models.view import ModelView
 from orthofeat._search import settings as search_settings
@@ -267,7 +268,11 @@ class OrthogonalModel(FittedModel):
         if self.monotonic_cst is not None or self.interaction_cst is not None:
             check_terms(plan_of(features), constraints)
         cone = cone_of(plan_of(features), constraints)
-        return _Setup(features, encoded, weighting, losses[0], target, cone, None)
+        setup = _Setup(features, encoded, weighting, losses[0], target, cone, None)
+        if setup.loss.has_scale:
+            loss = scaled_loss(setup.problem(), plan_of(features), encoded, weighting.count)
+            setup = setup._replace(loss=loss)
+        return setup
 
     def _solve(
         self,
@@ -317,7 +322,8 @@ class OrthogonalModel(FittedModel):
     def _warn_of_wild_target(self, row: int, value: float) -> None:
         warnings.warn(
             f"The target {value:g} in row {row}, counting from 0, holds nearly all of the model's "
-            "error, and so hides what the other rows show. Check it, or drop that row.",
+            "error, and so hides what the other rows show. Check it, drop that row, or use "
+            "loss='quantile', which withstands outliers.",
             stacklevel=5,
         )
 

@@ -15,6 +15,7 @@ from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import Interval, StrOptions
 from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
+from orthofeat._glm.pinball import Pinball
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
@@ -49,11 +50,12 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     cv : int, splitter or list of index pairs, default=5
         How candidates are compared. An integer gives shuffled folds. Mappings are fitted
         once, on all rows, and a row counts by its weight.
-    loss : {"auto", "squared_error", "poisson", "gamma", "tweedie", "bounded"}, default="auto"
-        Half the squared error; half one of three deviances, with a log link; or a logit link
-        between the ends of the training target. "auto" is squared error, unless `features` is
-        "auto" and "poisson" or "bounded" validates clearly better. Then it also never predicts
-        a negative value for a target that has none.
+    loss : {"auto", "squared_error", "poisson", "gamma", "tweedie", "bounded", "quantile"}
+        Half the squared error; half one of three deviances, with a log link; a logit link
+        between the ends of the training target; or the pinball loss, slightly smoothed. The
+        default, "auto", is squared error, unless `features` is "auto" and "poisson" or "bounded"
+        validates clearly better. Then it also never predicts a negative value for a target that
+        has none.
     clip : bool, default=False
         Keep predictions within the range of the training target.
     max_iter : int, default=1000
@@ -66,8 +68,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     verbose : bool, default=False
         Show progress bars.
     categorical_features, period, extrapolation
-        As in `OrthogonalFeatures`, for ``features="auto"``. It finds the daily, weekly and
-        yearly cycles of any date that `period` does not name.
+        As in `OrthogonalFeatures`, for ``features="auto"``. It finds the daily, weekly, monthly
+        and yearly cycles of any date that `period` does not name.
     monotonic_cst : array_like of int, dict or None, default=None
         For each column 1 if the prediction may only rise with it, -1 if only fall, or 0. A
         dict takes names or positions. Of a date it binds the trend, and not the cycles. With
@@ -78,6 +80,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     power : float, default=1.5
         For "tweedie", 1 or more: the variance is the mean to this power. It equals
         ``TweedieRegressor(power=power, alpha=alpha / n)``.
+    quantile : float, default=0.5
+        For ``loss="quantile"``, the level to predict, strictly between 0 and 1. The default is
+        the median, which withstands outliers.
 
     Attributes
     ----------
@@ -91,7 +96,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     n_iter_ : int
     cv_results_ : dict
         Training and validation scores of each candidate, named as in ``GridSearchCV``. A
-        score is the negative mean squared error or deviance.
+        score is the negative mean squared error, deviance or smoothed pinball loss.
     term_importances_ : dict
         From a column, or interacting columns such as ``"a:b"``, to the standard deviation
         of its share of the linear predictor on the training rows; largest first.
@@ -117,7 +122,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
-        "loss": [StrOptions({"auto", *regression_losses()})],
+        "loss": [StrOptions({"auto", *regression_losses(), Pinball.name})],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
         "power": [Interval(Real, 1, None, closed="left")],
         "clip": ["boolean"],
     }
@@ -142,6 +148,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         power: float = 1.5,
+        quantile: float = 0.5,
     ) -> None:
         self.features = features
         self.degree = degree
@@ -160,6 +167,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.power = power
+        self.quantile = quantile
 
     def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
@@ -170,6 +178,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
             if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
                 del known[Bounded.name]  # which could not follow a trend beyond the target's range
             losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
+        elif self.loss == Pinball.name:
+            losses = [Pinball(float(self.quantile))]
         else:
             losses = [known[self.loss]]
             losses[0].check_target(target)
@@ -178,8 +188,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return rows, target, losses
 
     def _loss(self) -> Loss:
-        """For its link and its labels, which do not depend on `power`."""
-        return regression_losses(*self._target_range)[self.loss_]
+        """For its link and its labels, which do not depend on `power` or `quantile`."""
+        return {**regression_losses(*self._target_range), Pinball.name: Pinball()}[self.loss_]
 
     def _as_scored(self, problem: Problem) -> Problem:
         is_floored = self._floor == 0 and problem.loss.is_least_squares
@@ -204,7 +214,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return super()._describe_export(n_columns)._replace(link=link)
 
     def predict(self, X: Any) -> Any:
-        """Return the expected target of each row; lazily, if `X` is lazy."""
+        """Return each row's expected target, or its quantile; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)[:, 0]
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction

@@ -55,8 +55,7 @@ def _swept(fit: Fit, lookup: LookupFit, working: _Working) -> tuple[LookupFit, A
     The working residuals change to match.
     """
     penalty = float(np.clip(lookup.penalty / working.scale, *_FLOAT32_RANGE))
-    # A quadratic misleads beyond a change of 1 in a logarithm.
-    longest = np.inf if fit.loss.is_least_squares else fit.unit**-0.5
+    longest = fit.loss.longest_step / fit.unit**0.5
     effects, totals = lookup.effects.copy(), np.empty_like(lookup.effects)
     for k, residuals in enumerate(working.residuals):
         backfit(

@@ -1,6 +1,7 @@
 """A column of the sample as small integer codes, over which candidates are screened."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -76,7 +77,7 @@ class Ranked:
         self.starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
         self.distinct = ordered[self.starts]
         self._counts = np.diff(self.starts, append=len(ordered))
-        self._codings: dict[int | None, Coding] = {}  # by their bins; None for the exact one
+        self._codings: dict[Hashable, Coding] = {}  # by their bins; None for the exact one
 
     def _coding(self, axis: Axis) -> Coding:
         of_values = axis.keys_of(self.distinct) - GAP_KEY
@@ -115,6 +116,12 @@ class Ranked:
         ranks = np.full(self._n_rows, -1, np.int32)
         ranks[self.order] = np.arange(len(self.distinct)).repeat(self._counts)
         return hashlib.sha1(ranks.data, usedforsecurity=False).digest()
+
+    def between(self, edges: Array) -> Coding:
+        """The bins below, between and above these edges."""
+        if (key := edges.tobytes()) not in self._codings:
+            self._codings.setdefault(key, self._coding(Axis.of_bins(self._j, self._column, edges)))
+        return self._codings[key]
 
     def exact(self) -> Coding | None:
         """A code for each label or distinct value; None if too few values come twice."""

@@ -171,16 +171,11 @@ def fitted_to_all_rows(
         if number:
             slope = np.vdot(gradient, direction)
             length = -slope / (np.vdot(product, direction) or np.inf)
-            if (
-                not loss.is_least_squares
-            ):  # a quadratic misleads beyond a change of 1 in a logarithm
-                length /= max(abs(length) * np.abs(direction).max(), 1)
+            length /= max(abs(length) * np.abs(direction).max() / loss.longest_step, 1)
             values, gradient = values + length * direction, gradient + length * product
             if number > 2 and -slope * length / 2 < _LEAST_GAIN * sums[-1]:
                 break
-        scaled = gradient / (curvatures + penalties)
-        if not loss.is_least_squares:
-            scaled = scaled.clip(-1, 1)
+        scaled = (gradient / (curvatures + penalties)).clip(-loss.longest_step, loss.longest_step)
         size = np.vdot(scaled, gradient)
         direction, last = size / (last or np.inf) * direction - scaled, size
     pieces = (np.split(array, model.starts[1:]) for array in (values, curvatures))

@@ -127,12 +127,12 @@ def effects_of_heavy_rows(
         pulls, entries, loss.evaluate(eta, part.y)[1] * with_caps(caps, part).each_weight()[:, None]
     )
     values = np.zeros_like(pulls)
-    for _ in range(100):  # Newton's method, in steps of at most 1 for a logarithm
+    for _ in range(100):  # Newton's method
         slopes, curvatures = -pulls, np.zeros_like(pulls)
         np.add.at(slopes, entries, loss.evaluate(eta + values[entries], part.y)[1] * weights)
         np.add.at(curvatures, entries, loss.curvature(eta + values[entries]) * weights)
         step = slopes / (curvatures * min(loss.n_outputs, 2) + 1e-300)
-        values -= step if loss.is_least_squares else step.clip(-1, 1)
+        values -= step.clip(-loss.longest_step, loss.longest_step)
     if loss.n_outputs > 1:
         values -= values.mean(axis=1, keepdims=True)
     # At an optimum, a ridge's work on the effects equals that of the pulls.

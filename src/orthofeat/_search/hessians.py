@@ -27,6 +27,10 @@ class Hessians(NamedTuple):
     def empty(cls) -> "Hessians":
         return cls(np.empty((0, 0, 0)), 1.0, np.empty((0, 0)), {})
 
+    def times(self, factor: float) -> "Hessians":
+        """The Hessians if every row's curvature is multiplied by `factor`."""
+        return self._replace(unit=self.unit * factor, curvature=self.curvature * factor)
+
     def without_column(self, j: int) -> "Hessians":
         """Without the terms of a column that has changed."""
         kept = {key: k for key, k in self.places.items() if all(f >> 32 != j for f in key[1:])}

@@ -48,7 +48,7 @@ def winsorised(sample: Sample, loss: Loss, eta: Array, unexplained: float) -> Ar
     """The target with its largest errors cut back to the next, so that they look like no signal."""
     y = sample.y
     count = min(sample.settings.winsorised_rows, len(y) // _ROWS_PER_WINSORISED)
-    if not (loss.has_dispersion and count and unexplained > sample.settings.winsorised_above):
+    if not (loss.can_be_wild and count and unexplained > sample.settings.winsorised_above):
         return y
     sizes = np.abs(loss.evaluate(eta, y)[1][:, 0]) * sample.weights
     bound = np.partition(sizes, -count - 1)[-count - 1]

@@ -48,7 +48,11 @@ def parameters_for(
     index, columns, sample = table.index, table.columns, fit.sample
     own = {group.columns[0]: group for group in penalties if not group.interacts}
     lookups = {j: column for j, column in enumerate(columns) if isinstance(column, LookupColumn)}
-    listed = [j for j in range(len(columns)) if not index.is_gaps(j) and j not in lookups]
+    listed = [
+        j
+        for j in range(len(columns))
+        if not index.is_gaps(j) and j not in lookups and j not in sample.unused
+    ]
     period = index.by_position(given["period"] or {}, "period")
     for j, column in enumerate(columns):
         if isinstance(column, TimeColumn):
@@ -62,7 +66,21 @@ def parameters_for(
         for j, column in enumerate(columns)
         if isinstance(column, DerivedColumn)
     }
+    extrapolation = given["extrapolation"]
+    if levels := {
+        j: s.extrapolation
+        for j, s in enumerate(table.settings[: index.n_inputs])
+        if not isinstance(s.extrapolation, str)
+    }:
+        rules = extrapolation if isinstance(extrapolation, dict) else {None: extrapolation}
+        kept = {
+            k: v
+            for k, v in rules.items()
+            if k is None or index.find(k, "extrapolation") not in levels
+        }
+        extrapolation = kept | {index.key(j): share for j, share in levels.items()}
     return given | {
+        "extrapolation": extrapolation,
         "family": "empirical",
         "include_linear": True,
         "smoothness": fit.smoothness,

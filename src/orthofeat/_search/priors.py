@@ -56,7 +56,7 @@ def _bounded(fit: Fit, variances: Array) -> Array:
     settings, sample = fit.settings, fit.sample
     breadths = np.array(list(map(sample.breadth, fit.groups)))
     most = np.full(len(variances), MOST_VARIANCE * fit.unit)
-    if not fit.loss.is_least_squares:  # eta is a logarithm, so its size means something
+    if fit.loss.has_link:  # eta is a logarithm, so its size means something
         rows = sample.count * breadths / settings.usual_kurtosis
         most = np.minimum(most, settings.link_variance * rows**3 / sample.count)
     return np.asarray(np.clip(variances, _LEAST_VARIANCE * fit.unit * breadths, most))

@@ -1,7 +1,7 @@
 """From rows to a recipe: fitted features, a loss, a penalty, and weights to start from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,12 +25,14 @@ from orthofeat._glm.targets import Target
 from orthofeat._search.backfitting import fit_lookups_to_all_folds
 from orthofeat._search.constraints import Constraints
 from orthofeat._search.entries import Effects, effects_of, fitted_to_all_rows, thinned
+from orthofeat._search.forecasts import with_lasting_levels
 from orthofeat._search.heavy_rows import effects_of_heavy_rows, weight_caps, with_caps
 from orthofeat._search.links import with_best_link
 from orthofeat._search.loop import MOST_ROUNDS, Search, improve, refit
 from orthofeat._search.parameters import parameters_for
 from orthofeat._search.result import Result, weight_scale
 from orthofeat._search.sample import Sample
+from orthofeat._search.seasons import passing_cycles
 from orthofeat._search.settings import Settings
 from orthofeat._search.start import fit_additive, rank_categories, reranked
 from orthofeat._search.state import Fit
@@ -42,8 +44,8 @@ _HANDED_SIZE = 400
 # features; and when the user asks for folds anyway.
 _SEPARABLE_SHARES, _SEPARABLE_SIZE = (1, 0.3, 0.1, 0.03), 300
 _NEARBY_SHARES = (30, 10, 3, 1, 0.3)
-# Among fewer rows, one may hold nearly all of the loss by chance.
-_WILD_AMONG = 100
+# A warning names a row that holds this share of the loss. Among fewer rows, one may by chance.
+_WILD_SHARE, _WILD_AMONG = 0.85, 100
 
 
 class Request(NamedTuple):
@@ -113,6 +115,7 @@ class _Prepared(NamedTuple):
     table: FittedTable  # of all rows, with their true weights
     sample: Sample
     caps: Array  # on the weights that the sample and the columns were made with
+    declared: Collection[int]  # the inputs whose cycles the user has named
 
 
 def _prepare(
@@ -135,7 +138,7 @@ def _prepare(
         capped = fit_table(widest, rows, weighting_of(rows), index, top).with_gaps()
         sample = Sample.of(capped, target, settings, constraints, seed)
         table = replace(capped, rows=table.rows)
-    return _Prepared(table, sample, caps)
+    return _Prepared(table, sample, caps, index.by_position(given["period"] or {}, "period"))
 
 
 def _search(
@@ -145,6 +148,9 @@ def _search(
     table, settings = prepared.table, prepared.sample.settings
     progress.start("choosing terms", 3 * MOST_ROUNDS)
     fit = fit_additive(prepared.sample, losses[0])
+    found = [j for j in range(len(table.columns)) if table.index.source(j) not in prepared.declared]
+    if unused := passing_cycles(fit, found):
+        fit = fit_additive(replace(fit.sample, unused=unused), losses[0])
     if "ranking" not in settings.without and (orders := rank_categories(fit)):
         fit, table = reranked(fit, orders), table.reranked(orders)
     search = improve(with_best_link(Search.of(fit), losses[1:], progress), MOST_ROUNDS, progress)
@@ -172,9 +178,9 @@ def _with_lookups(result: Result, fit: Fit, caps: Array, scale: float) -> Result
 def _wild_row(fit: Fit) -> tuple[int, float] | None:
     """The number and the target of a row that holds nearly all of the loss."""
     losses, sample = fit.losses * fit.sample.weights, fit.sample
-    worst, bound = int(losses.argmax()), fit.settings.wild_share * losses.sum()
+    worst, bound = int(losses.argmax()), _WILD_SHARE * losses.sum()
     is_wild = losses[worst] > bound > 1e-6 * fit.null_loss * sample.count
-    if is_wild and fit.loss.has_dispersion and len(losses) >= _WILD_AMONG:
+    if is_wild and fit.loss.can_be_wild and len(losses) >= _WILD_AMONG:
         return int(sample.counted.numbers[worst]), float(sample.y[worst])
     return None
 
@@ -197,6 +203,7 @@ def find_recipe(
         validation, scale = validate(fit), weight_scale(fit)
         whole = fit_lookups_to_all_folds(fit) if fit.lookups else fit
         result = _with_lookups(Result.of_groups(fit, table), whole, prepared.caps, scale)
+        result = with_lasting_levels(result, fit)
         is_handed = result.terms.size >= _HANDED_SIZE and np.isinf(prepared.caps).all()
         start = Start(result.coef, result.hessians(whole) if is_handed else None)
 
@@ -213,7 +220,7 @@ def find_recipe(
     return Recipe(
         with_plan(features, plan),
         result.table.rows,
-        fit.loss,
+        fit.loss.for_final_fit(),
         result.alpha,
         start if request.degree is None else None,
         validation.test_loss - whole.mean_loss,

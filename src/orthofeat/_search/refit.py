@@ -93,6 +93,17 @@ def _pruned(fit: Fit) -> Fit:
     return replace(fit, groups={g: f for g, f in fit.groups.items() if g not in weak})
 
 
+def _adapted(fit: Fit) -> Fit:
+    """With any scale of the loss set from the present errors, and Hessians rescaled to match."""
+    sample = fit.sample
+    loss = fit.loss.adapted(fit.eta, sample.y, sample.weights, fit.effective)
+    if loss is fit.loss:
+        return fit
+    new = replace(fit, loss=loss)
+    factor = float(new.curvature.sum() / fit.curvature.sum())
+    return replace(new, hessians=fit.hessians.times(factor), noise=fit.noise / factor)
+
+
 def refit_groups(fit: Fit, n_updates: int) -> Fit:
     """Fit the weights and then update the priors, several times.
 
@@ -101,7 +112,7 @@ def refit_groups(fit: Fit, n_updates: int) -> Fit:
     plan = None
     fit = replace(fit, y=winsorised(fit.sample, fit.loss, fit.eta, fit.unexplained))
     for update in range(n_updates):
-        fit = fit if plan is None else _pruned(move_steps(fit))
+        fit = _adapted(fit if plan is None else _pruned(move_steps(fit)))
         sample, hessians, smooth = fit.sample, fit.hessians, fit.smooth
         if plan is None or plan.size != fit.size or plan.columns is not sample.columns:
             plan, is_precise = sample.plan(fit.terms), fit.noise < _PRECISE_NOISE * fit.null_noise

@@ -13,6 +13,7 @@ from orthofeat._columns.derived import Score
 from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
 from orthofeat._columns.settings import Setting
 from orthofeat._core.arrays import Array
+from orthofeat._data.names import Aspect
 from orthofeat._data.rows import MemoryRows, Part
 from orthofeat._data.table import Table, recode
 from orthofeat._features.compiler import compile_variable
@@ -57,6 +58,7 @@ class Sample:
     target: Target
     settings: Settings
     constraints: Constraints
+    unused: frozenset[int] = frozenset()  # cycles that no term may use
     # What has been computed of some columns. Samples that share a column share this too.
     _known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
@@ -118,10 +120,26 @@ class Sample:
     def caps(self) -> list[int]:
         """For each column, the most polynomials that a term may use."""
         return [
-            0 if self.has_many_labels(j) else c.n_polynomials for j, c in enumerate(self.columns)
+            0 if self.has_many_labels(j) or j in self.unused else c.n_polynomials
+            for j, c in enumerate(self.columns)
         ]
 
+    @cached_property
+    def _date_pairs(self) -> list[set[int]]:
+        """A month's cycle with the week's or the year's, which together name single days."""
+        index = self.table.index
+        cycles = {index.aspect(j): j for j in range(len(self.columns)) if index.is_cycle(j)}
+        pairs = (
+            (Aspect(j, "month"), Aspect(j, other))
+            for j in range(index.n_inputs)
+            for other in ("week", "year")
+        )
+        return [{cycles[a], cycles[b]} for a, b in pairs if a in cycles and b in cycles]
+
     def permits(self, columns: Sequence[int]) -> bool:
+        """Whether a term may be made of these columns."""
+        if any(pair.issubset(columns) for pair in self._date_pairs):
+            return False  # it would learn those days' noise, and repeat it in the future
         return self.constraints.are_absent or self.constraints.permits(self.table.index, columns)
 
     # Other samples

@@ -70,8 +70,6 @@ class Settings:
     noise_margin: float = 12
     # They also rise by this times log(the columns of a wide table / those that it started with).
     selection_margin: float = 0.5
-    # A row that holds this share of the loss is named in a warning. Lower also names heavy tails.
-    wild_share: float = 0.85
 
     # The loop
 
@@ -98,6 +96,13 @@ class Settings:
     curvature_drift: float = 0.2
     # The most steps of conjugate gradients, or sweeps of backfitting, in one refit.
     solver_steps: int = 4
+
+    # A month's or a year's cycle is used if its turns agree by this many standard deviations. By
+    # chance the agreement has an exponential tail, so this is a chance of about 1 in 400.
+    season_evidence: float = 5
+    # The level beyond the dates is the mean of them all, unless a shorter window leaves this share
+    # of the forecasts' excess loss. Lower carries on fewer excursions, and fewer small shifts.
+    window_margin: float = 0.67
 
     # Links
 

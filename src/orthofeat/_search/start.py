@@ -47,7 +47,7 @@ def fit_additive(sample: Sample, loss: Loss) -> Fit:
     columns = [
         j
         for j in range(len(sample.columns))
-        if not sample.has_many_labels(j)
+        if not (sample.has_many_labels(j) or j in sample.unused)
         and not (index.is_cycle(j) and index.source(j) in sample.constraints.signs)
     ]
     room, sifting = int(max_features(sample, loss) * settings.additive_share), 0.0

@@ -76,9 +76,10 @@ class Fit:
 
     @classmethod
     def constant(cls, sample: Sample, loss: Loss) -> "Fit":
+        loss = loss.prepared(sample.y, sample.weights)
         intercept, y = loss.null_intercept(sample.target), sample.y
         eta = np.tile(intercept, (len(y), 1))
-        null_loss = float(loss.evaluate(eta, y)[0] @ sample.weights / sample.count)
+        null_loss = float(loss.compared(eta, y) @ sample.weights / sample.count)
         noise = noise_level(sample, loss, eta, 0) + 1e-200
         unit = noise * sample.count / float(loss.curvature(eta).mean(axis=1) @ sample.weights)
         by_fold = np.zeros((loss.n_outputs, len(y), N_FOLDS), np.float32)
@@ -111,7 +112,7 @@ class Fit:
     @cached_property
     def losses(self) -> Array:
         """Each row's loss, without its weight."""
-        return self.loss.evaluate(self.eta, self.sample.y)[0]
+        return self.loss.compared(self.eta, self.sample.y)
 
     @cached_property
     def mean_loss(self) -> float:

@@ -17,7 +17,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from orthofeat._columns.cycles import CycleColumn
 from orthofeat._columns.lookups import MOST_COMBINATIONS
+from orthofeat._columns.temporal import is_date
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._core.threads import parallel_map
@@ -59,11 +61,18 @@ class _Candidate(NamedTuple):
 def codings_of(sample: Sample, j: int) -> list[Coding]:
     """The ways in which a column can be a key, from the coarsest to the finest."""
     ranked, counts = sample.ranked(j), sample.settings.lookup_bins
-    if sample.columns[j].labels is not None:
+    column, n_distinct = sample.columns[j], len(ranked.distinct)
+    if column.labels is not None:
         codings = [ranked.exact()]
+    elif isinstance(column, CycleColumn) and column.calendar_edges:
+        codings = [*map(ranked.between, column.calendar_edges)]
+        codings += [ranked.bins(count) for count in counts[:1] if count < n_distinct]
     else:
         codings = list(dict.fromkeys(map(ranked.bins, counts)))
-        codings += [ranked.exact()] if len(ranked.distinct) > max(counts) else []
+        if n_distinct > max(counts):
+            # Bins let a date's lookups carry their level on beyond its range.
+            is_fine = is_date(column) and ranked.exact() is not None
+            codings.append(ranked.bins(n_distinct) if is_fine else ranked.exact())
     return [c for c in codings if c is not None and c.codes.max() > c.codes.min() < c.size]
 
 
@@ -76,7 +85,10 @@ def key_columns(fit: Fit) -> list[int]:
         j
         for j in np.argsort(-strengths, kind="stable").tolist()
         if not (
-            index.is_derived(j) or index.is_gaps(j) or index.source(j) in sample.constraints.signs
+            j in sample.unused
+            or index.is_derived(j)
+            or index.is_gaps(j)
+            or index.source(j) in sample.constraints.signs
         )
     ]
 

@@ -1,0 +1,69 @@
+"""Whether a month's or a year's pattern comes again, or was only seen once.
+
+Rows that are close in time share their noise. A cycle with few turns can learn that noise, and rows
+that are held out at random cannot tell. So the turns are compared with each other: at their true
+alignment, and at every circular shift, which keeps the autocorrelation within each turn.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from orthofeat._columns.cycles import CycleColumn, length_of_period
+from orthofeat._core.arrays import Array
+from orthofeat._search.state import Fit
+
+# The agreement is measured up to each of these harmonics, so that smooth and sharp patterns show.
+_HARMONICS = (2, 12, 366)
+_MEAN_LENGTHS = {"month": 365.2425 / 12 / 31, "year": 365.2425 / 366}  # as shares of their periods
+
+
+def _means_by_turn(fit: Fit, j: int, column: CycleColumn) -> tuple[Array, float]:
+    """What the date alone explains and leaves, by turn, day and output; and the number of turns."""
+    sample, source = fit.sample, fit.sample.table.index.source(j)
+    own = replace(fit, groups={g: f for g, f in fit.groups.items() if g.columns[0] in (j, source)})
+    sums = sample.matrix(own.terms).dot(own.coefficients[:-1]) * fit.curvature - fit.slopes
+    rows, seconds = sample.ranked(j).order, sample.part.X.column(j).astype(np.float64)
+    codes = sample.ranked(j).between(column.calendar_edges[-1]).codes[rows]
+    days = np.unique(codes, return_inverse=True)[1]
+    length = length_of_period(column.period) * _MEAN_LENGTHS[str(column.period)]
+    starts = seconds[rows] - (codes - 1) * column.calendar_edges[-1][0]
+    turns = np.unique(np.round((starts - starts.min()) / length), return_inverse=True)[1]
+    totals, weights = np.zeros((2, (turns.max() + 1) * (days.max() + 1), sums.shape[1]))
+    np.add.at(totals, turns * (days.max() + 1) + days, sums[rows])
+    np.add.at(weights, turns * (days.max() + 1) + days, fit.curvature[rows])
+
+    # A moving mean over one whole turn holds the trend, and nothing of the pattern.
+    means, n_days = totals / (weights + 1e-300), days.max() + 1
+    seen = np.flatnonzero(weights[:, 0])
+    width = min(max(round(len(seen) / max(np.ptp(seconds[rows]) / length, 1)), 1), len(seen))
+    trend = ndimage.uniform_filter1d(means[seen], width, axis=0)
+    centres = np.arange(len(seen)).clip(width // 2, len(seen) - (width + 1) // 2)
+    means[seen] -= trend[centres]
+    return means.reshape(-1, n_days, sums.shape[1]), float(np.ptp(seconds[rows]) / length)
+
+
+def _agreement(means: Array) -> float:
+    """The products of different turns, in standard deviations of those at random alignments."""
+    spectra = np.fft.rfft(means / (np.abs(means).max() or 1), axis=1)[:, 1:]
+    powers = np.abs(spectra) ** 2
+    products = (np.abs(spectra.sum(axis=0)) ** 2 - powers.sum(axis=0)).sum(axis=1)
+    variances = (powers.sum(axis=0) ** 2 - (powers**2).sum(axis=0)).sum(axis=1)
+    return float(
+        max(products[:k].sum() / (variances[:k].sum() + 1e-200) ** 0.5 for k in _HARMONICS)
+    )
+
+
+def passing_cycles(fit: Fit, columns: list[int]) -> frozenset[int]:
+    """Those of some columns of an additive fit that are cycles whose turns do not agree."""
+    passing = set()
+    for j in columns:
+        column = fit.sample.columns[j]
+        if isinstance(column, CycleColumn) and column.period in _MEAN_LENGTHS:
+            means, n_turns = _means_by_turn(fit, j, column)
+            # Even a perfect wave reaches only the root of the number of ordered pairs of turns.
+            needed = min(fit.settings.season_evidence, 0.8 * max(n_turns * (n_turns - 1), 0) ** 0.5)
+            if _agreement(means) <= needed:
+                passing.add(j)
+    return frozenset(passing)

@@ -1,0 +1,84 @@
+"""What the automatic models carry on beyond their training dates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from forecasts import forecast_cases, over_lasting_level
+from numpy.testing import assert_allclose
+from sklearn import clone
+from sklearn.metrics import root_mean_squared_error as rmse
+
+from orthofeat import OrthogonalClassifier, OrthogonalRegressor
+from orthofeat._search import recipe
+
+
+def forecast_error(times, mean, noise, ahead, rng):
+    X, y = pd.DataFrame({"t": times}), mean + rng.normal(0, noise, len(times))
+    return rmse(
+        mean[-ahead:], OrthogonalRegressor().fit(X[:-ahead], y[:-ahead]).predict(X[-ahead:])
+    )
+
+
+def busy_days(rng, n_rows, shift=0.0):
+    """Many rows a day, whose noise is shared within each shop. One shop shifts at day 200."""
+    day, shop = rng.integers(0, 360, n_rows), rng.integers(0, 3, n_rows)
+    lasting = shift * (day > 200) * (shop == 0)
+    y = lasting + rng.normal(size=(360, 3))[day, shop] + rng.normal(size=n_rows)
+    times = pd.Timestamp("2013") + pd.to_timedelta(day + rng.random(n_rows), unit="D")
+    return pd.DataFrame({"t": times, "shop": pd.Categorical(shop)}), y, lasting, day < 300
+
+
+@pytest.mark.parametrize("case", [c for c in forecast_cases() if c.step != "hourly"], ids=str)
+def test_a_forecast_is_near_the_level_that_lasts(case):
+    assert over_lasting_level(case) <= case.limit
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+def test_the_noise_of_days_passes_and_a_shift_carries_on(shift, rng):
+    X, y, lasting, past = busy_days(rng, 30_000, shift)
+    model = OrthogonalRegressor().fit(X[past], y[past])
+    assert rmse(lasting[~past], model.predict(X[~past])) < 0.45
+    assert rmse(y[past], model.predict(X[past])) < 1.15
+    F = model.features_.transform(X)
+    assert_allclose(clone(model.features_).fit(X[past]).transform(X), F, atol=1e-6)
+    assert_allclose(F @ model.coef_ + model.intercept_, model.predict(X), atol=1e-9)
+
+
+def test_the_level_changes_nothing_within_the_training_dates(rng, monkeypatch):
+    X, y, _, past = busy_days(rng, 8000, 3)
+    levelled = OrthogonalRegressor().fit(X[past], y[past]).predict(X[past])
+    monkeypatch.setattr(recipe, "with_lasting_levels", lambda result, fit: result)
+    assert_allclose(
+        OrthogonalRegressor().fit(X[past], y[past]).predict(X[past]), levelled, atol=1e-6
+    )
+
+
+def test_a_classifier_forecasts_no_noise(rng):
+    X, y, _, past = busy_days(rng, 10_000)
+    model = OrthogonalClassifier().fit(X[past], np.digitize(y[past], [-0.6, 0.6]))
+    assert np.abs(model.predict_proba(X[~past]) - 1 / 3).mean() < 0.06
+
+
+def test_a_monotone_date_stays_monotone_and_a_linear_one_runs_on(rng):
+    X = pd.DataFrame({"t": pd.date_range("2020", periods=400)})
+    y = np.arange(300) / 100 + rng.normal(0, 0.3, 300)
+    rising = OrthogonalRegressor(monotonic_cst=[1]).fit(X[:300], y).predict(X)
+    assert np.diff(rising).min() > -1e-9
+    linear = OrthogonalRegressor(extrapolation="linear").fit(X[:300], y).predict(X)
+    assert linear[-7:].mean() == pytest.approx(3.96, abs=0.2)
+
+
+def test_three_years_of_months_show_their_season(rng):
+    times = pd.date_range("2015", periods=48, freq="MS")
+    mean = np.array([0, -8, 2, 6, 12, 9, 22, 20, 3, -2, 10, 35.0])[times.month - 1]
+    assert forecast_error(times, mean, 2, 12, rng) < 3
+
+
+def test_a_payday_is_found(rng):
+    times = pd.date_range("2020", "2024")
+    assert forecast_error(times, 10.0 * (times.day == 15), 2, 180, rng) < 0.6
+
+
+def test_one_date_of_every_year_can_differ(rng):
+    times = pd.date_range("2016", "2023-12-31")
+    assert forecast_error(times, 50.0 * ((times.month == 7) & (times.day == 4)), 2, 365, rng) < 1.2
