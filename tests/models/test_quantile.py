@@ -149,7 +149,7 @@ def test_lookups_and_explanations():
 @either
 @pytest.mark.parametrize("level", [0.1, 0.5, 0.99])
 @pytest.mark.parametrize("value", [0, 7, -1e12])
-@pytest.mark.parametrize("n_rows", [5, 200])
+@pytest.mark.parametrize("n_rows", [5, 1500])
 def test_a_constant_target(features, level, value, n_rows, rng):
     X = rng.random((n_rows, 2))
     fitted = model(features, level).fit(X, np.full(n_rows, value))
@@ -184,3 +184,18 @@ def test_more_features_than_rows(rng):
 def test_a_level_must_lie_between_0_and_1(level):
     with pytest.raises(ValueError, match="'quantile' parameter"):
         model(level=level).fit(*regression())
+
+
+def test_a_minority_of_large_targets_is_no_outlier(rng):
+    is_large, x = rng.random(10_000) < 0.2, rng.random((10_000, 2))
+    size = 2 + np.sin(6 * x[:, 0]) * x[:, 1] + 0.05 * rng.normal(size=10_000)
+    X, y = np.column_stack([is_large, x]), rng.normal(size=10_000) + 1000 * is_large * size
+    assert np.abs(model().fit(X[:5000], y[:5000]).predict(X[5000:]) - y[5000:]).mean() < 13
+
+
+@pytest.mark.parametrize("level", [1e-5, 1e-9, 1 - 1e-12])
+def test_a_level_beyond_the_rows_stays_near_them(level, rng):
+    X, y, _ = uneven(1500, rng)
+    prediction = model(level=level).fit(X, y).predict(X)
+    assert np.mean(y < prediction) == pytest.approx(level, abs=0.01)
+    assert np.abs(prediction).mean() < 2 * np.abs(y).max()

@@ -82,3 +82,30 @@ def test_a_payday_is_found(rng):
 def test_one_date_of_every_year_can_differ(rng):
     times = pd.date_range("2016", "2023-12-31")
     assert forecast_error(times, 50.0 * ((times.month == 7) & (times.day == 4)), 2, 365, rng) < 1.2
+
+
+@pytest.mark.parametrize(("n_days", "n_shifted"), [(3650, 110), (1200, 30), (1200, 15), (300, 25)])
+def test_a_recent_shift_carries_on(n_days, n_shifted, rng):
+    mean = 10.0 * (np.arange(n_days + 50) >= n_days - n_shifted)
+    assert forecast_error(pd.date_range("2015", periods=len(mean)), mean, 1, 50, rng) < 1.5
+
+
+def test_a_last_wild_day_does_not(rng):
+    mean = 8.0 * (np.arange(1050) == 999)
+    assert forecast_error(pd.date_range("2015", periods=1050), mean, 1, 50, rng) < 0.2
+
+
+@pytest.mark.parametrize("years", [(2015, 2016, 2018, 2019), (2015, 2017, 2019), (2017, 2019)])
+@pytest.mark.parametrize("strays", [[], ["1970"]])
+def test_years_without_rows_do_not_hide_a_season(years, strays, rng):
+    times = pd.date_range("2015", "2020-12-31")
+    times = pd.to_datetime(strays).append(times[times.year.isin([*years, 2020])])
+    assert (
+        forecast_error(times, 5 * np.sin(times.day_of_year.to_numpy() / 58.13), 1, 366, rng) < 0.5
+    )
+
+
+def test_a_level_beyond_the_range_cannot_be_monotone():
+    model = OrthogonalRegressor(monotonic_cst=[1], extrapolation={"t": 0.5})
+    with pytest.raises(ValueError, match="monotonic_cst names column 't', whose extrapolation"):
+        model.fit(pd.DataFrame({"t": pd.date_range("2020", periods=99)}), np.arange(99))

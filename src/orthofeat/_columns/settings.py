@@ -67,7 +67,7 @@ def _check(setting: Setting) -> Setting:
     elif not isinstance(extrapolation, str) or extrapolation not in ("constant", "linear"):
         raise ValueError(
             f"Unknown extrapolation {extrapolation!r}. Use 'constant', 'linear', or a share of "
-            "the training range above 0 and up to 1."
+            "the column's knots above 0 and up to 1."
         )
     bounded = is_empirical(family) or is_bounded(resolve_family(family, also="'empirical', "))
     if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:

@@ -23,6 +23,11 @@ _ROUNDING = 1e-13
 
 
 def require_ordered(column: Column, name: str) -> None:
+    if getattr(column.basis, "beyond", None) is not None:
+        raise ValueError(
+            f"monotonic_cst names column {name!r}, whose extrapolation goes back to a mean beyond "
+            "its range. Give it extrapolation='constant' or 'linear'."
+        )
     if not isinstance(column, NumberColumn | EmptyColumn):
         kind = "is periodic" if column.labels is None else "holds categories"
         raise ValueError(

@@ -29,7 +29,7 @@ _FINAL_SHARE = 0.4  # the least share of that width which the final fit keeps
 _OF_LARGE_ERROR, _OF_TARGET = 0.03, 1e-4
 # A target's distance beyond this many usual distances is left out of its loss. That part is the
 # same for every fit, and would hide the gains on all other rows.
-_WILD = 100
+_WILD = 30
 # This share of the expected curvature keeps a Hessian regular where no error is near 0.
 _FLOOR = 1e-3
 # That curvature is measured in bins of the prediction, which need this many small errors each.
@@ -59,7 +59,7 @@ class Pinball(Loss):
     level: float = 0.5
     constant: float = 0.0  # the quantile of the target itself
     radius: float = 1.0  # the distance from 0 within which `_share` of the errors lie
-    usual: float = np.inf  # the median distance from it, of the targets that differ from it
+    usual: float = 1.0  # the median distance from it, of the targets that differ from it
     smoothing: float = 1.0  # the width of a median's loss, as a share of the radius
     # Some predictions, and the density of the errors there over that in all rows.
     profile: tuple[tuple[float, ...], tuple[float, ...]] = (0.0,), (1.0,)
@@ -71,7 +71,7 @@ class Pinball(Loss):
 
     def prepared(self, y: Array, weights: Array) -> "Pinball":
         (constant,) = _quantiles(y, weights, [self.level])
-        distances, usual = np.abs(y - constant), 1e-9 * abs(constant) + 1e-20
+        distances, usual = np.abs(y - constant), 1e-7 * abs(constant) + 1e-20
         if weights @ (distances > 0):
             (usual,) = _quantiles(distances, weights * (distances > 0), [0.5])
         loss = replace(self, constant=constant, usual=usual)
@@ -123,18 +123,17 @@ class Pinball(Loss):
         errors = eta[:, 0] - y
         odds = np.exp(np.abs(errors) / -self.width)
         slopes = np.where(errors > 0, 1.0, odds) / (1 + odds) - self.level
-        tame = self._tamed(y)
+        tame = y.clip(self.constant - _WILD * self.usual, self.constant + _WILD * self.usual)
         sides = np.where(y < tame, -1, 1)  # the formula that leaves a wild y out of the sum
         losses = np.maximum(sides * errors, 0) + ((sides < 0) - self.level) * (eta[:, 0] - tame)
         return losses + self.width * np.log1p(odds), slopes[:, None]
 
-    def _tamed(self, values: Array) -> Array:
-        reach = _WILD * self.usual
-        return np.asarray(values.clip(self.constant - reach, self.constant + reach))
-
     def compared(self, eta: Array, y: Array) -> Array:
-        errors = self._tamed(eta[:, 0]) - self._tamed(y)
-        return np.asarray(np.maximum(errors, 0) - self.level * errors)
+        """The pinball loss, in which the size of a wild error counts by its logarithm."""
+        errors, reach = eta[:, 0] - y, _WILD * self.usual
+        sizes = np.minimum(np.abs(errors), reach)
+        sizes += reach * np.log(np.maximum(np.abs(errors), reach) / reach)
+        return np.asarray(sizes * np.where(errors > 0, 1 - self.level, self.level))
 
     def curvature(self, eta: Array) -> Array:
         return np.interp(eta, *self.profile) * (self._share / (2 * self.radius))

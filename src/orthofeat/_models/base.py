@@ -158,8 +158,11 @@ class OrthogonalModel(FittedModel):
     def _weigh(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
         return weigh(rows)
 
-    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
-        """The rows with y encoded, its summary, and the losses to choose from."""
+    def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
+        """The rows with y encoded, its summary, and the losses to choose from.
+
+        The weights amount to `count` rows.
+        """
         raise NotImplementedError
 
     def _as_scored(self, problem: Problem) -> Problem:
@@ -239,7 +242,7 @@ class OrthogonalModel(FittedModel):
         index = note_columns(self, rows.template)
         constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
         rows, weighting = self._weigh(rows)
-        rows, target, losses = self._read_target(rows)
+        rows, target, losses = self._read_target(rows, weighting.count)
         if constraints.signs and len(getattr(self, "classes_", ())) > 2:
             raise ValueError(
                 f"monotonic_cst is for one output, but y has {len(self.classes_)} classes. Leave "

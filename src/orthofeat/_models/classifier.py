@@ -134,10 +134,10 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         rows = with_class_weights(rows, self.class_weight)
         return rows, weighting_of(rows)._replace(are_repeats=False)
 
-    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
+    def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target, (self.classes_, self._have_weight) = class_target(rows)
-        count = int(self._have_weight.sum())
-        return rows, target, [log_loss(count) if count > 1 else _OneClass()]
+        n_classes = int(self._have_weight.sum())
+        return rows, target, [log_loss(n_classes) if n_classes > 1 else _OneClass()]
 
     def _keep_coefficients(self, coef: Array) -> None:
         coef = _for_all_classes(coef, self._have_weight)

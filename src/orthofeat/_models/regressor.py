@@ -169,7 +169,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.power = power
         self.quantile = quantile
 
-    def _read_target(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
+    def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
         self._target_range = (target.low, target.high)
         known = regression_losses(*self._target_range, float(self.power))
@@ -179,7 +179,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
                 del known[Bounded.name]  # which could not follow a trend beyond the target's range
             losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
         elif self.loss == Pinball.name:
-            losses = [Pinball(float(self.quantile))]
+            # No row lies beyond the level of half a row, so all further levels have one optimum.
+            losses = [Pinball(float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count)))]
         else:
             losses = [known[self.loss]]
             losses[0].check_target(target)

@@ -4,6 +4,7 @@ Within those dates a trend may follow every day's noise. Beyond them, everything
 trend takes its mean over a window at that end: its own terms, its tensors, its steps and its
 lookups. The window is chosen by forecasting the latest stretches of the training rows from the
 dates before them. A passing excursion then favours a long window, and a lasting shift a short one.
+A shift that is too recent to show in those forecasts counts if it dwarfs all earlier excursions.
 """
 
 import math
@@ -26,7 +27,7 @@ from orthofeat._search.state import Fit
 
 # As shares of a date's knots: the stretches that are forecast, and the windows, longest first. The
 # window 0 is the last date alone.
-_STRETCHES = 2.0 ** -np.arange(1, 6)
+_STRETCHES = 2.0 ** -np.arange(1, 4)
 _WINDOWS = np.append(2.0 ** -np.arange(6), 0)
 # A forecast is made for so many rows of each stretch, from the model at so many dates.
 _N_ROWS, _N_DATES = 200, 128
@@ -34,6 +35,9 @@ _N_ROWS, _N_DATES = 200, 128
 _MARGIN = 1e-3
 # Differences between forecasts hardly matter below this share of the loss.
 _NEGLIGIBLE = 0.01
+# The shares of the knots in which a recent shift is sought, shortest first; the fewest dates in
+# one; and how many times the largest earlier excursion it must be.
+_RECENT, _FEWEST_DATES, _UNPRECEDENTED = 2.0 ** -np.arange(7, 3, -1), 3, 2
 
 
 def _at_dates(plan: Plan, coef: Array, table: Table, j: int, dates: Array) -> Array:
@@ -68,6 +72,34 @@ def _scores(fit: Fit, result: Result, j: int, knots: Array) -> Array:
             excess = np.vdot(curvature, errors**2) / 2 + _NEGLIGIBLE * fit.mean_loss + 1e-300
             scores[k] += np.log(excess) / len(_STRETCHES)
     return scores
+
+
+def _recent_shift(fit: Fit, result: Result, j: int, knots: Array) -> float | None:
+    """The shortest window at the end whose level is far from all earlier ones, if there is one."""
+    plan = result.plan()
+    sample = fit.sample.with_columns(plan.columns[len(fit.sample.columns) :])
+    dates = knots[np.unique(np.linspace(0, len(knots) - 1, 3 * _N_DATES).round().astype(int))]
+    table = sample.part.X[:: -(-len(fit.y) * 3 // _N_ROWS)]
+    eta = _at_dates(plan, result.coef, table, j, dates).reshape(len(dates), -1)
+    least = (_NEGLIGIBLE * fit.noise * fit.sample.count / fit.curvature.sum()) ** 0.5
+    for share in _RECENT:
+        if (size := round(share * len(dates))) >= _FEWEST_DATES:
+            blocks = np.median(eta[len(dates) % size :].reshape(-1, size, eta.shape[1]), axis=1)
+            distances = np.sqrt(np.square(blocks - np.median(blocks, axis=0)).mean(axis=1))
+            # The shift may have begun in the block before the last.
+            if distances[-1] > _UNPRECEDENTED * max(distances[:-2].max(), least):
+                return float(share)
+    return None
+
+
+def _window(fit: Fit, result: Result, j: int, knots: Array) -> float:
+    """The mean of all dates stands unless something clearly lasts."""
+    if (share := _recent_shift(fit, result, j, knots)) is not None:
+        return share
+    # A window must have half as much in its favour to replace a longer one that is not all dates.
+    scores = _scores(fit, result, j, knots)
+    margins = np.log(fit.settings.window_margin) * np.where(_WINDOWS == 1, 1, 0.5)
+    return float(_WINDOWS[np.argmax(scores <= scores.min() - margins)])
 
 
 def _levelled_sum(column: DerivedColumn, j: int, knots: Array, share: float) -> DerivedColumn:
@@ -128,12 +160,7 @@ def with_lasting_levels(result: Result, fit: Fit) -> Result:
         if not (is_date(date) and is_free) or knots is None:
             continue
         assert isinstance(date, NumberColumn)
-        scores = _scores(fit, result, j, knots)
-        # The mean of all dates stands unless something clearly lasts. After that, a longer window
-        # needs half as much in its favour.
-        margins = np.log(fit.settings.window_margin) * np.where(_WINDOWS == 1, 1, 0.5)
-        is_allowed = scores <= scores.min() - margins
-        if share := float(_WINDOWS[is_allowed.argmax()]):
+        if share := _window(fit, result, j, knots):
             columns = [_levelled(column, j, knots, share) for column in table.columns]
             settings = list(table.settings)
             columns[j], settings[j] = (

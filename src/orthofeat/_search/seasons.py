@@ -37,11 +37,14 @@ def _means_by_turn(fit: Fit, j: int, column: CycleColumn) -> tuple[Array, float]
     # A moving mean over one whole turn holds the trend, and nothing of the pattern.
     means, n_days = totals / (weights + 1e-300), days.max() + 1
     seen = np.flatnonzero(weights[:, 0])
-    width = min(max(round(len(seen) / max(np.ptp(seconds[rows]) / length, 1)), 1), len(seen))
+    # Years without rows are no turns, though they lie within the range of the dates.
+    fullest = np.bincount(seen // n_days).max()
+    n_turns = float(min(np.ptp(seconds[rows]) / length, len(seen) / fullest))
+    width = min(max(round(len(seen) / max(n_turns, 1)), 1), len(seen))
     trend = ndimage.uniform_filter1d(means[seen], width, axis=0)
     centres = np.arange(len(seen)).clip(width // 2, len(seen) - (width + 1) // 2)
     means[seen] -= trend[centres]
-    return means.reshape(-1, n_days, sums.shape[1]), float(np.ptp(seconds[rows]) / length)
+    return means.reshape(-1, n_days, sums.shape[1]), n_turns
 
 
 def _agreement(means: Array) -> float:
