@@ -9,7 +9,8 @@ KERNEL := $(VENV)/.kernel
 # Extras come first, since installing one builds the kernel too.
 TESTS := $(VENV)/.with-test $(KERNEL)
 BENCH := $(VENV)/.with-bench $(KERNEL)
-CHECKS := sanitize test-avx512 test-benchmarks test-compilers test-install test-neon test-no-avx2 test-oldest
+CHECKS := sanitize test-avx512 test-benchmarks test-compilers test-install test-neon test-no-avx2 test-oldest \
+	test-free-threaded test-scipy-1.15 test-windows
 
 .NOTPARALLEL:
 .PHONY: test demo lint bench accuracy battery test-huge $(CHECKS)

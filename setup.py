@@ -5,6 +5,7 @@ from glob import glob
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 # One wheel serves Python 3.11 and later. Free-threaded builds have no stable ABI.
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -16,7 +17,24 @@ class BuildKernels(build_ext):
         if self.compiler.compiler_type != "msvc":
             ext.extra_compile_args = ["-O3", "-ffp-contract=off", "-fvisibility=hidden"]
             ext.libraries = ["m"]
+        else:
+            self._compile_avx2_apart(ext)
         super().build_extension(ext)
+
+    def _compile_avx2_apart(self, ext: Extension) -> None:
+        """Microsoft's compiler needs a flag for AVX2, which no other file may have.
+
+        Without the flag the file is a stub, so if it fails to compile, the scalar code remains.
+        """
+        (source,) = (name for name in ext.sources if name.endswith("avx2.c"))
+        try:
+            ext.extra_objects = self.compiler.compile(
+                [source], output_dir=self.build_temp, extra_postargs=["/arch:AVX2"]
+            )
+        except CompileError as error:
+            self.warn(f"building without AVX2, since {source} did not compile: {error}")
+        else:
+            ext.sources = [name for name in ext.sources if name != source]
 
 
 kernels = Extension(

@@ -1,9 +1,12 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False, auto_pickle=False
+# cython: initializedcheck=False, auto_pickle=False, freethreading_compatible=True
 """The compiled half of orthofeat: one extension, made of the files included here.
 
 Kernels hold no policy and give no advice, but they trust nobody with memory: tables
 are copied and checked when they are built, and buffers when they are passed.
+
+Nothing relies on the GIL. Tables and programs never change once they are built, and each call
+has scratch memory of its own. A tally does change, and belongs to one thread at a time.
 """
 
 include "dispatch.pyx"

@@ -1,11 +1,15 @@
 /* Four lanes, with AVX2 and FMA. */
 #include "steps.h"
 
-#ifdef OF_X86
+#ifdef OF_AVX2
 #include <immintrin.h>
 
 #define ISA_NAME "avx2"
+#ifdef _MSC_VER
+#define STEP static inline
+#else
 #define STEP static inline __attribute__((target("avx2,fma")))
+#endif
 enum { W = 4 };
 typedef __m256d vec;
 
@@ -56,9 +60,7 @@ STEP void v_count4(int64_t *counts, const vec *v, vec x) {
 
 #include "body.h"
 
-const of_steps *of_steps_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &steps : NULL;
-}
+const of_steps *of_steps_avx2(void) { return of_has_avx2() ? &steps : NULL; }
 #else
 const of_steps *of_steps_avx2(void) { return NULL; }
 #endif

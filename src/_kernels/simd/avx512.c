@@ -1,7 +1,7 @@
 /* Eight lanes, with AVX-512F. */
 #include "steps.h"
 
-#ifdef OF_X86
+#ifdef OF_AVX512
 #ifdef OF_EMULATE_AVX512 /* lets SIMDe run this path on a CPU that lacks it, for tests */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>

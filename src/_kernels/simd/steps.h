@@ -10,13 +10,23 @@
 #include <stdint.h>
 #include <string.h>
 
-/* MinGW misaligns vectors on the stack, so Windows takes the scalar path. */
-#if defined(__GNUC__) && !defined(_WIN32) && !defined(OF_SCALAR_ONLY)
-#if defined(__x86_64__)
-#define OF_X86 1
-#elif defined(__aarch64__)
-#define OF_NEON 1
+/* The vector code that this compiler can make. On Windows, GCC misaligns vectors on the stack, and
+ * Microsoft's compiler has no attribute for a function's instruction set: setup.py gives it a flag
+ * for avx2.c alone. */
+#if defined(OF_SCALAR_ONLY)
+#elif defined(_MSC_VER)
+#if defined(_M_X64) && defined(__AVX2__)
+#define OF_AVX2 1
 #endif
+#elif defined(_WIN32)
+#if defined(__clang__) && defined(__x86_64__)
+#define OF_AVX2 1
+#endif
+#elif defined(__GNUC__) && defined(__x86_64__)
+#define OF_AVX2 1
+#define OF_AVX512 1
+#elif defined(__GNUC__) && defined(__aarch64__)
+#define OF_NEON 1
 #endif
 
 enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8, OF_MAX_PANEL = 32, OF_MAX_SPLINE_DEGREE = 15 };
@@ -132,6 +142,9 @@ typedef struct {
     void (*scatter)(const double *found, ptrdiff_t pitch, ptrdiff_t size, ptrdiff_t period,
                     ptrdiff_t start, double *const *rows, ptrdiff_t count, ptrdiff_t n);
 } of_steps;
+
+/* Whether the CPU and the operating system can run AVX2 and FMA. */
+int of_has_avx2(void);
 
 /* Each is NULL where the compiler or the CPU lacks the instruction set. */
 const of_steps *of_steps_scalar(void);
