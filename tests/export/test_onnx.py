@@ -310,3 +310,18 @@ def test_splines_give_nan_where_they_would_refuse_and_zeros_for_allowed_gaps():
     assert np.isnan(values).any(axis=1).tolist() == [False, True, True]
     if "handle_missing" in splines.get_params():
         assert_same(splines.set_params(handle_missing="zeros"), new[[0, 2]])
+
+
+@pytest.mark.parametrize("estimator", [of.OrthogonalFeatures(2), of.PolynomialFeatures(2)])
+@pytest.mark.parametrize("names", [["x1", "x0", "x2"], ["x2", "a", "b"]])
+def test_after_a_fit_on_an_array_inputs_go_by_position(estimator, names, rng):
+    X = pd.DataFrame(rng.normal(size=(50, 3)) * [1, 10, 100], columns=names)
+    estimator.fit(X.to_numpy())
+    assert_allclose(run(to_onnx(estimator, X[:1]), X)[0], estimator.transform(X.to_numpy()))
+
+
+def test_no_graph_asks_is_nan_of_doubles():
+    """tract cannot load that."""
+    X = awkward(200)[0]
+    graph = to_onnx(of.OrthogonalFeatures(3, divisor={0: "exp"}).fit(X), X[:1])
+    assert "IsNaN" not in {node.op_type for node in graph.graph.node}

@@ -59,7 +59,6 @@ def test_pickles_name_only_public_paths(estimators):
 
     Watcher(io.BytesIO(pickle.dumps(estimators))).load()
     others = {(module, name) for module, name in named if not module.startswith("numpy")}
-    others.remove(("builtins", "Ellipsis"))
     assert len(others) == 13
     assert others <= {("orthofeat", name) for name in of.__all__}
 

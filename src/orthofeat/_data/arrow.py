@@ -9,10 +9,10 @@ from orthofeat._core.arrays import Array
 from orthofeat._data.cells import (
     INEXACT,
     Labels,
+    Numbering,
     RawColumn,
     factorized,
     from_booleans,
-    is_gap,
     unusable_error,
 )
 from orthofeat._data.times import TIME, Times
@@ -26,15 +26,12 @@ def _factorize(column: Any) -> tuple[Array, list[Any]]:
 
 def _from_dictionary(column: Any) -> Labels:
     """Each chunk may have a dictionary of its own, which may hold nulls and repeats."""
-    index: dict[Any, int] = {}
-    blocks = [np.empty(0, np.int32)]
+    numbering, blocks = Numbering(), [np.empty(0, np.int32)]
     for chunk in column.chunks:
-        values = chunk.dictionary.to_pylist()
-        places = [-1 if is_gap(value) else index.setdefault(value, len(index)) for value in values]
         codes = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        blocks.append(np.array([*places, -1], np.int32).take(codes))
+        blocks.append(numbering.codes(chunk.dictionary.to_pylist()).take(codes))
     # Unless it is declared ordered, a dictionary is in order of first appearance.
-    return Labels(np.concatenate(blocks), list(index), True, column.type.ordered)
+    return Labels(np.concatenate(blocks), numbering.values, True, column.type.ordered)
 
 
 def _from_times(column: Any) -> Times:

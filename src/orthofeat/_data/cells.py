@@ -1,9 +1,10 @@
 """A column as it was read: numbers, labels or times, whichever library held it."""
 
+import datetime as dt
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -66,6 +67,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
+def shown_cell(value: Any) -> str:
+    """A cell as an error or a warning names it."""
+    return "a blank cell" if isinstance(value, str | bytes) and not value.strip() else repr(value)
+
+
 def unusable_error(name: str, dtype: Any) -> ValueError:
     return ValueError(
         f"Column {name!r} has dtype {dtype}, which is not real numbers, times, text or "
@@ -88,34 +94,69 @@ def from_booleans(numbers: Array) -> Labels:
     return Labels(np.nan_to_num(numbers, nan=-1).astype(np.int8), [False, True])
 
 
+def has_offset(value: Any) -> bool:
+    """Whether it is a date or a time with a zone, which can equal one that shows another hour."""
+    return isinstance(value, dt.datetime | dt.time) and value.tzinfo is not None
+
+
+def _may_have_offsets(values: Iterable[Any]) -> bool:
+    return any(issubclass(kind, dt.datetime | dt.time) for kind in set(map(type, values)))
+
+
+class Numbering:
+    """Gives each new value the next code. Equal times whose UTC offsets differ are kept apart.
+
+    Python takes noon in London to equal 7:00 in New York, and the two halves of the hour that a
+    zone repeats in autumn to equal each other.
+    """
+
+    def __init__(self) -> None:
+        self._codes: dict[Any, int] = {}
+        self.values: list[Any] = []
+
+    def _code(self, value: Any) -> int:
+        if is_gap(value):
+            return -1
+        key = (Numbering, value, value.utcoffset()) if has_offset(value) else value
+        code = self._codes.setdefault(key, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+        return code
+
+    def codes(self, values: Iterable[Any]) -> Array:
+        """The code of each value, or -1 for a gap; and a last -1, for a gap's code to index."""
+        return np.array([*map(self._code, values), -1], np.int32)
+
+
 def _factorize_numpy(column: Array) -> tuple[Array, list[Any]]:
+    """By a dict, since pandas 2 takes text to end at a NUL or at an undecodable byte."""
+    cells = column.tolist()
     index: dict[Any, int] = defaultdict(itertools.count().__next__)  # a new value gets a new code
-    codes = np.fromiter(map(index.__getitem__, column.tolist()), np.int32)
-    is_value = np.array([not is_gap(value) for value in index], bool)
-    renumbered = np.where(is_value, np.cumsum(is_value) - 1, -1)
-    return renumbered[codes], list(itertools.compress(index, is_value))
+    codes = np.fromiter(map(index.__getitem__, cells), np.int32)
+    if _may_have_offsets(index) and any(map(has_offset, index)):
+        return np.arange(len(cells)), cells
+    return codes, list(index)
 
 
 def factorized(
     factorize: Callable[[Any], tuple[Array, list[Any]]], column: Any, name: str
 ) -> Labels:
     """`factorize` gives the codes and values of a block of rows, by the column's own library."""
-    index: dict[Any, int] = {}
-    blocks = [np.empty(0, np.int8)]
+    numbering, blocks = Numbering(), [np.empty(0, np.int8)]
     for rows in row_slices(len(column), _FACTORIZED_ROWS):
         try:
             codes, values = factorize(column[rows])
-            renumbered = np.array([*(index.setdefault(v, len(index)) for v in values), -1])
+            renumbered = numbering.codes(values)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(
                 f"Column {name!r} holds containers ({error}); each argument must be a string or "
                 "a number."
             ) from None
-        blocks.append(_compact(renumbered, len(index)).take(codes))
-    for kind in set(map(type, index)):
+        blocks.append(_compact(renumbered, len(numbering.values)).take(codes))
+    for kind in set(map(type, numbering.values)):
         if issubclass(kind, complex | np.complexfloating):
             raise unusable_error(name, kind.__name__)
-    return Labels(np.concatenate(blocks), list(map(plain_label, index)))
+    return Labels(np.concatenate(blocks), list(map(plain_label, numbering.values)))
 
 
 def plain_label(value: Any) -> Any:
@@ -131,8 +172,17 @@ def _compact(codes: Array, count: int) -> Array:
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
 
 
+def _as_instant(label: Any) -> Any:
+    """A date in the hour that its zone repeats, in UTC, where it equals only the same instant."""
+    is_date = isinstance(label, dt.datetime) and has_offset(label)
+    is_repeated = is_date and label.replace(fold=1 - label.fold).utcoffset() != label.utcoffset()
+    return label.astimezone(dt.UTC) if is_repeated else label
+
+
 def as_labels(column: RawColumn) -> Labels:
     if isinstance(column, Labels):
+        if column.values and has_offset(column.values[0]):
+            return column._replace(values=list(map(_as_instant, column.values)))
         return column
     numbers = column.since(0.0) if isinstance(column, Times) else column
     values, first, codes = np.unique(numbers, return_index=True, return_inverse=True)

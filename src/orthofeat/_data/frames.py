@@ -99,16 +99,9 @@ def _from_arrow(column: Any, name: str) -> RawColumn:
     return from_arrow(column, name)
 
 
-def _factorize_pandas(array: Any) -> tuple[Array, list[Any]]:
-    codes, values = sys.modules["pandas"].factorize(array)
-    return codes, values.tolist()
-
-
 def _from_pandas(series: Any, name: str) -> RawColumn:
     pandas, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, np.dtype):
-        if dtype.kind == "O":
-            return factorized(_factorize_pandas, series.to_numpy(), name)
         return from_numpy(np.asarray(series), name)
     if isinstance(dtype, pandas.CategoricalDtype):
         return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), True, True)
@@ -125,7 +118,7 @@ def _from_pandas(series: Any, name: str) -> RawColumn:
             return from_booleans(numbers)
         if dtype.kind == "f" or not (abs(numbers) >= INEXACT).any():
             return numbers
-    return factorized(_factorize_pandas, series.array, name)
+    return from_numpy(series.to_numpy(object), name)
 
 
 def _factorize_polars(series: Any) -> tuple[Array, list[Any]]:

@@ -17,6 +17,7 @@ from orthofeat._data.cells import (
     gaps_of,
     is_number,
     length_of,
+    shown_cell,
 )
 from orthofeat._data.labels import LabelIndex, sort_of
 from orthofeat._data.table import UNSEEN
@@ -90,9 +91,9 @@ def _as_numbers(column: Labels, name: str) -> Vector:
             raise _times_error(name, moment.measure)
         if not is_number(value):
             raise ValueError(
-                f"Column {name!r} must hold numbers, but has text or objects such as {value!r}, "
-                "which could not convert to float. Convert it, or fit with it named in "
-                "categorical_features."
+                f"Column {name!r} must hold numbers, but has text or objects such as "
+                f"{shown_cell(value)}, which could not convert to float. Convert it, or fit with "
+                "it named in categorical_features."
             )
     try:
         numbers = Coded(column.codes, np.array([*values, np.nan], dtype=np.float64))
@@ -162,7 +163,9 @@ class LabelReader(Reader):
 
     def _speak_of(self, unmatched: list[Any], labels: Labels, name: str, unknown: str) -> None:
         value, doubt = self._doubt(unmatched, labels)
-        message = f"Column {name!r} has the value {value!r}, which fit did not see{doubt}."
+        cell = shown_cell(value)
+        cell = f"the value {cell}" if cell == repr(value) else cell
+        message = f"Column {name!r} has {cell}, which fit did not see{doubt}."
         if unknown == "error":
             raise ValueError(f"{message} Use handle_unknown='ignore' to give it zeros.")
         if doubt or unknown == "warn":

@@ -19,14 +19,22 @@ from orthofeat._data.categories import (
     in_default_order,
     in_given_order,
 )
-from orthofeat._data.cells import Columns, Labels, RawColumn, as_labels, is_number, length_of
+from orthofeat._data.cells import (
+    Columns,
+    Labels,
+    RawColumn,
+    as_labels,
+    has_offset,
+    is_number,
+    length_of,
+)
 from orthofeat._data.frames import read_columns
 from orthofeat._data.readers import TimeReader, as_times, mixed_measures_error
 from orthofeat._data.rows import Part, Raw, Rows
 from orthofeat._data.text import Reading, judge_text, looks_like_time
 from orthofeat._data.times import DATE, ZONED_DATE, Times, is_blank
 from orthofeat._data.weights import Weighting
-from orthofeat._data.zones import Zone
+from orthofeat._data.zones import Zone, ZoneOrName
 
 # Dates that span less than this are counted from their first second, which keeps nanoseconds.
 # Seconds since 1970 are good to a quarter of a microsecond.
@@ -59,7 +67,7 @@ class Span(NamedTuple):
     measure: str
     low: float
     high: float
-    zone: dt.tzinfo | None  # None if dates have offsets of their own, or none
+    zone: ZoneOrName | None  # None if dates have offsets of their own, or none
     offsets: tuple[float, float]  # the least and the greatest of those
 
     def reader(self, has_cycles: bool) -> TimeReader:
@@ -113,8 +121,12 @@ def _survey_column(
     categorical = j in declared.categorical or (categorical and declared.from_dtype)
     if not categorical and all(map(is_number, values)):
         return None
-    counts = count_codes(codes, len(values), part.weights)[:-1].tolist()
-    return _Counted(Counter(dict(zip(values, counts, strict=True))), categorical, ordered)
+    if not categorical and any(map(has_offset, values)):  # counting would merge equal instants
+        return _span(column, name, part.weights)
+    counts, each = Counter[Any](), count_codes(codes, len(values), part.weights)[:-1].tolist()
+    for label, count in zip(as_labels(column).values, each, strict=True):
+        counts[label] += count
+    return _Counted(counts, categorical, ordered)
 
 
 def _survey(names: Sequence[str], declared: Declarations, part: Part[Columns]) -> _Seen:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
+from orthofeat._data.cells import shown_cell
 from orthofeat._data.labels import folded, label_text
 from orthofeat._data.times import is_blank, moment_of, parsing_advice
 
@@ -93,11 +94,24 @@ def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) 
                 f"Column {name!r} is one-hot encoded, but all its text looks like numbers, such "
                 f"as {texts[0]!r}. If they are amounts, convert it to numbers."
             )
+        elif (odd := _marker_among(texts)) is not None:
+            _warn(
+                f"Column {name!r} is one-hot encoded, since it has {shown_cell(odd)} among text "
+                "that looks like numbers. If that marks a gap, convert the column to numbers, for "
+                "instance with read_csv's na_values."
+            )
     elif mostly_distinct:
         return Reading.IDENTIFIER
     elif doubt := _doubt(texts):
         _warn(f"Column {name!r} is one-hot encoded, but {doubt}")
     return Reading.CATEGORIES
+
+
+def _marker_among(texts: list[str]) -> str | None:
+    """A label that may mark a gap among amounts. "3+" is a grade, and beside "01" all are codes."""
+    if any(re.match(r"0\d", text) for text in texts):
+        return None
+    return next((text for text in texts if not re.search(r"\d", text)), None)
 
 
 def _warn(message: str) -> None:
@@ -108,6 +122,8 @@ def _numbers_error(name: str, texts: list[str]) -> ValueError:
     odd = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text)]
     odd.sort(key=lambda text: bool(_NUMBER.fullmatch(text)))  # the least like a number first
     shown = f"but {odd[0]!r} is not a plain number" if odd else f"such as {texts[0]!r}"
+    if odd and not odd[0]:
+        shown = "but has a blank cell"
     return ValueError(
         f"Column {name!r} holds text that looks like numbers, {shown}. Convert it to numbers, "
         f"for instance with read_csv's thousands, decimal and na_values. {_OTHERWISE}"

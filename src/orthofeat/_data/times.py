@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.zones import Zone, offsets_in
+from orthofeat._data.zones import Zone, ZoneOrName, offsets_in
 
 # What seconds can measure. These words are pickled.
 DATE, ZONED_DATE, TIME, DURATION = "dates", "dates with a time zone", "times of day", "durations"
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
-_FINE_UNITS = ("ms", "us", "ns", "ps", "fs", "as")
+# NumPy's units of time.
+_PER_SECOND = {unit: 1000**k for k, unit in enumerate(["ms", "us", "ns", "ps", "fs", "as"], 1)}
+_SECONDS_IN = {"W": 7 * DAY, "D": DAY, "h": 3600, "m": 60, "s": 1}
 
 _NANOSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
 # Python would read a range of hours as a time with an offset, and a date's offset as its time.
@@ -52,17 +54,23 @@ class Times(NamedTuple):
     seconds: Array  # whole, and NaN at gaps
     fraction: Array | float = 0.0
     # Of zoned dates: the zone, or if they name none, how far each one's clock is ahead of UTC.
-    zone: dt.tzinfo | None = None
+    zone: ZoneOrName | None = None
     offsets: Array | None = None
 
     @classmethod
-    def of_array(cls, array: Array, zone: dt.tzinfo | None = None) -> "Times":
+    def of_array(cls, array: Array, zone: ZoneOrName | None = None) -> "Times":
         """From datetime64, which is UTC's if there is a zone, or from timedelta64."""
-        kind, fraction = array.dtype.kind, np.zeros(1)
-        whole = array.astype(f"{kind}8[s]")
-        if np.datetime_data(array.dtype)[0] in _FINE_UNITS:
-            fraction = (array - whole) / np.timedelta64(1, "s")
-        seconds = np.where(np.isnat(whole), np.nan, whole.view(np.int64))
+        kind, unit, fraction = array.dtype.kind, np.datetime_data(array.dtype)[0], np.zeros(1)
+        # NumPy's own conversion to seconds wraps round near the ends of the range.
+        if unit in _PER_SECOND:
+            whole, rest = np.divmod(
+                array.astype(f"{kind}8[{unit}]").view(np.int64), _PER_SECOND[unit]
+            )
+            fraction = np.where(np.isnat(array), 0, rest / _PER_SECOND[unit])
+        else:
+            unit = unit if unit in _SECONDS_IN else "D" if kind == "M" else "s"
+            whole = array.astype(f"{kind}8[{unit}]").view(np.int64) * float(_SECONDS_IN[unit])
+        seconds = np.where(np.isnat(array), np.nan, whole)
         measure = DURATION if kind == "m" else DATE if zone is None else ZONED_DATE
         return cls(measure, seconds, fraction if (fraction > 0).any() else 0.0, zone)
 

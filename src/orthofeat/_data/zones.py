@@ -4,12 +4,15 @@ import datetime as dt
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
+from typing import NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
 from orthofeat._core.arrays import Array
+
+# A name is looked up only if its offsets are needed, which a fitted model already holds.
+ZoneOrName: TypeAlias = dt.tzinfo | str
 
 # From 1840, before any zone's first change, to 2262, where dates in nanoseconds end.
 _FIRST, _LAST = -4_102_444_800, 9_214_646_400
@@ -23,13 +26,24 @@ class Zone(NamedTuple):
     offsets: Array  # in seconds ahead of UTC: before each change, and after the last
 
     @staticmethod
-    def of(zone: dt.tzinfo) -> "Zone":
+    def of(zone: ZoneOrName) -> "Zone":
         with suppress(TypeError):  # dateutil's zones have no hash
             return _remembered(zone)
         return _tabulate(zone)
 
 
-def _tabulate(zone: dt.tzinfo) -> Zone:
+def _looked_up(name: str) -> dt.tzinfo:
+    try:
+        return ZoneInfo(name)
+    except ZoneInfoNotFoundError:
+        raise ValueError(
+            f"The time zone {name!r} is not in this machine's database. Install or upgrade tzdata."
+        ) from None
+
+
+def _tabulate(given: ZoneOrName) -> Zone:
+    zone = _looked_up(given) if isinstance(given, str) else given
+
     def offset(seconds: int) -> float:
         found = (_EPOCH + dt.timedelta(seconds=seconds)).astimezone(zone).utcoffset()
         return found.total_seconds() if found else 0.0
@@ -54,10 +68,10 @@ def offsets_in(zone: Zone, seconds: Array) -> Array:
     return offsets
 
 
-def named_zone(name: str | None) -> dt.tzinfo | None:
+def named_zone(name: str | None) -> ZoneOrName | None:
     """As Arrow and polars name it: "Europe/Oslo" or "+01:00"."""
     if not name:
         return None
     if name[0] in "+-":
         return dt.datetime.strptime(name, "%z").tzinfo
-    return dt.UTC if name == "UTC" else ZoneInfo(name)
+    return dt.UTC if name == "UTC" else name

@@ -8,6 +8,31 @@ from orthofeat._estimator.random_variables import keep_normals, pack_variables, 
 
 PICKLE_FORMAT = 3
 _FORMAT_KEY = "_orthofeat_format"
+# The only key of a dict that stands for what skops cannot store: an Ellipsis, as in
+# `category_order`, or a dict with keys such as ("time", "day").
+_ELLIPSIS_KEY, _PAIRS_KEY = "_orthofeat_ellipsis", "_orthofeat_pairs"
+
+
+def _portable(value: Any) -> Any:
+    if value is ...:
+        return {_ELLIPSIS_KEY: None}
+    if type(value) in (list, tuple):
+        return type(value)(map(_portable, value))
+    if type(value) is not dict:
+        return value
+    if all(type(key) is str for key in value):
+        return {key: _portable(item) for key, item in value.items()}
+    return {_PAIRS_KEY: [[key, _portable(item)] for key, item in value.items()]}
+
+
+def _restored(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_restored, value))
+    if type(value) is not dict:
+        return value
+    if _ELLIPSIS_KEY in value:
+        return ...
+    return {key: _restored(item) for key, item in value.get(_PAIRS_KEY, value.items())}
 
 
 class VersionedPickle:
@@ -31,7 +56,7 @@ class VersionedPickle:
         state: State = pack_variables(self._to_state({**self.__dict__, _FORMAT_KEY: PICKLE_FORMAT}))
         if ROUTING_ATTRIBUTE in state:
             state[ROUTING_ATTRIBUTE] = plain_requests(state[ROUTING_ATTRIBUTE])
-        return state
+        return {name: _portable(value) for name, value in state.items()}
 
     def __setstate__(self, state: State) -> None:
         state = dict(state)
@@ -41,7 +66,7 @@ class VersionedPickle:
                 f"This {type(self).__name__} was pickled in format {version} by a newer orthofeat, "
                 f"and this version reads formats up to {PICKLE_FORMAT}. Upgrade orthofeat."
             )
-        state = unpack_variables(state)
+        state = unpack_variables(_restored(state))
         # By name, so that a user's subclass is migrated like the class that it extends.
         ours = {cls.__name__ for cls in type(self).__mro__ if cls.__module__ == "orthofeat"}
         for older in range(version, PICKLE_FORMAT):

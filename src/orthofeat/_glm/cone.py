@@ -10,9 +10,11 @@ A curve has a thousand inequalities, of which few bind, so only those seen to fa
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import optimize
 from scipy.linalg import blas, lapack
 
@@ -32,6 +34,13 @@ _UNMET = 1e-9
 # On bound weights, as a share of their largest curvature. Without it, weights that the data
 # leave free grow until their rounding hides a fall.
 _LEAST_RIDGE = 1e-8
+# A slope of the multipliers' problem that is below this, for each unit of their sum, is rounding.
+_SLOPE_ROUNDING = 1e-7
+# These versions of `nnls` cycle on nearly parallel columns, and warn from their normal equations.
+_NNLS_IS_PYTHON = scipy.__version__.startswith(("1.12.", "1.13.", "1.14."))
+_ILL_CONDITIONED = (
+    "The features are too ill-conditioned for monotonic_cst. Raise alpha, or lower the degree."
+)
 
 
 class Bound(NamedTuple):
@@ -73,11 +82,28 @@ def _dips(slack: Array, floor: float) -> Array:
     return is_dip
 
 
+def _is_optimal(matrix: Array, target: Array, x: Array) -> bool:
+    """Whether x >= 0 minimises |matrix @ x - target|, for a target and columns of length 1.
+
+    It does if no slope is negative, and the slope is zero wherever x is positive.
+    """
+    slopes, rounding = (matrix @ x - target) @ matrix, _SLOPE_ROUNDING * (1 + x.sum())
+    return bool((np.abs(np.minimum(x, slopes)) <= rounding).all())
+
+
 def _non_negative_fit(matrix: Array, target: Array) -> Array:
-    try:
-        return np.asarray(optimize.nnls(matrix, target, maxiter=10 * sum(matrix.shape))[0])
-    except RuntimeError:  # that of SciPy 1.12 to 1.14 can cycle on nearly parallel columns
-        return np.asarray(optimize.lsq_linear(matrix, target, (0, np.inf), "bvls", 1e-14).x)
+    """The answer of `nnls` is checked, since that of SciPy 1.15 can be far from the optimum."""
+    most = 10 * sum(matrix.shape)
+    if not _NNLS_IS_PYTHON:
+        with suppress(RuntimeError):  # it ran out of iterations
+            x: Array = optimize.nnls(matrix, target, maxiter=most)[0]
+            if _is_optimal(matrix, target, x):
+                return x
+    result = optimize.lsq_linear(matrix, target, (0, np.inf), "bvls", 1e-14, max_iter=most)
+    x = np.where(result.active_mask, 0, result.x)
+    if not _is_optimal(matrix, target, x):
+        raise ValueError(_ILL_CONDITIONED)
+    return x
 
 
 class ConeSolver:
@@ -142,8 +168,5 @@ class ConeSolver:
                 break
             self._working |= new
         if slack.min() < -max(_UNMET, self._allowed) * size:
-            raise ValueError(
-                "The features are too ill-conditioned for monotonic_cst. Raise alpha, or lower "
-                "the degree."
-            )
+            raise ValueError(_ILL_CONDITIONED)
         return u

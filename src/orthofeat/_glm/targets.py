@@ -57,7 +57,9 @@ def as_numbers(part: Part[Raw]) -> Part[Raw]:
             raise TypeError(f"it has dtype {y.dtype}")
         numbers = y.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold numbers, but {error}.") from None
+        is_blank = y.dtype.kind in "OSU" and any(not str(cell).strip() for cell in y.tolist())
+        cause = "it has a blank cell. Drop that row" if is_blank else error
+        raise ValueError(f"y must hold numbers, but {cause}.") from None
     return part._replace(y=numbers if numbers is y else _flat(numbers))
 
 

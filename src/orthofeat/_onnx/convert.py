@@ -86,10 +86,10 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
     operator.outputs[-1].type = _float_type(_inputs(operator), dtype)([n_rows, width])
 
 
-def _values(g: Graph, sources: list[Source], description: Description) -> str:
+def _values(g: Graph, sources: list[Source], description: Description, has_names: bool) -> str:
     """The features or the linear predictor, with a row for each row of input."""
     flow, (inputs, routine, weights, intercept, *_) = Flow(g), description
-    reading = Reading(g, flow, sources, inputs)
+    reading = Reading(g, flow, sources, inputs, has_names)
     program = Translation(flow, routine, reading.columns, reading.constants, weights)
     flow.run()
     outputs = sorted(program.outputs)
@@ -120,7 +120,7 @@ def write_nodes(describe: Describe, scope: Any, operator: Any, container: Any) -
         if value and (option, value) != ("zipmap", True):
             raise ValueError(f"{type(estimator).__name__} does not take {option}={value!r}.")
     description = describe(sum(source.width for source in sources))
-    values = _values(g, sources, description)
+    values = _values(g, sources, description, hasattr(estimator, "feature_names_in_"))
     if hasattr(estimator, "classes_"):
         if len(estimator.classes_) == 2:
             values = g("Mul", values, [-0.5, 0.5])

@@ -37,10 +37,13 @@ def _points(mapping: dict[float, float]) -> Array:
 class Reading:
     """`columns` has a row for each input and aspect.
 
-    Each of `faults` is NaN where Python would raise an error, and 0 elsewhere.
+    Each of `faults` is NaN where Python would raise an error, and 0 elsewhere. Inputs are
+    matched by name only if `fit` saw names, and did not invent x0, x1 and so on.
     """
 
-    def __init__(self, graph: Graph, flow: Flow, sources: Sequence[Source], inputs: Inputs) -> None:
+    def __init__(
+        self, graph: Graph, flow: Flow, sources: Sequence[Source], inputs: Inputs, has_names: bool
+    ) -> None:
         self._graph, self._flow, self._inputs = graph, flow, inputs
         index = inputs.index
         length = graph("Gather", graph("Shape", sources[0].tensor), [0])
@@ -52,9 +55,10 @@ class Reading:
         places = [(source, k) for source in sources for k in range(source.width)]
         by_name = {source.name: (source, k) for source, k in places}
         names = index.names[: index.n_inputs]
-        if len(by_name) == len(places) and by_name.keys() == set(names):
+        goes_by_name = has_names and len(by_name) == len(places)
+        if goes_by_name and by_name.keys() == set(names):
             places = [by_name[name] for name in names]
-        elif len(by_name) == len(places):
+        elif goes_by_name:
             for given, name in zip(by_name, names, strict=True):
                 if given != name and given in names:
                     raise ValueError(

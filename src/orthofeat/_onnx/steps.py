@@ -44,8 +44,13 @@ def _clipped(g: Graph, x: str, low: Any, high: Any) -> str:
     return g("Min", g("Where", g("Greater", x, low), x, low), high)
 
 
+def _is_gap(g: Graph, x: str) -> str:
+    """tract cannot load IsNaN on doubles."""
+    return g("Not", g("Equal", x, x))
+
+
 def _keeping_gaps(g: Graph, x: str, y: str) -> str:
-    return g("Where", g("IsNaN", x), x, y)
+    return g("Where", _is_gap(g, x), x, y)
 
 
 def interpolate(g: Graph, batch: Batch) -> str:
@@ -121,7 +126,7 @@ def wrap(g: Graph, batch: Batch) -> str:
 
 def _reciprocal(g: Graph, x: str, divisor: str) -> str:
     inverse = g("Where", g("Greater", divisor, 0.0), g("Div", 1.0, divisor), np.nan)
-    return g("Where", g("IsNaN", x), 0.0, inverse)
+    return g("Where", _is_gap(g, x), 0.0, inverse)
 
 
 def over_linear(g: Graph, batch: Batch) -> str:
