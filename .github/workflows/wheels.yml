@@ -1,4 +1,4 @@
-# Build and test the wheels and the sdist. The settings of cibuildwheel are in pyproject.toml.
+# Build and test the wheels, and build the sdist. cibuildwheel has its settings in pyproject.toml.
 name: Wheels
 
 on:

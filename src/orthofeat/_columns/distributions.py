@@ -1,5 +1,6 @@
 """Mappings through SciPy's distributions: given ones, and the best of several fits."""
 
+import threading
 import warnings
 from typing import Any
 
@@ -112,9 +113,13 @@ def checked_beyond(distribution: Any, name: str, ends: Array, x: Array) -> Array
     return values
 
 
+# Overlapping `catch_warnings` blocks would leave the whole process with all warnings ignored.
+_SILENCING = threading.Lock()
+
+
 def best_fit(points: Array) -> tuple[str, tuple[float, ...]] | None:
     """The candidate with the lowest AIC on sorted `points`, or None if none fits."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with _SILENCING, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         centre, spread = points[len(points) // 2], points[-1] - points[0]
         spread *= np.std((points - centre) / spread)

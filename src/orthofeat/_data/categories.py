@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._data.cells import is_gap, plain_label
+from orthofeat._data.cells import as_instant, is_gap, plain_label, shown_cell
 from orthofeat._data.labels import LabelIndex
 from orthofeat._data.readers import LabelReader
 
@@ -59,7 +59,8 @@ def in_given_order(name: str, labels: list[Any], given: Sequence[Any]) -> list[A
     """`given` as a list, in which an Ellipsis has become the `labels` that it lacks."""
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
         raise ValueError(f"category_order for column {name!r} must be a list, got {given!r}.")
-    order = [plain_label(label) for label in given if not is_gap(label)]  # as in unique()
+    # Gaps are skipped, since an order often comes from unique().
+    order = [as_instant(plain_label(label)) for label in given if not is_gap(label)]
     index = LabelIndex(dict.fromkeys(order, 0.0))
     if len(index.codes) != len(order):
         raise ValueError(f"category_order lists a category of column {name!r} twice.")
@@ -68,8 +69,9 @@ def in_given_order(name: str, labels: list[Any], given: Sequence[Any]) -> list[A
         place = next(k for k, label in enumerate(order) if label is ...)
         return order[:place] + omitted + order[place + 1 :]
     if omitted:
+        shown = ", ".join(map(shown_cell, omitted[:5]))
         raise ValueError(
-            f"category_order for column {name!r} lacks {omitted[:5]}. List them, or add ... to "
+            f"category_order for column {name!r} lacks [{shown}]. List them, or add ... to "
             "stand for all others."
         )
     return order

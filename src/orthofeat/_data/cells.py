@@ -67,9 +67,13 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
+def is_blank_text(value: Any) -> bool:
+    return isinstance(value, str | bytes) and not value.strip()
+
+
 def shown_cell(value: Any) -> str:
     """A cell as an error or a warning names it."""
-    return "a blank cell" if isinstance(value, str | bytes) and not value.strip() else repr(value)
+    return "a blank cell" if is_blank_text(value) else repr(value)
 
 
 def unusable_error(name: str, dtype: Any) -> ValueError:
@@ -134,7 +138,13 @@ def _factorize_numpy(column: Array) -> tuple[Array, list[Any]]:
     index: dict[Any, int] = defaultdict(itertools.count().__next__)  # a new value gets a new code
     codes = np.fromiter(map(index.__getitem__, cells), np.int32)
     if _may_have_offsets(index) and any(map(has_offset, index)):
-        return np.arange(len(cells)), cells
+        # Equal times show the same hour if they also share their zone and their fold.
+        zones = map(id, map(getattr, cells, itertools.repeat("tzinfo"), itertools.repeat(None)))
+        folds = map(getattr, cells, itertools.repeat("fold"), itertools.repeat(0))
+        index = defaultdict(itertools.count().__next__)
+        keys = zip(codes.tolist(), zones, folds, strict=True)
+        codes = np.fromiter(map(index.__getitem__, keys), np.int32)
+        return codes, [cells[row] for row in np.unique(codes, return_index=True)[1].tolist()]
     return codes, list(index)
 
 
@@ -172,7 +182,7 @@ def _compact(codes: Array, count: int) -> Array:
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
 
 
-def _as_instant(label: Any) -> Any:
+def as_instant(label: Any) -> Any:
     """A date in the hour that its zone repeats, in UTC, where it equals only the same instant."""
     is_date = isinstance(label, dt.datetime) and has_offset(label)
     is_repeated = is_date and label.replace(fold=1 - label.fold).utcoffset() != label.utcoffset()
@@ -181,8 +191,8 @@ def _as_instant(label: Any) -> Any:
 
 def as_labels(column: RawColumn) -> Labels:
     if isinstance(column, Labels):
-        if column.values and has_offset(column.values[0]):
-            return column._replace(values=list(map(_as_instant, column.values)))
+        if _may_have_offsets(column.values):
+            return column._replace(values=list(map(as_instant, column.values)))
         return column
     numbers = column.since(0.0) if isinstance(column, Times) else column
     values, first, codes = np.unique(numbers, return_index=True, return_inverse=True)

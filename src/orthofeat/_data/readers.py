@@ -15,6 +15,7 @@ from orthofeat._data.cells import (
     RawColumn,
     as_labels,
     gaps_of,
+    is_blank_text,
     is_number,
     length_of,
     shown_cell,
@@ -90,10 +91,11 @@ def _as_numbers(column: Labels, name: str) -> Vector:
         if not isinstance(value, str | bytes) and (moment := moment_of(value)):
             raise _times_error(name, moment.measure)
         if not is_number(value):
+            kind = "" if is_blank_text(value) else "text or objects such as "
             raise ValueError(
-                f"Column {name!r} must hold numbers, but has text or objects such as "
-                f"{shown_cell(value)}, which could not convert to float. Convert it, or fit with "
-                "it named in categorical_features."
+                f"Column {name!r} must hold numbers, but has {kind}{shown_cell(value)}, which "
+                "could not convert to float. Convert it, or fit with it named in "
+                "categorical_features."
             )
     try:
         numbers = Coded(column.codes, np.array([*values, np.nan], dtype=np.float64))
@@ -207,7 +209,7 @@ def as_times(column: RawColumn, name: str) -> Times | None:
     for value, moment in zip(values, moments, strict=True):
         if moment is None and value is not None:
             raise ValueError(
-                f"Column {name!r} must hold dates, times or durations, but has {value!r}. "
+                f"Column {name!r} must hold dates, times or durations, but has {shown_cell(value)}. "
                 + parsing_advice(name)
             )
     measures = {moment.measure for moment in moments if moment is not None}

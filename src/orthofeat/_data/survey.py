@@ -195,9 +195,23 @@ def _judge(
     return categories._replace(is_partial=is_cut and len(labels) < len(counts))
 
 
+def _as_declared(column: RawColumn, name: str) -> Labels:
+    """A column that the parameters call categorical, as labels. Times keep only microseconds."""
+    labels = as_labels(column)
+    if isinstance(column, Times) and np.any(column.fraction):
+        exact = (column.seconds + 1j * column.fraction)[labels.codes >= 0]
+        if len(np.unique(exact)) > len(set(labels.values)):
+            warnings.warn(
+                f"Column {name!r} has times less than a microsecond apart, which become one "
+                "category. To keep them apart, give the column a categorical dtype.",
+                stacklevel=2,
+            )
+    return labels
+
+
 def _read(names: Sequence[str], labelled: Collection[int], X: Raw) -> Columns:
     columns = read_columns(X, names)
-    return [as_labels(column) if j in labelled else column for j, column in enumerate(columns)]
+    return [_as_declared(c, names[j]) if j in labelled else c for j, c in enumerate(columns)]
 
 
 def _holds_only_numbers(rows: Rows[Raw], names: Sequence[str]) -> bool:

@@ -111,7 +111,8 @@ def _marker_among(texts: list[str]) -> str | None:
     """A label that may mark a gap among amounts. "3+" is a grade, and beside "01" all are codes."""
     if any(re.match(r"0\d", text) for text in texts):
         return None
-    return next((text for text in texts if not re.search(r"\d", text)), None)
+    others = (text for text in texts if not _NUMBER.fullmatch(text))
+    return next((text for text in others if not re.search(r"\d", text)), None)
 
 
 def _warn(message: str) -> None:
@@ -141,7 +142,7 @@ def _doubt(texts: list[str]) -> str | None:
     if len(forms) < len(texts):
         text = next(text for text in texts if forms[folded(text)] > 1)
         return (
-            f"has several forms of {text!r} that differ only in case, spaces, Unicode form or "
-            "type. Make them one."
+            f"has several forms of {shown_cell(text)} that differ only in case, spaces, Unicode "
+            "form or type. Make them one."
         )
     return None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._data.cells import is_blank_text
 from orthofeat._data.rows import Part, Raw, Rows
 
 
@@ -20,7 +21,9 @@ def checked_weights(weights: Any) -> Array:
     try:
         array = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+        is_blank = any(map(is_blank_text, np.asarray(weights, object).flat))
+        cause = "it has a blank cell." if is_blank else error
+        raise ValueError(f"sample_weight must hold numbers: {cause}") from None
     if array.ndim != 1:
         raise ValueError(f"sample_weight must be 1-D, but has {array.ndim} dimensions.")
     if not np.isfinite(array).all():

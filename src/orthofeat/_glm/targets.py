@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.cells import is_gap
+from orthofeat._data.cells import is_blank_text, is_gap
 from orthofeat._data.rows import Part, Raw, Rows
 
 
@@ -57,7 +57,7 @@ def as_numbers(part: Part[Raw]) -> Part[Raw]:
             raise TypeError(f"it has dtype {y.dtype}")
         numbers = y.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        is_blank = y.dtype.kind in "OSU" and any(not str(cell).strip() for cell in y.tolist())
+        is_blank = y.dtype.kind in "OSU" and any(map(is_blank_text, y.tolist()))
         cause = "it has a blank cell. Drop that row" if is_blank else error
         raise ValueError(f"y must hold numbers, but {cause}.") from None
     return part._replace(y=numbers if numbers is y else _flat(numbers))

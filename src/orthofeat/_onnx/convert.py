@@ -1,6 +1,6 @@
 """skl2onnx's three stages, for any of our estimators. All arithmetic is in float64."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,9 +23,17 @@ def _kind(variable: Any) -> int:
     return int(variable.type.to_onnx_type().tensor_type.elem_type)
 
 
-def _float_type(inputs: Sequence[Any], asked: DType | None) -> Any:
-    """The type of the results. Unless one was asked for, it is float32 only if all numbers are."""
-    kinds = set(map(_kind, inputs)) - {TensorProto.STRING, TensorProto.BOOL}
+def _number_kinds(variables: Iterable[Any]) -> set[int]:
+    typed = (variable for variable in variables if variable.type is not None)
+    return set(map(_kind, typed)) - {TensorProto.STRING, TensorProto.BOOL}
+
+
+def _float_type(scope: Any, inputs: Sequence[Any], asked: DType | None) -> Any:
+    """The type of the results. Unless one was asked for, it is float32 only if all numbers are.
+
+    A step that sees only text or booleans follows the numbers among the whole graph's inputs.
+    """
+    kinds = _number_kinds(inputs) or _number_kinds(v for v in scope.variables.values() if v.is_root)
     is_single = kinds == {TensorProto.FLOAT} if asked is None else asked == FLOAT32
     return data_types.FloatTensorType if is_single else data_types.DoubleTensorType
 
@@ -67,7 +75,7 @@ def declare_outputs(
     dtype = None
     if hasattr(estimator, "transform") and hasattr(estimator, "n_features_in_"):
         dtype = describe(estimator.n_features_in_).dtype
-    float_type = _float_type([variable for variable in inputs if variable.type is not None], dtype)
+    float_type = _float_type(scope, inputs, dtype)
     return [scope.declare_local_variable(name, float_type()) for name in names]
 
 
@@ -83,7 +91,8 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
     else:
         description = describe(sum(source.width for source in _sources(operator)))
         width, dtype = description.routine.n_outputs, description.dtype
-    operator.outputs[-1].type = _float_type(_inputs(operator), dtype)([n_rows, width])
+    float_type = _float_type(operator.scope_inst, _inputs(operator), dtype)
+    operator.outputs[-1].type = float_type([n_rows, width])
 
 
 def _values(g: Graph, sources: list[Source], description: Description, has_names: bool) -> str:
