@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from versions import HAS_BATCHES
 
 import orthofeat as of
 from orthofeat import plot
@@ -27,6 +28,8 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs_from_top_to_bottom(page):
+    if not HAS_BATCHES and re.search(r"scan_parquet|\.lazy\(", "".join(code_of(page))):
+        pytest.skip("polars is too old to stream")
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(code_of(page), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)

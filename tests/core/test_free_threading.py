@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,6 +87,13 @@ def test_threads_share_one_fitted_estimator_from_its_first_use(estimator):
         shared = pickle.loads(pickle.dumps(original))  # which has compiled nothing yet
         for result in together(lambda shared=shared: output(shared)):
             assert_array_equal(result, expected)
+
+
+def test_fitting_distributions_on_many_threads_leaves_the_warnings_on():
+    features = of.OrthogonalFeatures(2, mapping="best_fit").fit(X[:300])
+    before = list(warnings.filters)
+    together(lambda: clone(features).fit(X[:300]))
+    assert ("ignore", None, Warning, None, 0) not in set(warnings.filters) - set(before)
 
 
 @pytest.mark.parametrize("degree", [3, 17, 40])

@@ -19,7 +19,7 @@ from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -137,6 +137,13 @@ def test_named_divisors_and_a_distribution_that_is_only_tabulated(rng):
     X = np.where(rng.random((300, 3)) < 0.1, np.nan, rng.exponential(size=(300, 3)))
     options = {"family": {2: "empirical"}, "mapping": {2: stats.expon()}}
     assert_same(of.OrthogonalFeatures(5, divisor={0: "linear", 1: "exp"}, **options).fit(X), 2 * X)
+
+
+def test_a_step_on_text_follows_the_float32_of_its_pipeline(rng):
+    X = pd.DataFrame({"a": rng.choice([*"xyz"], 300), "b": rng.normal(size=300).astype(np.float32)})
+    steps = make_column_transformer((of.OrthogonalFeatures(), ["a"]), (StandardScaler(), ["b"]))
+    pipeline = make_pipeline(steps, LogisticRegression()).fit(X, X["b"] + (X["a"] == "x") > 0)
+    assert_same(pipeline, X, 1e-5, options={"zipmap": False})
 
 
 def test_ties_survive_float32():

@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from versions import HAS_BATCHES, needs_batches
 
 import orthofeat as of
 from orthofeat import plot
@@ -27,8 +28,6 @@ from orthofeat._data.streams.passes import Passes
 
 N_ROWS, PART_ROWS = 600, 250
 INPUTS = ["x", "count", "town", "size", "time"]
-HAS_BATCHES = tuple(map(int, pl.__version__.split(".")[:2])) >= (1, 37)
-needs_batches = pytest.mark.skipif(not HAS_BATCHES, reason="polars is too old to stream")
 
 
 def make_table():
@@ -449,6 +448,8 @@ def test_drop_ins_treat_these_inputs_as_their_originals_do(name):
     table = TABLE.select(["x", "y"])
     ours, original = getattr(of, name)(), getattr(preprocessing, name)()
     batch = table.to_batches()[0]
+    if not hasattr(batch, "shape"):
+        pytest.skip("scikit-learn cannot count the columns of a batch of this old pyarrow")
     assert_allclose(ours.fit_transform(batch), original.fit_transform(batch), atol=1e-12)
     assert hasattr(ours, "feature_names_in_") == hasattr(original, "feature_names_in_")
     has_names = hasattr(ours, "feature_names_in_")

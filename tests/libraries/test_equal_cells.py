@@ -57,6 +57,19 @@ def test_a_repeated_hour_holds_different_categories():
         assert_array_equal(F @ F.T, np.eye(len(NIGHT)))
 
 
+def test_a_repeated_hour_is_told_apart_among_other_labels_and_in_a_given_order():
+    X = HOLDERS["pandas"](["x", *NIGHT])
+    for order in None, {"t": [*NIGHT[::-1], "x"]}:
+        F = OrthogonalFeatures(1, categorical_features=[0], category_order=order).fit_transform(X)
+        assert len(np.unique(F, axis=0)) == len(X)
+
+
+def test_categories_of_times_warn_if_they_lose_nanoseconds():
+    X = pd.DataFrame({"t": np.datetime64("2024", "ns") + np.arange(40) % 4})
+    with pytest.warns(UserWarning, match="'t' has times less than a microsecond apart"):
+        OrthogonalFeatures(categorical_features=["t"]).fit(X)
+
+
 @pytest.mark.parametrize("dtype", [object, "string[python]"])
 @pytest.mark.parametrize("labels", [["a\0b", "a\0c", "a"], ["caf\udce9", "th\udce9", "caf\udce8"]])
 def test_text_does_not_end_at_a_nul_or_an_undecodable_byte(labels, dtype):
@@ -84,7 +97,7 @@ def test_the_extremes_of_pandas_keep_their_order(dtype):
 
 @pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_arrow])
 def test_a_zone_is_looked_up_only_to_fit_its_cycles(convert, monkeypatch):
-    X = convert(pl.DataFrame({"t": NIGHT}))
+    X = convert(pl.DataFrame({"t": NIGHT}).select(pl.col("t").dt.convert_time_zone("Europe/Oslo")))
     features = OrthogonalFeatures(2, period={"t": "day"}).fit(X)
     expected = features.transform(X)
     zones._remembered.cache_clear()
@@ -105,6 +118,12 @@ def test_a_stray_marker_among_a_few_numbers_is_named(marker, shown):
         OrthogonalFeatures(2, categorical_features=["visits"]).fit(pd.read_csv(io.StringIO(text)))
 
 
+def test_an_infinity_is_not_taken_for_the_stray_marker():
+    X = pd.DataFrame({"visits": ["inf", *"0123" * 30, "inf", "?"]})
+    with pytest.warns(UserWarning, match=r"since it has '\?'"):
+        OrthogonalFeatures(2).fit(X)
+
+
 @pytest.mark.parametrize("blank", ["", "  "])
 def test_an_error_calls_a_blank_cell_blank(blank):
     numbers, text = (
@@ -117,6 +136,7 @@ def test_an_error_calls_a_blank_cell_blank(blank):
         lambda: OrthogonalFeatures().fit(numbers).transform(text[-1:]),
         lambda: labels.transform(text[-1:]),
         lambda: OrthogonalRegressor().fit(numbers, text["a"]),
+        lambda: OrthogonalFeatures().fit(numbers, sample_weight=text["a"]),
     ):
         with pytest.raises(ValueError, match="a blank cell"):
             call()

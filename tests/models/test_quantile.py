@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import mean_pinball_loss
+from versions import needs_batches
 
 from orthofeat import OrthogonalFeatures, OrthogonalRegressor
-from orthofeat._glm.pinball import Pinball
+from orthofeat._glm.losses.pinball import Pinball
 
 pytestmark = pytest.mark.filterwarnings("error")
 FEATURES = {"auto": "auto", "own": OrthogonalFeatures(8, family="empirical")}
@@ -129,6 +130,13 @@ def test_rows_in_parts_give_the_same_model(features, rng):
     expected = model(features, 0.9).fit(X, y).predict(X)
     chunked = model(features, 0.9).fit(da.from_array(X, (900, 3)), da.from_array(y, 900))
     assert_allclose(chunked.predict(X), expected, atol=1e-5)
+
+
+@needs_batches
+@either
+def test_a_stream_gives_the_same_model(features, rng):
+    X, y, _ = uneven(3000, rng)
+    expected = model(features, 0.9).fit(X, y).predict(X)
     frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "y": y})
     streamed = model(features, 0.9).fit(frame.lazy(), "y")
     assert_allclose(streamed.predict(frame.drop("y")), expected, atol=1e-5)

@@ -209,8 +209,8 @@ def as_times(column: RawColumn, name: str) -> Times | None:
     for value, moment in zip(values, moments, strict=True):
         if moment is None and value is not None:
             raise ValueError(
-                f"Column {name!r} must hold dates, times or durations, but has {shown_cell(value)}. "
-                + parsing_advice(name)
+                f"Column {name!r} must hold dates, times or durations, but has "
+                f"{shown_cell(value)}. {parsing_advice(name)}"
             )
     measures = {moment.measure for moment in moments if moment is not None}
     if len(measures) > 1:

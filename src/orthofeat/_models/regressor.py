@@ -15,12 +15,11 @@ from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import Interval, StrOptions
 from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
-from orthofeat._glm.pinball import Pinball
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
 from orthofeat._models.scores import r2
-from orthofeat._onnx.description import Description, Link
+from orthofeat._onnx.description import Description
 
 
 class _FlooredError(SquaredError):
@@ -122,7 +121,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
-        "loss": [StrOptions({"auto", *regression_losses(), Pinball.name})],
+        "loss": [StrOptions({"auto", *regression_losses()})],
         "quantile": [Interval(Real, 0, 1, closed="neither")],
         "power": [Interval(Real, 1, None, closed="left")],
         "clip": ["boolean"],
@@ -172,15 +171,14 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
         self._target_range = (target.low, target.high)
-        known = regression_losses(*self._target_range, float(self.power))
+        # No row lies beyond the level of half a row, so all further levels have one optimum.
+        level = float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count))
+        known = regression_losses(*self._target_range, float(self.power), level)
         if self.loss == "auto":
             rules = self.extrapolation
             if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
                 del known[Bounded.name]  # which could not follow a trend beyond the target's range
             losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
-        elif self.loss == Pinball.name:
-            # No row lies beyond the level of half a row, so all further levels have one optimum.
-            losses = [Pinball(float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count)))]
         else:
             losses = [known[self.loss]]
             losses[0].check_target(target)
@@ -190,7 +188,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def _loss(self) -> Loss:
         """For its link and its labels, which do not depend on `power` or `quantile`."""
-        return {**regression_losses(*self._target_range), Pinball.name: Pinball()}[self.loss_]
+        return regression_losses(*self._target_range)[self.loss_]
 
     def _as_scored(self, problem: Problem) -> Problem:
         is_floored = self._floor == 0 and problem.loss.is_least_squares
@@ -206,12 +204,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return None, FLOAT64
 
     def _describe_export(self, n_columns: int) -> Description:
-        loss, (low, high) = self._loss(), self._target_range
-        link = Link("Exp" if loss.can_explode else None, low=self._floor)
-        if isinstance(loss, Bounded):
-            link = Link("Sigmoid", low, high - low)
-        if self.clip:
-            link = link._replace(low=low, high=high)
+        low, high = self._target_range if self.clip else (self._floor, math.inf)
+        link = self._loss().export_link()._replace(low=low, high=high)
         return super()._describe_export(n_columns)._replace(link=link)
 
     def predict(self, X: Any) -> Any:

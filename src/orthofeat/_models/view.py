@@ -18,7 +18,7 @@ from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.shares import shares_of
 from orthofeat._features.transformer import plan_of, read_table
 from orthofeat._features.view import FeatureView
-from orthofeat._glm.losses import Loss, log_loss
+from orthofeat._glm.losses import Loss, log_loss, regression_losses
 from orthofeat._models.summary import Summary
 
 _BLOCK_VALUES = 1 << 21
@@ -64,10 +64,10 @@ class ModelView:
 
     @property
     def loss(self) -> Loss:
+        """The kind of loss that was fitted, for its labels. Its parameters are the defaults."""
         if hasattr(self._model, "classes_"):
             return log_loss(len(self._model.classes_))
-        loss: Loss = self._model._loss()
-        return loss
+        return regression_losses()[self._model.loss_]
 
     def require_at_hand(self, X: Any) -> None:
         """Refuse a table whose rows are not in memory."""

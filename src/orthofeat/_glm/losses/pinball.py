@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from orthofeat._core.arrays import Array
-from orthofeat._glm.losses import Loss
+from orthofeat._glm.losses.base import Loss
 from orthofeat._glm.targets import Target
 
 # The width is the radius of the errors times `_WIDTH * (weights / rows) ** 0.4`, within a range. A

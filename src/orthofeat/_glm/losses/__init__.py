@@ -1,0 +1,31 @@
+"""The losses that a model can minimise. `regression_losses` lists those that `loss=` accepts."""
+
+from orthofeat._glm.losses.base import Loss
+from orthofeat._glm.losses.classification import BinaryLogLoss, LogLoss, MultinomialLogLoss
+from orthofeat._glm.losses.pinball import Pinball
+from orthofeat._glm.losses.regression import Bounded, Gamma, Poisson, SquaredError, Tweedie
+
+__all__ = ["Bounded", "LogLoss", "Loss", "Poisson", "SquaredError", "log_loss", "regression_losses"]
+
+
+def regression_losses(
+    low: float = 0.0, high: float = 1.0, power: float = 1.5, quantile: float = 0.5
+) -> dict[str, Loss]:
+    """Return every regression loss by name, for a target that runs from `low` to `high`.
+
+    The first one is what ``loss="auto"`` keeps unless another validates clearly better.
+    """
+    losses = [
+        SquaredError(),
+        Poisson(),
+        Bounded(low, high),
+        Gamma(),
+        Tweedie(power),
+        Pinball(quantile),
+    ]
+    return {loss.name: loss for loss in losses}
+
+
+def log_loss(n_classes: int) -> LogLoss:
+    """Return the log-loss for a target with `n_classes` classes."""
+    return BinaryLogLoss() if n_classes == 2 else MultinomialLogLoss(n_classes)
