@@ -19,7 +19,7 @@ from orthofeat._glm.losses import Poisson, SquaredError, log_loss
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.selection import choose_solver, cross_validate
-from orthofeat._glm.solver import Options, Start
+from orthofeat._glm.solver import SolverOptions, Start
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def data(rng):
 
 
 def solve(solver, problem, alpha, l1_ratio=0.0):
-    return solver(problem, None, Options(l1_ratio)).solve(np.arange(problem.size), alpha).coef
+    return solver(problem, None, SolverOptions(l1_ratio)).solve(np.arange(problem.size), alpha).coef
 
 
 @pytest.mark.parametrize("solver", [GramSolver, DualSolver, IterativeSolver])
@@ -71,7 +71,9 @@ def test_cross_validation(data):
     F, y, _ = data
     problem, alphas = dense_problem(F, y, SquaredError()), [30.0, 1.0]
     solver = choose_solver(
-        problem, make_folds(KFold(3).split(range(problem.rows.n_rows)), problem.rows, 0), Options()
+        problem,
+        make_folds(KFold(3).split(range(problem.rows.n_rows)), problem.rows, 0),
+        SolverOptions(),
     )
     results, _ = cross_validate(solver, {None: np.arange(5)}, alphas, len(y), Progress(False))
     search = GridSearchCV(Ridge(), {"alpha": alphas}, scoring="neg_mean_squared_error", cv=KFold(3))
@@ -83,13 +85,13 @@ def test_a_penalty_for_each_feature_and_a_warm_start(data, rng):
     F, y, _ = data
     counts, l2 = rng.poisson(np.exp(y / 2)), rng.uniform(0.1, 50, F.shape[1])
     problem = dense_problem(F, counts, Poisson())
-    cold = Newton(problem, Options()).minimise(Penalty.of(l2))
+    cold = Newton(problem, SolverOptions()).minimise(Penalty.of(l2))
     reference = PoissonRegressor(alpha=1 / len(y), solver="newton-cholesky", tol=1e-12)
     assert_allclose(
         cold.coef[:-1, 0], reference.fit(F / l2**0.5, counts).coef_ / l2**0.5, atol=1e-7
     )
 
-    warm = Newton(problem, Options(), Start(cold.coef + 1e-4)).minimise(Penalty.of(l2))
+    warm = Newton(problem, SolverOptions(), Start(cold.coef + 1e-4)).minimise(Penalty.of(l2))
     assert_allclose(warm.coef, cold.coef, atol=1e-7)
     assert warm.n_iter <= 3 < cold.n_iter
 
@@ -104,7 +106,7 @@ def test_a_new_loss_needs_only_its_class(data):
 
     F, y, _ = data
     problem = dense_problem(F, y, LogCosh())
-    coef = choose_solver(problem, None, Options()).solve(np.arange(12), 1.0).coef[:, 0]
+    coef = choose_solver(problem, None, SolverOptions()).solve(np.arange(12), 1.0).coef[:, 0]
     assert_allclose(F.T @ np.tanh(y - F @ coef[:-1] - coef[-1]), coef[:-1], atol=1e-5)
 
 

@@ -22,7 +22,7 @@ from orthofeat._search.loop import PROPOSERS, refit
 from orthofeat._search.proposers.lookups import new_lookup
 from orthofeat._search.refit import refit_groups
 from orthofeat._search.sample import Group, Sample
-from orthofeat._search.settings import SETTINGS, Settings
+from orthofeat._search.settings import SETTINGS, SearchSettings
 from orthofeat._search.state import Fit
 from orthofeat._search.validation import squared_error, validate
 
@@ -71,7 +71,7 @@ def table(rng):
 
 
 def test_there_are_at_most_fifty_tuned_settings():
-    assert len(fields(Settings)) <= 50
+    assert len(fields(SearchSettings)) <= 50
 
 
 def test_variances_and_noise_maximise_the_marginal_likelihood(table, rng):

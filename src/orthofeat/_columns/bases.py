@@ -17,7 +17,7 @@ from orthofeat._columns.local import AngleForm, LocalForm, TableForm
 from orthofeat._columns.mappings import UNIT, ColumnMapping, Identity, fit_mapping, rows_stood_for
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
-from orthofeat._columns.settings import Job, Setting, is_empirical
+from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE
 from orthofeat._core.program import NOWHERE
@@ -27,6 +27,10 @@ from orthofeat._quantiles.order_statistics import OrderStatistics
 from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
 from orthofeat._quantiles.totals import Totals
+
+# A derived column or a lookup changes to its level beyond a date's range this many seconds outside
+# of it, so that rounding cannot carry a training date there.
+END_MARGIN = 1e-3
 
 
 class Polynomials(Protocol):
@@ -67,6 +71,15 @@ class ColumnBasis(Record, ABC):
     def landmarks(self) -> Array | None:
         """Values of the column that lie as densely as its rows do, if any are known."""
         return None
+
+    def breakpoints(self) -> Array | None:
+        """Return the values between which all polynomials are straight; None if they curve."""
+        return None
+
+    @property
+    def returns_to_mean(self) -> bool:
+        """Whether the polynomials take a mean beyond the training range, not their end value."""
+        return False
 
     def jumps(self) -> Array:
         """Values at which its polynomials jump, each listed more often the larger its jump."""
@@ -213,6 +226,13 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
     def landmarks(self) -> Array:
         return self.knots
 
+    def breakpoints(self) -> Array:
+        return self.knots
+
+    @property
+    def returns_to_mean(self) -> bool:
+        return self.beyond is not None
+
     def scipy_distribution(self) -> Any:
         return distributions.thaw(self.distribution)
 
@@ -226,23 +246,23 @@ class HarmonicBasis(EmpiricalBasis, kind="harmonic"):
 
 
 def fit_basis(
-    setting: Setting, job: Job, totals: Totals, drawn: Subsample | None
+    spec: ColumnSpec, context: FitContext, totals: Totals, drawn: Subsample | None
 ) -> Inquiry[ColumnBasis]:
-    """`setting.degree` is the highest that any term needs. "empirical" ignores a subsample."""
+    """`spec.degree` is the highest that any term needs. "empirical" ignores a subsample."""
     ends = np.array([totals.low, totals.high])
-    if not (setting.mapping is None or isinstance(setting.mapping, str)):
-        distributions.try_cdf(setting.mapping, setting.name, ends, totals.sample)
-    if is_empirical(setting.family):
-        return _fit_empirical(setting, ends, job, totals)
-    fit = partial(_fit_family, setting, ends, job)
+    if not (spec.mapping is None or isinstance(spec.mapping, str)):
+        distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
+    if is_empirical(spec.family):
+        return _fit_empirical(spec, ends, context, totals)
+    fit = partial(_fit_family, spec, ends, context)
     return fit_subsample_or_all(fit, drawn, totals.density, totals)
 
 
-def _chosen_mapping(setting: Setting, job: Job, totals: Totals) -> Inquiry[Any]:
+def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
     """The setting's mapping, with "best_fit" resolved."""
-    if setting.mapping != "best_fit":
-        return setting.mapping
-    size = min(rows_stood_for(totals, job), distributions.FIT_POINTS)
+    if spec.mapping != "best_fit":
+        return spec.mapping
+    size = min(rows_stood_for(totals, context), distributions.FIT_POINTS)
     plain = totals._replace(density=None, mass=totals.weight)
     points = yield from OrderStatistics(plain).values_at(
         (np.arange(size) + 0.5) * (plain.mass / size)
@@ -250,26 +270,30 @@ def _chosen_mapping(setting: Setting, job: Job, totals: Totals) -> Inquiry[Any]:
     return distributions.best_fit(points.astype(np.float64)) or "quantile"
 
 
-def _fit_family(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
-    mapping = yield from _chosen_mapping(setting, job, totals)
-    fitted = yield from fit_mapping(mapping, setting.name, ends, job, totals)
-    return FamilyBasis(setting.family, fitted)
+def _fit_family(
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+) -> Inquiry[ColumnBasis]:
+    mapping = yield from _chosen_mapping(spec, context, totals)
+    fitted = yield from fit_mapping(mapping, spec.name, ends, context, totals)
+    return FamilyBasis(spec.family, fitted)
 
 
-def _fit_empirical(setting: Setting, ends: Array, job: Job, totals: Totals) -> Inquiry[ColumnBasis]:
-    if not (yield from is_within_limit(totals, setting.degree)):
+def _fit_empirical(
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+) -> Inquiry[ColumnBasis]:
+    if not (yield from is_within_limit(totals, spec.degree)):
         raise ValueError(
-            f"Column {setting.name!r} would need family='empirical' to degree {setting.degree}, "
+            f"Column {spec.name!r} would need family='empirical' to degree {spec.degree}, "
             f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
             "family='legendre'."
         )
-    mapping = yield from _chosen_mapping(setting, job, totals)
+    mapping = yield from _chosen_mapping(spec, context, totals)
     distribution = None
     variable: Callable[[Array], Array] | None = None
     if mapping is None or mapping == "minmax":
         variable = partial(interpolate, knots=ends, levels=UNIT)
     elif mapping != "quantile":
         distribution = mapping
-        variable = partial(distributions.cdf, distributions.thaw(mapping), setting.name)
-    knots, table = yield from fit_empirical(totals, setting.degree, job.n_quantiles, variable)
+        variable = partial(distributions.cdf, distributions.thaw(mapping), spec.name)
+    knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, variable)
     return EmpiricalBasis(knots, table, distribution)

@@ -10,7 +10,7 @@ from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.local import CodeForm, LocalForm
 from orthofeat._columns.outputs import CATEGORY, CODE, OwnTerms, Run, Writer
-from orthofeat._columns.settings import Job, Setting
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import FLOAT64, Array, Coded, DType
 from orthofeat._core.counting import count_codes
 from orthofeat._data.categories import Categories
@@ -31,10 +31,23 @@ class CategoryColumn(Column, kind="category"):
     rare: list[Any]  # they share the next code
     is_partial: bool  # whether the rare labels of an identifier were dropped
     local_kind: ClassVar[int] = CATEGORY
+    why_unordered: ClassVar[str | None] = "holds categories"
 
     @property
     def labels(self) -> list[Any]:
         return [*self.categories, _POOLED] if self.rare else self.categories
+
+    @property
+    def own_labels(self) -> list[Any]:
+        return self.categories
+
+    @property
+    def pooled_labels(self) -> list[Any]:
+        return self.rare
+
+    @property
+    def has_dropped_labels(self) -> bool:
+        return self.is_partial
 
     @property
     def n_codes(self) -> int:
@@ -81,12 +94,12 @@ class CategoryColumn(Column, kind="category"):
     def grid(self, size: int) -> Array:
         return np.arange(float(self.n_codes))
 
-    def reranked(self, order: Array, setting: Setting, job: Job) -> "CategoryColumn":
+    def reranked(self, order: Array, spec: ColumnSpec, context: FitContext) -> "CategoryColumn":
         """The column with its codes in this order. That takes no pass over the rows."""
         assert self.masses is not None
         assert not self.rare
         masses = self.masses[order]
-        basis = _rank_basis(masses, FLOAT64, setting, job, None)
+        basis = _rank_basis(masses, FLOAT64, spec, context, None)
         return replace(
             self, basis=basis, categories=[self.categories[k] for k in order], masses=masses
         )
@@ -112,24 +125,24 @@ class _Masses(Query):
 
 
 def _rank_basis(
-    masses: Array, dtype: DType, setting: Setting, job: Job, drawn: Subsample | None
+    masses: Array, dtype: DType, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
 ) -> ColumnBasis:
-    if not setting.degree:
+    if not spec.degree:
         return ZeroBasis(0)
     if not masses.any():
-        return ZeroBasis.in_place_of(setting.family)
-    ranks = Values(np.arange(len(masses)), masses, dtype, setting.name)
-    return inquire(fit_basis(setting.of_ranks(), job, inquire(totals_of(), ranks), drawn), ranks)
+        return ZeroBasis.in_place_of(spec.family)
+    ranks = Values(np.arange(len(masses)), masses, dtype, spec.name)
+    return inquire(fit_basis(spec.of_ranks(), context, inquire(totals_of(), ranks), drawn), ranks)
 
 
 def fit_categories(
-    categories: Categories, setting: Setting, job: Job, drawn: Subsample | None
+    categories: Categories, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
 ) -> Inquiry[Column]:
     weights, dtype = yield _Masses(categories.n_codes)
     unseen, masses, has_gaps = weights[0], weights[1:-1], bool(weights[-1])
-    if has_gaps and not job.allow_gaps:
-        raise gap_error(setting.name)
+    if has_gaps and not context.allow_gaps:
+        raise gap_error(spec.name)
     if unseen and not categories.is_partial:
-        raise ValueError(f"Column {setting.name!r} mixes numbers and text. Give it one dtype.")
-    basis = _rank_basis(masses, dtype, setting, job, drawn)
+        raise ValueError(f"Column {spec.name!r} mixes numbers and text. Give it one dtype.")
+    basis = _rank_basis(masses, dtype, spec, context, drawn)
     return CategoryColumn(has_gaps, basis, categories.frequent, masses, *categories[1:])

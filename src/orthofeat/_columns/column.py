@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from orthofeat._columns.bases import ColumnBasis
+from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.outputs import KINDS, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.records import Record
@@ -27,7 +28,7 @@ class Column(Record, ABC):
         """What turns a user's values into those that its instructions load."""
         return NumberReader()
 
-    # Its terms
+    # What the column holds. Other packages ask these, and not for its class.
 
     @property
     def labels(self) -> list[Any] | None:
@@ -35,9 +36,64 @@ class Column(Record, ABC):
         return None
 
     @property
+    def own_labels(self) -> list[Any] | None:
+        """The categories that have an output each; None if the column holds numbers."""
+        return self.labels
+
+    @property
+    def pooled_labels(self) -> list[Any]:
+        """The rare categories that share the column's last code."""
+        return []
+
+    @property
+    def has_dropped_labels(self) -> bool:
+        """Whether `fit` took the column for an identifier, and forgot its rare labels."""
+        return False
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The least and greatest training value, if the column is an input of ordered numbers.
+
+        Only such a column gets steps in the search, and monotone constraints.
+        """
+        return None
+
+    @property
+    def value_offset(self) -> float:
+        """What to add to a value in a `Table` to get the number that public parameters show."""
+        return 0.0
+
+    @property
+    def cycle_period(self) -> float | str | None:
+        """The period after which the column's features repeat, if they do."""
+        return None
+
+    @property
+    def calendar_edges(self) -> list[Array]:
+        """For the cycle of a date, the phases at which its hours, days or months begin."""
+        return []
+
+    @property
+    def is_date(self) -> bool:
+        """Whether the column holds moments in time, and not times of day or durations."""
+        return False
+
+    holds_times: ClassVar[bool] = False  # dates, times of day or durations
+    is_empty: ClassVar[bool] = False  # whether it had only gaps in `fit`
+    # Completes "Column 'x' ..." to say why it cannot be monotone; None if it can.
+    why_unordered: ClassVar[str | None] = "has no order"
+
+    @property
+    def summed_curves(self) -> list[InputCurve]:
+        """The curves of inputs that a derived column adds up. Other columns have none."""
+        return []
+
+    @property
     def made_of(self) -> tuple[int, ...]:
         """The other columns that its instructions load, if it is a derived column or a lookup."""
         return ()
+
+    # The column's terms
 
     # How many of its polynomials have each degree. Terms hold their numbers, from 1.
     per_degree: ClassVar[int] = 1
@@ -71,6 +127,28 @@ class Column(Record, ABC):
         return self.basis.local_form(
             degrees, scales * self.basis.damping(degrees, smoothness), normalize
         )
+
+    # The column's shape
+
+    def breakpoints(self) -> Array | None:
+        """Return input values between which all own features are straight; None if they curve."""
+        return self.basis.breakpoints()
+
+    @property
+    def extrapolates_linearly(self) -> bool:
+        """Whether the column's linear term keeps its slope beyond the training range."""
+        return False
+
+    def levelled(self, share: float) -> Self:
+        """Return the column whose features beyond its range are their means over its outer knots.
+
+        `share` is the fraction of the knots that is averaged at each end.
+        """
+        return self
+
+    def with_levelled_input(self, j: int, knots: Array, share: float) -> Self:
+        """Return the column after input `j`, which has these knots, has been `levelled`."""
+        return self
 
     # Its instructions
 

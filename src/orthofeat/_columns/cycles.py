@@ -12,13 +12,14 @@ from orthofeat._columns.column import Column
 from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_harmonics, is_within_limit
 from orthofeat._columns.numeric import EmptyColumn, checked_totals
 from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Writer
-from orthofeat._columns.settings import Job, Setting
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array
 from orthofeat._core.program import ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._data.times import DAY
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.queries import Inquiry, through
+from orthofeat._quantiles.subsample import Subsample
 from orthofeat._quantiles.totals import totals_of
 
 
@@ -104,6 +105,11 @@ class CycleColumn(Column, kind="cycle"):
     period: float | str  # of a number, or the name of a cycle of seconds on the wall clock
     per_degree: ClassVar[int] = 2
     polynomial_kind: ClassVar[str] = "periodic"
+    why_unordered: ClassVar[str | None] = "is periodic"
+
+    @property
+    def cycle_period(self) -> float | str:
+        return self.period
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
         return [OwnTerms(POLYNOMIAL, np.arange(1, min(2 * degree, self.n_polynomials) + 1))]
@@ -122,7 +128,6 @@ class CycleColumn(Column, kind="cycle"):
 
     @property
     def calendar_edges(self) -> list[Array]:
-        """The phases at which the parts of a date begin: its hours, its days, or its months."""
         if not isinstance(self.period, str):
             return []
         cycle = _CYCLES[self.period]
@@ -147,8 +152,10 @@ class CycleColumn(Column, kind="cycle"):
         return _CYCLES[self.period].unit if isinstance(self.period, str) else ""
 
 
-def fit_cycle(period: float | str, setting: Setting, job: Job) -> Inquiry[Column]:
-    raw = yield from checked_totals(setting._replace(divisor=None), job)
+def fit_cycle(
+    period: float | str, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
+) -> Inquiry[Column]:
+    raw = yield from checked_totals(spec._replace(divisor=None), context)
     # A date's own column shows its gaps.
     has_gaps = raw.has_gaps and not isinstance(period, str)
     if not raw.size:
@@ -157,20 +164,22 @@ def fit_cycle(period: float | str, setting: Setting, job: Job) -> Inquiry[Column
     rounding = 4 * size * float(np.finfo(np.float32 if raw.is_single else np.float64).eps)
     if size > 2.0**48 * length:
         raise ValueError(
-            f"Column {setting.name!r} reaches {size:g}, where floats cannot tell one part of its "
+            f"Column {spec.name!r} reaches {size:g}, where floats cannot tell one part of its "
             f"period of {length:g} from another. Give the period in the column's own unit."
         )
     blur = float(np.clip(rounding, _LEAST_BLUR * length, _MOST_BLUR * length))
-    fit = _fit_phases(setting, job, length, blur)
+    fit = _fit_phases(spec, context, length, blur)
     return CycleColumn(has_gaps, (yield from through(partial(_phases, period), fit)), period)
 
 
-def _fit_phases(setting: Setting, job: Job, length: float, blur: float) -> Inquiry[ColumnBasis]:
-    totals, count = (yield from totals_of()), 2 * setting.degree
+def _fit_phases(
+    spec: ColumnSpec, context: FitContext, length: float, blur: float
+) -> Inquiry[ColumnBasis]:
+    totals, count = (yield from totals_of()), 2 * spec.degree
     if not (yield from is_within_limit(totals, count)):
         raise ValueError(
-            f"Column {setting.name!r} would need {setting.degree} harmonics, above the limit of "
+            f"Column {spec.name!r} would need {spec.degree} harmonics, above the limit of "
             f"{MAX_EMPIRICAL_DEGREE // 2}. Lower the degree."
         )
-    knots, table = yield from fit_harmonics(totals, count, job.n_quantiles, length, blur)
+    knots, table = yield from fit_harmonics(totals, count, context.n_quantiles, length, blur)
     return HarmonicBasis(knots, table, None)

@@ -1,87 +1,27 @@
 """Columns that are a sum of scores of inputs, such as a step or a direction."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
-from orthofeat._columns.bases import ZeroBasis, fit_basis
-from orthofeat._columns.categorical import CategoryColumn
+from orthofeat._columns.bases import END_MARGIN, ZeroBasis, end_means, fit_basis
 from orthofeat._columns.column import Column
+from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Run, Writer
-from orthofeat._columns.settings import Job, Setting
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.program import ZEROS, ProgramBuilder
-from orthofeat._data.names import ColumnIndex
-from orthofeat._data.readers import LabelReader
-from orthofeat._data.table import UNSEEN, Table
+from orthofeat._data.table import Table
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.totals import totals_of
 
 
-class Score(NamedTuple):
-    """A function of an input's values or codes: straight between knots, and 0 at gaps."""
-
-    source: int
-    knots: Array
-    values: Array
-
-    @classmethod
-    def of_codes(cls, source: int, values: Array) -> "Score":
-        return cls(source, np.arange(UNSEEN, len(values)), np.append(0.0, values))
-
-    def as_parameter(self, column: Column) -> Any:
-        """What `read_scores` takes for it."""
-        if isinstance(column, CategoryColumn):
-            return dict(zip(column.categories, self.values[1:].tolist(), strict=True))
-        return (self.knots + getattr(column, "origin", 0.0)).tolist(), self.values.tolist()
-
-
-def _read_score(source: int, given: Any, column: Column) -> Score:
-    if not isinstance(column, CategoryColumn):
-        if isinstance(given, Mapping):
-            raise ValueError("it does not hold categories")
-        knots, values = np.array(given, np.float64, ndmin=2)
-        if len(knots) < 2 or not (np.diff(knots) > 0).all():
-            raise ValueError("it needs two or more increasing values")
-        return Score(source, knots - getattr(column, "origin", 0.0), values)
-    if not isinstance(given, Mapping):
-        raise ValueError("it holds categories")
-    assert isinstance(column.reader, LabelReader)
-    index, values = column.reader.index, np.zeros(max(column.n_codes, 1))
-    for label, value in given.items():
-        values[[int(index.codes[known]) for known in index.candidates(label)]] = float(value)
-    return Score.of_codes(source, values)
-
-
-def read_scores(name: Any, given: Any, index: ColumnIndex, inputs: Sequence[Column]) -> list[Score]:
-    """From an entry of the parameter `derived`."""
-    if not isinstance(given, Mapping) or not given:
-        raise ValueError(f"derived[{name!r}] must be a dict from columns to scores, got {given!r}.")
-    scores = []
-    for key, entry in given.items():
-        j = index.find_input(key, "derived")
-        try:
-            scores.append(_read_score(j, entry, inputs[j]))
-            if (
-                not np.isfinite(scores[-1].knots).all()
-                or not (abs(scores[-1].values) < 1e150).all()
-            ):
-                raise ValueError("all numbers must be finite")
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"derived[{name!r}] cannot score column {index.names[j]!r}: {error}. Give numbers "
-                "a pair (values, scores), and categories a dict from label to score."
-            ) from None
-    if len({score.source for score in scores}) < len(scores):
-        raise ValueError(f"derived[{name!r}] names a column twice.")
-    return scores
-
-
-def _lines(scores: Sequence[Score]) -> list[tuple[int, Piecewise]]:
+def _lines(scores: Sequence[InputCurve]) -> list[tuple[int, Piecewise]]:
     return [(source, Piecewise(knots, values)) for source, knots, values in scores]
 
 
@@ -94,7 +34,7 @@ def _write_sum(
         builder.add(x, 1.0, onto=to if k else ZEROS, to=to)
 
 
-def sums_of(each: Sequence[Sequence[Score]], table: Table) -> Table:
+def sums_of(each: Sequence[Sequence[InputCurve]], table: Table) -> Table:
     """A table of derived values; by the kernel, so that `fit` sees what `transform` will."""
     builder = ProgramBuilder()
     total, x, present = (builder.slots() for _ in range(3))
@@ -106,11 +46,28 @@ def sums_of(each: Sequence[Sequence[Score]], table: Table) -> Table:
     return Table(tuple(sums), sums.dtype)
 
 
+def _levelled(curve: InputCurve, knots: Array, share: float) -> InputCurve:
+    """Return the curve that takes its mean over the outer `share` of `knots` beyond each end."""
+    inner = np.union1d(curve.knots.clip(knots[0], knots[-1]), knots[[0, -1]])
+    values = np.interp(inner, curve.knots, curve.values)
+    before, after = end_means(np.interp(knots, curve.knots, curve.values), share)
+    outer = np.array([1, 2]) * END_MARGIN
+    return InputCurve(
+        curve.source,
+        np.r_[knots[0] - outer[::-1], inner, knots[-1] + outer],
+        np.r_[before, values[0], values, values[-1], after],
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class DerivedColumn(Column, kind="derived"):
-    scores: list[tuple[int, Array, Array]]  # each a `Score`, as a plain tuple for pickles
+    scores: list[tuple[int, Array, Array]]  # each a `InputCurve`, as a plain tuple for pickles
     low: float
     high: float
+
+    @property
+    def summed_curves(self) -> list[InputCurve]:
+        return [InputCurve(*curve) for curve in self.scores]
 
     @property
     def made_of(self) -> tuple[int, ...]:
@@ -118,10 +75,28 @@ class DerivedColumn(Column, kind="derived"):
 
     @cached_property
     def _lines(self) -> list[tuple[int, Piecewise]]:
-        return _lines([Score(*score) for score in self.scores])
+        return _lines(self.summed_curves)
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
         return [OwnTerms(POLYNOMIAL, np.arange(1, min(degree, self.max_degree) + 1))]
+
+    def breakpoints(self) -> Array | None:
+        """Return the knots of the column's one curve, and where it crosses those of the basis."""
+        knots = self.basis.breakpoints()
+        if knots is None:
+            return None
+        ((_, xs, scores),) = self.scores
+        found = [xs]
+        for (x0, s0), (x1, s1) in pairwise(zip(xs, scores, strict=True)):
+            passed = knots[(knots > min(s0, s1)) & (knots < max(s0, s1))]
+            found.append(x0 + (x1 - x0) * (passed - s0) / ((s1 - s0) or 1))
+        return np.concatenate(found)
+
+    def with_levelled_input(self, j: int, knots: Array, share: float) -> Self:
+        if j not in self.made_of:
+            return self
+        curves = [_levelled(c, knots, share) if c.source == j else c for c in self.summed_curves]
+        return replace(self, scores=[(source, x, y) for source, x, y in curves])
 
     def write_value(self, writer: Writer) -> None:
         _write_sum(writer.builder, self._lines, writer.x, writer.t, writer.spare)
@@ -141,10 +116,10 @@ class DerivedColumn(Column, kind="derived"):
         return self.scores[0][1]
 
 
-def fit_derived(scores: Sequence[Score], setting: Setting, job: Job) -> Inquiry[Column]:
+def fit_derived(
+    scores: Sequence[InputCurve], spec: ColumnSpec, context: FitContext
+) -> Inquiry[Column]:
     totals = yield from totals_of()
-    basis = (
-        (yield from fit_basis(setting.of_ranks(), job, totals, None)) if setting.degree else None
-    )
+    basis = (yield from fit_basis(spec.of_ranks(), context, totals, None)) if spec.degree else None
     plain = [(source, knots, values) for source, knots, values in scores]
     return DerivedColumn(False, basis or ZeroBasis(0), plain, totals.low, totals.high)

@@ -11,7 +11,7 @@ from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
-from orthofeat._columns.settings import Job
+from orthofeat._columns.specs import FitContext
 from orthofeat._core.arrays import Array
 from orthofeat._kernels import Piecewise
 from orthofeat._quantiles.order_statistics import quantiles
@@ -107,25 +107,25 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 
 
 def fit_mapping(
-    mapping: Any, name: str, ends: Array, job: Job, totals: Totals
+    mapping: Any, name: str, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnMapping]:
     """`ends` are those of all rows, and `totals` may describe a subsample."""
     if mapping is None:
         return Identity()
     if mapping == "minmax":
         return MinMax(ends)
-    count = rows_stood_for(totals, job)
+    count = rows_stood_for(totals, context)
     if mapping == "quantile":
-        n_levels = min(job.n_quantiles, job.weighting.count)
+        n_levels = min(context.n_quantiles, context.weighting.count)
         return QuantileCdf((yield from quantiles(totals, n_levels, count)))
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)
-    grid = yield from quantiles(totals, 4 * job.n_quantiles, count)
+    grid = yield from quantiles(totals, 4 * context.n_quantiles, count)
     return _reweighed(mapping, name, grid, totals.density)
 
 
-def rows_stood_for(totals: Totals, job: Job) -> int:
-    return max(round(totals.weight * job.weighting.scale), min(totals.size, 2))
+def rows_stood_for(totals: Totals, context: FitContext) -> int:
+    return max(round(totals.weight * context.weighting.scale), min(totals.size, 2))
 
 
 def _reweighed(distribution: Any, name: str, grid: Array, density: Density) -> DistributionCdf:

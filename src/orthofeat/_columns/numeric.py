@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from orthofeat._columns.divisors import density_of, formula, reciprocal, recipro
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
-from orthofeat._columns.settings import Job, Setting
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array, Coded, even_grid
 from orthofeat._core.program import ONES, ZEROS, ProgramBuilder
 from orthofeat._core.threads import row_slices
@@ -36,6 +36,10 @@ from orthofeat._quantiles.totals import HatSums, Totals, totals_of
 @dataclass(frozen=True, eq=False)
 class _Numeric(Column):
     divisor: Any
+    why_unordered: ClassVar[str | None] = None
+
+    def breakpoints(self) -> Array | None:
+        return super().breakpoints() if self.divisor is None else None
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
         lowest = 1 if self.divisor is None else 0  # P0 / u is not constant
@@ -52,6 +56,8 @@ class _Numeric(Column):
 @dataclass(frozen=True, eq=False)
 class EmptyColumn(_Numeric, kind="empty"):
     """It had no values in `fit`, so all its outputs but the indicator of gaps are zero."""
+
+    is_empty: ClassVar[bool] = True
 
     @cached_property
     def reader(self) -> Reader:
@@ -79,11 +85,15 @@ class NumberColumn(_Numeric, kind="number"):
     # The linear term below `low` and above `high`, if it does not stay as it is there.
     linear_beyond: Array | None = field(default=None, kw_only=True)
 
-    def levelled(self, share: float) -> Self:
-        """The column whose features beyond its range are their means over its outer knots.
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return self.low, self.high
 
-        `share` is that of the knots, at each end. The basis must be empirical.
-        """
+    @property
+    def extrapolates_linearly(self) -> bool:
+        return self.trend_shares is not None
+
+    def levelled(self, share: float) -> Self:
         if not isinstance(basis := self.basis, EmpiricalBasis):
             return self
         column = replace(self, basis=replace(basis, beyond=end_means(basis.table, share)))
@@ -164,7 +174,7 @@ class NumberColumn(_Numeric, kind="number"):
         knots = self.basis.landmarks()
         if knots is None:
             return np.unique(even_grid(self.low, self.high, size))
-        if isinstance(self.basis, EmpiricalBasis) and len(knots) <= size:
+        if self.basis.breakpoints() is not None and len(knots) <= size:
             return knots  # the values seen, between which its curves are straight
         levels = np.linspace(0, 1, size // 2)
         dense = interpolate(levels, np.linspace(0, 1, len(knots)), knots)
@@ -220,14 +230,14 @@ class _TrendSums(Query):
         return sums.ravel()
 
 
-def checked_totals(setting: Setting, job: Job) -> Inquiry[Totals]:
-    has_line = job.include_linear or setting.extrapolation == "linear"
-    totals = yield from totals_of(density_of(setting.divisor, setting.name), has_line)
-    if totals.has_gaps and not job.allow_gaps:
-        raise gap_error(setting.name)
+def checked_totals(spec: ColumnSpec, context: FitContext) -> Inquiry[Totals]:
+    has_line = context.include_linear or spec.extrapolation == "linear"
+    totals = yield from totals_of(density_of(spec.divisor, spec.name), has_line)
+    if totals.has_gaps and not context.allow_gaps:
+        raise gap_error(spec.name)
     if max(-totals.low, totals.high) >= INEXACT and (yield _MergedIntegers()):
         warnings.warn(
-            f"Column {setting.name!r} has integers near {totals.high:g} that float64 cannot tell "
+            f"Column {spec.name!r} has integers near {totals.high:g} that float64 cannot tell "
             "apart, so they get the same features. Subtract the smallest from all; or give them "
             "a datetime dtype if they are times, or a categorical one if they are codes.",
             stacklevel=2,
@@ -235,33 +245,33 @@ def checked_totals(setting: Setting, job: Job) -> Inquiry[Totals]:
     return totals
 
 
-def fit_numbers(setting: Setting, job: Job, drawn: Subsample | None) -> Inquiry[Column]:
-    totals = yield from checked_totals(setting, job)
+def fit_numbers(spec: ColumnSpec, context: FitContext, drawn: Subsample | None) -> Inquiry[Column]:
+    totals = yield from checked_totals(spec, context)
     if not totals.size:
-        return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(setting.family), setting.divisor)
+        return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(spec.family), spec.divisor)
     if not 0 < totals.mass < np.inf:
         raise ValueError(
-            f"The divisor is too large or small to square on column {setting.name!r}, which runs "
+            f"The divisor is too large or small to square on column {spec.name!r}, which runs "
             f"from {totals.low:g} to {totals.high:g}. Shift or rescale the column."
         )
-    runs_on = setting.extrapolation == "linear"
-    linear = (yield from _standard_scores(totals)) if job.include_linear or runs_on else None
-    basis = yield from fit_basis(setting, job, totals, drawn)
+    runs_on = spec.extrapolation == "linear"
+    linear = (yield from _standard_scores(totals)) if context.include_linear or runs_on else None
+    basis = yield from fit_basis(spec, context, totals, drawn)
     ends = totals.low, totals.high
     column = NumberColumn(
-        totals.has_gaps, basis, setting.divisor, *ends, linear, None, totals.is_single
+        totals.has_gaps, basis, spec.divisor, *ends, linear, None, totals.is_single
     )
-    if not isinstance(setting.extrapolation, str):
-        return column.levelled(setting.extrapolation)
+    if not isinstance(spec.extrapolation, str):
+        return column.levelled(spec.extrapolation)
     if linear is None or not runs_on:
         return column
     if not np.isfinite([totals.high - totals.low, _slope(*ends, linear)]).all():
         raise ValueError(
-            f"Column {setting.name!r} runs from {totals.low:g} to {totals.high:g}, too wide or "
+            f"Column {spec.name!r} runs from {totals.low:g} to {totals.high:g}, too wide or "
             "narrow a range for extrapolation='linear'. Rescale it."
         )
-    count = min(setting.degree, column.max_degree) if setting.divisor is None else 0
-    sums = (yield _TrendSums(column, count, job.normalize)) if count else np.empty(0)
+    count = min(spec.degree, column.max_degree) if spec.divisor is None else 0
+    sums = (yield _TrendSums(column, count, context.normalize)) if count else np.empty(0)
     return replace(column, trend_shares=sums / totals.weight)
 
 

@@ -13,7 +13,7 @@ from orthofeat._columns.bases import FamilyBasis
 from orthofeat._columns.column import Column
 from orthofeat._columns.mappings import QuantileCdf
 from orthofeat._columns.numeric import NumberColumn
-from orthofeat._columns.settings import Job, Setting, is_empirical
+from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
 from orthofeat._core.arrays import Array, DType
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._data.cells import INEXACT
@@ -29,38 +29,40 @@ _SORT_WORK = 4
 
 
 def fit_short_columns(
-    rows: Rows[Table], settings: Mapping[int, Setting], job: Job
+    rows: Rows[Table], specs: Mapping[int, ColumnSpec], context: FitContext
 ) -> dict[int, Column]:
     """Fit those of these numeric columns that need nothing but their quantiles.
 
     A column that is left out needs `fit_numbers`, which also raises any error about its values.
     """
-    if rows.whole is None or rows.weighted or rows.n_rows > SHORT_COLUMN or job.include_linear:
+    if rows.whole is None or rows.weighted or rows.n_rows > SHORT_COLUMN or context.include_linear:
         return {}
     table = rows.whole.X
-    vectors = {j: table.stored_column(j) for j, s in settings.items() if _needs_only_quantiles(s)}
+    vectors = {j: table.stored_column(j) for j, s in specs.items() if _needs_only_quantiles(s)}
     arrays = {j: vector for j, vector in vectors.items() if isinstance(vector, np.ndarray)}
     numbers = list(arrays)
 
     def fit_group(group: slice) -> dict[int, Column]:
-        return _fit_together({j: arrays[j] for j in numbers[group]}, table.dtype, settings, job)
+        return _fit_together({j: arrays[j] for j in numbers[group]}, table.dtype, specs, context)
 
-    groups = row_slices(len(numbers), max(_GROUP_VALUES // max(rows.n_rows, job.n_quantiles), 1))
+    groups = row_slices(
+        len(numbers), max(_GROUP_VALUES // max(rows.n_rows, context.n_quantiles), 1)
+    )
     fitted = parallel_map(fit_group, groups, rows.n_rows * len(numbers) * _SORT_WORK)
     return {j: column for group in fitted for j, column in group.items()}
 
 
-def _needs_only_quantiles(setting: Setting) -> bool:
+def _needs_only_quantiles(spec: ColumnSpec) -> bool:
     return (
-        setting.mapping == "quantile"
-        and setting.divisor is None
-        and setting.extrapolation == "constant"
-        and not is_empirical(setting.family)
+        spec.mapping == "quantile"
+        and spec.divisor is None
+        and spec.extrapolation == "constant"
+        and not is_empirical(spec.family)
     )
 
 
 def _fit_together(
-    arrays: Mapping[int, Array], dtype: DType, settings: Mapping[int, Setting], job: Job
+    arrays: Mapping[int, Array], dtype: DType, specs: Mapping[int, ColumnSpec], context: FitContext
 ) -> dict[int, Column]:
     values = np.array(list(arrays.values()), np.float64)
     values.sort()  # gaps go last
@@ -73,18 +75,18 @@ def _fit_together(
 
     by_size = defaultdict(list)  # columns with equally many values read the same ranks
     for k, size in enumerate(sizes.tolist()):
-        if lows[k] > -INEXACT and highs[k] < INEXACT and (size == n_rows or job.allow_gaps):
+        if lows[k] > -INEXACT and highs[k] < INEXACT and (size == n_rows or context.allow_gaps):
             by_size[size].append(k)
 
     columns: dict[int, Column] = {}
-    levels = even_levels(min(job.n_quantiles, job.weighting.count))
+    levels = even_levels(min(context.n_quantiles, context.weighting.count))
     for size, ks in by_size.items():
         ranks, fraction = percentile_ranks(size, levels)
         chosen = values if len(ks) == len(values) else values[ks]
         neighbours = chosen.take(ranks.astype(np.intp), axis=1).astype(dtype, copy=False)
         for k, knots in zip(ks, blend(neighbours.swapaxes(0, 1), fraction), strict=True):
             j = numbers[k]
-            basis = FamilyBasis(settings[j].family, QuantileCdf(knots))
+            basis = FamilyBasis(specs[j].family, QuantileCdf(knots))
             is_single = arrays[j].dtype.char == "f"
             columns[j] = NumberColumn(
                 size < n_rows, basis, None, lows[k], highs[k], None, None, is_single

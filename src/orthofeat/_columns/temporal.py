@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._columns.numeric import NumberColumn, fit_numbers
-from orthofeat._columns.settings import Job, Setting
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array
 from orthofeat._data.readers import TimeReader
 from orthofeat._data.times import DATE, ZONED_DATE
@@ -24,6 +25,15 @@ class TimeColumn(NumberColumn, kind="time"):
     zone_changes: Array | None
     zone_offsets: Array | None
     own_offsets: tuple[float, float]  # the least and greatest of dates that name no zone
+    holds_times: ClassVar[bool] = True
+
+    @property
+    def is_date(self) -> bool:
+        return self.measure in (DATE, ZONED_DATE)
+
+    @property
+    def value_offset(self) -> float:
+        return self.origin
 
     @cached_property
     def reader(self) -> TimeReader:
@@ -32,7 +42,7 @@ class TimeColumn(NumberColumn, kind="time"):
         return TimeReader(self.measure, self.origin, zone, self.own_offsets)
 
     def shown(self, values: Array) -> Array:
-        if self.measure not in (DATE, ZONED_DATE):
+        if not self.is_date:
             return values / 3600
         elapsed = np.round(values * 1e6).astype("timedelta64[us]")
         dates: Array = np.datetime64(int(self.origin), "s") + elapsed
@@ -43,15 +53,10 @@ class TimeColumn(NumberColumn, kind="time"):
         return {DATE: "", ZONED_DATE: "UTC"}.get(self.measure, "hours")
 
 
-def is_date(column: Column) -> bool:
-    """Whether a column holds moments in time, and not times of day or durations."""
-    return isinstance(column, TimeColumn) and column.measure in (DATE, ZONED_DATE)
-
-
 def fit_times(
-    reader: TimeReader, setting: Setting, job: Job, drawn: Subsample | None
+    reader: TimeReader, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
 ) -> Inquiry[Column]:
-    column = yield from fit_numbers(setting, job, drawn)
+    column = yield from fit_numbers(spec, context, drawn)
     if not isinstance(column, NumberColumn):
         return column
     changes, offsets = reader.zone or (None, None)

@@ -12,7 +12,9 @@ from orthofeat._core.arrays import Array, Vector, is_kernel_ready, kernel_ready
 from orthofeat._core.threads import PARALLEL_WORK, map_rows
 from orthofeat._kernels import Program
 
-Inputs: TypeAlias = tuple[Vector, ...]  # a vector for each column; a matrix may hold the first ones
+KernelInputs: TypeAlias = tuple[
+    Vector, ...
+]  # a vector for each column; a matrix may hold the first ones
 
 # An output larger than this will have left the cache before anyone reads it.
 _STREAMING_BYTES = 1 << 25
@@ -39,7 +41,7 @@ class Derived(NamedTuple):
     formula: str  # in x, if it has a simple one; or else words that name it
 
 
-def column_of(inputs: Inputs, j: int) -> Vector:
+def column_of(inputs: KernelInputs, j: int) -> Vector:
     if inputs[0].ndim == 1:
         return inputs[j]
     matrix = np.asarray(inputs[0])
@@ -61,7 +63,9 @@ class Routine:
         self.n_outputs = program.n_outputs
         self.work = program.cost + _DERIVED_WORK * len(derived)  # for one row
 
-    def store(self, inputs: Inputs, out: Array, destination: Destination = Destination.NEW) -> int:
+    def store(
+        self, inputs: KernelInputs, out: Array, destination: Destination = Destination.NEW
+    ) -> int:
         """out = features"""
         if len(out) * self.work < PARALLEL_WORK:
             return self._program.store(self._ready(inputs), out)
@@ -77,7 +81,9 @@ class Routine:
             lambda block, rows: self._program.store(block, out[rows], streaming), inputs, self.work
         )
 
-    def dot(self, inputs: Inputs, weights: Array, out: Array, groups: Array | None = None) -> int:
+    def dot(
+        self, inputs: KernelInputs, weights: Array, out: Array, groups: Array | None = None
+    ) -> int:
         """out = features @ weights.T; with `groups`, as a sum for each group of features."""
         work = self.work + self._program.n_made * (len(weights) // 2)
         work += 0 if groups is None else out.shape[1]
@@ -85,11 +91,11 @@ class Routine:
             lambda block, rows: self._program.dot(block, weights, out[rows], groups), inputs, work
         )
 
-    def project(self, inputs: Inputs, values: Array, sums: Array) -> int:
+    def project(self, inputs: KernelInputs, values: Array, sums: Array) -> int:
         """sums += values.T @ features, on this thread, so that the caller orders the sums."""
         return self._program.project(self._ready(inputs), values, sums)
 
-    def _ready(self, inputs: Inputs) -> tuple[Any, ...]:
+    def _ready(self, inputs: KernelInputs) -> tuple[Any, ...]:
         arrays = tuple(map(kernel_ready, inputs))
         if self.derived:
             arrays += tuple(
@@ -98,7 +104,7 @@ class Routine:
         return arrays
 
     def _run(
-        self, function: Callable[[tuple[Any, ...], slice], int], inputs: Inputs, work: int
+        self, function: Callable[[tuple[Any, ...], slice], int], inputs: KernelInputs, work: int
     ) -> int:
         """Call `function` on blocks of rows whose converted and derived values are few."""
         n_rows = len(inputs[0])

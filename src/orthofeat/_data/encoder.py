@@ -9,8 +9,8 @@ from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Vector, resul
 from orthofeat._data.cells import INEXACT, Columns, Labels, RawColumn, is_gap, length_of
 from orthofeat._data.few_rows import FewRows
 from orthofeat._data.frames import read_columns
-from orthofeat._data.names import GAP, ColumnIndex
-from orthofeat._data.readers import BlankReader, LabelReader, NumberReader, Reader, TimeReader
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.readers import Reader
 from orthofeat._data.rows import Raw
 from orthofeat._data.table import Table
 
@@ -21,7 +21,7 @@ _PLAIN_LABELS = frozenset([str, int, np.int64])
 
 
 class Encoder:
-    """Turns input like that of `fit` into a `Table`, with a vector for each aspect too.
+    """Turns input like that of `fit` into a `Table`, with a vector for each added column too.
 
     Columns outside `needed` are not converted, and read as zeros.
     """
@@ -33,27 +33,31 @@ class Encoder:
         unknown: str = "quiet",
         needed: Collection[int] | None = None,
     ) -> None:
-        self._names, self._aspects = index.names[: index.n_inputs], index.aspects
+        self._names, self._added = index.names[: index.n_inputs], index.added
         self._readers, self._unknown = readers, unknown
         used = range(len(index.names)) if needed is None else needed
         self._needed = {source for j in used for source in index.sources(j)}
         self._cyclic = {index.source(j) for j in used if index.is_cycle(j)}
-        self._numeric = [r for r in readers if isinstance(r, NumberReader | BlankReader)]
-        self._tied = {j: r for j, r in enumerate(readers) if isinstance(r, NumberReader) and r.ties}
-        self._codes = [r.index.codes if isinstance(r, LabelReader) else None for r in readers]
+        self._added_cycles = list(map(index.is_cycle, range(index.n_inputs, len(index.names))))
+        self._holds_only_numbers = all(reader.holds_numbers for reader in readers)
+        self._tied = {
+            j: r for j, r in enumerate(readers) if r.ties_for(FLOAT32) or r.ties_for(FLOAT64)
+        }
+        self._codes = [reader.label_codes for reader in readers]
+        self._reads_scalars = all(r.holds_numbers or r.label_codes is not None for r in readers)
 
     def __call__(self, X: Raw) -> Table:
         if (
             isinstance(X, np.ndarray)
             and X.dtype.kind in "biuf"
-            and len(self._numeric) == len(self._readers)
-            and not any(reader.mends(X.dtype) for reader in self._tied.values())
+            and self._holds_only_numbers
+            and not any(reader.ties_for(X.dtype) for reader in self._tied.values())
         ):
             return self._of_matrix(np.asarray(X), result_dtype(X.dtype))
         return self.encode(read_columns(X, self._names))
 
     def _of_matrix(self, matrix: Array, dtype: DType) -> Table:
-        return Table((matrix, *(matrix[:, a.source] for a in self._aspects)), dtype)
+        return Table((matrix, *(matrix[:, a.source] for a in self._added)), dtype)
 
     def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
         """As one float64 matrix; None if anything is out of the ordinary.
@@ -64,10 +68,10 @@ class Encoder:
         is_float64 = any(
             d is FLOAT64 and r.holds_numbers for d, r in zip(dtypes, readers, strict=True)
         )
-        if not (any_dtype or is_float64) or any(type(reader) is TimeReader for reader in readers):
+        if not (any_dtype or is_float64) or not self._reads_scalars:
             return None
         if any(
-            r.mends(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64) for j, r in self._tied.items()
+            r.ties_for(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64) for j, r in self._tied.items()
         ):
             return None
         numbers = []
@@ -86,7 +90,7 @@ class Encoder:
 
     def encode(self, columns: Columns) -> Table:
         vectors: list[Vector] = []
-        phases, dtypes = {}, set()
+        clocks, dtypes = {}, set()
         for j, (column, reader, name) in enumerate(
             zip(columns, self._readers, self._names, strict=True)
         ):
@@ -94,16 +98,14 @@ class Encoder:
                 dtypes.add(_dtype_of(column))
             if j not in self._needed:
                 vectors.append(np.broadcast_to(0.0, length_of(column)))
-                continue
-            if isinstance(reader, TimeReader):
-                column = reader.convert(column, name)
-                if j in self._cyclic:
-                    phases[j] = reader.wall_clock(column, name)
-            vectors.append(reader.read(column, name, self._unknown))
-        for source, aspect, _ in self._aspects:
-            vectors.append(
-                phases[source] if aspect != GAP and source in phases else vectors[source]
-            )
+            elif j in self._cyclic:
+                values, clocks[j] = reader.read_with_clock(column, name, self._unknown)
+                vectors.append(values)
+            else:
+                vectors.append(reader.read(column, name, self._unknown))
+        for added, is_cycle in zip(self._added, self._added_cycles, strict=True):
+            j = added.source
+            vectors.append(clocks[j] if is_cycle and j in clocks else vectors[j])
         single = dtypes and np.result_type(*dtypes).char == "f"
         return Table(tuple(vectors), FLOAT32 if single else FLOAT64)
 

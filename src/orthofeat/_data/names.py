@@ -2,58 +2,53 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-GAP = "missing"
-CYCLES = ("day", "week", "month", "year")
-
-
-class Aspect(NamedTuple):
-    """A further column that is made of an input: one of its `CYCLES`, or its gaps.
-
-    Or a derived column or a lookup, whose name is `which`. It is made of all its `inputs`, which
-    for a lookup may be cycles too.
-    """
-
-    source: int
-    which: str
-    inputs: tuple[int, ...] = ()
-
-    def name(self, inputs: Sequence[str]) -> str:
-        if self.inputs:
-            return self.which
-        source = inputs[self.source]
-        return f"{GAP}({source})" if self.which == GAP else f"{source}@{self.which}"
+from orthofeat._data.added import (
+    CYCLES,
+    GAP,
+    AddedColumn,
+    DateCycle,
+    Derived,
+    GapIndicator,
+    added_column,
+)
 
 
 class ColumnIndex:
-    """Finds inputs by name or position, and their aspects by pairs such as ("time", "day").
+    """Numbers the inputs and the columns added after them, and finds them by a user's keys.
 
-    The aspects are numbered after the inputs.
+    A key is an input's name or position, a pair such as ``("time", "day")``, or the name of a
+    derived column or a lookup.
     """
 
-    def __init__(self, inputs: Sequence[str], named: bool, aspects: Sequence[Aspect] = ()) -> None:
-        self.n_inputs, self.is_named, self.aspects = len(inputs), named, list(aspects)
-        self.names = [*inputs, *(aspect.name(inputs) for aspect in aspects)]
-        self._derived = {a.which: j for j, a in enumerate(aspects, len(inputs)) if a.inputs}
+    def __init__(
+        self, inputs: Sequence[str], named: bool, added: Sequence[AddedColumn] = ()
+    ) -> None:
+        self.n_inputs, self.is_named, self.added = len(inputs), named, list(added)
+        self.names = [*inputs, *(column.name(inputs) for column in added)]
+        numbered = enumerate(added, len(inputs))
+        self._derived = {each.label: j for j, each in numbered if isinstance(each, Derived)}
         self._positions = {name: j for j, name in enumerate(inputs)} if named else {}
 
-    def with_aspects(self, more: Sequence[Aspect]) -> "ColumnIndex":
-        aspects = list(dict.fromkeys([*self.aspects, *more]))
-        return ColumnIndex(self.names[: self.n_inputs], self.is_named, aspects)
+    def with_added(self, more: Sequence[AddedColumn]) -> "ColumnIndex":
+        added = list(dict.fromkeys([*self.added, *more]))
+        return ColumnIndex(self.names[: self.n_inputs], self.is_named, added)
 
-    def aspect(self, j: int) -> Aspect | None:
-        return self.aspects[j - self.n_inputs] if j >= self.n_inputs else None
+    def added_at(self, j: int) -> AddedColumn | None:
+        """Return what column `j` is made of, or None if it is an input."""
+        return self.added[j - self.n_inputs] if j >= self.n_inputs else None
 
     def source(self, j: int) -> int:
         """The input that column `j` is, or is made of."""
-        return self.aspects[j - self.n_inputs].source if j >= self.n_inputs else j
+        return self.added[j - self.n_inputs].source if j >= self.n_inputs else j
 
     def loaded(self, j: int) -> tuple[int, ...]:
         """The columns whose values column `j` is computed from."""
-        return self.aspects[j - self.n_inputs].inputs if self.is_derived(j) else (j,)
+        column = self.added_at(j)
+        return column.made_of if isinstance(column, Derived) else (j,)
 
     def sources(self, j: int) -> tuple[int, ...]:
         """All the inputs that column `j` is made of."""
@@ -61,13 +56,13 @@ class ColumnIndex:
 
     def is_derived(self, j: int) -> bool:
         """Whether column `j` is a derived column or a lookup."""
-        return j >= self.n_inputs and bool(self.aspects[j - self.n_inputs].inputs)
+        return isinstance(self.added_at(j), Derived)
 
     def is_gaps(self, j: int) -> bool:
-        return self.aspect(j) == Aspect(self.source(j), GAP)
+        return isinstance(self.added_at(j), GapIndicator)
 
     def is_cycle(self, j: int) -> bool:
-        return j >= self.n_inputs and not (self.is_derived(j) or self.is_gaps(j))
+        return isinstance(self.added_at(j), DateCycle)
 
     def output_order(self, j: int) -> tuple[int, int]:
         """Sorts each input before its cycles and gaps, and derived columns after all of those."""
@@ -76,8 +71,7 @@ class ColumnIndex:
     def key(self, j: int) -> Any:
         """What `find` takes for column `j`."""
         if j >= self.n_inputs:
-            source, which, inputs = self.aspects[j - self.n_inputs]
-            return which if inputs else (self.key(source), which)
+            return self.added[j - self.n_inputs].key(self.key)
         return self.names[j] if self.is_named else j
 
     def is_key(self, value: Any) -> bool:
@@ -86,14 +80,14 @@ class ColumnIndex:
             return bool(np.isscalar(value))
         if len(value) != 2 or value[1] not in (GAP, *CYCLES):
             return False
-        aspects = [self.key(j) for j in range(self.n_inputs, len(self.names))]
-        return value in aspects or value[1] not in self._positions
+        added = [self.key(j) for j in range(self.n_inputs, len(self.names))]
+        return value in added or value[1] not in self._positions
 
     def find(self, key: Any, parameter: str) -> int:
         if isinstance(key, tuple) and len(key) == 2 and key[1] in (GAP, *CYCLES):
-            aspect = Aspect(self.find_input(key[0], parameter), key[1])
-            if aspect in self.aspects:
-                return self.n_inputs + self.aspects.index(aspect)
+            column = added_column(self.find_input(key[0], parameter), key[1])
+            if column in self.added:
+                return self.n_inputs + self.added.index(column)
             remedy = "only a Tensor can name" if key[1] == GAP else "period must list"
             raise ValueError(f"{parameter} names {key!r}, which {remedy}.")
         if isinstance(key, str) and key in self._derived:

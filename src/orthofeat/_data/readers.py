@@ -3,8 +3,8 @@
 import itertools
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -30,14 +30,61 @@ _GAP_WORDS = ("", "NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN")
 _FLAGS = {"False": False, "True": True}
 
 
-class Reader(ABC):
-    """`unknown` is a value of `handle_unknown`, or "quiet" for the rows of `fit` itself."""
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
-    # Whether its dtype has a say in that of the features.
+
+class GraphInput(Protocol[T_co]):
+    """One column of an exported graph's input, and the ways in which a `Reader` can have it read.
+
+    `_onnx/reading.py` implements this. Each method adds nodes, and returns their result.
+    """
+
+    @property
+    def is_text(self) -> bool: ...
+
+    def numbers(self, ties_for: Callable[[DType], "Ties | None"]) -> T_co: ...
+
+    def codes(self, index: LabelIndex, accepts_unknown: bool) -> T_co: ...
+
+    def gaps_of_text(self) -> T_co: ...
+
+    def seconds(self, measure: str, origin: float) -> T_co: ...
+
+    def wall_clock(self, zone: Zone | None, offsets: tuple[float, float]) -> T_co: ...
+
+
+class Reader(ABC):
+    """Turns one column of a user's table into the numbers or codes that `fit` decided on."""
+
+    # Whether the column's numbers need no conversion. Its dtype then affects that of the features.
     holds_numbers = False
 
     @abstractmethod
-    def read(self, column: RawColumn, name: str, unknown: str) -> Vector: ...
+    def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
+        """Return the column's vector. `unknown` is `handle_unknown`, or "quiet" during `fit`."""
+
+    @abstractmethod
+    def export(self, source: GraphInput[T]) -> T:
+        """Do in an exported graph what `read` does in Python."""
+
+    def read_with_clock(self, column: RawColumn, name: str, unknown: str) -> tuple[Vector, Vector]:
+        """Return the column's vector, and the vector that its cycles load."""
+        values = self.read(column, name, unknown)
+        return values, values
+
+    def export_clock(self, source: GraphInput[T]) -> T:
+        """Compute in an exported graph the vector that the column's cycles load."""
+        return self.export(source)
+
+    def ties_for(self, dtype: DType) -> "Ties | None":
+        """Return the tied values that must be restored in numbers of this dtype, if any."""
+        return None
+
+    @property
+    def label_codes(self) -> Mapping[Any, float] | None:
+        """The code of each label that `fit` saw, or None if the column holds no labels."""
+        return None
 
 
 class Ties(NamedTuple):
@@ -66,13 +113,16 @@ class NumberReader(Reader):
                 raise _times_error(name, column.measure)
             return column.seconds
         numbers = _as_numbers(column, name) if isinstance(column, Labels) else column
-        if self.ties and isinstance(numbers, np.ndarray) and self.mends(numbers.dtype):
-            return Mapped(numbers, self.ties.restore)
+        if isinstance(numbers, np.ndarray) and (ties := self.ties_for(numbers.dtype)):
+            return Mapped(numbers, ties.restore)
         return numbers
 
-    def mends(self, dtype: DType) -> bool:
-        """Whether ties must be restored in numbers of this dtype."""
-        return self.ties is not None and dtype.char == ("d" if self.ties.is_single else "f")
+    def export(self, source: GraphInput[T]) -> T:
+        return source.numbers(self.ties_for)
+
+    def ties_for(self, dtype: DType) -> Ties | None:
+        ties = self.ties
+        return ties if ties and dtype.char == ("d" if ties.is_single else "f") else None
 
 
 def _times_error(name: str, measure: str) -> ValueError:
@@ -119,6 +169,9 @@ class BlankReader(Reader):
             LabelReader({}).read(column, name, unknown)
         return np.where(gaps_of(column), np.nan, 0.0)
 
+    def export(self, source: GraphInput[T]) -> T:
+        return source.gaps_of_text() if source.is_text else source.numbers(self.ties_for)
+
 
 class LabelReader(Reader):
     """`is_partial` says that `fit` saw more labels than it kept, so that none is unknown.
@@ -163,6 +216,13 @@ class LabelReader(Reader):
                 self._speak_of(unmatched, labels, name, "ignore" if self.is_partial else unknown)
         return Coded(labels.codes, codes)
 
+    def export(self, source: GraphInput[T]) -> T:
+        return source.codes(self.index, self.is_partial)
+
+    @property
+    def label_codes(self) -> Mapping[Any, float]:
+        return self.index.codes
+
     def _speak_of(self, unmatched: list[Any], labels: Labels, name: str, unknown: str) -> None:
         value, doubt = self._doubt(unmatched, labels)
         cell = shown_cell(value)
@@ -187,9 +247,8 @@ class LabelReader(Reader):
         if sorts & index.sorts:
             return unmatched[0], ""
         theirs, ours = (" and ".join(sorted(each)) for each in (sorts, index.sorts))
-        return unmatched[
-            0
-        ], f": it holds {theirs}, but held {ours} such as {next(iter(index.codes))!r}"
+        example = next(iter(index.codes))
+        return unmatched[0], f": it holds {theirs}, but held {ours} such as {example!r}"
 
 
 def as_times(column: RawColumn, name: str) -> Times | None:
@@ -250,6 +309,16 @@ class TimeReader(Reader):
 
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
         return self.convert(column, name).since(self.origin)
+
+    def read_with_clock(self, column: RawColumn, name: str, unknown: str) -> tuple[Vector, Vector]:
+        times = self.convert(column, name)
+        return self.read(times, name, unknown), self.wall_clock(times, name)
+
+    def export(self, source: GraphInput[T]) -> T:
+        return source.seconds(self.measure, self.origin)
+
+    def export_clock(self, source: GraphInput[T]) -> T:
+        return source.wall_clock(self.zone, self.offsets)
 
     def wall_clock(self, times: Times, name: str) -> Array:
         if self.zone is None and times.zone is not None and not Zone.of(times.zone).offsets.any():

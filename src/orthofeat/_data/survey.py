@@ -31,7 +31,7 @@ from orthofeat._data.cells import (
 from orthofeat._data.frames import read_columns
 from orthofeat._data.readers import TimeReader, as_times, mixed_measures_error
 from orthofeat._data.rows import Part, Raw, Rows
-from orthofeat._data.text import Reading, judge_text, looks_like_time
+from orthofeat._data.text import TextKind, judge_text, looks_like_time
 from orthofeat._data.times import DATE, ZONED_DATE, Times, is_blank
 from orthofeat._data.weights import Weighting
 from orthofeat._data.zones import Zone, ZoneOrName
@@ -61,7 +61,7 @@ class _Counted(NamedTuple):
     ordered: bool
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """The same, of a column of times."""
 
     measure: str
@@ -76,12 +76,12 @@ class Span(NamedTuple):
         return TimeReader(self.measure, self.low if is_brief else 0.0, zone, self.offsets)
 
 
-_Seen: TypeAlias = dict[int, _Counted | Span]
+_Seen: TypeAlias = dict[int, _Counted | TimeSpan]
 # A column that has none holds numbers, or only gaps.
-Findings: TypeAlias = dict[int, Categories | Span]
+Findings: TypeAlias = dict[int, Categories | TimeSpan]
 
 
-def _span(column: RawColumn, name: str, weights: Array | None) -> Span | None:
+def _span(column: RawColumn, name: str, weights: Array | None) -> TimeSpan | None:
     times = as_times(column, name)
     if times is None:
         return None
@@ -90,21 +90,21 @@ def _span(column: RawColumn, name: str, weights: Array | None) -> Span | None:
     offsets = np.zeros(1) if times.offsets is None else times.offsets[~np.isnan(times.seconds)]
     zone = dt.UTC if times.offsets is not None and not offsets.any() else times.zone
     ends = float(offsets.min()), float(offsets.max())
-    return Span(times.measure, float(low), float(high), zone, ends)
+    return TimeSpan(times.measure, float(low), float(high), zone, ends)
 
 
-def _joined(name: str, a: Span, b: Span) -> Span:
+def _joined(name: str, a: TimeSpan, b: TimeSpan) -> TimeSpan:
     if a.measure != b.measure:
         raise mixed_measures_error(name, {a.measure, b.measure})
     zone, offsets = a.zone if str(a.zone) == str(b.zone) else None, a.offsets + b.offsets
-    return Span(
+    return TimeSpan(
         a.measure, min(a.low, b.low), max(a.high, b.high), zone, (min(offsets), max(offsets))
     )
 
 
 def _survey_column(
     j: int, name: str, declared: Declarations, part: Part[Columns]
-) -> _Counted | Span | None:
+) -> _Counted | TimeSpan | None:
     column = part.X[j]
     if j in declared.numeric:
         if isinstance(column, Times):
@@ -141,7 +141,7 @@ def _merge(names: Sequence[str], has_one_schema: bool, first: _Seen, second: _Se
     merged = first | second
     for j in first.keys() & second.keys():
         a, b = first[j], second[j]
-        if isinstance(a, Span) and isinstance(b, Span):
+        if isinstance(a, TimeSpan) and isinstance(b, TimeSpan):
             merged[j] = _joined(names[j], a, b)
         elif isinstance(a, _Counted) and isinstance(b, _Counted):
             counts = a.counts.copy()
@@ -158,21 +158,21 @@ def _merge(names: Sequence[str], has_one_schema: bool, first: _Seen, second: _Se
 
 def _judge(
     name: str, j: int, seen: _Counted, declared: Declarations, weighting: Weighting
-) -> Categories | Span | None:
+) -> Categories | TimeSpan | None:
     counts = {label: weight * weighting.scale for label, weight in seen.counts.items() if weight}
-    labels, reading = list(counts), Reading.CATEGORIES
+    labels, reading = list(counts), TextKind.CATEGORIES
     if not seen.categorical and declared.from_dtype:
         reading = judge_text(name, counts, declared.repeats_are_dates)
     elif not seen.categorical:
         if not all(is_blank(label) or looks_like_time(label) for label in labels):
             return None
-        reading = Reading.TIMES
-    if reading is Reading.TIMES:
+        reading = TextKind.TIMES
+    if reading is TextKind.TIMES:
         return _span(Labels(np.arange(len(labels)), labels), name, None)
     if not (labels or seen.categorical):
         return None
 
-    is_cut = reading is Reading.IDENTIFIER and declared.pooling == Pooling()
+    is_cut = reading is TextKind.IDENTIFIER and declared.pooling == Pooling()
     if is_cut:
         labels = [label for label in labels if counts[label] >= IDENTIFIER_ROWS - 1e-9]
         warnings.warn(
@@ -182,7 +182,7 @@ def _judge(
             "categorical_features.",
             stacklevel=2,
         )
-    elif reading is Reading.IDENTIFIER and max(counts.values()) < 2:
+    elif reading is TextKind.IDENTIFIER and max(counts.values()) < 2:
         warnings.warn(
             f"Column {name!r} looks like an identifier: no label repeats, so none is more frequent "
             "than another. Drop it. Or was a file read with the wrong separator?",
@@ -238,7 +238,9 @@ def survey(
     seen = columns.reduce(partial(_survey, names, declared), merge)
     for j, entry in sorted(seen.items()):
         judged = (
-            entry if isinstance(entry, Span) else _judge(names[j], j, entry, declared, weighting)
+            entry
+            if isinstance(entry, TimeSpan)
+            else _judge(names[j], j, entry, declared, weighting)
         )
         if judged is not None:
             found[j] = judged

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from orthofeat._core.arrays import Array, Coded, DType, Vector
-from orthofeat._core.routine import Inputs, column_of
+from orthofeat._core.routine import KernelInputs, column_of
 
 UNSEEN = -1.0  # the code of a category that `fit` did not see; a gap is NaN
 
@@ -18,7 +18,7 @@ class Table:
 
     __slots__ = ("arrays", "dtype")
 
-    def __init__(self, arrays: Inputs, dtype: DType) -> None:
+    def __init__(self, arrays: KernelInputs, dtype: DType) -> None:
         self.arrays, self.dtype = arrays, dtype
 
     def __len__(self) -> int:

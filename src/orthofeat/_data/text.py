@@ -43,7 +43,7 @@ _DATE = re.compile(
 )
 
 
-class Reading(Enum):
+class TextKind(Enum):
     CATEGORIES = auto()
     TIMES = auto()
     IDENTIFIER = auto()
@@ -62,7 +62,7 @@ def looks_like_time(label: Any) -> bool:
     return bool(_DATE.fullmatch(text) or _DURATION.match(text)) and moment_of(text) is not None
 
 
-def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) -> Reading:
+def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) -> TextKind:
     """How to read labels that nothing declares; with a warning or an error if there is doubt.
 
     `counts` are the rows that each label stands for.
@@ -76,7 +76,7 @@ def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) 
     are_times = bool(filled) and all(map(looks_like_time, filled))
     has_objects = any(not isinstance(label, str | bytes) and moment_of(label) for label in filled)
     if has_objects or (are_times and (repeats_are_dates or not repeats)):
-        return Reading.TIMES
+        return TextKind.TIMES
 
     dates = [text for text in texts if _DATE.fullmatch(text)]
     if 2 * len(dates) > len(texts):
@@ -101,10 +101,10 @@ def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) 
                 "instance with read_csv's na_values."
             )
     elif mostly_distinct:
-        return Reading.IDENTIFIER
+        return TextKind.IDENTIFIER
     elif doubt := _doubt(texts):
         _warn(f"Column {name!r} is one-hot encoded, but {doubt}")
-    return Reading.CATEGORIES
+    return TextKind.CATEGORIES
 
 
 def _marker_among(texts: list[str]) -> str | None:

@@ -26,7 +26,7 @@ from orthofeat._estimator.foreign import Interval
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW, Constants
-from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.description import Description, InputDescription
 from orthofeat._onnx.hooks import Exportable
 
 
@@ -121,7 +121,7 @@ class LegendreScalarPolynomialFeatures(
     def _describe_export(self, n_columns: int) -> Description:
         names = input_names(self) if hasattr(self, "n_features_in_") else [""] * n_columns
         routine = _compile(n_columns, check_degree(self.degree), 1 if self.include_bias else 0)
-        return Description(Inputs.of_numbers(names, refuses_gaps=True), routine)
+        return Description(InputDescription.of_numbers(names, refuses_gaps=True), routine)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

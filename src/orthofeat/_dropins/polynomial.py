@@ -24,7 +24,7 @@ from orthofeat._estimator.conventions import (
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_OVERFLOW
-from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.description import Description, InputDescription
 from orthofeat._onnx.hooks import Exportable
 
 
@@ -141,7 +141,7 @@ class PolynomialFeatures(
         return out
 
     def _describe_export(self, n_columns: int) -> Description:
-        inputs = Inputs.of_numbers(input_names(self), refuses_gaps=True)
+        inputs = InputDescription.of_numbers(input_names(self), refuses_gaps=True)
         return Description(inputs, dense_routine(self._monomials()))
 
     def _monomials(self) -> Monomials:

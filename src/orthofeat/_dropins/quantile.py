@@ -41,7 +41,7 @@ from orthofeat._estimator.foreign import InvalidParameterError
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import SAW_INFINITY
-from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.description import Description, InputDescription
 from orthofeat._onnx.hooks import Exportable
 from orthofeat._quantiles.cdf import QuantileMap
 
@@ -191,7 +191,9 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
     def _describe_export(self, n_columns: int) -> Description:
         normal = np.dtype(np.float64) if self.output_distribution == "normal" else None
         routine = self._map(False, normal, n_columns).whole_routine()
-        return Description(Inputs.of_numbers(input_names(self), refuses_gaps=False), routine)
+        return Description(
+            InputDescription.of_numbers(input_names(self), refuses_gaps=False), routine
+        )
 
     def _check_options(self) -> dict[str, Any]:
         return {

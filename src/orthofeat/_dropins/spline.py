@@ -30,7 +30,7 @@ from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._kernels import MAX_SPLINE_DEGREE, SAW_NAN
-from orthofeat._onnx.description import Description, Inputs
+from orthofeat._onnx.description import Description, InputDescription
 from orthofeat._onnx.hooks import Exportable
 
 # scikit-learn's own fit is as quick on fewer rows.
@@ -182,7 +182,9 @@ class SplineTransformer(
                 f"ONNX needs the splines as fit made them, of degree {MAX_SPLINE_DEGREE} at most "
                 "and with finite knots. A column that has no values gets none."
             )
-        inputs = Inputs.of_numbers(input_names(self), refuses_gaps=not self._harmless_status)
+        inputs = InputDescription.of_numbers(
+            input_names(self), refuses_gaps=not self._harmless_status
+        )
         return Description(inputs, program.dense)
 
     def _to_state(self, attributes: State) -> State:

@@ -8,32 +8,33 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from orthofeat._columns.categorical import CategoryColumn, fit_categories
+from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
-from orthofeat._columns.cycles import fit_cycle
-from orthofeat._columns.derived import Score, fit_derived, read_scores, sums_of
+from orthofeat._columns.curves import InputCurve
+from orthofeat._columns.derived import fit_derived, sums_of
+from orthofeat._columns.derived_parameter import read_derived
 from orthofeat._columns.gaps import fit_gaps
-from orthofeat._columns.lookups import read_lookup
-from orthofeat._columns.numeric import EmptyColumn, fit_numbers
-from orthofeat._columns.settings import (
-    Job,
-    Setting,
-    column_settings,
+from orthofeat._columns.lookup_parameter import read_lookup
+from orthofeat._columns.numeric import fit_numbers
+from orthofeat._columns.short import fit_short_columns
+from orthofeat._columns.specs import (
+    ColumnSpec,
+    FitContext,
+    column_specs,
     is_empirical,
 )
-from orthofeat._columns.short import fit_short_columns
-from orthofeat._columns.temporal import fit_times
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
-from orthofeat._data.names import GAP, Aspect, ColumnIndex
+from orthofeat._data.added import Derived, GapIndicator
+from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_repeats
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, Tensor, check_interactions
-from orthofeat._features.plan import Plan, Style
+from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.reading import Encoded, read_rows
 from orthofeat._features.terms import check_size, list_terms
-from orthofeat._quantiles.queries import Inquiry, inquire_all
+from orthofeat._quantiles.queries import inquire_all
 from orthofeat._quantiles.subsample import Subsample, subsample_rows, take_subsamples
 
 
@@ -44,8 +45,8 @@ class FittedTable:
     rows: Rows[Table]
     index: ColumnIndex
     columns: list[Column]
-    settings: list[Setting]  # each with the degree that its column was fitted to
-    job: Job
+    specs: list[ColumnSpec]  # each with the degree that its column was fitted to
+    context: FitContext
 
     def _converted(self, function: Callable[[Table], Table]) -> "FittedTable":
         return replace(self, rows=self.rows.convert(function))
@@ -56,7 +57,7 @@ class FittedTable:
         for j, order in orders.items():
             column = columns[j]
             assert isinstance(column, CategoryColumn)
-            columns[j] = column.reranked(order, self.settings[j], self.job)
+            columns[j] = column.reranked(order, self.specs[j], self.context)
         return replace(self._converted(partial(recode, orders)), columns=columns)
 
     def with_gaps(self) -> "FittedTable":
@@ -64,50 +65,52 @@ class FittedTable:
         sources = [j for j in range(self.index.n_inputs) if self.columns[j].has_gaps]
         if not sources:
             return self
-        index = self.index.with_aspects([Aspect(j, GAP) for j in sources])
+        index = self.index.with_added([GapIndicator(j) for j in sources])
         table = self._converted(partial(with_repeats, sources))
         inquiries = {len(self.columns) + k: fit_gaps() for k in range(len(sources))}
         added = inquire_all(table.rows, inquiries, index.names)
-        settings = self.settings + [self.settings[j] for j in sources]
-        return replace(table, index=index, columns=self.columns + added, settings=settings)
+        specs = self.specs + [self.specs[j] for j in sources]
+        return replace(table, index=index, columns=self.columns + added, specs=specs)
 
-    def fit_derived(self, each: Sequence[Sequence[Score]], settings: list[Setting]) -> list[Column]:
+    def fit_derived(
+        self, each: Sequence[Sequence[InputCurve]], specs: list[ColumnSpec]
+    ) -> list[Column]:
         """Derived columns, fitted to these rows."""
-        inquiries = [fit_derived(*pair, self.job) for pair in zip(each, settings, strict=True)]
+        inquiries = [fit_derived(*pair, self.context) for pair in zip(each, specs, strict=True)]
         sums = self.rows.convert(partial(sums_of, each))
-        return inquire_all(sums, dict(enumerate(inquiries)), [setting.name for setting in settings])
+        return inquire_all(sums, dict(enumerate(inquiries)), [spec.name for spec in specs])
 
     def with_columns(
         self, columns: Sequence[Column], names: Sequence[str] | None = None
     ) -> "FittedTable":
         """With these derived columns or lookups too, which by default are named by number."""
         numbers = range(len(self.columns), len(self.columns) + len(columns))
-        settings = [self.settings[0]._replace(name=name) for name in names or map(str, numbers)]
-        return self.with_derived(columns, settings) if columns else self
+        specs = [self.specs[0]._replace(name=name) for name in names or map(str, numbers)]
+        return self.with_derived(columns, specs) if columns else self
 
-    def with_derived(self, columns: Sequence[Column], settings: list[Setting]) -> "FittedTable":
+    def with_derived(self, columns: Sequence[Column], specs: list[ColumnSpec]) -> "FittedTable":
         """With these fitted columns too. They load their inputs; their own vectors are unused."""
         sources = [self.index.source(column.made_of[0]) for column in columns]
-        each = zip(sources, settings, columns, strict=True)
-        aspects = [Aspect(j, setting.name, column.made_of) for j, setting, column in each]
+        each = zip(sources, specs, columns, strict=True)
+        added = [Derived(j, spec.name, column.made_of) for j, spec, column in each]
         return replace(
             self._converted(partial(with_repeats, sources)),
-            index=self.index.with_aspects(aspects),
+            index=self.index.with_added(added),
             columns=[*self.columns, *columns],
-            settings=self.settings + settings,
+            specs=self.specs + specs,
         )
 
 
 def _refuse_if_too_large(
-    encoded: Encoded, settings: list[Setting], interactions: list[Interaction]
+    encoded: Encoded, specs: list[ColumnSpec], interactions: list[Interaction]
 ) -> None:
     """Count terms before any column is fitted, from degrees that each is sure to reach."""
     rows, index, categories = encoded.rows, encoded.index, encoded.categories
-    most = sum(s.degree for s in settings) + sum(entry._count(index) for entry in interactions)
+    most = sum(s.degree for s in specs) + sum(entry._count(index) for entry in interactions)
     if most <= MAX_TERMS:
         return
-    caps = np.full(len(settings), MAX_DEGREE)
-    empirical = [j for j, setting in enumerate(settings) if is_empirical(setting.family)]
+    caps = np.full(len(specs), MAX_DEGREE)
+    empirical = [j for j, spec in enumerate(specs) if is_empirical(spec.family)]
     for j, labels in categories.items():
         caps[j] = max(labels.n_codes - 1, 0)
     if empirical:
@@ -118,53 +121,40 @@ def _refuse_if_too_large(
             ]
             caps[j] = max(len(np.unique(values[values == values])) - 1, 0)
     caps[[*encoded.periods, *range(index.n_inputs, len(caps))]] = 0
-    own = (min(s.degree, int(caps[j])) for j, s in enumerate(settings) if j not in categories)
+    own = (min(s.degree, int(caps[j])) for j, s in enumerate(specs) if j not in categories)
     check_size(sum(own), interactions, index, caps)
 
 
 def _needed_degrees(
-    settings: Sequence[Setting], categorical: Collection[int], asked: Sequence[dict[int, int]]
+    specs: Sequence[ColumnSpec], categorical: Collection[int], asked: Sequence[dict[int, int]]
 ) -> list[int]:
     """The highest degree of each column in any term. Categories have no polynomials alone."""
-    degrees = [0 if j in categorical else setting.degree for j, setting in enumerate(settings)]
+    degrees = [0 if j in categorical else spec.degree for j, spec in enumerate(specs)]
     for entry in asked:
         for j, degree in entry.items():
             degrees[j] = max(degrees[j], degree)
     return degrees
 
 
-def _inquiry(
-    j: int, encoded: Encoded, setting: Setting, job: Job, drawn: Subsample | None
-) -> Inquiry[Column]:
-    if j in encoded.categories:
-        return fit_categories(encoded.categories[j], setting, job, drawn)
-    if j in encoded.clocks:
-        return fit_times(encoded.clocks[j], setting, job, drawn)
-    if j in encoded.periods:
-        return fit_cycle(encoded.periods[j], setting, job)
-    return fit_gaps() if encoded.index.is_gaps(j) else fit_numbers(setting, job, drawn)
-
-
 def _fit_columns(
     rows: Rows[Table],
     encoded: Encoded,
-    settings: Sequence[Setting],
-    job: Job,
+    specs: Sequence[ColumnSpec],
+    context: FitContext,
     subsamples: Sequence[Subsample | None],
 ) -> list[Column]:
-    special = {*encoded.categories, *encoded.clocks, *encoded.periods}
-    numeric = [j for j in range(encoded.index.n_inputs) if j not in special]
-    columns = fit_short_columns(rows, {j: settings[j] for j in numeric if not subsamples[j]}, job)
+    numeric = [j for j in range(encoded.index.n_inputs) if j not in encoded.fitters]
+    columns = fit_short_columns(rows, {j: specs[j] for j in numeric if not subsamples[j]}, context)
     inquiries = {
-        j: _inquiry(j, encoded, setting, job, subsamples[j])
-        for j, setting in enumerate(settings)
+        j: encoded.fitters.get(j, fit_numbers)(spec, context, subsamples[j])
+        for j, spec in enumerate(specs)
         if j not in columns
     }
     # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
-    threads = all(settings[j].mapping != "best_fit" for j in inquiries)
+    threads = all(specs[j].mapping != "best_fit" for j in inquiries)
     fitted = inquire_all(rows, inquiries, encoded.index.names, threads)
     columns.update(zip(inquiries, fitted, strict=True))
-    return [columns[j] for j in range(len(settings))]
+    return [columns[j] for j in range(len(specs))]
 
 
 def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) -> None:
@@ -172,12 +162,9 @@ def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) ->
     dropped = [
         name
         for name, column in zip(index.names, columns, strict=True)
-        if isinstance(column, CategoryColumn) and column.is_partial and not column.categories
+        if column.has_dropped_labels and not column.own_labels
     ]
-    if (
-        dropped
-        and len(dropped) + sum(isinstance(c, EmptyColumn) for c in columns) >= index.n_inputs
-    ):
+    if dropped and len(dropped) + sum(column.is_empty for column in columns) >= index.n_inputs:
         raise ValueError(
             f"No features are left: column {dropped[0]!r} looks like an identifier or free text, "
             "and X has nothing else. Was a file read with the wrong separator? If it does hold "
@@ -211,26 +198,26 @@ def fit_table(
     lookups = features.lookups or {}
     _check_new_names({"derived": derived, "lookups": lookups}, index)
     # Stand-ins, by which other parameters can name them.
-    index = index.with_aspects([Aspect(0, name, (0,)) for name in [*derived, *lookups]])
-    settings = column_settings(features, index)
+    index = index.with_added([Derived(0, name, (0,)) for name in [*derived, *lookups]])
+    specs = column_specs(features, index)
     interactions = check_interactions(features.interactions)
     asked = [entry._degrees(index) for entry in interactions]
     for entry in interactions:
         if isinstance(entry, Tensor) and (named := lookups.keys() & set(entry.columns)):
             raise ValueError(f"Tensor names the lookup {min(named)!r}, which has no polynomials.")
-    _refuse_if_too_large(replace(encoded, index=index), settings, interactions)
-    degrees = _needed_degrees(settings, categories, asked)
+    _refuse_if_too_large(replace(encoded, index=index), specs, interactions)
+    degrees = _needed_degrees(specs, categories, asked)
     if search_degree is not None:
         degrees = [max(degree, search_degree) for degree in degrees]
-    settings = [
-        setting if degree == setting.degree else setting._replace(degree=degree)
-        for setting, degree in zip(settings, degrees, strict=True)
+    specs = [
+        spec if degree == spec.degree else spec._replace(degree=degree)
+        for spec, degree in zip(specs, degrees, strict=True)
     ]
 
-    index, settings, of_derived = encoded.index, settings[:count], settings[count:]
+    index, specs, of_derived = encoded.index, specs[:count], specs[count:]
 
     allow_gaps = features.handle_missing != "error"
-    job = Job(
+    context = FitContext(
         int(features.n_quantiles),
         weighting,
         features.include_linear,
@@ -241,14 +228,14 @@ def fit_table(
     if features.subsample is not None and features.subsample < rows.n_rows:
         rng = check_random_state(features.random_state)
         drawn = subsample_rows(rows.n_rows, features.subsample, rng)
-    subsamples = take_subsamples(encoded.rows, drawn, index.names, job.n_quantiles)
+    subsamples = take_subsamples(encoded.rows, drawn, index.names, context.n_quantiles)
     with np.errstate(under="ignore"):
-        columns = _fit_columns(encoded.rows, encoded, settings, job, subsamples)
+        columns = _fit_columns(encoded.rows, encoded, specs, context, subsamples)
     _refuse_if_nothing_is_left(columns, index)
-    table = FittedTable(encoded.rows, index, columns, settings, job)
+    table = FittedTable(encoded.rows, index, columns, specs, context)
     added: list[Column] = []
     if derived:
-        each = [read_scores(name, given, index, columns) for name, given in derived.items()]
+        each = [read_derived(name, given, index, columns) for name, given in derived.items()]
         added = table.fit_derived(each, of_derived[: len(derived)])
     added += [read_lookup(name, given, index, columns) for name, given in lookups.items()]
     return table.with_derived(added, of_derived) if added else table
@@ -257,14 +244,14 @@ def fit_table(
 def make_plan(features: Any, table: FittedTable) -> Plan:
     """The terms of `features`, on columns that were fitted to degrees at least as high."""
     index = table.index
-    settings = column_settings(features, index)
+    specs = column_specs(features, index)
     interactions = check_interactions(features.interactions)
     categorical = {j for j, column in enumerate(table.columns) if column.labels is not None}
-    degrees = _needed_degrees(settings, categorical, [e._degrees(index) for e in interactions])
+    degrees = _needed_degrees(specs, categorical, [e._degrees(index) for e in interactions])
     columns = [column.up_to(d) for column, d in zip(table.columns, degrees, strict=True)]
     terms = list_terms(
         columns,
-        settings,
+        specs,
         interactions,
         index,
         features.include_bias,
@@ -273,5 +260,8 @@ def make_plan(features: Any, table: FittedTable) -> Plan:
     )
     scaling = (bool(features.normalize), float(features.smoothness))
     return Plan(
-        columns, terms, index, Style(*scaling, table.job.allow_gaps, features.handle_unknown)
+        columns,
+        terms,
+        index,
+        TransformOptions(*scaling, table.context.allow_gaps, features.handle_unknown),
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._columns.settings import check_penalty
+from orthofeat._columns.specs import check_penalty
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, check_degree, too_many_terms
 from orthofeat._core.public import public

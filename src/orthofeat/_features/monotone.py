@@ -4,15 +4,10 @@ The curve of an "empirical" column is straight between knots, so it is enough th
 each knot to the next, and beyond them if it runs on.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
-from orthofeat._columns.bases import EmpiricalBasis
 from orthofeat._columns.column import Column
-from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.lookups import LookupColumn
-from orthofeat._columns.numeric import EmptyColumn, NumberColumn
 from orthofeat._columns.outputs import LINEAR
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.table import Table
@@ -23,13 +18,12 @@ _ROUNDING = 1e-13
 
 
 def require_ordered(column: Column, name: str) -> None:
-    if getattr(column.basis, "beyond", None) is not None:
+    if column.basis.returns_to_mean:
         raise ValueError(
             f"monotonic_cst names column {name!r}, whose extrapolation goes back to a mean beyond "
             "its range. Give it extrapolation='constant' or 'linear'."
         )
-    if not isinstance(column, NumberColumn | EmptyColumn):
-        kind = "is periodic" if column.labels is None else "holds categories"
+    if (kind := column.why_unordered) is not None:
         raise ValueError(
             f"monotonic_cst is for numbers and dates, but column {name!r} {kind}. Leave it out, "
             "or give it as plain numbers."
@@ -38,26 +32,18 @@ def require_ordered(column: Column, name: str) -> None:
 
 def _knots(column: Column, name: str) -> Array:
     """Values of the column, or of the one input of a derived column."""
-    if not isinstance(column.basis, EmpiricalBasis) or getattr(column, "divisor", None):
+    if (knots := column.breakpoints()) is None:
         raise ValueError(
             f"monotonic_cst needs family='empirical' and no divisor for column {name!r}. Give "
             "its features those, or use features='auto'."
         )
-    knots = column.basis.knots
-    if not isinstance(column, DerivedColumn):
-        return knots
-    ((_, xs, scores),) = column.scores
-    found = [xs]
-    for (x0, s0), (x1, s1) in pairwise(zip(xs, scores, strict=True)):
-        passed = knots[(knots > min(s0, s1)) & (knots < max(s0, s1))]
-        found.append(x0 + (x1 - x0) * (passed - s0) / ((s1 - s0) or 1))
-    return np.concatenate(found)
+    return knots
 
 
 def rises(plan: Plan, j: int) -> tuple[Array, Array]:
     """The outputs of input `j`, which is in no interaction, and a row for each of their rises."""
     index, column, firsts = plan.index, plan.columns[j], plan.terms.columns[:, 0]
-    if not isinstance(column, NumberColumn):
+    if column.value_range is None:
         return np.empty(0, np.intp), np.empty((0, 0))
     derived = filter(index.is_derived, np.unique(firsts).tolist())
     own = [j, *(k for k in derived if index.loaded(k) == (j,))]
@@ -73,6 +59,6 @@ def rises(plan: Plan, j: int) -> tuple[Array, Array]:
     plan.with_terms(terms).store(Table((x,) * len(plan.columns), FLOAT64), values)
     rows = np.diff(values, axis=0)
     rows = rows[(np.abs(rows) > _ROUNDING * np.abs(values).max(axis=0)).any(axis=1)]
-    if column.trend_shares is not None:
+    if column.extrapolates_linearly:
         rows = np.vstack([rows, terms.kinds == LINEAR])
     return outputs, rows

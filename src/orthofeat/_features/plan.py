@@ -12,14 +12,15 @@ from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import Array, Vector, report_overflow
 from orthofeat._core.routine import Destination
 from orthofeat._core.threads import map_rows
+from orthofeat._data.added import added_column
 from orthofeat._data.encoder import Encoder
-from orthofeat._data.names import Aspect, ColumnIndex
+from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table, gap_error, infinity_error
 from orthofeat._features.compiler import Local, compile_terms
 from orthofeat._features.products import Products, is_quicker
 from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
-from orthofeat._onnx.description import Inputs
+from orthofeat._onnx.description import InputDescription
 
 # Values checked at a time.
 _BLOCK_VALUES = 1 << 19
@@ -27,7 +28,7 @@ _BLOCK_VALUES = 1 << 19
 _FEWEST_LOCAL_TERMS = 3
 
 
-class Style(NamedTuple):
+class TransformOptions(NamedTuple):
     """The parameters that act in `transform`. Its fields are pickled."""
 
     normalize: bool
@@ -44,24 +45,26 @@ class Plan:
         columns: Sequence[Column],
         terms: Terms,
         index: ColumnIndex,
-        style: Style,
+        options: TransformOptions,
         is_short_lived: bool = False,
     ) -> None:
         """A short-lived plan sees too few rows to repay compiling any terms as pieces."""
         self._is_short_lived = is_short_lived
-        self.columns, self.terms, self.index, self.style = columns, terms, index, style
+        self.columns, self.terms, self.index, self.options = columns, terms, index, options
         self.names, self.inputs, self.size = index.names, columns[: index.n_inputs], terms.size
         self.degree = int(terms.degrees[terms.kinds == POLYNOMIAL].max(initial=0))
         self._products: dict[tuple[int, bool], Products] = {}
         self._last_split: tuple[bytes, tuple[Plan, Plan]] | None = None
         self._last_pruned: tuple[bytes, tuple[Plan, Array]] | None = None
         self._last_selected: tuple[bytes, Plan] | None = None
-        self.routine = compile_terms(columns, terms, self.names, style.normalize, style.smoothness)
+        self.routine = compile_terms(
+            columns, terms, self.names, options.normalize, options.smoothness
+        )
         self._in_python = sorted({each.column for each in self.routine.derived})
 
     @cached_property
     def used(self) -> list[int]:
-        """The inputs and aspects that the program loads."""
+        """The inputs and added columns that the program loads."""
         index, js = self.index, self.terms.columns
         used = np.unique(js[js != NO_COLUMN]).tolist()
         return sorted({i for j in used for i in index.loaded(j)})
@@ -69,12 +72,16 @@ class Plan:
     @cached_property
     def encode(self) -> Encoder:
         readers = [column.reader for column in self.inputs]
-        return Encoder(self.index, readers, self.style.handle_unknown, self.used)
+        return Encoder(self.index, readers, self.options.handle_unknown, self.used)
 
-    def export_inputs(self) -> Inputs:
-        readers, style = [column.reader for column in self.inputs], self.style
-        return Inputs(
-            self.index, readers, self.used, not style.allow_gaps, style.handle_unknown == "error"
+    def export_inputs(self) -> InputDescription:
+        readers, options = [column.reader for column in self.inputs], self.options
+        return InputDescription(
+            self.index,
+            readers,
+            self.used,
+            not options.allow_gaps,
+            options.handle_unknown == "error",
         )
 
     def to_state(self) -> dict[str, Any]:
@@ -83,8 +90,8 @@ class Plan:
             "columns": [column.to_state() for column in self.columns],
             "terms": self.terms._asdict(),
             "names": self.names[: self.index.n_inputs],
-            "aspects": list(map(tuple, self.index.aspects)),
-            **self.style._asdict(),
+            "aspects": [column.to_state() for column in self.index.added],
+            **self.options._asdict(),
         }
 
     @classmethod
@@ -92,18 +99,18 @@ class Plan:
         return cls(
             [record_from_state(column) for column in state["columns"]],
             Terms(**state["terms"]),
-            ColumnIndex(state["names"], False, [Aspect(*pair) for pair in state["aspects"]]),
-            Style(*(state[name] for name in Style._fields)),
+            ColumnIndex(state["names"], False, [added_column(*each) for each in state["aspects"]]),
+            TransformOptions(*(state[name] for name in TransformOptions._fields)),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:  # for Dask's workers; estimators pickle the state
         return Plan.from_state, (self.to_state(),)
 
     def with_columns(self, columns: Sequence[Column]) -> "Plan":
-        return Plan(columns, self.terms, self.index, self.style)
+        return Plan(columns, self.terms, self.index, self.options)
 
     def with_terms(self, terms: Terms) -> "Plan":
-        return Plan(self.columns, terms, self.index, self.style)
+        return Plan(self.columns, terms, self.index, self.options)
 
     def select(self, outputs: Array) -> "Plan":
         """The last selection is remembered, since a solver repeats it for every part."""
@@ -154,7 +161,7 @@ class Plan:
             if len(outputs) >= _FEWEST_LOCAL_TERMS:
                 degrees, scales = terms.degrees[outputs, 0], terms.scales[outputs]
                 form = column.local_form(
-                    degrees, scales, self.style.normalize, self.style.smoothness
+                    degrees, scales, self.options.normalize, self.options.smoothness
                 )
                 if form is not None:
                     found.append(Local(j, outputs, form))
@@ -180,7 +187,7 @@ class Plan:
         routine, plain = self.routine, np.arange(self.size)
         if chosen:
             plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
-            scaling = self.style.normalize, self.style.smoothness
+            scaling = self.options.normalize, self.options.smoothness
             routine = compile_terms(
                 self.columns, self.terms.take(plain), self.names, *scaling, chosen
             )
@@ -194,7 +201,7 @@ class Plan:
 
     def report(self, status: int, table: Table) -> None:
         """Raise or warn about what the kernel saw in `table`."""
-        if status & SAW_INFINITY or (status & SAW_NAN and not self.style.allow_gaps):
+        if status & SAW_INFINITY or (status & SAW_NAN and not self.options.allow_gaps):
             self.check(table)
         if status & SAW_OVERFLOW:
             report_overflow()
@@ -209,7 +216,7 @@ class Plan:
                     name = self.names[self.index.source(j)]
                     if np.isinf(block.column(j)).any():
                         raise infinity_error(name)
-                    if not self.style.allow_gaps and np.isnan(block.column(j)).any():
+                    if not self.options.allow_gaps and np.isnan(block.column(j)).any():
                         raise gap_error(name)
             for j in self._in_python:
                 self.columns[j].check(block.column(j), self.names[j])

@@ -1,21 +1,29 @@
 """From OrthogonalFeatures' parameters and raw rows to a `Table`, and what its columns hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
-from orthofeat._columns.cycles import length_of_period
-from orthofeat._columns.settings import declared_categories, declared_periods
+from orthofeat._columns.categorical import fit_categories
+from orthofeat._columns.column import Column
+from orthofeat._columns.cycles import fit_cycle, length_of_period
+from orthofeat._columns.gaps import fit_gaps
+from orthofeat._columns.specs import ColumnSpec, FitContext, declared_categories, declared_periods
+from orthofeat._columns.temporal import fit_times
+from orthofeat._data.added import CYCLES, GAP, DateCycle, GapIndicator
 from orthofeat._data.categories import Categories, Pooling
 from orthofeat._data.encoder import Encoder
-from orthofeat._data.names import CYCLES, GAP, Aspect, ColumnIndex
-from orthofeat._data.readers import NumberReader, TimeReader
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.readers import NumberReader
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.survey import Declarations, Span, survey
+from orthofeat._data.survey import Declarations, TimeSpan, survey
 from orthofeat._data.table import Table
 from orthofeat._data.times import DATE, DURATION, TIME, ZONED_DATE
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, Tensor, check_interactions
+from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.subsample import Subsample
 
 # The cycles that each kind of time has.
 _CYCLES_OF = {DATE: CYCLES, ZONED_DATE: CYCLES, TIME: ("day",), DURATION: ("day", "week")}
@@ -23,13 +31,19 @@ _CYCLES_OF = {DATE: CYCLES, ZONED_DATE: CYCLES, TIME: ("day",), DURATION: ("day"
 _FEWEST_TURNS = 1.1
 
 
+# A function that fits one kind of column. The subsample is the rows to take quantiles of, if any.
+Fitter: TypeAlias = Callable[[ColumnSpec, FitContext, Subsample | None], Inquiry[Column]]
+
+
 @dataclass(frozen=True)
 class Encoded:
+    """The rows as numbers and codes, and what kind of column each of their vectors is."""
+
     rows: Rows[Table]
-    index: ColumnIndex  # with the aspects
+    index: ColumnIndex  # with the cycles and the gap indicators
     categories: dict[int, Categories]
-    clocks: dict[int, TimeReader]
     periods: dict[int, float | str]
+    fitters: dict[int, Fitter]  # for every column but those of plain numbers
 
 
 def _declarations(
@@ -52,22 +66,22 @@ def _declarations(
     )
 
 
-def _likely_cycles(span: Span) -> list[str]:
+def _likely_cycles(span: TimeSpan) -> list[str]:
     if span.measure in (TIME, DURATION):
         return ["day"] if span.measure == TIME else []
     return [c for c in CYCLES if span.high - span.low >= _FEWEST_TURNS * length_of_period(c)]
 
 
-def _check_cycles(name: str, span: Span, cycles: Sequence[str]) -> None:
+def _check_cycles(name: str, span: TimeSpan, cycles: Sequence[str]) -> None:
     for cycle in cycles:
         if cycle not in _CYCLES_OF[span.measure]:
             raise ValueError(f"Column {name!r} holds {span.measure}, which have no {cycle!r}.")
 
 
-def _gaps_in(interactions: Sequence[Interaction], index: ColumnIndex) -> list[Aspect]:
+def _gaps_in(interactions: Sequence[Interaction], index: ColumnIndex) -> list[GapIndicator]:
     keys = [key for entry in interactions if isinstance(entry, Tensor) for key in entry.columns]
     pairs = [key for key in keys if isinstance(key, tuple) and key[1:] == (GAP,)]
-    return [Aspect(index.find_input(column, "Tensor"), GAP) for column, _ in pairs]
+    return [GapIndicator(index.find_input(column, "Tensor")) for column, _ in pairs]
 
 
 def read_rows(
@@ -82,19 +96,26 @@ def read_rows(
     cycles = {j: period for j, period in declared.items() if isinstance(period, list)}
     clocks = {}
     for j, span in found.items():
-        if isinstance(span, Span):
+        if isinstance(span, TimeSpan):
             cycles.setdefault(j, _likely_cycles(span) if finds_dates else [])
             _check_cycles(index.names[j], span, cycles[j])
             clocks[j] = span.reader(bool(cycles[j]))
 
-    aspects = [Aspect(j, cycle) for j in sorted(cycles) for cycle in cycles[j]]
+    added = [DateCycle(j, cycle) for j in sorted(cycles) for cycle in cycles[j]]
     periods: dict[int, float | str] = {j: p for j, p in declared.items() if isinstance(p, float)}
-    periods |= {j: aspect.which for j, aspect in enumerate(aspects, index.n_inputs)}
-    index = index.with_aspects(aspects + _gaps_in(check_interactions(features.interactions), index))
+    periods |= {j: cycle.period for j, cycle in enumerate(added, index.n_inputs)}
+    gaps = _gaps_in(check_interactions(features.interactions), index)
+    index = index.with_added([*added, *gaps])
     readers = [
         categories[j].reader() if j in categories else clocks.get(j, NumberReader())
         for j in range(index.n_inputs)
     ]
     encoder = Encoder(index, readers)
     encoded = rows.convert(encoder) if columns is None else columns.convert(encoder.encode)
-    return Encoded(encoded, index, categories, clocks, periods)
+    fitters: dict[int, Fitter] = {
+        **{j: partial(fit_categories, labels) for j, labels in categories.items()},
+        **{j: partial(fit_times, reader) for j, reader in clocks.items()},
+        **{j: partial(fit_cycle, period) for j, period in periods.items()},
+        **{j: lambda *_: fit_gaps() for j in range(len(index.names)) if index.is_gaps(j)},
+    }
+    return Encoded(encoded, index, categories, periods, fitters)

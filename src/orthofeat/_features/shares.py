@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.outputs import BIAS, LINEAR
 from orthofeat._core.arrays import Array
 from orthofeat._data.table import Table
@@ -53,7 +52,7 @@ def factors_of(plan: Plan) -> list[tuple[int, ...]]:
     """For each output, the columns that it counts as made of, in increasing order."""
     owners: dict[int, tuple[int, ...]] = {NO_COLUMN: ()}
     for j, column in enumerate(plan.columns):
-        is_sum = isinstance(column, DerivedColumn) and len(column.made_of) > 1
+        is_sum = len(column.summed_curves) > 1
         owners[j] = (j,) if is_sum else plan.index.loaded(j)
     rows = plan.terms.columns.tolist()
     return [tuple(sorted({owner for j in row for owner in owners[j]})) for row in rows]
@@ -68,7 +67,7 @@ class Shares:
         is_single = terms.n_factors == 1
         for j in filter(index.is_derived, range(len(plan.columns))):
             sources, own = index.sources(j), np.flatnonzero(is_single & (terms.columns[:, 0] == j))
-            if isinstance(plan.columns[j], DerivedColumn) and len(sources) > 1 and len(own):
+            if len(plan.columns[j].summed_curves) > 1 and len(own):
                 first = len(factors)
                 self._sums[j] = _Sum(own, slice(first, first + len(sources) + 1))
                 pieces.append(make_terms(LINEAR, j, np.arange(len(sources) + 1), 1.0))
@@ -136,8 +135,8 @@ class Shares:
         parts = np.zeros(index.n_inputs)
         for j in term.columns:
             column, sizes = self.plan.columns[j], np.ones(1)
-            if isinstance(column, DerivedColumn):
-                sizes = np.array([values.std() for _, _, values in column.scores]) + 1e-300
+            if column.summed_curves:
+                sizes = np.array([curve.values.std() for curve in column.summed_curves]) + 1e-300
             parts[list(index.sources(j))] += sizes / sizes.sum() / len(term.columns)
         return parts
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._columns.outputs import BIAS, KINDS, MISSING, POLYNOMIAL
-from orthofeat._columns.settings import Setting
+from orthofeat._columns.specs import ColumnSpec
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
 from orthofeat._data.names import ColumnIndex
@@ -44,7 +44,7 @@ class Terms(NamedTuple):
         return np.where((self.kinds == POLYNOMIAL)[:, None], -(-self.degrees // per_degree), 1)
 
     def degree_matrix(self, columns: Sequence[Column], index: ColumnIndex) -> Array:
-        """A column for each input, in which the degrees of its aspects add up."""
+        """A column for each input, in which the degrees of its cycles and gaps add up."""
         matrix = allocate((self.size, index.n_inputs), np.dtype(np.intp), why=" for degrees_")
         matrix[:] = 0
         sources = np.array([index.source(j) for j in range(len(columns))])
@@ -181,7 +181,7 @@ def _numbered(
 
 def list_terms(
     columns: Sequence[Column],
-    settings: Sequence[Setting],
+    specs: Sequence[ColumnSpec],
     interactions: Sequence[Interaction],
     index: ColumnIndex,
     include_bias: bool,
@@ -190,15 +190,15 @@ def list_terms(
 ) -> Terms:
     """The bias, then each column's own terms, then the interactions."""
     caps = np.array([column.max_degree for column in columns])
-    own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, settings, strict=True)]
+    own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, specs, strict=True)]
     check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
 
     blocks = [(BIAS, NO_COLUMN, 1.0, np.zeros(int(include_bias), int))]
     order = list(range(len(columns)))
-    if index.aspects:
+    if index.added:
         order.sort(key=index.output_order)
     for j in order:
-        if (penalty := settings[j].penalty) is None:
+        if (penalty := specs[j].penalty) is None:
             continue
         scale = penalty**-0.5
         blocks += [(kind, j, scale, degrees) for kind, degrees in own[j]]

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from orthofeat._columns.settings import DEFAULT_DEGREE
+from orthofeat._columns.specs import DEFAULT_DEGREE
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Order, allocate, check_out
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination
@@ -228,7 +228,7 @@ class OrthogonalFeatures(
     _refuses_moved_columns = True
     _takes_streams = True
 
-    # Those that may vary by column are checked in _columns/settings.py.
+    # Those that may vary by column are checked in _columns/specs.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
         **dict.fromkeys(["family", "mapping", "divisor", "penalty", "dtype"], "no_validation"),
@@ -408,7 +408,7 @@ class OrthogonalFeatures(
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
         plan = plan_of(self)
-        index = ColumnIndex(input_names(self, input_features), False, plan.index.aspects)
+        index = ColumnIndex(input_names(self, input_features), False, plan.index.added)
         return plan.terms.names(plan.columns, index.names)
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
@@ -444,11 +444,11 @@ class OrthogonalFeatures(
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        return [copy.copy(getattr(c, "categories", None)) for c in plan_of(self).inputs]
+        return [copy.copy(column.own_labels) for column in plan_of(self).inputs]
 
     @property
     def infrequent_categories_(self) -> list[list[Any] | None]:
-        return [list(getattr(column, "rare", ())) or None for column in plan_of(self).inputs]
+        return [list(column.pooled_labels) or None for column in plan_of(self).inputs]
 
     @property
     def distributions_(self) -> list[Any]:

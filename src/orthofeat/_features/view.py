@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._columns.numeric import NumberColumn
 from orthofeat._columns.outputs import POLYNOMIAL
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.names import ColumnIndex
@@ -25,7 +24,7 @@ class FeatureView:
         self._plan = plan_of(features)
         inputs = self._plan.names[: self._plan.index.n_inputs]
         self.index = ColumnIndex(
-            inputs, hasattr(features, "feature_names_in_"), self._plan.index.aspects
+            inputs, hasattr(features, "feature_names_in_"), self._plan.index.added
         )
         self.names, self.columns = self._plan.names, self._plan.columns
 
@@ -59,10 +58,10 @@ class FeatureView:
     def grid(self, j: int, size: int) -> Array:
         """The column's grid, with both sides of its steps, and a value in each bin of a lookup."""
         column, grid = self.columns[j], self.columns[j].grid(size)
-        if isinstance(column, NumberColumn):
+        if column.value_range is not None:
             for other in self.columns[self.index.n_inputs :]:
                 if other.made_of == (j,):
-                    grid = np.union1d(grid, other.source_grid(size).clip(column.low, column.high))
+                    grid = np.union1d(grid, other.source_grid(size).clip(*column.value_range))
         return grid
 
     def curve_values(self, j: int) -> Array:

@@ -15,7 +15,7 @@ from orthofeat._glm.linalg import Factor
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import Options, Solution, Start
+from orthofeat._glm.solver import Solution, SolverOptions, Start
 from orthofeat._glm.whitening import Whitening, measure_joint_curvature
 
 # With k sampled rows for each feature, a step leaves about k ** -0.5 of the error.
@@ -65,7 +65,7 @@ class GuidedNewton(Newton):
     """Where the sample's Hessian fails, as for rare labels, it is given up for that of all rows."""
 
     def __init__(
-        self, problem: Problem, sample: Problem, options: Options, start: Start | None = None
+        self, problem: Problem, sample: Problem, options: SolverOptions, start: Start | None = None
     ) -> None:
         super().__init__(problem, options, start)
         self._sample = sample.reweighted(self.null.weight / (sample.total_weight() or 1))

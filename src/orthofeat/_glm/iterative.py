@@ -10,7 +10,7 @@ from orthofeat._glm.guided import GuidedNewton, guiding_sample, sampled_hessians
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import Scores, Solution, Solver, Start
+from orthofeat._glm.solver import FoldLosses, Solution, Solver, Start
 
 
 class IterativeSolver(Solver):
@@ -66,13 +66,13 @@ class IterativeSolver(Solver):
             newton = GuidedNewton(problem, self._sample_for(problem, outputs), self.options, start)
         return newton.minimise(self._penalty(alpha, outputs))
 
-    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         train, test = self._fold(fold, outputs)
         newton = self._fold_newton(train)
         for alpha in alphas:
             yield fit_and_score(newton, test, self._penalty(alpha, outputs))
 
 
-def fit_and_score(newton: Newton, test: Problem, penalty: Penalty) -> Scores:
+def fit_and_score(newton: Newton, test: Problem, penalty: Penalty) -> FoldLosses:
     coef, _, converged = newton.minimise(penalty)
-    return Scores(newton.loss, newton.null.weight, *test.total_loss(coef), converged)
+    return FoldLosses(newton.loss, newton.null.weight, *test.total_loss(coef), converged)

@@ -28,7 +28,7 @@ from orthofeat._glm.linalg import (
 )
 from orthofeat._glm.problem import Problem, Selection
 from orthofeat._glm.qr import ridge_by_qr
-from orthofeat._glm.solver import VISIBLE_GAIN, Options, Scores, Solution, Solver, Start
+from orthofeat._glm.solver import VISIBLE_GAIN, FoldLosses, Solution, Solver, SolverOptions, Start
 
 # The most memory for holding every fold's Gram matrix, which allows a single pass.
 _FOLD_BYTES = 1 << 30
@@ -118,7 +118,7 @@ class GramSolver(Solver):
     # For a fold: the matrix of its held-out rows, and that of its training rows if it is needed.
     _held: dict[int, list[Bordered]]
 
-    def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
+    def __init__(self, problem: Problem, folds: Folds | None, options: SolverOptions) -> None:
         super().__init__(problem, folds, options)
         self._held = {}
         self._sides = (True,) if folds is None or folds.is_partition else (True, False)
@@ -216,13 +216,15 @@ class GramSolver(Solver):
             for w in _ridge_path(moments.centred, moments.with_y[:-2], moments.diagonal, some):
                 yield Solution(moments.completed(w))
 
-    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         self._read(fold)
         held_out, *training = self._held[fold]
         test = _of_outputs(held_out, outputs)
         train = _of_outputs(training[0] if training else self._gram - held_out, outputs)
         for coef, _, converged in self._path(train, outputs, alphas):
-            yield Scores(*_loss_and_weight(train, coef), *_loss_and_weight(test, coef), converged)
+            yield FoldLosses(
+                *_loss_and_weight(train, coef), *_loss_and_weight(test, coef), converged
+            )
 
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         gram = _of_outputs(self._gram, outputs)
@@ -299,19 +301,19 @@ class DualSolver(Solver):
             dual[rows] = root * x
             yield dual - shares * dual.sum()
 
-    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         assert self.folds is not None
         gram = self._row_gram(outputs)
         train, test = (
             self.folds.restrict(fold, out, self._part).each_weight() for out in (False, True)
         )
         if not train.any():
-            yield from (Scores(0, 0, 0, 0) for _ in alphas)
+            yield from (FoldLosses(0, 0, 0, 0) for _ in alphas)
             return
         for dual in self._path(gram, train, alphas):
             residual = self._part.y - gram @ dual
             losses = (residual - np.average(residual, weights=train)) ** 2 / 2
-            yield Scores(losses @ train, train.sum(), losses @ test, test.sum())
+            yield FoldLosses(losses @ train, train.sum(), losses @ test, test.sum())
 
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         y, weights = self._part.y, self._part.each_weight()

@@ -31,7 +31,7 @@ from orthofeat._glm.lasso import minimise_l1_quadratic, steepest_slope
 from orthofeat._glm.linalg import add_to_diagonal
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem, Slope
-from orthofeat._glm.solver import DENSE_SIZE, VISIBLE_GAIN, Options, Solution, Start
+from orthofeat._glm.solver import DENSE_SIZE, VISIBLE_GAIN, Solution, SolverOptions, Start
 from orthofeat._glm.whitening import DenseWhitening, Whitening, measure_curvature
 
 # As shares of the loss with no features.
@@ -80,7 +80,9 @@ class Newton:
     It stops when a Newton step would gain less than tol^2 times the loss with no features.
     """
 
-    def __init__(self, problem: Problem, options: Options, start: Start | None = None) -> None:
+    def __init__(
+        self, problem: Problem, options: SolverOptions, start: Start | None = None
+    ) -> None:
         self.problem, self.options, self.null = problem, options, problem.null_loss()
         # The best point so far, and the last one tried.
         self._best = self._tried = (

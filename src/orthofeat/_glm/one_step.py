@@ -21,7 +21,7 @@ from orthofeat._glm.iterative import IterativeSolver, fit_and_score
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem, Slope
-from orthofeat._glm.solver import Options, Scores, Solution, Start
+from orthofeat._glm.solver import FoldLosses, Solution, SolverOptions, Start
 from orthofeat._glm.whitening import Whitening
 
 # The share of the standard error within which approximate scores must match exact ones.
@@ -52,13 +52,13 @@ class _Estimate(NamedTuple):
     """What the fit to all rows says of the folds, at one alpha."""
 
     coefs: list[Array]  # for each fold
-    scores: list[Scores] | None  # None if that fit did not converge
+    scores: list[FoldLosses] | None  # None if that fit did not converge
     hessian: int  # estimates whose Hessians are equally good have the same number
 
 
 def _steps(
     whitening: Whitening, penalty: Penalty, coef: Array, parts: list[Slope], weights: Array
-) -> Iterator[tuple[Array, Scores]]:
+) -> Iterator[tuple[Array, FoldLosses]]:
     """Each fold's coefficients and scores, if the loss is quadratic about `coef`."""
     loss, gradient = sum(part.loss for part in parts), sum(part.gradient for part in parts)
     kept = 1 - 1 / len(parts)
@@ -70,10 +70,10 @@ def _steps(
         bend = -float(np.vdot(slope, step)) / 2 - penalty.ridge(step)[0]
         train = loss - held_loss + float(np.vdot(gradient - held_gradient, step)) + bend
         test = held_loss + float(np.vdot(held_gradient, step)) + bend * (1 - kept) / kept
-        yield coef + step, Scores(train, weights.sum() - weight, test, weight)
+        yield coef + step, FoldLosses(train, weights.sum() - weight, test, weight)
 
 
-def _agree(exact: list[Scores], approximate: list[Scores]) -> bool:
+def _agree(exact: list[FoldLosses], approximate: list[FoldLosses]) -> bool:
     first, second = np.array(exact, float), np.array(approximate, float)
     for loss, weight in ((0, 1), (2, 3)):
         scores = first[:, loss] / first[:, weight]
@@ -88,13 +88,13 @@ class OneStepSolver(IterativeSolver):
 
     holds_one_degree = True
 
-    def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
+    def __init__(self, problem: Problem, folds: Folds | None, options: SolverOptions) -> None:
         super().__init__(problem, folds, options)
         # By the number of outputs, which tells degrees apart, and alpha.
-        self._scores: dict[tuple[int, float], list[Scores]] = {}
+        self._scores: dict[tuple[int, float], list[FoldLosses]] = {}
         self._coefs: dict[tuple[int, float], Array] = {}
 
-    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         keys = [(len(outputs), alpha) for alpha in alphas]
         if self._sample is not None and not self._scores.keys() >= set(keys):
             self._score_all_folds(outputs, alphas)

@@ -21,9 +21,9 @@ from orthofeat._glm.one_step import OneStepSolver
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.solver import (
     DENSE_SIZE,
-    Options,
-    Scores,
+    FoldLosses,
     Solver,
+    SolverOptions,
     Start,
     has_room_for_hessians,
 )
@@ -38,7 +38,7 @@ _MORE_DECADES, _MOST_EXTENSIONS, _STILL_FALLING = 4, 8, 0.1
 
 
 def choose_solver(
-    problem: Problem, folds: Folds | None, options: Options, start: Start | None = None
+    problem: Problem, folds: Folds | None, options: SolverOptions, start: Start | None = None
 ) -> Solver:
     n_rows, size = problem.rows.n_rows, problem.size
     if problem.cone and size > DENSE_SIZE:
@@ -60,7 +60,7 @@ def choose_solver(
     return IterativeSolver(problem, folds, options)
 
 
-def _is_past_its_best(path: Sequence[Scores]) -> bool:
+def _is_past_its_best(path: Sequence[FoldLosses]) -> bool:
     """Whether the held-out loss has risen three times running, and clearly."""
     losses = np.array([scores.test_loss for scores in path])
     rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
@@ -103,7 +103,7 @@ def cross_validate(
 
 def _is_still_falling(candidates: list[_Candidate], table: Array, least: float) -> bool:
     """Whether the `least` alpha is the best, and clearly better than one ten times as large."""
-    losses = np.array([Scores(*sums).test_loss for sums in table.sum(axis=0)])
+    losses = np.array([FoldLosses(*sums).test_loss for sums in table.sum(axis=0)])
     degree, alpha = candidates[losses.argmin()]
     is_larger = [other == degree and value > 9 * alpha for other, value in candidates]
     before = losses[is_larger].min(initial=np.inf)
@@ -117,17 +117,17 @@ def _compare(
     may_stop_early: bool,
     progress: Progress,
 ) -> tuple[list[_Candidate], Array]:
-    """The candidates that were tried, and their `Scores` by fold, candidate and field."""
+    """The candidates that were tried, and their `FoldLosses` by fold, candidate and field."""
     assert solver.folds is not None
     n_folds = solver.folds.count
     progress.start("cross-validating", len(degrees) * n_folds)
     decreasing = sorted(set(alphas), reverse=True)
-    paths: dict[tuple[Any, int], list[Scores]] = {}
+    paths: dict[tuple[Any, int], list[FoldLosses]] = {}
 
     def validate(job: tuple[Any, int]) -> None:
         degree, fold = job
         tried = decreasing[: len(paths[degree, 0])] if may_stop_early and fold else decreasing
-        path: list[Scores] = []
+        path: list[FoldLosses] = []
         for scores in solver.validate(fold, degrees[degree], tried):
             path.append(scores)
             if may_stop_early and not fold and _is_past_its_best(path):

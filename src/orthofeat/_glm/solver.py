@@ -25,7 +25,7 @@ def has_room_for_hessians(problem: Problem) -> bool:
 
 
 @dataclass(frozen=True)
-class Options:
+class SolverOptions:
     l1_ratio: float = 0.0
     max_iter: int = 1000
     tol: float = 1e-8
@@ -50,7 +50,7 @@ class Start(NamedTuple):
         return Start(self.coef[np.append(outputs, -1)])
 
 
-class Scores(NamedTuple):
+class FoldLosses(NamedTuple):
     """Summed losses and weights of a fold's training and held-out rows."""
 
     train_loss: float
@@ -66,7 +66,7 @@ class Solver(ABC):
     # What it keeps between calls to `validate` serves one degree; or else all degrees of a fold.
     holds_one_degree = False
 
-    def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
+    def __init__(self, problem: Problem, folds: Folds | None, options: SolverOptions) -> None:
         self.problem, self.folds, self.options = problem, folds, options
 
     @abstractmethod
@@ -74,7 +74,7 @@ class Solver(ABC):
         """Fit all rows. `start` is for all features."""
 
     @abstractmethod
-    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[Scores]:
+    def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         """Fit and score a fold at each of the decreasing `alphas`."""
 
     def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:

@@ -41,7 +41,7 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.posterior import is_affordable
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
-from orthofeat._glm.solver import Options, Solution, Solver
+from orthofeat._glm.solver import Solution, Solver, SolverOptions
 from orthofeat._glm.targets import Target
 from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
@@ -52,7 +52,7 @@ from orthofeat._search import settings as search_settings
 from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
-DEFAULT_MAX_ITER, DEFAULT_TOL = Options.max_iter, Options.tol
+DEFAULT_MAX_ITER, DEFAULT_TOL = SolverOptions.max_iter, SolverOptions.tol
 # This share of the search's alpha stands in for 0, under which no lookup would stay shrunk.
 _NEARLY_ZERO = 1e-9
 
@@ -293,7 +293,9 @@ class OrthogonalModel(FittedModel):
             start = recipe.start
 
         problem, solver, converged = setup.problem(), None, True
-        options = Options(float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass)
+        options = SolverOptions(
+            float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass
+        )
         if has_folds := alphas is None or len(alphas) * len(outputs) > 1:
             solver = choose_solver(problem, make_folds(cv, problem.rows, seed), options)
             compared, count = setup.for_folds(outputs), setup.weighting.count

@@ -13,11 +13,11 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem, linear_predictor
-from orthofeat._glm.solver import Options, Start
+from orthofeat._glm.solver import SolverOptions, Start
 from orthofeat._search.sampling import draw
 
 _SAMPLE_ROWS = 20_000
-_ROUGH = Options(max_iter=30, tol=1e-3)
+_ROUGH = SolverOptions(max_iter=30, tol=1e-3)
 # The fits go on while the curvature, which is the inverse of the errors' scale, grows by this much.
 _GROWTH, _MOST_FITS = 1.3, 12
 

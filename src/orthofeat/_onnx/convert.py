@@ -12,7 +12,7 @@ from orthofeat._data.labels import label_text
 from orthofeat._onnx.description import Description, Link
 from orthofeat._onnx.graph import Flow, Graph
 from orthofeat._onnx.programs import Translation
-from orthofeat._onnx.reading import Reading, Source
+from orthofeat._onnx.reading import GraphInputs, Source
 
 Describe: TypeAlias = Callable[[int], Description]
 
@@ -98,7 +98,7 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
 def _values(g: Graph, sources: list[Source], description: Description, has_names: bool) -> str:
     """The features or the linear predictor, with a row for each row of input."""
     flow, (inputs, routine, weights, intercept, *_) = Flow(g), description
-    reading = Reading(g, flow, sources, inputs, has_names)
+    reading = GraphInputs(g, flow, sources, inputs, has_names)
     program = Translation(flow, routine, reading.columns, reading.constants, weights)
     flow.run()
     outputs = sorted(program.outputs)

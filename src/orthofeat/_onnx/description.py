@@ -11,15 +11,15 @@ from orthofeat._data.names import ColumnIndex
 from orthofeat._data.readers import NumberReader, Reader
 
 
-class Inputs(NamedTuple):
+class InputDescription(NamedTuple):
     index: ColumnIndex  # type: ignore[assignment]
     readers: Sequence[Reader]
-    used: Sequence[int]  # the inputs and aspects that the program loads
+    used: Sequence[int]  # the inputs and added columns that the program loads
     refuses_gaps: bool = False
     refuses_unknown: bool = False
 
     @classmethod
-    def of_numbers(cls, names: Sequence[str], refuses_gaps: bool) -> "Inputs":
+    def of_numbers(cls, names: Sequence[str], refuses_gaps: bool) -> "InputDescription":
         readers = [NumberReader()] * len(names)
         return cls(ColumnIndex(names, False), readers, range(len(names)), refuses_gaps)
 
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 class Description(NamedTuple):
     """A transformer's outputs are the routine's. A model has weights, an intercept and a link."""
 
-    inputs: Inputs
+    inputs: InputDescription
     routine: Routine
     weights: Array | None = None  # the routine's, with a row for each output
     intercept: Array | None = None

@@ -1,17 +1,18 @@
 """From a graph's inputs to rows of numbers and codes, as the `Encoder` makes a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import TensorProto
 
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType
-from orthofeat._data.labels import category_name, label_text, number_in
-from orthofeat._data.readers import BlankReader, LabelReader, NumberReader, TimeReader
+from orthofeat._data.labels import LabelIndex, category_name, label_text, number_in
+from orthofeat._data.readers import Ties
 from orthofeat._data.table import UNSEEN
+from orthofeat._data.zones import Zone
 from orthofeat._onnx import steps
-from orthofeat._onnx.description import Inputs
+from orthofeat._onnx.description import InputDescription
 from orthofeat._onnx.graph import Flow, Graph, Row
 
 # ONNX's text has no gaps. These stand for one, unless they are labels: the empty text, and what
@@ -29,22 +30,30 @@ class Source(NamedTuple):
     kind: int  # ONNX's number for its type
     width: int
 
+    def matrix(self, graph: Graph) -> str:
+        return graph("Reshape", self.tensor, [-1, self.width])
+
 
 def _points(mapping: dict[float, float]) -> Array:
     return np.array(sorted(mapping.items()), np.float64)
 
 
-class Reading:
-    """`columns` has a row for each input and aspect.
+class GraphInputs:
+    """The graph's inputs as numbers: `columns` has a row for each input and added column.
 
     Each of `faults` is NaN where Python would raise an error, and 0 elsewhere. Inputs are
     matched by name only if `fit` saw names, and did not invent x0, x1 and so on.
     """
 
     def __init__(
-        self, graph: Graph, flow: Flow, sources: Sequence[Source], inputs: Inputs, has_names: bool
+        self,
+        graph: Graph,
+        flow: Flow,
+        sources: Sequence[Source],
+        inputs: InputDescription,
+        has_names: bool,
     ) -> None:
-        self._graph, self._flow, self._inputs = graph, flow, inputs
+        self.graph, self.flow, self.description = graph, flow, inputs
         index = inputs.index
         length = graph("Gather", graph("Shape", sources[0].tensor), [0])
         shape = graph("Concat", [2], length, axis=0)
@@ -66,78 +75,93 @@ class Reading:
                         "inputs all the names of fit, or their order."
                     )
         self.columns = [self.constants[0]] * len(index.names)
-        for j in sorted({index.source(j) for j in inputs.used}):
-            self.columns[j] = self._read(j, *places[j])
+        read = {j: _InputColumn(self, names[j], *places[j]) for j in map(index.source, inputs.used)}
+        for j in sorted(read):
+            self.columns[j] = x = inputs.readers[j].export(read[j])
+            if inputs.refuses_gaps:
+                self.faults.append(self.within(x, -np.inf, np.inf, 0.0, np.nan))
         for j in (j for j in inputs.used if j >= index.n_inputs):
-            source = index.source(j)
+            i = index.source(j)
             is_cycle = index.is_cycle(j)
             self.columns[j] = (
-                self._clock(source, *places[source]) if is_cycle else self.columns[source]
+                inputs.readers[i].export_clock(read[i]) if is_cycle else self.columns[i]
             )
 
-    def _matrix(self, source: Source) -> str:
-        return self._graph("Reshape", source.tensor, [-1, source.width])
-
-    def _number(self, source: Source, k: int) -> Row:
+    def numbers_of(self, source: Source) -> list[Row]:
+        """Return a row of float64 for each column of one input of the graph."""
         if source.tensor not in self._numbers:
-            tensor = self._graph("Transpose", self._graph.to_double(self._matrix(source)))
-            self._numbers[source.tensor] = self._flow.rows_of(tensor, source.width)
-        return self._numbers[source.tensor][k]
+            tensor = self.graph("Transpose", self.graph.to_double(source.matrix(self.graph)))
+            self._numbers[source.tensor] = self.flow.rows_of(tensor, source.width)
+        return self._numbers[source.tensor]
 
-    def _within(self, x: Row, low: float, high: float, inside: float, outside: float) -> Row:
-        return self._flow.take(steps.within, (x,), low, high, inside, outside)
+    def within(self, x: Row, low: float, high: float, inside: float, outside: float) -> Row:
+        return self.flow.take(steps.within, (x,), low, high, inside, outside)
 
-    def _plus(self, x: Row, onto: Row, origin: float = 0.0) -> Row:
-        return self._flow.take(steps.add, (x, onto), float(origin), 1.0)
+    def refuse_value(self, x: Row, value: float) -> None:
+        """Make the graph's result NaN in the rows where `x` has this value."""
+        self.faults.append(self.within(x, value, value, np.nan, 0.0))
 
-    def _read(self, j: int, source: Source, k: int) -> Row:
-        reader, name = self._inputs.readers[j], self._inputs.index.names[j]
-        if isinstance(reader, LabelReader):
-            x = self._codes(reader, name, source, k)
-            if self._inputs.refuses_unknown and not reader.is_partial:
-                self.faults.append(self._within(x, UNSEEN, UNSEEN, np.nan, 0.0))
-        elif source.kind == TensorProto.STRING and isinstance(reader, BlankReader):
-            x = self._encoded(source, k, dict.fromkeys(_GAP_WORDS, _GAP_CODE))
-        else:
-            x = self._value(reader, name, source, k)
-            self.faults += [self._within(x, end, end, np.nan, 0.0) for end in (-np.inf, np.inf)]
-        if self._inputs.refuses_gaps:
-            self.faults.append(self._within(x, -np.inf, np.inf, 0.0, np.nan))
+
+class _InputColumn:
+    """Column `k` of one input of the graph. It is the `GraphInput` that a `Reader` exports to."""
+
+    def __init__(self, inputs: GraphInputs, name: str, source: Source, k: int) -> None:
+        self._inputs, self._graph, self._flow = inputs, inputs.graph, inputs.flow
+        self._name, self._source, self._k = name, source, k
+        self.is_text = source.kind == TensorProto.STRING
+
+    def numbers(self, ties_for: Callable[[DType], Ties | None]) -> Row:
+        if self.is_text:
+            raise ValueError(f"Column {self._name!r} holds numbers, but its ONNX input is text.")
+        x, kind = self._number(), self._source.kind
+        if kind in _FLOATS and (ties := ties_for(_FLOATS[kind])):
+            points = np.column_stack([ties.values.astype(FLOAT32), ties.values])
+            x = self._flow.take(steps.match, (self._flow.take(steps.to_single, (x,)), x), points)
+        return self._refusing_infinity(x)
+
+    def codes(self, index: LabelIndex, accepts_unknown: bool) -> Row:
+        x = self._codes(index)
+        if self._inputs.description.refuses_unknown and not accepts_unknown:
+            self._inputs.refuse_value(x, UNSEEN)
         return x
 
-    def _value(self, reader: Any, name: str, source: Source, k: int) -> Row:
-        if isinstance(reader, TimeReader):
-            if source.kind not in (TensorProto.DOUBLE, TensorProto.INT64):
-                raise ValueError(
-                    f"Column {name!r} holds {reader.measure}, which ONNX takes as seconds in "
-                    "float64 or int64; for dates, since 1970 in UTC. Give its input that type."
-                )
-            return self._plus(self._number(source, k), self.constants[0], reader.origin)
-        if source.kind == TensorProto.STRING:
-            raise ValueError(f"Column {name!r} holds numbers, but its ONNX input is text.")
-        x = self._number(source, k)
-        is_float = source.kind in _FLOATS and isinstance(reader, NumberReader)
-        if not (is_float and reader.mends(_FLOATS[source.kind])):
-            return x
-        ties = np.column_stack([reader.ties.values.astype(FLOAT32), reader.ties.values])
-        return self._flow.take(steps.match, (self._flow.take(steps.to_single, (x,)), x), ties)
+    def gaps_of_text(self) -> Row:
+        return self._encoded(dict.fromkeys(_GAP_WORDS, _GAP_CODE))
 
-    def _clock(self, j: int, source: Source, k: int) -> Row:
-        reader, seconds = self._inputs.readers[j], self._number(source, k)
-        assert isinstance(reader, TimeReader)
-        if reader.zone is not None:
-            points = np.column_stack([np.append(-np.inf, reader.zone.changes), reader.zone.offsets])
-            return self._plus(seconds, self._flow.take(steps.staircase, (seconds,), points))
-        if reader.offsets[0] < reader.offsets[1]:
+    def seconds(self, measure: str, origin: float) -> Row:
+        if self._source.kind not in (TensorProto.DOUBLE, TensorProto.INT64):
             raise ValueError(
-                f"The cycles of column {self._inputs.index.names[j]!r} follow each date's own UTC "
+                f"Column {self._name!r} holds {measure}, which ONNX takes as seconds in "
+                "float64 or int64; for dates, since 1970 in UTC. Give its input that type."
+            )
+        return self._refusing_infinity(self._plus(self._inputs.constants[0], origin))
+
+    def wall_clock(self, zone: Zone | None, offsets: tuple[float, float]) -> Row:
+        if zone is not None:
+            points = np.column_stack([np.append(-np.inf, zone.changes), zone.offsets])
+            return self._plus(self._flow.take(steps.staircase, (self._number(),), points))
+        if offsets[0] < offsets[1]:
+            raise ValueError(
+                f"The cycles of column {self._name!r} follow each date's own UTC "
                 "offset, which ONNX's seconds lack. Fit on dates that name a time zone."
             )
-        return self._plus(seconds, self.constants[0], -reader.offsets[0])
+        return self._plus(self._inputs.constants[0], -offsets[0])
 
-    def _encoded(self, source: Source, k: int, codes: dict[Any, float]) -> Row:
-        g, is_text = self._graph, source.kind == TensorProto.STRING
-        column = g("Gather", self._matrix(source), [k], axis=1)
+    def _number(self) -> Row:
+        return self._inputs.numbers_of(self._source)[self._k]
+
+    def _plus(self, addend: Row, origin: float = 0.0) -> Row:
+        """Return the column's numbers less `origin`, plus `addend`."""
+        return self._flow.take(steps.add, (self._number(), addend), float(origin), 1.0)
+
+    def _refusing_infinity(self, x: Row) -> Row:
+        for end in (-np.inf, np.inf):
+            self._inputs.refuse_value(x, end)
+        return x
+
+    def _encoded(self, codes: dict[Any, float]) -> Row:
+        g, is_text = self._graph, self.is_text
+        column = g("Gather", self._source.matrix(g), [self._k], axis=1)
         found = g(
             "LabelEncoder",
             column if is_text else g("Cast", column, to=TensorProto.INT64),
@@ -150,18 +174,16 @@ class Reading:
         coded = g("Where", g("Equal", found, _GAP_CODE), np.nan, g.to_double(found))
         return self._flow.rows_of(g("Transpose", coded), 1)[0]
 
-    def _codes(self, reader: LabelReader, name: str, source: Source, k: int) -> Row:
-        known = reader.index.codes
+    def _codes(self, index: LabelIndex) -> Row:
+        known, name, source = index.codes, self._name, self._source
 
         def unambiguous(keys: Any) -> dict[Any, float]:
-            meant = {key: {known[label] for label in reader.index.candidates(key)} for key in keys}
+            meant = {key: {known[label] for label in index.candidates(key)} for key in keys}
             return {key: codes.pop() for key, codes in meant.items() if len(codes) == 1}
 
-        if source.kind == TensorProto.STRING:
+        if self.is_text:
             texts = [spell(label) for label in known for spell in (label_text, category_name)]
-            return self._encoded(
-                source, k, dict.fromkeys(_GAP_WORDS, _GAP_CODE) | unambiguous(texts)
-            )
+            return self._encoded(dict.fromkeys(_GAP_WORDS, _GAP_CODE) | unambiguous(texts))
         numbers = [n for n in map(number_in, known) if n is not None and n == n]
         if known and not numbers:
             raise ValueError(
@@ -175,9 +197,9 @@ class Reading:
             )
         integers = unambiguous(int(n) for n in numbers if abs(n) < 2**63 and not n % 1)
         if integers and source.kind not in _FLOATS:
-            return self._encoded(source, k, integers)
-        x = self._number(source, k)
-        unseen = self._within(x, -np.inf, np.inf, UNSEEN, np.nan)
+            return self._encoded(integers)
+        x = self._number()
+        unseen = self._inputs.within(x, -np.inf, np.inf, UNSEEN, np.nan)
         with np.errstate(over="ignore"):
             singles = np.array(numbers, FLOAT32).tolist()
         if not (codes := unambiguous([*map(float, numbers), *singles])):

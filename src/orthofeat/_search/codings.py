@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.lookups import GAP_KEY, Axis
+from orthofeat._columns.lookup_axes import GAP_KEY, Axis
 from orthofeat._core.arrays import Array
 
 # A column with more distinct values than this is keyed by bins alone.

@@ -8,7 +8,7 @@ from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, select_rows
 from orthofeat._data.table import Table
 from orthofeat._search.sampling import Drawn
-from orthofeat._search.settings import Settings
+from orthofeat._search.settings import SearchSettings
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -28,7 +28,9 @@ def _hashed(keys: Array, values: Array) -> Array:
     return np.asarray(mixed ^ (mixed >> np.uint64(29)))
 
 
-def _repeat_by_chance(part: Part[Table], n_inputs: int, first: Array, settings: Settings) -> bool:
+def _repeat_by_chance(
+    part: Part[Table], n_inputs: int, first: Array, settings: SearchSettings
+) -> bool:
     """Whether the distinct rows fill enough of the grid of their values to meet by themselves."""
     chances = np.full(len(first), np.log(len(first)))
     for values in (*map(part.X.column, range(n_inputs)), part.y):
@@ -37,7 +39,7 @@ def _repeat_by_chance(part: Part[Table], n_inputs: int, first: Array, settings: 
     return bool(np.median(chances) > np.log(settings.crowded_grid))
 
 
-def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: Settings) -> Counted:
+def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchSettings) -> Counted:
     """Merge the copies among the drawn rows, and scale their weights to a mean of 1."""
     part, numbers, chances = drawn
     keys = np.zeros(len(part.y), np.uint64)

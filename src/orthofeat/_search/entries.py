@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from orthofeat._columns.lookups import NO_KEY, Axis, LookupColumn, combination_numbers, entries_of
+from orthofeat._columns.lookup_axes import NO_KEY, Axis, combination_numbers, entries_of
+from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.outputs import CODE
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_MODEL_ENTRIES

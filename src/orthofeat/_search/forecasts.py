@@ -12,12 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from orthofeat._columns.bases import end_means
-from orthofeat._columns.column import Column
-from orthofeat._columns.derived import DerivedColumn, Score
-from orthofeat._columns.lookups import GAP_KEY, Axis, LookupColumn
-from orthofeat._columns.numeric import NumberColumn
-from orthofeat._columns.temporal import is_date
 from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
@@ -31,8 +25,6 @@ _STRETCHES = 2.0 ** -np.arange(1, 4)
 _WINDOWS = np.append(2.0 ** -np.arange(6), 0)
 # A forecast is made for so many rows of each stretch, from the model at so many dates.
 _N_ROWS, _N_DATES = 200, 128
-# The future begins this many seconds after the last date, which rounding cannot carry a date past.
-_MARGIN = 1e-3
 # Differences between forecasts hardly matter below this share of the loss.
 _NEGLIGIBLE = 0.01
 # The shares of the knots in which a recent shift is sought, shortest first; the fewest dates in
@@ -102,70 +94,18 @@ def _window(fit: Fit, result: Result, j: int, knots: Array) -> float:
     return float(_WINDOWS[np.argmax(scores <= scores.min() - margins)])
 
 
-def _levelled_sum(column: DerivedColumn, j: int, knots: Array, share: float) -> DerivedColumn:
-    def levelled(score: Score) -> Score:
-        inner = np.union1d(score.knots.clip(knots[0], knots[-1]), knots[[0, -1]])
-        values = np.interp(inner, score.knots, score.values)
-        before, after = end_means(np.interp(knots, score.knots, score.values), share)
-        outer = np.array([1, 2]) * _MARGIN
-        return Score(
-            j,
-            np.r_[knots[0] - outer[::-1], inner, knots[-1] + outer],
-            np.r_[before, values[0], values, values[-1], after],
-        )
-
-    scores = [levelled(Score(*score)) if score[0] == j else score for score in column.scores]
-    return replace(column, scores=[(source, x, y) for source, x, y in scores])
-
-
-def _levelled_lookup(column: LookupColumn, j: int, knots: Array, share: float) -> LookupColumn:
-    """With a bin of the date beyond each end, whose entries are means of those in the window."""
-    axes, place = [Axis(*axis) for axis in column.axes], column.made_of.index(j)
-    axis, count = axes[place], math.ceil(share * len(knots))
-    if axis.keys[0] < 0:  # its keys are distinct dates, which no other date has
-        return column
-    keys = column.entries[:, place]
-    entries, values = [column.entries.copy()], [column.values]
-    entries[0][keys != GAP_KEY, place] += 1
-    for key, window in (0, knots[:count]), (len(axis.keys) + 1, knots[-count:]):
-        shares = np.bincount(axis.keys_of(window), minlength=len(axis.keys) + 1) / count
-        rows = np.flatnonzero(shares[keys])
-        moved = column.entries[rows]
-        moved[:, place] = key
-        distinct, owners = np.unique(moved, axis=0, return_inverse=True)
-        means = np.zeros((len(distinct), column.values.shape[1]))
-        np.add.at(means, owners.ravel(), column.values[rows] * shares[keys[rows], None])
-        entries.append(distinct)
-        values.append(means)
-    edges = np.r_[knots[0] - _MARGIN, axis.edges, knots[-1] + _MARGIN]
-    axes[place] = axis._replace(edges=edges, keys=np.arange(len(edges) + 1))
-    return LookupColumn.of(axes, np.vstack(entries), np.vstack(values))
-
-
-def _levelled(column: Column, j: int, knots: Array, share: float) -> Column:
-    if j in column.made_of and isinstance(column, DerivedColumn):
-        return _levelled_sum(column, j, knots, share)
-    if j in column.made_of and isinstance(column, LookupColumn):
-        return _levelled_lookup(column, j, knots, share)
-    return column
-
-
 def with_lasting_levels(result: Result, fit: Fit) -> Result:
     """The result with a level beyond the range of each date that the user has left level."""
     for j, date in enumerate(result.table.columns[: result.table.index.n_inputs]):
         table, knots = result.table, date.basis.landmarks()
         is_free = (
-            table.settings[j].extrapolation == "constant" and j not in fit.sample.constraints.signs
+            table.specs[j].extrapolation == "constant" and j not in fit.sample.constraints.signs
         )
-        if not (is_date(date) and is_free) or knots is None:
+        if not (date.is_date and is_free) or knots is None:
             continue
-        assert isinstance(date, NumberColumn)
         if share := _window(fit, result, j, knots):
-            columns = [_levelled(column, j, knots, share) for column in table.columns]
-            settings = list(table.settings)
-            columns[j], settings[j] = (
-                date.levelled(share),
-                settings[j]._replace(extrapolation=share),
-            )
-            result = result._replace(table=replace(table, columns=columns, settings=settings))
+            columns = [column.with_levelled_input(j, knots, share) for column in table.columns]
+            specs = list(table.specs)
+            columns[j], specs[j] = date.levelled(share), specs[j]._replace(extrapolation=share)
+            result = result._replace(table=replace(table, columns=columns, specs=specs))
     return result

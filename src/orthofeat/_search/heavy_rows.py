@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._columns.lookups import MOST_COMBINATIONS, NO_KEY, Axis, combination_numbers
+from orthofeat._columns.lookup_axes import MOST_COMBINATIONS, NO_KEY, Axis, combination_numbers
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._data.rows import Part, Rows, select_rows, stacked

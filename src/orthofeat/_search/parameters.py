@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._columns.categorical import CategoryColumn
 from orthofeat._columns.column import Column
-from orthofeat._columns.derived import DerivedColumn, Score
+from orthofeat._columns.derived_parameter import write_derived
+from orthofeat._columns.lookup_parameter import write_lookup
 from orthofeat._columns.lookups import LookupColumn
-from orthofeat._columns.temporal import TimeColumn
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.interactions import Tensor
 from orthofeat._search.sample import Group
@@ -20,11 +19,11 @@ from orthofeat._search.state import Fit
 def _possible_names(
     column: Column, columns: Sequence[Column], names: Sequence[str]
 ) -> Iterator[str]:
-    if isinstance(column, DerivedColumn) and len(column.scores) > 1:
+    if len(column.summed_curves) > 1:
         return (f"direction{k}" for k in itertools.count(1))
     name = f"lookup({':'.join(names[j] for j in column.made_of)})"
-    if isinstance(column, DerivedColumn):
-        source, knots, values = column.scores[0]
+    if column.summed_curves:
+        ((source, knots, values),) = column.summed_curves
         (threshold,) = columns[source].shown(np.array([knots[0] / 2 + knots[1] / 2]))
         is_date = isinstance(threshold, np.datetime64)
         text = np.datetime_as_string(threshold, "s") if is_date else f"{threshold:.6g}"
@@ -55,21 +54,18 @@ def parameters_for(
     ]
     period = index.by_position(given["period"] or {}, "period")
     for j, column in enumerate(columns):
-        if isinstance(column, TimeColumn):
+        if column.holds_times:
             cycles = (k for k in listed if index.is_cycle(k) and index.source(k) == j)
             period[j] = [index.key(k)[1] for k in cycles]
     derived = {
-        index.names[j]: {
-            index.key(score[0]): Score(*score).as_parameter(columns[score[0]])
-            for score in column.scores
-        }
+        index.names[j]: write_derived(column.summed_curves, index, columns)
         for j, column in enumerate(columns)
-        if isinstance(column, DerivedColumn)
+        if column.summed_curves
     }
     extrapolation = given["extrapolation"]
     if levels := {
         j: s.extrapolation
-        for j, s in enumerate(table.settings[: index.n_inputs])
+        for j, s in enumerate(table.specs[: index.n_inputs])
         if not isinstance(s.extrapolation, str)
     }:
         rules = extrapolation if isinstance(extrapolation, dict) else {None: extrapolation}
@@ -93,12 +89,14 @@ def parameters_for(
         ],
         # An order would declare an identifier categorical, in a fit on other rows.
         "category_order": {
-            index.key(j): [*column.categories, ...]
+            index.key(j): [*column.own_labels, ...]
             for j, column in enumerate(columns)
-            if isinstance(column, CategoryColumn) and sample.is_one_hot(j) and not column.is_partial
+            if column.own_labels is not None
+            and sample.is_one_hot(j)
+            and not column.has_dropped_labels
         },
         "period": {index.key(j): value for j, value in period.items()} or None,
         "derived": derived or None,
-        "lookups": {index.names[j]: c.as_parameter(index, columns) for j, c in lookups.items()}
+        "lookups": {index.names[j]: write_lookup(c, index, columns) for j, c in lookups.items()}
         or None,
     }

@@ -33,7 +33,7 @@ from orthofeat._search.parameters import parameters_for
 from orthofeat._search.result import Result, weight_scale
 from orthofeat._search.sample import Sample
 from orthofeat._search.seasons import passing_cycles
-from orthofeat._search.settings import Settings
+from orthofeat._search.settings import SearchSettings
 from orthofeat._search.start import fit_additive, rank_categories, reranked
 from orthofeat._search.state import Fit
 from orthofeat._search.validation import validate
@@ -55,7 +55,7 @@ class Request(NamedTuple):
     degree: int | None  # replaces those that it finds for columns' own terms
     seed: int
     constraints: Constraints
-    settings: Settings
+    settings: SearchSettings
 
 
 class Recipe(NamedTuple):

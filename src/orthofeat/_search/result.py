@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._columns.derived import DerivedColumn, Score
 from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
 from orthofeat._core.arrays import Array
 from orthofeat._core.bordered import Bordered
 from orthofeat._features.fitting import FittedTable
-from orthofeat._features.plan import Plan, Style
+from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
 from orthofeat._search.entries import Effects, as_outputs
 from orthofeat._search.parameters import names_for
@@ -29,9 +28,9 @@ def _with_derived(table: FittedTable, fit: Fit) -> FittedTable:
     """The table with the state's steps and directions, standardised on all of its own rows."""
     derived = fit.sample.columns[len(table.columns) :]
     if derived and len(fit.y) < table.rows.n_rows:
-        each = [[Score(*s) for s in c.scores] for c in derived if isinstance(c, DerivedColumn)]
-        settings = [fit.sample.derived_setting(column.n_polynomials) for column in derived]
-        derived = table.fit_derived(each, settings)
+        each = [column.summed_curves for column in derived]
+        specs = [fit.sample.derived_spec(column.n_polynomials) for column in derived]
+        derived = table.fit_derived(each, specs)
     return table.with_columns(derived, names_for(derived, table))
 
 
@@ -82,8 +81,8 @@ class Result(NamedTuple):
         degrees = np.zeros(len(columns) + 1, int)  # the last is for factors that are absent
         np.maximum.at(degrees, polynomials.columns, polynomials.true_degrees(columns))
         columns = [column.up_to(k) for column, k in zip(columns, degrees.tolist(), strict=False)]
-        style = Style(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
-        return Plan(columns, self.terms, self.table.index, style)
+        options = TransformOptions(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
+        return Plan(columns, self.terms, self.table.index, options)
 
     def hessians(self, fit: Fit) -> list[Bordered]:
         """The state's Hessians, for the result's outputs on all rows."""

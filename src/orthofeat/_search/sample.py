@@ -9,24 +9,24 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.derived import Score
+from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
-from orthofeat._columns.settings import Setting
+from orthofeat._columns.specs import ColumnSpec
 from orthofeat._core.arrays import Array
-from orthofeat._data.names import Aspect
+from orthofeat._data.added import DateCycle
 from orthofeat._data.rows import MemoryRows, Part
 from orthofeat._data.table import Table, recode
 from orthofeat._features.compiler import compile_variable
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
-from orthofeat._features.plan import Plan, Style
+from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
 from orthofeat._glm.targets import Target
 from orthofeat._search.codings import Coding, Ranked
 from orthofeat._search.constraints import Constraints
 from orthofeat._search.copies import Counted, count_rows
 from orthofeat._search.sampling import draw, uniform_by_row
-from orthofeat._search.settings import Settings
+from orthofeat._search.settings import SearchSettings
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Sample:
     counted: Counted
     folds: Array  # for each row, the fit of the lookups that leaves it out
     target: Target
-    settings: Settings
+    settings: SearchSettings
     constraints: Constraints
     unused: frozenset[int] = frozenset()  # cycles that no term may use
     # What has been computed of some columns. Samples that share a column share this too.
@@ -67,7 +67,7 @@ class Sample:
         cls,
         table: FittedTable,
         target: Target,
-        settings: Settings,
+        settings: SearchSettings,
         constraints: Constraints,
         seed: int,
     ) -> "Sample":
@@ -128,9 +128,9 @@ class Sample:
     def _date_pairs(self) -> list[set[int]]:
         """A month's cycle with the week's or the year's, which together name single days."""
         index = self.table.index
-        cycles = {index.aspect(j): j for j in range(len(self.columns)) if index.is_cycle(j)}
+        cycles = {index.added_at(j): j for j in range(len(self.columns)) if index.is_cycle(j)}
         pairs = (
-            (Aspect(j, "month"), Aspect(j, other))
+            (DateCycle(j, "month"), DateCycle(j, other))
             for j in range(index.n_inputs)
             for other in ("week", "year")
         )
@@ -158,11 +158,11 @@ class Sample:
         columns = [*self.columns[:j], column, *self.columns[j + 1 :]]
         return replace(self, table=replace(self.table, columns=columns))
 
-    def derived_setting(self, degree: int) -> Setting:
-        return self.table.settings[0]._replace(degree=degree, extrapolation="constant")
+    def derived_spec(self, degree: int) -> ColumnSpec:
+        return self.table.specs[0]._replace(degree=degree, extrapolation="constant")
 
-    def fit_derived(self, scores: Sequence[Score], degree: int) -> Column:
-        return self.table.fit_derived([scores], [self.derived_setting(degree)])[0]
+    def fit_derived(self, scores: Sequence[InputCurve], degree: int) -> Column:
+        return self.table.fit_derived([scores], [self.derived_spec(degree)])[0]
 
     # Terms
 
@@ -221,9 +221,13 @@ class Sample:
         return [-(-count // self.columns[j].per_degree) for j, count in pairs]
 
     def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
-        style = Style(False, self.settings.smoothness, True, "quiet")
+        options = TransformOptions(False, self.settings.smoothness, True, "quiet")
         return Plan(
-            columns or self.columns, terms, self.table.index, style, len(self.y) < _ROWS_FOR_PIECES
+            columns or self.columns,
+            terms,
+            self.table.index,
+            options,
+            len(self.y) < _ROWS_FOR_PIECES,
         )
 
     def matrix(self, terms: Terms) -> FeatureMatrix:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.numeric import NumberColumn
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._data.rows import Part, Rows, select_rows, stacked
@@ -47,8 +46,8 @@ class _Strata(NamedTuple):
 def _strata_of(column: Column) -> _Strata:
     if column.labels is not None:
         return _Strata(-1.5, len(column.labels) - 0.5, len(column.labels) + 1)
-    if isinstance(column, NumberColumn):
-        return _Strata(column.low, column.high, _RANGE_PARTS)
+    if column.value_range is not None:
+        return _Strata(*column.value_range, _RANGE_PARTS)
     return _Strata(0.0, 0.0, 1)
 
 

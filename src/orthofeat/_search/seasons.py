@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from orthofeat._columns.cycles import CycleColumn, length_of_period
+from orthofeat._columns.cycles import length_of_period
 from orthofeat._core.arrays import Array
 from orthofeat._search.state import Fit
 
@@ -19,16 +19,17 @@ _HARMONICS = (2, 12, 366)
 _MEAN_LENGTHS = {"month": 365.2425 / 12 / 31, "year": 365.2425 / 366}  # as shares of their periods
 
 
-def _means_by_turn(fit: Fit, j: int, column: CycleColumn) -> tuple[Array, float]:
+def _means_by_turn(fit: Fit, j: int, period: str) -> tuple[Array, float]:
     """What the date alone explains and leaves, by turn, day and output; and the number of turns."""
     sample, source = fit.sample, fit.sample.table.index.source(j)
+    day_starts = sample.columns[j].calendar_edges[-1]
     own = replace(fit, groups={g: f for g, f in fit.groups.items() if g.columns[0] in (j, source)})
     sums = sample.matrix(own.terms).dot(own.coefficients[:-1]) * fit.curvature - fit.slopes
     rows, seconds = sample.ranked(j).order, sample.part.X.column(j).astype(np.float64)
-    codes = sample.ranked(j).between(column.calendar_edges[-1]).codes[rows]
+    codes = sample.ranked(j).between(day_starts).codes[rows]
     days = np.unique(codes, return_inverse=True)[1]
-    length = length_of_period(column.period) * _MEAN_LENGTHS[str(column.period)]
-    starts = seconds[rows] - (codes - 1) * column.calendar_edges[-1][0]
+    length = length_of_period(period) * _MEAN_LENGTHS[period]
+    starts = seconds[rows] - (codes - 1) * day_starts[0]
     turns = np.unique(np.round((starts - starts.min()) / length), return_inverse=True)[1]
     totals, weights = np.zeros((2, (turns.max() + 1) * (days.max() + 1), sums.shape[1]))
     np.add.at(totals, turns * (days.max() + 1) + days, sums[rows])
@@ -62,9 +63,9 @@ def passing_cycles(fit: Fit, columns: list[int]) -> frozenset[int]:
     """Those of some columns of an additive fit that are cycles whose turns do not agree."""
     passing = set()
     for j in columns:
-        column = fit.sample.columns[j]
-        if isinstance(column, CycleColumn) and column.period in _MEAN_LENGTHS:
-            means, n_turns = _means_by_turn(fit, j, column)
+        period = fit.sample.columns[j].cycle_period
+        if isinstance(period, str) and period in _MEAN_LENGTHS:
+            means, n_turns = _means_by_turn(fit, j, period)
             # Even a perfect wave reaches only the root of the number of ordered pairs of turns.
             needed = min(fit.settings.season_evidence, 0.8 * max(n_turns * (n_turns - 1), 0) ** 0.5)
             if _agreement(means) <= needed:

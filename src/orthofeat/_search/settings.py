@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     # Rows
 
     # The search holds at most this many rows and values. More show weaker terms, and cost time and
@@ -146,4 +146,4 @@ class Settings:
     without: tuple[str, ...] = ()
 
 
-SETTINGS = Settings()
+SETTINGS = SearchSettings()

@@ -85,7 +85,7 @@ def rank_categories(fit: Fit) -> dict[int, Array]:
         (j,) = group.columns
         column = fit.sample.columns[j]
         # The parameters cannot state an identifier's order, so a clone would not have it.
-        count = 0 if getattr(column, "is_partial", False) else len(column.labels or ())
+        count = 0 if column.has_dropped_labels else len(column.labels or ())
         size = (count - 1) * max(fit.loss.n_outputs - 1, 1)
         if count > 2 and _evidence_for(fitted.effective, size) > price(
             fit.settings, len(fit.groups)

@@ -20,7 +20,7 @@ from orthofeat._search.hessians import Hessians
 from orthofeat._search.noise import noise_level, noise_margin
 from orthofeat._search.posterior import Posterior
 from orthofeat._search.sample import N_FOLDS, Group, Sample
-from orthofeat._search.settings import Settings
+from orthofeat._search.settings import SearchSettings
 
 # A floor on penalties, as a share of the total curvature, that keeps an exact fit solvable.
 _LEAST_PENALTY = 1e-8
@@ -99,7 +99,7 @@ class Fit:
         )
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> SearchSettings:
         return self.sample.settings
 
     # The rows

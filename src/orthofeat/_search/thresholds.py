@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from orthofeat._columns.bases import EmpiricalBasis
-from orthofeat._columns.derived import DerivedColumn, Score
+from orthofeat._columns.curves import InputCurve
 from orthofeat._core.arrays import Array
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.terms import concatenate_terms
@@ -15,7 +15,7 @@ from orthofeat._search.state import Fit
 _REACH_ROWS, _REACH_SHARE = 500, 1 / 64
 
 
-def step_at(j: int, distinct: Array, place: int, is_down: bool) -> Score:
+def step_at(j: int, distinct: Array, place: int, is_down: bool) -> InputCurve:
     """The step of column `j` that rises or falls just below ``distinct[place]``.
 
     It keeps clear of both neighbours, so that they stay on their sides if its knots are rounded.
@@ -24,13 +24,13 @@ def step_at(j: int, distinct: Array, place: int, is_down: bool) -> Score:
     margin = above / 4 - below / 4
     knots = np.array([below + margin, above - margin])
     knots = knots if knots[0] < knots[1] else np.array([below, above])
-    return Score(j, knots, np.array([is_down, not is_down], float))
+    return InputCurve(j, knots, np.array([is_down, not is_down], float))
 
 
-def steps_in(fit: Fit) -> dict[int, Score]:
+def steps_in(fit: Fit) -> dict[int, InputCurve]:
     """The state's steps, by the numbers of their derived columns."""
-    derived = {j: c for j, c in enumerate(fit.sample.columns) if isinstance(c, DerivedColumn)}
-    return {j: Score(*column.scores[0]) for j, column in derived.items() if len(column.scores) == 1}
+    each = (column.summed_curves for column in fit.sample.columns)
+    return {j: curves[0] for j, curves in enumerate(each) if len(curves) == 1}
 
 
 def _jumps(fit: Fit, j: int, rows: Array) -> Array:
@@ -47,7 +47,7 @@ def _jumps(fit: Fit, j: int, rows: Array) -> Array:
     return FeatureMatrix(plan, sample.part.X[rows]).dot(weights)
 
 
-def _best_place(fit: Fit, j: int, step: Score) -> int | None:
+def _best_place(fit: Fit, j: int, step: InputCurve) -> int | None:
     """Among the distinct values of the step's column; None if no place gains half a nat."""
     ranked = fit.sample.ranked(step.source)
     now = int(np.searchsorted(ranked.distinct, step.knots[1]))

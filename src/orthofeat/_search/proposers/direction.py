@@ -8,9 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orthofeat._columns.categorical import CategoryColumn
-from orthofeat._columns.derived import Score
-from orthofeat._columns.numeric import NumberColumn
+from orthofeat._columns.curves import InputCurve
 from orthofeat._kernels import grid_sums
 from orthofeat._search.proposers.proposal import Proposal, price
 from orthofeat._search.sample import Group, Sample
@@ -20,7 +18,7 @@ _FEWEST_COLUMNS = 4
 _BINS = 256
 
 
-def _own_curve(fit: Fit, group: Group) -> Score:
+def _own_curve(fit: Fit, group: Group) -> InputCurve:
     """A column's curve less its effect at a gap: by label, or at its ends and its bins' middles."""
     sample, (j,), weights = fit.sample, group.columns, fit.groups[group].weights
     if sample.is_one_hot(j):
@@ -32,7 +30,7 @@ def _own_curve(fit: Fit, group: Group) -> Score:
         curve = terms[:, :count] @ weights[:count, 0] + terms[:, cap:] @ weights[count:, 0]
     # Few digits are readable, and the same whatever the rounding errors of the fit.
     values = np.round(curve / fit.unit**0.5, 5)
-    return Score(j, knots, values) if len(knots) else Score.of_codes(j, values)
+    return InputCurve(j, knots, values) if len(knots) else InputCurve.of_codes(j, values)
 
 
 def _bend(fit: Fit, sample: Sample) -> float:
@@ -55,7 +53,7 @@ def propose_direction(fit: Fit, room: int) -> Proposal | None:
     groups = [
         fit.outermost[j,]
         for j in fit.strongest
-        if isinstance(sample.columns[j], NumberColumn | CategoryColumn)
+        if (sample.columns[j].value_range is not None or sample.columns[j].labels is not None)
         and (j,) in fit.outermost
         and j not in sample.constraints.signs
         and len(sample.ranked(j).distinct) > 1

@@ -17,9 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from orthofeat._columns.cycles import CycleColumn
-from orthofeat._columns.lookups import MOST_COMBINATIONS
-from orthofeat._columns.temporal import is_date
+from orthofeat._columns.lookup_axes import MOST_COMBINATIONS
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._core.threads import parallel_map
@@ -64,14 +62,14 @@ def codings_of(sample: Sample, j: int) -> list[Coding]:
     column, n_distinct = sample.columns[j], len(ranked.distinct)
     if column.labels is not None:
         codings = [ranked.exact()]
-    elif isinstance(column, CycleColumn) and column.calendar_edges:
+    elif column.calendar_edges:
         codings = [*map(ranked.between, column.calendar_edges)]
         codings += [ranked.bins(count) for count in counts[:1] if count < n_distinct]
     else:
         codings = list(dict.fromkeys(map(ranked.bins, counts)))
         if n_distinct > max(counts):
             # Bins let a date's lookups carry their level on beyond its range.
-            is_fine = is_date(column) and ranked.exact() is not None
+            is_fine = column.is_date and ranked.exact() is not None
             codings.append(ranked.bins(n_distinct) if is_fine else ranked.exact())
     return [c for c in codings if c is not None and c.codes.max() > c.codes.min() < c.size]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from orthofeat._search.settings import Settings
+from orthofeat._search.settings import SearchSettings
 from orthofeat._search.state import Fit
 
 # Prior variances that candidates are screened at, as multiples of `Fit.unit`.
@@ -32,7 +32,7 @@ class Candidate(Protocol):
 C = TypeVar("C", bound=Candidate)
 
 
-def price(settings: Settings, n_candidates: int, rank: int = 1) -> float:
+def price(settings: SearchSettings, n_candidates: int, rank: int = 1) -> float:
     """The nats that the `rank`-th best of many candidates must promise.
 
     By chance it shows about log(n_candidates / rank), as in Benjamini and Hochberg's rule.
@@ -46,7 +46,7 @@ def rounded(gain: float) -> float:
 
 
 def best_first(
-    settings: Settings,
+    settings: SearchSettings,
     candidates: Sequence[C],
     n_screened: int,
     screen: Callable[[Sequence[C]], Sequence[C]],

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._columns.derived import Score
-from orthofeat._columns.numeric import NumberColumn
+from orthofeat._columns.curves import InputCurve
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import parallel_map
 from orthofeat._kernels import grid_sums
@@ -25,7 +24,7 @@ _BINS, _FEWEST_BINS = 256, 5
 
 class _Step(NamedTuple):
     gain: float
-    score: Score
+    score: InputCurve
     variance: float
 
 
@@ -116,7 +115,7 @@ def propose_steps(fit: Fit, room: int) -> Proposal | None:
     columns = [
         j
         for j in fit.strongest[: settings.interacting_columns]
-        if isinstance(sample.columns[j], NumberColumn)
+        if sample.columns[j].value_range is not None
         and (j,) in fit.outermost
         and len(sample.ranked(j).distinct) >= _FEWEST_BINS
     ]

@@ -10,15 +10,16 @@ from orthofeat._basis.families import is_bounded, resolve_family
 from orthofeat._columns.distributions import check_distribution
 from orthofeat._columns.divisors import check_divisor
 from orthofeat._core.limits import check_degree
+from orthofeat._data.added import CYCLES
 from orthofeat._data.cells import is_number
-from orthofeat._data.names import CYCLES, ColumnIndex
+from orthofeat._data.names import ColumnIndex
 from orthofeat._data.weights import Weighting
 
 DEFAULT_DEGREE = 8
 _NAMED_MAPPINGS = ("quantile", "minmax", "best_fit")
 
 
-class Job(NamedTuple):
+class FitContext(NamedTuple):
     """What all columns of a fit share."""
 
     n_quantiles: int
@@ -28,7 +29,7 @@ class Job(NamedTuple):
     allow_gaps: bool
 
 
-class Setting(NamedTuple):
+class ColumnSpec(NamedTuple):
     """What is asked of one column."""
 
     name: str
@@ -39,7 +40,7 @@ class Setting(NamedTuple):
     penalty: float | None  # None leaves out its own outputs
     extrapolation: str | float
 
-    def of_ranks(self) -> "Setting":
+    def of_ranks(self) -> "ColumnSpec":
         """For values that are not the user's own, of which no distribution or divisor knows."""
         mapping = "minmax" if self.mapping == "minmax" else "quantile"
         return self._replace(mapping=mapping, divisor=None)
@@ -55,8 +56,8 @@ def is_empirical(family: Any) -> bool:
     return isinstance(family, str) and family == "empirical"
 
 
-def _check(setting: Setting) -> Setting:
-    name, degree, family, mapping, divisor, penalty, extrapolation = setting
+def _check(spec: ColumnSpec) -> ColumnSpec:
+    name, degree, family, mapping, divisor, penalty, extrapolation = spec
     is_share = is_number(extrapolation) and not isinstance(extrapolation, bool)
     if is_share and 0 < float(extrapolation) <= 1:
         if not is_empirical(family) or divisor is not None:
@@ -84,10 +85,10 @@ def _check(setting: Setting) -> Setting:
         )
     check_divisor(divisor)
     penalty = None if penalty is None else check_penalty(penalty)
-    return setting._replace(degree=check_degree(degree), penalty=penalty)
+    return spec._replace(degree=check_degree(degree), penalty=penalty)
 
 
-def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
+def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
     defaults = {
         "degree": DEFAULT_DEGREE,
         "family": "legendre",
@@ -98,10 +99,10 @@ def column_settings(features: Any, index: ColumnIndex) -> list[Setting]:
     }
     given = [getattr(features, key) for key in defaults]
     if not any(isinstance(value, Mapping) for value in given):  # one check serves all columns
-        checked = _check(Setting(index.names[0], *given))[1:]
-        return [Setting(name, *checked) for name in index.names]
+        checked = _check(ColumnSpec(index.names[0], *given))[1:]
+        return [ColumnSpec(name, *checked) for name in index.names]
     spread = map(index.spread, given, defaults.values(), defaults)
-    return [_check(Setting(*values)) for values in zip(index.names, *spread, strict=True)]
+    return [_check(ColumnSpec(*values)) for values in zip(index.names, *spread, strict=True)]
 
 
 def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[int]:

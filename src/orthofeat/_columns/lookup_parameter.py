@@ -1,0 +1,127 @@
+"""Reading and writing the tables of the public parameter `lookups`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from orthofeat._columns.column import Column
+from orthofeat._columns.lookup_axes import (
+    GAP_KEY,
+    MOST_COMBINATIONS,
+    NO_KEY,
+    Axis,
+    middles_of,
+)
+from orthofeat._columns.lookups import LookupColumn
+from orthofeat._core.arrays import Array
+from orthofeat._core.limits import MAX_LOOKUP_COLUMNS, MAX_LOOKUP_ENTRIES
+from orthofeat._data.names import ColumnIndex
+from orthofeat._data.readers import LabelReader
+
+
+def _read_labels(source: int, labels: Sequence[Any], column: Column) -> Axis:
+    """Labels that the column lacks, or pools with others, get no rows."""
+    assert column.labels is not None
+    assert isinstance(column.reader, LabelReader)
+    index, keys = column.reader.index, np.full(len(column.labels), NO_KEY)
+    n_own = len(column.own_labels or ())
+    for key, label in enumerate(labels):
+        for code in (int(index.codes[known]) for known in index.candidates(label)):
+            if code < n_own and keys[code] != NO_KEY:
+                raise ValueError(f"it lists the label {label!r} twice")
+            keys[code] = key if code < n_own else NO_KEY
+    return Axis.of_labels(source, keys)
+
+
+def _read_axis(source: int, given: Any, column: Column) -> tuple[Axis, int]:
+    """The axis, and the number of keys that `given` lists."""
+    forms = ["edges", "values"] if column.labels is None else ["labels"]
+    if not isinstance(given, Mapping) or len(given) != 1 or next(iter(given)) not in forms:
+        raise ValueError(f"it needs a dict with the one key {' or '.join(map(repr, forms))}")
+    ((form, listed),) = given.items()
+    if np.isscalar(listed):
+        raise ValueError(f"its {form} must be a list")
+    if form == "labels":
+        return _read_labels(source, listed, column), len(listed)
+    numbers = np.array(listed, np.float64)
+    if numbers.ndim != 1 or not np.isfinite(numbers).all() or (numbers[1:] <= numbers[:-1]).any():
+        raise ValueError(f"its {form} must be a list of finite numbers in increasing order")
+    numbers -= column.value_offset
+    if form == "edges":
+        return Axis.of_bins(source, column, numbers), len(numbers) + 1
+    return Axis.of_values(source, column, numbers), len(numbers)
+
+
+def _read_table(given: Mapping[str, Any], counts: Sequence[int]) -> tuple[Array, Array]:
+    """The entries and their values. `counts` holds the number of keys of each column."""
+    if len(given["values"]) > MAX_LOOKUP_ENTRIES:
+        raise ValueError(f"it has more entries than the limit of {MAX_LOOKUP_ENTRIES}")
+    entries, values = np.array(given["entries"]), np.array(given["values"], np.float64)
+    if not entries.size or (entries.ndim == 1 and len(counts) == 1):
+        entries = entries.reshape(-1, len(counts))
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2 or not values.shape[1] or not (np.abs(values) < 1e300).all():
+        raise ValueError("'values' must hold a finite number, or a row of them, for each entry")
+    is_whole = entries.dtype.kind in "iu" or not entries.size
+    if entries.shape != (len(values), len(counts)) or not is_whole:
+        raise ValueError(
+            f"'entries' must hold {len(values)} rows, one for each value, of {len(counts)} integers"
+        )
+    if len(wrong := np.flatnonzero(((entries < GAP_KEY) | (entries >= counts)).any(axis=1))):
+        raise ValueError(
+            f"the entry {entries[wrong[0]].tolist()} is out of range, since its columns have "
+            f"{list(counts)} keys, and {GAP_KEY} for a gap"
+        )
+    if len(np.unique(entries, axis=0)) < len(entries):
+        raise ValueError("it lists an entry twice")
+    return entries.astype(np.int32), values
+
+
+def read_lookup(
+    name: Any, given: Any, index: ColumnIndex, columns: Sequence[Column]
+) -> LookupColumn:
+    """The column for an entry of the parameter `lookups`. `index` has the inputs and cycles."""
+    where = f"lookups[{name!r}]"
+    if not isinstance(given, Mapping) or given.keys() != {"columns", "entries", "values"}:
+        raise ValueError(f"{where} must be a dict with the keys 'columns', 'entries' and 'values'.")
+    described = given["columns"]
+    if not isinstance(described, Mapping) or not 1 <= len(described) <= MAX_LOOKUP_COLUMNS:
+        raise ValueError(f"{where}['columns'] must be a dict of 1 to {MAX_LOOKUP_COLUMNS} columns.")
+    axes, counts = [], []
+    for j, description in index.by_position(described, "lookups").items():
+        try:
+            if index.is_gaps(j):
+                raise ValueError(f"a gap is the key {GAP_KEY} of the column itself")
+            axis, count = _read_axis(j, description, columns[j])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{where} cannot use column {index.names[j]!r}: {error}.") from None
+        axes.append(axis)
+        counts.append(count)
+    try:
+        if math.prod(count - NO_KEY for count in counts) > MOST_COMBINATIONS:
+            raise ValueError("its keys have more than 2**53 combinations")
+        entries, values = _read_table(given, counts)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{where} is not a valid table: {error}.") from None
+    # A label that these rows lack can lie beyond the last key of its axis.
+    is_kept = (entries - NO_KEY < [axis.size for axis in axes]).all(axis=1)
+    return LookupColumn.of(axes, entries[is_kept], values[is_kept])
+
+
+def write_lookup(
+    lookup: LookupColumn, index: ColumnIndex, columns: Sequence[Column]
+) -> dict[str, Any]:
+    """Return the table from which `read_lookup` gives `lookup`. A label's key must be its code."""
+    described: dict[Any, Any] = {}
+    for source, _, edges, keys in lookup.axes:
+        column = columns[source]
+        if column.labels is not None:
+            described[index.key(source)] = {"labels": column.labels}
+        elif keys[0] == NO_KEY:
+            described[index.key(source)] = {"values": middles_of(edges) + column.value_offset}
+        else:
+            described[index.key(source)] = {"edges": edges + column.value_offset}
+    values = lookup.values[:, 0] if lookup.values.shape[1] == 1 else lookup.values
+    return {"columns": described, "entries": lookup.entries, "values": values}
