@@ -63,10 +63,10 @@ def lognormal():
 def coarse_sieves(monkeypatch):
     """Selection takes many passes even on a short column."""
     for name, value in [
-        ("_CELLS", 16),
+        ("_BINS", 16),
         ("_MOST_GATHERED", 10),
         ("SHORT_COLUMN", 10),
-        ("_QUICK_CELL_SIZE", 1000),
+        ("_QUICK_BIN_SIZE", 1000),
     ]:
         monkeypatch.setattr(f"orthofeat._quantiles.order_statistics.{name}", value)
     monkeypatch.setattr("orthofeat._quantiles.totals.SAMPLE_SIZE", 4)

@@ -123,16 +123,16 @@ def sort_weighted(double[::1] values not None, double[::1] weights not None):
 
 
 cdef class Sieve:
-    """Numbers cells of keys in increasing order. Each level splits every cell of the one before.
+    """Numbers bins of keys in increasing order. Each level splits every bin of the one before.
 
-    A level is a matrix with a row `(low, shift, pieces)` for each such cell, and the first
+    A level is a matrix with a row `(low, shift, pieces)` for each such bin, and the first
     has one row. A key is in piece `(key - low) >> shift`, or the nearest that exists.
     """
 
     cdef of_split *splits
     cdef const of_split **levels
     cdef Py_ssize_t depth
-    cdef readonly Py_ssize_t n_cells
+    cdef readonly Py_ssize_t n_bins
 
     def __cinit__(self, tuple levels not None):
         cdef const int64_t[:, ::1] level
@@ -141,22 +141,22 @@ cdef class Sieve:
         cdef Py_ssize_t room = sum([len(rows) for rows in levels])
         self.splits = <of_split *>allocate(room, sizeof(of_split))
         self.levels = <const of_split **>allocate(len(levels), sizeof(void *))
-        self.levels[0] = self.splits  # with no levels, zeros: all is one cell
-        self.n_cells = 1
+        self.levels[0] = self.splits  # with no levels, zeros: all is one bin
+        self.n_bins = 1
         for level in levels:
-            if level is None or level.shape[1] != 3 or level.shape[0] != self.n_cells:
-                raise ValueError("a level must have a row of three numbers for each cell")
-            if at + self.n_cells > room:
+            if level is None or level.shape[1] != 3 or level.shape[0] != self.n_bins:
+                raise ValueError("a level must have a row of three numbers for each bin")
+            if at + self.n_bins > room:
                 raise ValueError("a level is longer than it claims")
             self.levels[self.depth], first = self.splits + at, 0
-            for i in range(self.n_cells):
+            for i in range(self.n_bins):
                 memcpy(row, &level[i, 0], sizeof(row))
                 if not (0 <= row[1] < 64 and 0 < row[2] <= 1 << 16 and first < 1 << 30):
                     raise ValueError("a level's shifts or pieces are out of range")
                 self.splits[at + i] = of_split(row[0], of_split_layout(first, row[2] - 1, row[1]))
                 first += row[2]
-            at += self.n_cells
-            self.n_cells = first
+            at += self.n_bins
+            self.n_bins = first
             self.depth += 1
 
     def __dealloc__(self):
@@ -164,18 +164,18 @@ cdef class Sieve:
         free(self.levels)
 
     cdef inline void locate(
-        self, const double *x, int64_t *keys, int64_t *cells, Py_ssize_t n
+        self, const double *x, int64_t *keys, int64_t *bins, Py_ssize_t n
     ) noexcept nogil:
-        active_steps.sieve(self.levels, self.depth, x, keys, cells, n)
+        active_steps.sieve(self.levels, self.depth, x, keys, bins, n)
 
-    def cells_of(self, const double[::1] values not None, int64_t[::1] cells not None):
-        """Write the cell of each value to `cells`."""
+    def bins_of(self, const double[::1] values not None, int64_t[::1] bins not None):
+        """Write the bin of each value to `bins`."""
         cdef Py_ssize_t i
         cdef double x = 0
-        cdef int64_t key = 0, cell = 0
-        if cells.shape[0] != values.shape[0]:
-            raise ValueError("there must be a cell for each value")
+        cdef int64_t key = 0, bin = 0
+        if bins.shape[0] != values.shape[0]:
+            raise ValueError("there must be a bin for each value")
         for i in range(values.shape[0]):
             memcpy(&x, &values[i], 8)
-            self.locate(&x, &key, &cell, 1)
-            memcpy(&cells[i], &cell, 8)
+            self.locate(&x, &key, &bin, 1)
+            memcpy(&bins[i], &bin, 8)

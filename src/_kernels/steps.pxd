@@ -76,7 +76,7 @@ cdef extern from "simd/steps.h" nogil:
         void stream_lines(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count) nogil
         void narrow(const double *row, char *out, ptrdiff_t n) nogil
         void sieve(const of_split **levels, ptrdiff_t depth, const double *x, int64_t *keys,
-                   int64_t *cells, ptrdiff_t n) nogil
+                   int64_t *bins, ptrdiff_t n) nogil
         void fence() nogil
         void combine(double **rows, ptrdiff_t count, const double *weights, double *sum,
                      ptrdiff_t n) nogil

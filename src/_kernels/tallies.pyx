@@ -62,50 +62,50 @@ cdef class CodeCounts(Tally):
             counts[<Py_ssize_t>x[i]] += 1 if weights == NULL else weights[i]
 
 
-cdef struct Cell:
+cdef struct Bin:
     int64_t count, low, high
     double mass
 
 
 cdef class Histogram(Tally):
-    """For each cell of a sieve, a row of `cells`: its count, its lowest and highest key, and
+    """For each bin of a sieve, a row of `bins`: its count, its lowest and highest key, and
     the bits of the sum of its weights, which stays 0 where there are none.
     """
 
     cdef Sieve sieve
-    cdef Cell *data
+    cdef Bin *data
     cdef int64_t[:, ::1] view
-    cdef readonly object cells
+    cdef readonly object bins
 
-    def __cinit__(self, Sieve sieve not None, cells not None):
+    def __cinit__(self, Sieve sieve not None, bins not None):
         cdef Py_ssize_t i
-        self.sieve, self.cells, self.view = sieve, cells, cells
-        if self.view.shape[0] != sieve.n_cells or self.view.shape[1] != 4:
-            raise ValueError("a histogram needs a row of four numbers for each cell")
-        self.data = <Cell *>aligned_start(&self.view[0, 0])
-        for i in range(sieve.n_cells):
-            self.data[i] = Cell(0, INT64_MAX, INT64_MIN, 0)
+        self.sieve, self.bins, self.view = sieve, bins, bins
+        if self.view.shape[0] != sieve.n_bins or self.view.shape[1] != 4:
+            raise ValueError("a histogram needs a row of four numbers for each bin")
+        self.data = <Bin *>aligned_start(&self.view[0, 0])
+        for i in range(sieve.n_bins):
+            self.data[i] = Bin(0, INT64_MAX, INT64_MIN, 0)
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
         cdef int64_t keys[SCAN_ROWS]
         cdef int64_t numbers[SCAN_ROWS]
-        cdef Cell *data = self.data
-        cdef Cell *cell
+        cdef Bin *data = self.data
+        cdef Bin *bin
         cdef Py_ssize_t i
         self.sieve.locate(x, keys, numbers, n)
         for i in range(n):
             of_prefetch(data + numbers[i])
         for i in range(n):
-            cell = data + numbers[i]
-            cell.count += 1
-            cell.low, cell.high = min(cell.low, keys[i]), max(cell.high, keys[i])
+            bin = data + numbers[i]
+            bin.count += 1
+            bin.low, bin.high = min(bin.low, keys[i]), max(bin.high, keys[i])
         if weights != NULL:
             for i in range(n):
                 data[numbers[i]].mass += weights[i]
 
 
 cdef class Counts(Tally):
-    """Adds to a row of `counts` for each cell of a sieve: the number of its values, and if there
+    """Adds to a row of `counts` for each bin of a sieve: the number of its values, and if there
     is room the sum of their weights. That takes far less cache than a Histogram.
     """
 
@@ -115,8 +115,8 @@ cdef class Counts(Tally):
 
     def __cinit__(self, Sieve sieve not None, counts not None):
         self.sieve, self.counts, self.view = sieve, counts, counts
-        if self.view.shape[0] != sieve.n_cells or not 1 <= self.view.shape[1] <= 2:
-            raise ValueError("counts need a row of one or two numbers for each cell")
+        if self.view.shape[0] != sieve.n_bins or not 1 <= self.view.shape[1] <= 2:
+            raise ValueError("counts need a row of one or two numbers for each bin")
         aligned_start(&self.view[0, 0])
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
@@ -135,7 +135,7 @@ cdef class Counts(Tally):
 
 
 cdef class Gatherer(Tally):
-    """The values in the `wanted` cells of a sieve, as the first row of `found`; their weights
+    """The values in the `wanted` bins of a sieve, as the first row of `found`; their weights
     as the second, if it has one. Its last column is spare. `count` goes on if it is full.
     """
 
@@ -147,8 +147,8 @@ cdef class Gatherer(Tally):
 
     def __cinit__(self, Sieve sieve not None, const uint8_t[::1] wanted not None, found not None):
         self.sieve, self.wanted, self.found, self.view = sieve, wanted, found, found
-        if wanted.shape[0] != sieve.n_cells:
-            raise ValueError("there must be a flag for each cell")
+        if wanted.shape[0] != sieve.n_bins:
+            raise ValueError("there must be a flag for each bin")
         if not (1 <= self.view.shape[0] <= 2 and self.view.shape[1]):
             raise ValueError("a gatherer needs one or two rows, and a spare column")
         aligned_start(&self.view[0, 0])

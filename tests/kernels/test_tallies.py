@@ -62,11 +62,11 @@ def test_tallies_agree_with_numpy(isa, seed, n, dtype, layout, weighted):
     x, w = column[kept].astype(float), each[kept]
 
     sieve, knots = Sieve(levels), np.array([-1.0, 0.0, 0.3, 2.0])
-    wanted = (np.arange(sieve.n_cells) % 2).astype(np.uint8)
+    wanted = (np.arange(sieve.n_bins) % 2).astype(np.uint8)
     tallies = extent, histogram, counts, gatherer, hats = (
         Extent(),
-        Histogram(sieve, np.empty((sieve.n_cells, 4), np.int64)),
-        Counts(sieve, np.zeros((sieve.n_cells, 2))),
+        Histogram(sieve, np.empty((sieve.n_bins, 4), np.int64)),
+        Counts(sieve, np.zeros((sieve.n_bins, 2))),
         Gatherer(sieve, wanted, np.empty((2, n + 1))),
         HatProducts(Piecewise(knots, np.arange(4.0)), np.zeros((4, 3))),
     )
@@ -76,16 +76,16 @@ def test_tallies_agree_with_numpy(isa, seed, n, dtype, layout, weighted):
     assert {(t.size, t.has_gaps) for t in tallies} == {(len(x), np.isnan(column[each > 0]).any())}
     assert (extent.low, extent.high) == (x.min(initial=np.inf), x.max(initial=-np.inf))
     assert extent.weight == w.sum()
-    cells = np.empty(len(x), np.int64)
-    sieve.cells_of(x, cells)
-    assert (np.diff(cells[np.argsort(x)]) >= 0).all()
-    assert_array_equal(counts.counts.T, [np.bincount(cells, v, sieve.n_cells) for v in (None, w)])
-    assert_array_equal(histogram.cells[:, 0], counts.counts[:, 0])
-    for cell in np.unique(cells):
-        inside = x[cells == cell]
-        assert_array_equal(values_of(histogram.cells[cell, 1:3]), [inside.min(), inside.max()])
-        assert histogram.cells[cell, 3:].view(float) == (w[cells == cell].sum() if weighted else 0)
-    assert_array_equal(gatherer.found[:, : gatherer.count], [x[cells % 2 > 0], w[cells % 2 > 0]])
+    bins = np.empty(len(x), np.int64)
+    sieve.bins_of(x, bins)
+    assert (np.diff(bins[np.argsort(x)]) >= 0).all()
+    assert_array_equal(counts.counts.T, [np.bincount(bins, v, sieve.n_bins) for v in (None, w)])
+    assert_array_equal(histogram.bins[:, 0], counts.counts[:, 0])
+    for bin in np.unique(bins):
+        inside = x[bins == bin]
+        assert_array_equal(values_of(histogram.bins[bin, 1:3]), [inside.min(), inside.max()])
+        assert histogram.bins[bin, 3:].view(float) == (w[bins == bin].sum() if weighted else 0)
+    assert_array_equal(gatherer.found[:, : gatherer.count], [x[bins % 2 > 0], w[bins % 2 > 0]])
     t, knot = np.modf(np.interp(x, knots, range(4)))
     products = [(1 - t) ** 2, t * (1 - t), t**2]
     assert_allclose(
@@ -118,7 +118,7 @@ def test_positions_beyond_the_sums_are_held_inside():
         lambda: Sieve((np.array([[0, 64, 1]]),)),
         lambda: Sieve((np.array([[0, 0, 0]]),)),
         lambda: Sieve((np.array([[0, 0, 2]]), np.array([[0, 0, 2]]))),
-        lambda: Sieve(levels).cells_of(np.zeros(3), np.zeros(2, np.int64)),
+        lambda: Sieve(levels).bins_of(np.zeros(3), np.zeros(2, np.int64)),
         lambda: Histogram(Sieve(levels), np.empty((3, 4), np.int64)),
         lambda: Counts(Sieve(()), np.empty((1, 3))),
         lambda: Gatherer(Sieve(levels), np.ones(1, np.uint8), np.empty((1, 5))),

@@ -1,4 +1,4 @@
-"""Columns long enough to be counted in cells, against a full sort."""
+"""Columns long enough to be counted in bins, against a full sort."""
 
 import numpy as np
 import pytest

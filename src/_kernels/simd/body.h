@@ -311,27 +311,27 @@ STEP void narrow(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
 }
 
-STEP int64_t cell_of(int64_t key, of_split split) {
+STEP int64_t bin_of(int64_t key, of_split split) {
     const uint64_t last = split.layout >> 8 & 0xFFFF, shift = split.layout & 63;
     const uint64_t above = (uint64_t)(key > split.low ? key : split.low) - (uint64_t)split.low;
     return (int64_t)((split.layout >> 32) + (above >> shift < last ? above >> shift : last));
 }
 
-/* The key of each x, and its cell after `depth` levels of splits, of which the first has only
- * one. Any `n` up to OF_MAX_TILE will do. The compiler vectorises the loops that call `cell_of`. */
+/* The key of each x, and its bin after `depth` levels of splits, of which the first has only
+ * one. Any `n` up to OF_MAX_TILE will do. The compiler vectorises the loops that call `bin_of`. */
 STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
-                int64_t *cells, ptrdiff_t n) {
+                int64_t *bins, ptrdiff_t n) {
     const of_split whole = levels[0][0];
     of_split splits[OF_MAX_TILE];
     for (ptrdiff_t i = 0; i < n; i++) {
         const int64_t key = of_key(x[i]);
         keys[i] = key;
-        cells[i] = cell_of(key, whole);
+        bins[i] = bin_of(key, whole);
     }
     for (ptrdiff_t d = 1; d < depth; d++) {
         const of_split *level = levels[d];
-        UNROLLED for (ptrdiff_t i = 0; i < n; i++) splits[i] = level[cells[i]];
-        for (ptrdiff_t i = 0; i < n; i++) cells[i] = cell_of(keys[i], splits[i]);
+        UNROLLED for (ptrdiff_t i = 0; i < n; i++) splits[i] = level[bins[i]];
+        for (ptrdiff_t i = 0; i < n; i++) bins[i] = bin_of(keys[i], splits[i]);
     }
 }
 

@@ -71,7 +71,7 @@ typedef struct {
     double a, b, c, weight;
 } of_term;
 
-/* Cuts a cell of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
+/* Cuts a bin of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
  * held between 0 and `last`. `layout` packs the last three, as `of_split_layout` does, because
  * compilers vectorise loops over pairs of words, but not over fields of mixed widths. */
 typedef struct {
@@ -114,7 +114,7 @@ typedef struct {
     void (*stream_lines)(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count);
     void (*narrow)(const double *row, char *out, ptrdiff_t n);
     void (*sieve)(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
-                  int64_t *cells, ptrdiff_t n);
+                  int64_t *bins, ptrdiff_t n);
     void (*fence)(void);
     void (*combine)(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
                     ptrdiff_t n);

@@ -30,7 +30,7 @@ def _knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Arra
     neighbours = np.empty(0)
     if is_tied.any():
         places = yield from column.set_apart(np.unique(knots[2:][is_tied]))
-        _, masses, lows, highs, _ = column.cells
+        _, masses, lows, highs, _ = column.bins
         neighbours = np.concatenate(
             [
                 lows[places],
@@ -96,7 +96,7 @@ def fit_empirical(
         gram = np.array([distinct.masses / totals.mass, np.zeros(len(knots))])
     else:
         knots = yield from _knots(column, totals, budget)
-        del column  # its cells are scratch
+        del column  # its bins are scratch
         gram = yield from _hat_gram(knots, totals)
     masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix
     masses[1:] += gram[1, :-1]

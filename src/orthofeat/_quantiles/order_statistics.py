@@ -1,6 +1,6 @@
 """Exact order statistics of a column, by selection, wherever its rows live.
 
-One pass counts the values in some thousands of cells. A cell of one value is settled at
+One pass counts the values in some thousands of bins. A bin of one value is settled at
 once. Others that hold a wanted rank are split and counted again until few values remain in
 them, and only those are gathered and sorted.
 """
@@ -23,37 +23,37 @@ from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
 from orthofeat._quantiles.sieve import Levels, guessed, refined, values_of
 from orthofeat._quantiles.totals import Totals
 
-# More cells leave fewer values to gather, but miss the cache and are more to send.
-_CELLS = 24_000
+# More bins leave fewer values to gather, but miss the cache and are more to send.
+_BINS = 24_000
 # A pass gathers a short column whole; of a long one at most this share, and this many values.
 _GATHERED_SHARE = 1 / 6
 _MOST_GATHERED = 1 << 18
 # A column up to this long, with no ties in its sample, is likely to need only one count,
 _QUICKLY_COUNTED = 10_000_000
-# with cells of at most this many values.
-_QUICK_CELL_SIZE = 100
+# with bins of at most this many values.
+_QUICK_BIN_SIZE = 100
 
 
-class Cells(NamedTuple):
+class Bins(NamedTuple):
     """Runs of a column's sorted values, in order. Together they hold all that have mass."""
 
     counts: Array
     masses: Array
     lows: Array
     highs: Array
-    numbers: Array  # in the sieve; a cell that has been gathered became several
+    numbers: Array  # in the sieve; a bin that has been gathered became several
 
-    def take(self, which: Array) -> "Cells":
-        return Cells(*(array[which] for array in self))
+    def take(self, which: Array) -> "Bins":
+        return Bins(*(array[which] for array in self))
 
     def holding(self, positions: Array) -> Array:
-        """The cell whose share of the cumulative mass holds each position."""
+        """The bin whose share of the cumulative mass holds each position."""
         places = np.searchsorted(np.cumsum(self.masses), positions, side="right")
         return np.minimum(places, len(self.masses) - 1)
 
 
 class _Count(Query):
-    """Answered by the kernel's table, which `cells` reads."""
+    """Answered by the kernel's table, which `bins` reads."""
 
     def __init__(self, levels: Levels, totals: Totals) -> None:
         self._levels, self._is_weighted, self.density = levels, totals.is_weighted, totals.density
@@ -64,29 +64,29 @@ class _Count(Query):
 
     def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
-        return Histogram(sieve, aligned((sieve.n_cells, 4), np.dtype(np.int64)))
+        return Histogram(sieve, aligned((sieve.n_bins, 4), np.dtype(np.int64)))
 
     def answer(self, values: Values, tally: Any) -> Any:
-        return tally.cells
+        return tally.bins
 
     def merge(self, first: Array, second: Array) -> Array:
         masses = first[:, 3].view(np.float64) + second[:, 3].view(np.float64)
         ends = np.minimum(first[:, 1], second[:, 1]), np.maximum(first[:, 2], second[:, 2])
         return np.column_stack([first[:, 0] + second[:, 0], *ends, masses.view(np.int64)])
 
-    def cells(self, table: Array, totals: Totals) -> Cells:
+    def bins(self, table: Array, totals: Totals) -> Bins:
         numbers = np.flatnonzero(table[:, 0] > 0)
         counts, lows, highs, bits = table.take(numbers, axis=0).T.copy()
         masses = bits.view(np.float64) if self._is_weighted else counts
-        return Cells(counts, masses, values_of(lows), values_of(highs), numbers)
+        return Bins(counts, masses, values_of(lows), values_of(highs), numbers)
 
 
 class _QuickCount(_Count):
-    """Gives every cell the whole column's range, for its own is not needed if it is gathered."""
+    """Gives every bin the whole column's range, for its own is not needed if it is gathered."""
 
     def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
-        return Counts(sieve, np.zeros((sieve.n_cells, 2 if self._is_weighted else 1)))
+        return Counts(sieve, np.zeros((sieve.n_bins, 2 if self._is_weighted else 1)))
 
     def answer(self, values: Values, tally: Any) -> Any:
         return tally.counts
@@ -94,17 +94,17 @@ class _QuickCount(_Count):
     def merge(self, first: Array, second: Array) -> Array:
         return np.add(first, second)
 
-    def cells(self, table: Array, totals: Totals) -> Cells:
+    def bins(self, table: Array, totals: Totals) -> Bins:
         numbers = np.flatnonzero(table[:, 0] > 0)
         lows, highs = (np.full(len(numbers), end) for end in (totals.low, totals.high))
-        return Cells(table[:, 0][numbers], table[:, -1][numbers], lows, highs, numbers)
+        return Bins(table[:, 0][numbers], table[:, -1][numbers], lows, highs, numbers)
 
 
 class _Gather(Query):
     """Answered by a row of values, and a row of their masses if those differ."""
 
-    def __init__(self, levels: Levels, cells: Cells, totals: Totals) -> None:
-        self._levels, self._numbers, self._count = levels, cells.numbers, int(cells.counts.sum())
+    def __init__(self, levels: Levels, bins: Bins, totals: Totals) -> None:
+        self._levels, self._numbers, self._count = levels, bins.numbers, int(bins.counts.sum())
         self._n_rows, self.density = 2 if totals.is_weighted else 1, totals.density
 
     @property
@@ -113,7 +113,7 @@ class _Gather(Query):
 
     def tally(self, values: Values) -> Gatherer:
         sieve = Sieve(self._levels)
-        wanted = np.zeros(sieve.n_cells, np.uint8)
+        wanted = np.zeros(sieve.n_bins, np.uint8)
         wanted[self._numbers] = 1
         room = min(self._count, len(values.column)) + 1
         return Gatherer(sieve, wanted, np.empty((self._n_rows, room)))
@@ -139,109 +139,109 @@ class OrderStatistics:
         self._totals = totals
         self._levels: Levels = ()
         whole = totals.size, totals.mass, totals.low, totals.high, 0
-        self.cells = Cells(*(np.array([number]) for number in whole))
+        self.bins = Bins(*(np.array([number]) for number in whole))
         self._budget = max(min(totals.size * _GATHERED_SHARE, _MOST_GATHERED), SHORT_COLUMN)
-        self._is_rough = False  # whether the cells are those of a quick count
+        self._is_rough = False  # whether the bins are those of a quick count
 
     def _are_few(self, which: Array) -> bool:
-        return bool(self.cells.counts[which].sum() <= self._budget)
+        return bool(self.bins.counts[which].sum() <= self._budget)
 
     def _split(self, which: Array) -> Inquiry[None]:
-        totals, (counts, _, lows, highs, numbers) = self._totals, self.cells.take(which)
+        totals, (counts, _, lows, highs, numbers) = self._totals, self.bins.take(which)
         if not self._levels:
             sample = np.sort(np.append(totals.sample, [totals.low, totals.high]))
             has_ties = (sample[3:] == sample[:-3]).any()
             self._is_rough = not has_ties and totals.size <= _QUICKLY_COUNTED
-            n_cells = max(totals.size // _QUICK_CELL_SIZE, _CELLS) if self._is_rough else _CELLS
-            self._levels = guessed(sample, n_cells)
-        elif self._is_rough:  # the same cells again, with their ranges
+            n_bins = max(totals.size // _QUICK_BIN_SIZE, _BINS) if self._is_rough else _BINS
+            self._levels = guessed(sample, n_bins)
+        elif self._is_rough:  # the same bins again, with their ranges
             self._is_rough = False
         else:
-            self._levels = refined(self._levels, numbers, lows, highs, counts, _CELLS)
+            self._levels = refined(self._levels, numbers, lows, highs, counts, _BINS)
         query = (_QuickCount if self._is_rough else _Count)(self._levels, totals)
-        self.cells = query.cells((yield query), totals)
-        if totals.density is None and self.cells.counts.sum() != totals.size:
+        self.bins = query.bins((yield query), totals)
+        if totals.density is None and self.bins.counts.sum() != totals.size:
             raise _changed_error()
 
-    def _gather(self, cells: Cells) -> Inquiry[Array]:
-        found: Array = yield _Gather(self._levels, cells, self._totals)
+    def _gather(self, bins: Bins) -> Inquiry[Array]:
+        found: Array = yield _Gather(self._levels, bins, self._totals)
         # Before the first count, it is not known how many values a density leaves with no mass.
         is_counted = self._levels or self._totals.density is None
-        if is_counted and found.shape[1] != cells.counts.sum():
+        if is_counted and found.shape[1] != bins.counts.sum():
             raise _changed_error()
         # It is sorted in place, and what a worker sent may be unaligned or read-only.
         return np.require(found, FLOAT64, ["C", "A", "W"])
 
     def _narrow(self, which: Array) -> Inquiry[None]:
-        """Split these cells; if they hold few values, into a cell for each."""
+        """Split these bins; if they hold few values, into a bin for each."""
         if self._is_rough or not self._are_few(which):
             yield from self._split(which)
             return
-        values, *weights = yield from self._gather(self.cells.take(which))
+        values, *weights = yield from self._gather(self.bins.take(which))
         sort_values(values, *weights)
         edges = np.concatenate([[True], values[1:] != values[:-1], [True]]).nonzero()[0]
         starts = edges[:-1]
         counts, values = edges[1:] - starts, values[starts]
         masses = np.add.reduceat(weights[0], starts) if weights else counts
-        found = Cells(counts, masses, values, values, np.full(len(values), -1))
-        if len(which) == len(self.cells.counts):
-            self.cells = found
+        found = Bins(counts, masses, values, values, np.full(len(values), -1))
+        if len(which) == len(self.bins.counts):
+            self.bins = found
             return
-        others = self.cells.take(np.delete(np.arange(len(self.cells.counts)), which))
+        others = self.bins.take(np.delete(np.arange(len(self.bins.counts)), which))
         places = np.searchsorted(values, others.lows)
         pairs = zip(found, others, strict=True)
-        self.cells = Cells(*(np.insert(new, places, old) for new, old in pairs))
+        self.bins = Bins(*(np.insert(new, places, old) for new, old in pairs))
 
     def _unsettled(self, which: Array) -> Array:
-        """Those of these cells that hold several values, each once."""
-        is_unsettled = np.zeros(len(self.cells.lows), bool)
-        is_unsettled[which] = self.cells.lows[which] < self.cells.highs[which]
+        """Those of these bins that hold several values, each once."""
+        is_unsettled = np.zeros(len(self.bins.lows), bool)
+        is_unsettled[which] = self.bins.lows[which] < self.bins.highs[which]
         return np.flatnonzero(is_unsettled)
 
     def values_at(self, positions: Array) -> Inquiry[Array]:
         """The values at increasing positions between 0 and the column's mass."""
-        is_first_look = not self._levels and self.cells.lows[0] < self.cells.highs[0]
+        is_first_look = not self._levels and self.bins.lows[0] < self.bins.highs[0]
         if is_first_look and self._totals.size <= self._budget:
-            found = yield from self._gather(self.cells)
+            found = yield from self._gather(self.bins)
             return _pick(found, positions, 0, found.shape[1] - 1).astype(
                 self._totals.dtype, copy=False
             )
         while True:
-            holding = self.cells.holding(positions)
+            holding = self.bins.holding(positions)
             which = self._unsettled(holding)
             if self._are_few(which):
                 break
             yield from self._split(which)
 
-        cells = self.cells
-        result: Array = cells.lows[holding]
+        bins = self.bins
+        result: Array = bins.lows[holding]
         if len(which):
-            pending = np.flatnonzero(result < cells.highs[holding])
-            left_out = cells.masses.copy()
+            pending = np.flatnonzero(result < bins.highs[holding])
+            left_out = bins.masses.copy()
             left_out[which] = 0
             within = positions[pending] - np.cumsum(left_out)[holding[pending]]
-            gathered = cells.take(which)
+            gathered = bins.take(which)
             found = yield from self._gather(gathered)
-            # Rounding in sums of weights must not carry a position out of its cell.
+            # Rounding in sums of weights must not carry a position out of its bin.
             places = np.searchsorted(which, holding[pending])
             stops = np.cumsum(gathered.counts).astype(np.int64)
             starts = np.append(0, stops)[places]
             result[pending] = _pick(found, within, starts, stops[places] - 1)
         return result.astype(self._totals.dtype)
 
-    def distinct(self, limit: int) -> Inquiry[Cells | None]:
-        """A cell for each distinct value, or None if there are more than `limit`."""
-        while len(self.cells.lows) <= limit:
-            which = np.flatnonzero(self.cells.lows < self.cells.highs)
+    def distinct(self, limit: int) -> Inquiry[Bins | None]:
+        """A bin for each distinct value, or None if there are more than `limit`."""
+        while len(self.bins.lows) <= limit:
+            which = np.flatnonzero(self.bins.lows < self.bins.highs)
             if not len(which):
-                return self.cells
+                return self.bins
             yield from self._narrow(which)
         return None
 
     def set_apart(self, values: Array) -> Inquiry[Array]:
-        """Give each of these values of the column a cell of its own; return the cells' places."""
+        """Give each of these values of the column a bin of its own; return the bins' places."""
         while True:
-            places = np.searchsorted(self.cells.highs, values)
+            places = np.searchsorted(self.bins.highs, values)
             which = self._unsettled(places)
             if not len(which):
                 return places

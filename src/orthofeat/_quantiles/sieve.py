@@ -1,6 +1,6 @@
-"""Laying out the cells of the kernel's `Sieve`, so that each holds few of a column's values.
+"""Laying out the bins of the kernel's `Sieve`, so that each holds few of a column's values.
 
-A float's key is an integer in the same order. Cells that are even in the keys are even
+A float's key is an integer in the same order. Bins that are even in the keys are even
 within an octave, and logarithmic across octaves. The layout changes only the work.
 """
 
@@ -14,12 +14,12 @@ from orthofeat._kernels import Sieve
 Levels: TypeAlias = tuple[Array, ...]
 
 _OCTAVE = 52  # bits of a key
-# A first level has about 2^6 cells, or one for each octave if few of those hold values.
+# A first level has about 2^6 bins, or one for each octave if few of those hold values.
 _COARSE_BITS = 6
 _MOST_OCTAVES = 256
 # Levels that set clusters and ties apart before the last, each for a little time per value.
 _COARSE_LEVELS = 4
-# Each split must make progress, however many cells share the budget.
+# Each split must make progress, however many bins share the budget.
 _FEWEST_PIECES = 16
 
 
@@ -37,36 +37,36 @@ def _spans(lows: Array, highs: Array) -> Array:
     return spans
 
 
-def _level(n_cells: int, cells: Array, lows: Array, highs: Array, pieces: Array | int) -> Array:
-    """Cut each of `cells` into at most `pieces` from its low key to its high one.
+def _level(n_bins: int, bins: Array, lows: Array, highs: Array, pieces: Array | int) -> Array:
+    """Cut each of `bins` into at most `pieces` from its low key to its high one.
 
-    What lies below or above them gets a piece of its own. Other cells stay whole.
+    What lies below or above them gets a piece of its own. Other bins stay whole.
     """
     spans = _spans(lows, highs)
     shifts = np.maximum(np.frexp(spans / np.minimum(pieces, 1 << 15))[1], 0)
-    level = np.zeros((n_cells, 3), np.int64)
+    level = np.zeros((n_bins, 3), np.int64)
     level[:, 2] = 1
     # The piece below the low key starts a step earlier, unless that would wrap.
     steps = np.int64(1) << shifts.astype(np.int64)
-    level[cells, 0] = np.where(lows - steps < lows, lows - steps, lows)
-    level[cells, 1], level[cells, 2] = shifts, (spans >> shifts.astype(np.uint64)) + 3
+    level[bins, 0] = np.where(lows - steps < lows, lows - steps, lows)
+    level[bins, 1], level[bins, 2] = shifts, (spans >> shifts.astype(np.uint64)) + 3
     return level
 
 
-def _n_cells(levels: Levels) -> int:
+def _n_bins(levels: Levels) -> int:
     return int(levels[-1][:, 2].sum()) if levels else 1
 
 
 def refined(
-    levels: Levels, cells: Array, lows: Array, highs: Array, counts: Array, budget: int
+    levels: Levels, bins: Array, lows: Array, highs: Array, counts: Array, budget: int
 ) -> Levels:
-    """With the `cells` that hold values from `lows` to `highs` split into `budget` or so."""
+    """With the `bins` that hold values from `lows` to `highs` split into `budget` or so."""
     pieces = np.maximum(counts * (budget / counts.sum()), _FEWEST_PIECES)
-    return (*levels, _level(_n_cells(levels), cells, keys_of(lows), keys_of(highs), pieces))
+    return (*levels, _level(_n_bins(levels), bins, keys_of(lows), keys_of(highs), pieces))
 
 
 def guessed(sample: Array, budget: int) -> Levels:
-    """About `budget` cells that would each hold as many values, if all were like the sample.
+    """About `budget` bins that would each hold as many values, if all were like the sample.
 
     That is sorted, and has the column's two ends.
     """
@@ -76,20 +76,20 @@ def guessed(sample: Array, budget: int) -> Levels:
         pieces = max(pieces, int(keys[-1] >> _OCTAVE) - int(keys[0] >> _OCTAVE) + 1)
     levels: Levels = (_level(1, np.zeros(1, np.intp), keys[:1], keys[-1:], pieces),)
 
-    gaps, cells = _spans(keys[:-1], keys[1:]), np.empty(len(sample), np.int64)
+    gaps, bins = _spans(keys[:-1], keys[1:]), np.empty(len(sample), np.int64)
     for depth in range(_COARSE_LEVELS + 1):
-        Sieve(levels).cells_of(sample, cells)
-        starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+        Sieve(levels).bins_of(sample, bins)
+        starts = np.flatnonzero(np.append(True, bins[1:] != bins[:-1]))
         counts = np.diff(starts, append=len(sample))
         lows, highs = keys[starts], keys[starts + counts - 1]
-        # A cell is lumpy if many of its gaps are far below their mean; for a smooth density
-        # only one in 64 is. A cell of one value will be set apart exactly.
+        # A bin is lumpy if many of its gaps are far below their mean; for a smooth density
+        # only one in 64 is. A bin of one value will be set apart exactly.
         close = gaps < np.repeat(_spans(lows, highs) / (64 * counts), counts)[:-1]
         n_close = np.add.reduceat(np.append(close, False), starts, dtype=np.intp)
         lumpy = n_close > np.maximum(counts / 8, 6)
         if depth == _COARSE_LEVELS or not lumpy.any():
             break
-        found = cells[starts[lumpy]], lows[lumpy], highs[lumpy]
-        levels += (_level(_n_cells(levels), *found, 1 << _COARSE_BITS),)
+        found = bins[starts[lumpy]], lows[lumpy], highs[lumpy]
+        levels += (_level(_n_bins(levels), *found, 1 << _COARSE_BITS),)
     shares = np.maximum(counts * (budget / len(sample)), 1)
-    return (*levels, _level(_n_cells(levels), cells[starts], lows, highs, shares))
+    return (*levels, _level(_n_bins(levels), bins[starts], lows, highs, shares))

@@ -154,7 +154,7 @@ def fitted_to_all_rows(
     first = len(table.columns)
     table = table.with_columns([effects.column(effects.values) for effects in each])
     codes = make_terms(CODE, np.arange(first, len(table.columns))[:, None], [0] * len(each), 1.0)
-    places, limit = Plan(table.columns, codes, table.index, smooth.style), MAX_MODEL_ENTRIES
+    places, limit = Plan(table.columns, codes, table.index, smooth.options), MAX_MODEL_ENTRIES
     limit = 2 * limit // len(each)
     found = table.rows.reduce(partial(_numbers_in, places, limit), partial(_merge_numbers, limit))
     each = list(map(_with_numbers, each, found))

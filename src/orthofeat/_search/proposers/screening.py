@@ -32,7 +32,7 @@ from orthofeat._search.state import Fit
 
 ColumnSet: TypeAlias = tuple[int, ...]
 
-_BINS_PER_DEGREE, _MOST_BINS, _MOST_CELLS = 4, 256, 1 << 14
+_BINS_PER_DEGREE, _MOST_BINS, _MOST_GRID_BINS = 4, 256, 1 << 14
 _BATCH_SETS = 64
 
 
@@ -61,7 +61,9 @@ class _Binned(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, sets: Sequence[ColumnSet], reach: int) -> "_Binned":
-        count = min(_BINS_PER_DEGREE * reach, round(_MOST_CELLS ** (1 / len(sets[0]))), _MOST_BINS)
+        count = min(
+            _BINS_PER_DEGREE * reach, round(_MOST_GRID_BINS ** (1 / len(sets[0]))), _MOST_BINS
+        )
         codings = {j: sample.ranked(j).bins(count) for j in sorted(set().union(*sets))}
         factors = [sample.factors(j, coding)[:, :reach] for j, coding in codings.items()]
         shapes, places = (
