@@ -31,6 +31,7 @@ ORDER = [
 ONLY = {"_data": {"_core"}, "polynomial": {"_dropins"}}
 NEVER = {"_glm": {"_features", "_columns"}}
 PLOTS_MAY_USE = {
+    "_core.annotations",
     "_core.arrays",
     "_core.limits",
     "_core.threads",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -140,7 +140,7 @@ def _recur_in_numpy(basis: Basis, degree: int, x: Array) -> Array:
 def orthovander(
     x: ArrayLike,
     deg: int,
-    family: Any = "legendre",
+    family: str | Family = "legendre",
     *,
     normalize: bool = False,
     out: Array | None = None,

@@ -1,7 +1,7 @@
 """The ``*fit`` functions of ``numpy.polynomial``."""
 
 import warnings
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, overload
 
 import numpy as np
 from numpy.polynomial import polyutils
@@ -64,7 +64,41 @@ TINY, _POINTS_PER_DEGREE = 2000, 500
 _EPSILONS = {dtype: np.finfo(dtype).eps for dtype in (FLOAT32, FLOAT64)}
 
 
-class Fit(Protocol):
+class FitFunction(Protocol):
+    """The type of `legfit` and of the other five ``*fit`` functions."""
+
+    @overload
+    def __call__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        deg: ArrayLike,
+        rcond: float | None = None,
+        full: Literal[False] = False,
+        w: ArrayLike | None = None,
+    ) -> Array: ...
+    @overload
+    def __call__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        deg: ArrayLike,
+        rcond: float | None = None,
+        *,
+        full: Literal[True],
+        w: ArrayLike | None = None,
+    ) -> tuple[Array, list[Any]]: ...
+    @overload
+    def __call__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        deg: ArrayLike,
+        rcond: float | None,
+        full: Literal[True],
+        w: ArrayLike | None = None,
+    ) -> tuple[Array, list[Any]]: ...
+    @overload
     def __call__(
         self,
         x: ArrayLike,
@@ -73,7 +107,7 @@ class Fit(Protocol):
         rcond: float | None = None,
         full: bool = False,
         w: ArrayLike | None = None,
-    ) -> Any: ...
+    ) -> Array | tuple[Array, list[Any]]: ...
 
 
 def _is_readable(array: Array) -> bool:
@@ -107,7 +141,7 @@ def _listed_degrees(deg: ArrayLike) -> list[int] | None:
     return degrees if given.ndim else list(range(top + 1))
 
 
-def _define(family: NumpyFamily) -> Fit:
+def _define(family: NumpyFamily) -> FitFunction:
     original, basis = family.original("fit"), family.basis
 
     def fit(

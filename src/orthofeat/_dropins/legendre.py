@@ -2,15 +2,23 @@
 
 from functools import lru_cache
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from orthofeat._basis.families import LEGENDRE, recurrence
-from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
+from orthofeat._core.annotations import (
+    DaskCollection,
+    DropInTable,
+    FloatArray,
+    SparseMatrix,
+    TableInMemory,
+)
+from orthofeat._core.arrays import allocate, report_overflow, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.public import public
@@ -82,7 +90,7 @@ class LegendreScalarPolynomialFeatures(
         self.degree = degree
         self.include_bias = include_bias
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: DropInTable, y: object = None) -> Self:
         """Check the parameters and `X`, and note its columns."""
         self._validate_params()
         check_degree(self.degree)
@@ -91,6 +99,10 @@ class LegendreScalarPolynomialFeatures(
             validate_data(self, X)
         return self
 
+    @overload
+    def transform(self, X: SparseMatrix | DaskCollection) -> Any: ...
+    @overload
+    def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
         """Return the polynomials of each column of `X` in turn."""
         degree, n_constants = check_degree(self.degree), 1 if self.include_bias else 0
@@ -112,7 +124,7 @@ class LegendreScalarPolynomialFeatures(
             report_overflow()
         return out
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return names such as ``P3(income)``."""
         degrees = range(0 if self.include_bias else 1, check_degree(self.degree) + 1)
         names = [f"P{k}({name})" for name in input_names(self, input_features) for k in degrees]

@@ -1,13 +1,21 @@
 """scikit-learn's PolynomialFeatures on the kernel."""
 
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import get_config, preprocessing
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
+from orthofeat._core.annotations import (
+    DaskCollection,
+    DropInTable,
+    FloatArray,
+    SparseMatrix,
+    TableInMemory,
+)
 from orthofeat._core.arrays import Array, allocate, report_overflow, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.public import public
@@ -82,7 +90,7 @@ class PolynomialFeatures(
         monomials.fill_powers(powers)
         return powers
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return names such as ``x0^2 x1``."""
         require_fitted(self, "n_output_features_")
         inputs, monomials = input_names(self, input_features), self._monomials()
@@ -91,7 +99,7 @@ class PolynomialFeatures(
         names[:] = monomials.names(inputs)
         return names
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: DropInTable, y: object = None) -> Self:
         """Check the parameters and `X`, and count the outputs."""
         X = columns_of(X, self)
         with all_or_nothing(self):
@@ -107,6 +115,10 @@ class PolynomialFeatures(
             check_degree(self._monomials().max_degree)
         return self
 
+    @overload
+    def transform(self, X: SparseMatrix | DaskCollection) -> Any: ...
+    @overload
+    def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
         """Return the products: dense for dense input, and sparse for sparse."""
         require_fitted(self, "n_output_features_")

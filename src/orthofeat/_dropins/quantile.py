@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +12,16 @@ from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from orthofeat._basis.curves import TAIL_PROBABILITY
+from orthofeat._core.annotations import (
+    DaskCollection,
+    DropInTable,
+    Float64Array,
+    FloatArray,
+    PerRow,
+    RandomState,
+    SparseMatrix,
+    TableInMemory,
+)
 from orthofeat._core.arrays import (
     Array,
     DType,
@@ -98,9 +108,15 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
            [0.75]])
     """
 
+    quantiles_: FloatArray
+    references_: Float64Array
+    n_quantiles_: int
+
     if TAKES_WEIGHTS:
 
-        def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        def fit(
+            self, X: DropInTable, y: object = None, sample_weight: PerRow | None = None
+        ) -> Self:
             """Find the quantiles of each column; with weights, by scikit-learn's own fit."""
             with all_or_nothing(self):
                 if sample_weight is None:
@@ -111,7 +127,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
 
     else:
 
-        def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[misc]
+        def fit(self, X: DropInTable, y: object = None) -> Self:  # type: ignore[misc]
             """Find the quantiles of each column."""
             with all_or_nothing(self):
                 self._fit(X)
@@ -167,6 +183,10 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         self.references_ = np.linspace(0, 1, self.n_quantiles_)
         return self.references_
 
+    @overload
+    def transform(self, X: SparseMatrix | DaskCollection) -> Any: ...
+    @overload
+    def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
         """Map each column to the output distribution. NaN passes through."""
         require_fitted(self, "quantiles_")
@@ -176,6 +196,10 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._apply(X, inverse=False)
 
+    @overload
+    def inverse_transform(self, X: SparseMatrix | DaskCollection) -> Any: ...
+    @overload
+    def inverse_transform(self, X: TableInMemory) -> FloatArray: ...
     def inverse_transform(self, X: Any) -> Any:
         """Map each column back to its own distribution."""
         require_fitted(self, "quantiles_")
@@ -268,6 +292,30 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         return mapping
 
 
+@overload
+def quantile_transform(
+    X: SparseMatrix | DaskCollection,
+    *,
+    axis: int = 0,
+    n_quantiles: int = 1000,
+    output_distribution: str = "uniform",
+    ignore_implicit_zeros: bool = False,
+    subsample: int | None = 100_000,
+    random_state: RandomState = None,
+    copy: bool = True,
+) -> Any: ...
+@overload
+def quantile_transform(
+    X: TableInMemory,
+    *,
+    axis: int = 0,
+    n_quantiles: int = 1000,
+    output_distribution: str = "uniform",
+    ignore_implicit_zeros: bool = False,
+    subsample: int | None = 100_000,
+    random_state: RandomState = None,
+    copy: bool = True,
+) -> FloatArray: ...
 @public
 def quantile_transform(
     X: Any,
@@ -277,7 +325,7 @@ def quantile_transform(
     output_distribution: str = "uniform",
     ignore_implicit_zeros: bool = False,
     subsample: int | None = 100_000,
-    random_state: Any = None,
+    random_state: RandomState = None,
     copy: bool = True,
 ) -> Any:
     """Fit a `QuantileTransformer` to `X` and transform it.

@@ -1,7 +1,7 @@
 """scikit-learn's SplineTransformer on the kernel."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,6 +10,14 @@ from scipy.interpolate import BSpline
 from sklearn import get_config, preprocessing
 from sklearn.utils.validation import validate_data
 
+from orthofeat._core.annotations import (
+    DaskCollection,
+    DropInTable,
+    FloatArray,
+    PerRow,
+    SparseMatrix,
+    TableInMemory,
+)
 from orthofeat._core.arrays import Array, DType, allocate, is_kernel_ready, result_dtype
 from orthofeat._core.public import public
 from orthofeat._data.rows import MemoryRows, Part, Raw, Rows
@@ -84,7 +92,7 @@ class SplineTransformer(
            [0. , 0. , 1. ]])
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: DropInTable, y: object = None, sample_weight: PerRow | None = None) -> Self:
         """Place the knots of each column."""
         with all_or_nothing(self):
             if is_in_parts(X):
@@ -122,6 +130,10 @@ class SplineTransformer(
             ]
         validate_data(self, rows.template, skip_check_array=True)
 
+    @overload
+    def transform(self, X: SparseMatrix | DaskCollection) -> Any: ...
+    @overload
+    def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
         """Return each column's splines; lazily, if `X` is a Dask collection."""
         require_fitted(self, "bsplines_")

@@ -1,12 +1,16 @@
 """The ``*val`` functions of ``numpy.polynomial``."""
 
 import sys
-from typing import Any, Protocol
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from orthofeat._basis.vander import MOST_CONVERTED_IF_LINEAR, SHORT_RECURRENCE, kernel_recurrence
+from orthofeat._core.annotations import DaskCollection
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType
 from orthofeat._dropins.numpy_families import (
     CHEB,
@@ -45,8 +49,38 @@ _DOCSTRING = """Evaluate a series of {title}.
     """
 
 
+class _Labelled(Protocol):
+    """An array with labels, such as a pandas Series or an xarray DataArray."""
+
+    def pipe(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class _Series(Protocol):
+    """An instance of one of NumPy's polynomial classes."""
+
+    def cutdeg(self, deg: int) -> Any: ...
+
+
+_SameT = TypeVar("_SameT", bound=_Labelled | _Series)
+
+
 class Val(Protocol):
-    def __call__(self, x: Any, c: ArrayLike, tensor: bool = True) -> Any: ...
+    """The type of `legval` and of the other five ``*val`` functions."""
+
+    @overload
+    def __call__(self, x: float, c: Sequence[float], tensor: bool = True) -> np.float64: ...
+    @overload
+    def __call__(
+        self, x: complex | np.number[Any], c: ArrayLike, tensor: bool = True
+    ) -> np.inexact[Any] | Array: ...
+    @overload
+    def __call__(self, x: Array | Sequence[Any], c: ArrayLike, tensor: bool = True) -> Array: ...
+    @overload
+    def __call__(self, x: _SameT, c: ArrayLike, tensor: bool = True) -> _SameT: ...
+    @overload
+    def __call__(
+        self, x: Fraction | Decimal | DaskCollection, c: ArrayLike, tensor: bool = True
+    ) -> Any: ...
 
 
 _SCALARS = frozenset([float, int, np.float64])

@@ -4,10 +4,11 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, ClassVar
+from typing import Any, ClassVar, overload
 
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
+from orthofeat._core.annotations import DaskCollection, FloatArray, SparseMatrix, TableInMemory
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
@@ -124,6 +125,14 @@ class LazyOutput:
 
 
 class LazyTransformer(LazyOutput):
+    @overload
+    def fit_transform(
+        self, X: SparseMatrix | DaskCollection, y: object = None, **fit_params: Any
+    ) -> Any: ...
+    @overload
+    def fit_transform(
+        self, X: TableInMemory, y: object = None, **fit_params: Any
+    ) -> FloatArray: ...
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit to `X`, then transform it."""
         return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from orthofeat._core.arrays import FLOAT64, Array
@@ -59,7 +60,7 @@ class FeatureOperator(LinearOperator):
         """Yield a slice of rows and its features, in a new array of a few megabytes."""
         return self._matrix.blocks()
 
-    def gram(self, sample_weight: Any = None) -> Array:
+    def gram(self, sample_weight: ArrayLike | None = None) -> Array:
         """Return F.T @ diag(sample_weight) @ F."""
         weights = as_vector(sample_weight, "sample_weight", self.shape[0])
         return self._matrix.gram(None if weights is None else checked_weights(weights))

@@ -1,17 +1,34 @@
 """OrthogonalFeatures: scikit-learn's conventions around a `Plan`."""
 
 import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from orthofeat._basis.families import Family
 from orthofeat._columns.specs import DEFAULT_DEGREE
+from orthofeat._core.annotations import (
+    AnyTable,
+    ByColumn,
+    CategoricalFeatures,
+    Distribution,
+    Extrapolation,
+    Float64Array,
+    FloatArray,
+    LazyFrameT,
+    Periods,
+    PerRow,
+    RandomState,
+    TableInMemory,
+    TableInParts,
+)
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Order, allocate, check_out
 from orthofeat._core.public import public
 from orthofeat._core.routine import Destination
@@ -45,6 +62,7 @@ from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.fitting import fit_table, make_plan
+from orthofeat._features.interactions import Interaction
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.operator import FeatureOperator
 from orthofeat._features.plan import Plan
@@ -224,6 +242,8 @@ class OrthogonalFeatures(
     ['P1(x0)', 'P2(x0)']
     """
 
+    n_features_in_: int
+    feature_names_in_: NDArray[np.object_]
     _plan: Plan
     _refuses_moved_columns = True
     _takes_streams = True
@@ -258,33 +278,33 @@ class OrthogonalFeatures(
 
     def __init__(
         self,
-        degree: int | dict[Any, int] = DEFAULT_DEGREE,
+        degree: ByColumn[int] = DEFAULT_DEGREE,
         *,
-        family: Any = "legendre",
-        mapping: Any = "quantile",
+        family: ByColumn[str | Family] = "legendre",
+        mapping: ByColumn[str | Distribution | None] = "quantile",
         normalize: bool = False,
         include_bias: bool = False,
         include_linear: bool = False,
         smoothness: float = 0.0,
-        divisor: Any = None,
-        interactions: Any = None,
+        divisor: ByColumn[str | Callable[[Float64Array], ArrayLike] | None] = None,
+        interactions: Interaction | Sequence[Interaction] | None = None,
         handle_missing: str = "indicator",
-        categorical_features: Any = "from_dtype",
-        category_order: dict[Any, Any] | None = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        category_order: Mapping[Any, Iterable[object]] | None = None,
         n_quantiles: int = 1000,
         subsample: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         order: Order = "C",
-        penalty: float | dict[Any, float] = 1.0,
-        period: dict[Any, Any] | None = None,
-        extrapolation: str | dict[Any, str] = "constant",
+        penalty: ByColumn[float | None] = 1.0,
+        period: Periods | None = None,
+        extrapolation: Extrapolation = "constant",
         handle_unknown: str = "ignore",
         min_frequency: float | None = None,
         max_categories: int | None = None,
-        derived: dict[str, Any] | None = None,
+        derived: Mapping[str, Mapping[Any, Any]] | None = None,
         dtype: DTypeLike | None = None,
         sparse_output: bool = False,
-        lookups: dict[str, Any] | None = None,
+        lookups: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -313,7 +333,7 @@ class OrthogonalFeatures(
         self.sparse_output = sparse_output
         self.lookups = lookups
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: AnyTable, y: object = None, sample_weight: PerRow | None = None) -> Self:
         """Learn each column's mapping and categories.
 
         Parameters
@@ -327,6 +347,14 @@ class OrthogonalFeatures(
         self._fit(X, y, sample_weight)
         return self
 
+    @overload
+    def fit_transform(self, X: LazyFrameT, y: object = None, **fit_params: Any) -> LazyFrameT: ...
+    @overload
+    def fit_transform(self, X: TableInParts, y: object = None, **fit_params: Any) -> Any: ...
+    @overload
+    def fit_transform(
+        self, X: TableInMemory, y: object = None, **fit_params: Any
+    ) -> FloatArray: ...
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit to `X`, then transform it. A frame is read only once."""
         methods = [getattr(method, "__func__", None) for method in (self.fit, self.transform)]
@@ -339,6 +367,12 @@ class OrthogonalFeatures(
     def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Rows[Table]:
         return fit_to_rows(self, *weigh(open_inputs(as_table_like(X, self), y, sample_weight)))
 
+    @overload
+    def transform(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def transform(self, X: TableInParts) -> Any: ...
+    @overload
+    def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
         """Return the features of `X`; lazily, if `X` is lazy."""
         return self._features_of(read_table(self, plan_of(self), X, self.dtype is not None))
@@ -368,7 +402,7 @@ class OrthogonalFeatures(
                 "set_output(transform='default') to get a sparse matrix."
             )
 
-    def transform_into(self, X: Any, out: Array) -> Array:
+    def transform_into(self, X: TableInMemory, out: Array) -> Array:
         """Write the features of `X` to `out`, and return it.
 
         `out` is an array or memmap of float32 or float64, with the shape of ``transform(X)``
@@ -383,7 +417,7 @@ class OrthogonalFeatures(
         plan.store(table, np.asarray(out), Destination.IN_USE)
         return out
 
-    def operator(self, X: Any) -> FeatureOperator:
+    def operator(self, X: TableInMemory) -> FeatureOperator:
         """Return the features of `X` as a ``LinearOperator`` that never stores them.
 
         It computes in float64, and reads `X` whenever it is used. It also has
@@ -395,7 +429,7 @@ class OrthogonalFeatures(
         plan.check(table)
         return FeatureOperator(FeatureMatrix(plan, table))
 
-    def select(self, mask_or_indices: Any) -> Self:
+    def select(self, mask_or_indices: ArrayLike | slice) -> Self:
         """Return a fitted transformer that computes only these outputs, in this order.
 
         It takes the same input. Fitting it again brings back all outputs.
@@ -405,7 +439,7 @@ class OrthogonalFeatures(
             self, plan.with_terms(plan.terms.take(_output_indices(mask_or_indices, plan.size)))
         )
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
         plan = plan_of(self)
         index = ColumnIndex(input_names(self, input_features), False, plan.index.added)
@@ -433,7 +467,7 @@ class OrthogonalFeatures(
         return plan_of(self).size
 
     @property
-    def degrees_(self) -> Array:
+    def degrees_(self) -> NDArray[np.integer[Any]]:
         plan = plan_of(self)
         return plan.terms.degree_matrix(plan.columns, plan.index)
 
@@ -458,7 +492,8 @@ class OrthogonalFeatures(
         shown = object.__new__(type(self))
         shown.__dict__.update(vars(self))
         if isinstance(self.lookups, dict):
-            shown.lookups = {name: _Abbreviated(table) for name, table in self.lookups.items()}
+            tables = {name: _Abbreviated(table) for name, table in self.lookups.items()}
+            vars(shown)["lookups"] = tables
         return str(BaseEstimator.__repr__(shown, N_CHAR_MAX))
 
     def _to_state(self, attributes: State) -> State:

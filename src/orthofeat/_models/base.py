@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
+from orthofeat._core.annotations import AnyTable, PerRow
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
@@ -172,7 +173,7 @@ class OrthogonalModel(FittedModel):
     def _keep_coefficients(self, coef: Array) -> None:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> Self:
         """Fit the features and the coefficients, choosing among any candidates.
 
         Parameters

@@ -1,17 +1,35 @@
 """OrthogonalClassifier."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from orthofeat._core.annotations import (
+    Alphas,
+    AnyTable,
+    CategoricalFeatures,
+    CrossValidation,
+    Degrees,
+    Extrapolation,
+    Float64Array,
+    InteractionConstraints,
+    LazyFrameT,
+    MonotonicConstraints,
+    Periods,
+    PerRow,
+    RandomState,
+    TableInMemory,
+    TableInParts,
+)
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.weights import Weighting, weighting_of
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import StrOptions
+from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._glm.losses import Loss, SquaredError, log_loss
 from orthofeat._glm.targets import Target, class_target, with_class_weights
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
@@ -84,6 +102,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     True
     """
 
+    classes_: Array
+    intercept_: Float64Array
+
     # skl2onnx looks here for the options to accept; it gives "zipmap" to any pipeline's classifier.
     alias = "SklearnLinearClassifier"
 
@@ -94,22 +115,22 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
     def __init__(
         self,
-        features: Any = "auto",
+        features: OrthogonalFeatures | Literal["auto"] = "auto",
         *,
-        degree: Any = None,
-        alpha: Any = "auto",
+        degree: Degrees = None,
+        alpha: Alphas = "auto",
         l1_ratio: float = 0.0,
-        cv: Any = 5,
+        cv: CrossValidation = 5,
         max_iter: int = DEFAULT_MAX_ITER,
         tol: float = DEFAULT_TOL,
-        random_state: Any = None,
+        random_state: RandomState = None,
         verbose: bool = False,
-        categorical_features: Any = "from_dtype",
-        period: dict[Any, Any] | None = None,
-        extrapolation: str | dict[Any, str] = "constant",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        class_weight: dict[Any, float] | str | None = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        period: Periods | None = None,
+        extrapolation: Extrapolation = "constant",
+        monotonic_cst: MonotonicConstraints = None,
+        interaction_cst: InteractionConstraints = None,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self.features = features
         self.degree = degree
@@ -153,28 +174,52 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         is_vector = method == "decision_function" and len(self.classes_) == 2
         return None if is_vector else self.classes_, FLOAT64
 
+    @overload
+    def decision_function(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def decision_function(self, X: TableInParts) -> Any: ...
+    @overload
+    def decision_function(self, X: TableInMemory) -> Float64Array: ...
     def decision_function(self, X: Any) -> Any:
         """Return the log-odds of the second class, or with more classes a score for each."""
         eta = self._linear_predictor(X)
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
+    @overload
+    def predict(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def predict(self, X: TableInParts) -> Any: ...
+    @overload
+    def predict(self, X: TableInMemory) -> Array: ...
     def predict(self, X: Any) -> Any:
         """Return each row's most probable class; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)
         codes = np.where(eta[:, 0] > 0, 1, 0) if eta.shape[1] == 1 else eta.argmax(axis=1)
         return self.classes_.take(codes)
 
+    @overload
+    def predict_proba(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def predict_proba(self, X: TableInParts) -> Any: ...
+    @overload
+    def predict_proba(self, X: TableInMemory) -> Float64Array: ...
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)
         return log_loss(len(self.classes_)).probabilities(eta)
 
+    @overload
+    def predict_log_proba(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def predict_log_proba(self, X: TableInParts) -> Any: ...
+    @overload
+    def predict_log_proba(self, X: TableInMemory) -> Float64Array: ...
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of `predict_proba`, accurate however small they are."""
         eta = self._linear_predictor(X)
         return log_loss(len(self.classes_)).log_probabilities(eta)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> float:
         """Return the accuracy.
 
         For a LazyFrame or a dataset, `y` and `sample_weight` are names of its columns.

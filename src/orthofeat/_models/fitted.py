@@ -1,16 +1,25 @@
 """What a fitted regressor and a fitted classifier share: the linear predictor, and its terms."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from orthofeat._core.annotations import (
+    ByColumn,
+    ColumnKey,
+    Float64Array,
+    LazyFrameT,
+    TableInMemory,
+    TableInParts,
+)
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._estimator.lazy import LazyOutput
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
-from orthofeat._features.transformer import plan_of, read_table
+from orthofeat._features.transformer import OrthogonalFeatures, plan_of, read_table
 from orthofeat._models.notebook import terms_table
 from orthofeat._models.view import ModelView, coefficients_of
 from orthofeat._onnx.description import Description
@@ -22,6 +31,17 @@ def _without_lone_output(values: Array) -> Array:
 
 
 class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
+    features_: OrthogonalFeatures
+    coef_: Float64Array
+    alpha_: float
+    degree_: ByColumn[int]
+    loss_: str
+    n_iter_: int
+    cv_results_: dict[str, Any]
+    term_importances_: dict[str, float]
+    n_features_in_: int
+    feature_names_in_: NDArray[np.object_]
+
     _refuses_moved_columns = True
     _takes_streams = True
 
@@ -68,6 +88,12 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
             bundle | {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else bundle
         )
 
+    @overload
+    def predict_terms(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def predict_terms(self, X: TableInParts) -> Any: ...
+    @overload
+    def predict_terms(self, X: TableInMemory) -> Float64Array: ...
     def predict_terms(self, X: Any) -> Any:
         """Return each term's share of the linear predictor; lazily, if `X` is lazy.
 
@@ -84,15 +110,15 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         return [term.name for term in ModelView(self).terms]
 
     @property
-    def term_baseline_(self) -> Any:
+    def term_baseline_(self) -> float | Float64Array:
         baseline = ModelView(self).baseline
         return float(baseline[0]) if len(baseline) == 1 else baseline
 
     @property
-    def feature_importances_(self) -> Array:
+    def feature_importances_(self) -> Float64Array:
         return ModelView(self).input_importances()
 
-    def effect(self, column: Any, level: float = 0.95) -> dict[str, Array]:
+    def effect(self, column: ColumnKey, level: float = 0.95) -> dict[str, Array]:
         """Return a column's own centred curve, with pointwise bands.
 
         Parameters

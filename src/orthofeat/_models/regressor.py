@@ -4,16 +4,34 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from orthofeat._core.annotations import (
+    Alphas,
+    AnyTable,
+    CategoricalFeatures,
+    CrossValidation,
+    Degrees,
+    Extrapolation,
+    Float64Array,
+    InteractionConstraints,
+    LazyFrameT,
+    MonotonicConstraints,
+    Periods,
+    PerRow,
+    RandomState,
+    TableInMemory,
+    TableInParts,
+)
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import Interval, StrOptions
+from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
@@ -119,6 +137,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     True
     """
 
+    intercept_: float
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
         "loss": [StrOptions({"auto", *regression_losses()})],
@@ -129,23 +149,23 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def __init__(
         self,
-        features: Any = "auto",
+        features: OrthogonalFeatures | Literal["auto"] = "auto",
         *,
-        degree: Any = None,
-        alpha: Any = "auto",
+        degree: Degrees = None,
+        alpha: Alphas = "auto",
         l1_ratio: float = 0.0,
-        cv: Any = 5,
+        cv: CrossValidation = 5,
         loss: str = "auto",
         clip: bool = False,
         max_iter: int = DEFAULT_MAX_ITER,
         tol: float = DEFAULT_TOL,
-        random_state: Any = None,
+        random_state: RandomState = None,
         verbose: bool = False,
-        categorical_features: Any = "from_dtype",
-        period: dict[Any, Any] | None = None,
-        extrapolation: str | dict[Any, str] = "constant",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        period: Periods | None = None,
+        extrapolation: Extrapolation = "constant",
+        monotonic_cst: MonotonicConstraints = None,
+        interaction_cst: InteractionConstraints = None,
         power: float = 1.5,
         quantile: float = 0.5,
     ) -> None:
@@ -208,13 +228,19 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         link = self._loss().export_link()._replace(low=low, high=high)
         return super()._describe_export(n_columns)._replace(link=link)
 
+    @overload
+    def predict(self, X: LazyFrameT) -> LazyFrameT: ...
+    @overload
+    def predict(self, X: TableInParts) -> Any: ...
+    @overload
+    def predict(self, X: TableInMemory) -> Float64Array: ...
     def predict(self, X: Any) -> Any:
         """Return each row's expected target, or its quantile; lazily, if `X` is lazy."""
         eta = self._linear_predictor(X)[:, 0]
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> float:
         """Return the coefficient of determination.
 
         For a LazyFrame or a dataset, `y` and `sample_weight` are names of its columns.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from orthofeat._models.classifier import OrthogonalClassifier
 from orthofeat._models.regressor import OrthogonalRegressor
 from orthofeat._models.view import ModelView
 from orthofeat.plot._axes import as_text, axis_label, label_dates
+
+Model: TypeAlias = OrthogonalRegressor | OrthogonalClassifier
 
 # In points: the type of categories' labels, and the room that each needs along an axis.
 _LABEL_SIZE, _LABEL_ROOM = 7, 9

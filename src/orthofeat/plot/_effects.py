@@ -1,14 +1,19 @@
 """Each column's own curve, with its bands and the density of the data."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from orthofeat._core.annotations import ColumnKey
 from orthofeat._core.arrays import Array
 from orthofeat._models.view import Curve, ModelView
 from orthofeat.plot._axes import add_legend, get_axes
-from orthofeat.plot._columns import effect_label, label_column, view_of
+from orthofeat.plot._columns import Model, effect_label, label_column, view_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_PANELS = 24
 _PANELS_ACROSS = 4
@@ -144,7 +149,19 @@ def _y_range(curves: list[Curve]) -> tuple[float, float]:
     return low - 1.3 * _DENSITY_HEIGHT * span, high + 0.04 * span
 
 
-def effects(model: Any, columns: Any = None, *, ax: Any = None, level: float = 0.95) -> Any:
+@overload
+def effects(
+    model: Model, columns: str | int, *, ax: "Axes | None" = None, level: float = 0.95
+) -> "Axes": ...
+@overload
+def effects(
+    model: Model,
+    columns: ColumnKey | Sequence[ColumnKey] | None = None,
+    *,
+    ax: "Axes | Sequence[Axes] | Array | None" = None,
+    level: float = 0.95,
+) -> "Axes | Array": ...
+def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float = 0.95) -> Any:
     """Draw each column's own curve in the column's units, all on one scale.
 
     A curve is that of ``model.effect``, with its band. The training rows' density is grey, and a

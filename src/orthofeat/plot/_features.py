@@ -16,6 +16,7 @@ from orthofeat._basis.families import (
     weight_quantiles,
 )
 from orthofeat._basis.vander import orthovander
+from orthofeat._core.annotations import ColumnKey, SparseMatrix, TableInMemory
 from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.limits import check_degree
 from orthofeat._core.threads import row_slices
@@ -33,7 +34,12 @@ _POINTS = 1001
 
 
 def correlation(
-    features: Any, X: Any = None, *, center: bool = True, colorbar: bool = True, ax: Any = None
+    features: BaseEstimator | TableInMemory | SparseMatrix,
+    X: TableInMemory | None = None,
+    *,
+    center: bool = True,
+    colorbar: bool = True,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the correlation matrix of features. Constant features are grey.
 
@@ -137,12 +143,12 @@ def _label_features(ax: "Axes", labels: Sequence[str]) -> None:
 
 
 def basis(
-    features: Any,
-    column: int | str = 0,
+    features: OrthogonalFeatures | str | Family,
+    column: ColumnKey = 0,
     *,
     degrees: int | Iterable[int] | None = None,
     limits: tuple[float, float] | None = None,
-    ax: Any = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw a column's polynomial features against its own values, or a family's polynomials.
 

@@ -1,25 +1,25 @@
 """Pictures of a fitted model's surfaces, candidates and weights."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from orthofeat.plot._axes import get_axes
-from orthofeat.plot._columns import effect_label, label_column, output_of, view_of
+from orthofeat.plot._columns import Model, effect_label, label_column, output_of, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def interaction(
-    model: Any,
+    model: Model,
     columns: Sequence[str | int] | str | int,
     second: str | int | None = None,
     *,
     main_effects: bool = True,
-    label: Any = None,
+    label: object = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the surface of a pair of columns, in their units.
@@ -74,7 +74,7 @@ def interaction(
     return ax
 
 
-def degree_curve(model: Any, *, ax: "Axes | None" = None) -> "Axes":
+def degree_curve(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the training and validation loss of each candidate degree, at its best alpha.
 
     Parameters
@@ -111,13 +111,13 @@ def degree_curve(model: Any, *, ax: "Axes | None" = None) -> "Axes":
         ax.set_xscale("symlog", linthresh=1)
     for key, name in (("train", "training"), ("test", "validation")):
         ax.plot(degrees, -results[f"mean_{key}_score"][best], "o-", label=name)
-    ax.axvline(model.degree_, color="0.5", linestyle=":", label="chosen")
+    ax.axvline(cast(int, model.degree_), color="0.5", linestyle=":", label="chosen")
     ax.set(xlabel="degree", ylabel=loss.score_label)
     ax.legend()
     return ax
 
 
-def weights(model: Any, *, ax: "Axes | None" = None) -> "Axes":
+def weights(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the sizes of a linear model's weights, largest first, and the share of zeros.
 
     Parameters

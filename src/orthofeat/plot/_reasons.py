@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from orthofeat._core.annotations import TableInMemory
 from orthofeat._core.arrays import Array
 from orthofeat._features.view import FeatureView
 from orthofeat.plot._axes import as_text, get_axes
-from orthofeat.plot._columns import effect_label, output_of, shortened, view_of
+from orthofeat.plot._columns import Model, effect_label, output_of, shortened, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +39,13 @@ def _value_text(view: FeatureView, j: int, values: Array) -> str:
 
 
 def reasons(
-    model: Any, X: Any, row: int = 0, *, top: int = 12, label: Any = None, ax: "Axes | None" = None
+    model: Model,
+    X: TableInMemory,
+    row: int = 0,
+    *,
+    top: int = 12,
+    label: object = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the terms that move one row's score furthest from the baseline, largest first.
 
