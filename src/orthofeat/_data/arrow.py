@@ -1,4 +1,4 @@
-"""Reading a column that pyarrow holds."""
+"""Reading a pyarrow column as a raw column. This module is imported only if one is passed."""
 
 from typing import Any
 
@@ -25,7 +25,10 @@ def _factorize(column: Any) -> tuple[Array, list[Any]]:
 
 
 def _from_dictionary(column: Any) -> Labels:
-    """Each chunk may have a dictionary of its own, which may hold nulls and repeats."""
+    """Return a dictionary-encoded column as `Labels`.
+
+    Each chunk may have a dictionary of its own, which may hold nulls and repeated values.
+    """
     numbering, blocks = Numbering(), [np.empty(0, np.int32)]
     for chunk in column.chunks:
         codes = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
@@ -42,7 +45,7 @@ def _from_times(column: Any) -> Times:
 
 
 def from_arrow(column: Any, name: str) -> RawColumn:
-    """Of a ``ChunkedArray``."""
+    """Return a ``ChunkedArray`` as a raw column. `name` is for error messages."""
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
         if types.is_nested(getattr(kind.value_type, "storage_type", kind.value_type)):
@@ -50,7 +53,7 @@ def from_arrow(column: Any, name: str) -> RawColumn:
         return _from_dictionary(column)
     if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
         return np.asarray(column.to_numpy())
-    if types.is_decimal(kind):  # a direct cast is not to the nearest float
+    if types.is_decimal(kind):  # a direct cast does not round to the nearest float
         return np.asarray(column.cast(pa.string()).cast(pa.float64()).to_numpy())
     if types.is_integer(kind) or types.is_boolean(kind):
         numbers = np.asarray(column.cast(pa.float64(), safe=False).to_numpy())

@@ -10,13 +10,16 @@ from orthofeat._data.cells import as_instant, is_gap, plain_label, shown_cell
 from orthofeat._data.labels import LabelIndex
 from orthofeat._data.readers import LabelReader
 
-# Of text that looks like an identifier, only labels with this many rows are kept.
+# The fewest rows that a label needs to be kept, in a column that looks like an identifier.
+# A lower limit would give more features, each fitted to fewer rows.
 IDENTIFIER_ROWS = 10
 
 
 class Categories(NamedTuple):
-    frequent: list[Any]  # a label's place here is its code
-    rare: list[Any]  # these share the next code
+    """The labels that `fit` kept for a categorical column, and so their codes."""
+
+    frequent: list[Any]  # labels with a code of their own, which is their position in this list
+    rare: list[Any]  # labels that share the code ``len(frequent)``
     is_partial: bool = False  # whether other labels were seen, and dropped
 
     @property
@@ -24,18 +27,20 @@ class Categories(NamedTuple):
         return len(self.frequent) + (1 if self.rare else 0)
 
     def reader(self, has_gaps: bool | None = None) -> LabelReader:
+        """Return a reader for these labels. `has_gaps` says whether `fit` saw gaps, if known."""
         codes = {label: float(code) for code, label in enumerate(self.frequent)}
         shared = dict.fromkeys(self.rare, float(len(self.frequent)))
         return LabelReader(codes | shared, self.is_partial, has_gaps)
 
 
 class Pooling(NamedTuple):
-    """The parameters of ``OneHotEncoder`` by which labels are rare."""
+    """The limits that decide which labels are rare, as in scikit-learn's ``OneHotEncoder``."""
 
     min_frequency: float | None = None
     max_categories: int | None = None
 
     def split(self, labels: list[Any], counts: Mapping[Any, float], n_rows: int) -> Categories:
+        """Split `labels` by their weighted `counts` into frequent and rare, in the same order."""
         least, most = self
         sizes = np.array([counts.get(label, 0) for label in labels], np.float64)
         if least is not None and not isinstance(least, Integral):
@@ -48,6 +53,7 @@ class Pooling(NamedTuple):
 
 
 def in_default_order(labels: Iterable[Any]) -> list[Any]:
+    """Return the labels sorted by value, or by their text if they cannot be compared."""
     labels = list(labels)
     try:
         return sorted(labels)
@@ -56,7 +62,10 @@ def in_default_order(labels: Iterable[Any]) -> list[Any]:
 
 
 def in_given_order(name: str, labels: list[Any], given: Sequence[Any]) -> list[Any]:
-    """`given` as a list, in which an Ellipsis has become the `labels` that it lacks."""
+    """Return the user's order `given` as a list, with any ``...`` replaced by unlisted labels.
+
+    If there is no ``...``, it is an error for `given` to omit any of `labels`.
+    """
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
         raise ValueError(f"category_order for column {name!r} must be a list, got {given!r}.")
     # Gaps are skipped, since an order often comes from unique().

@@ -1,4 +1,8 @@
-"""A column as it was read: numbers, labels or times, whichever library held it."""
+"""The raw form of a column, whichever library held it, and tests of single cells.
+
+A `RawColumn` is an array of numbers, a `Labels` or a `Times`. `frames.py` reads raw columns from a
+user's table, and `readers.py` converts them to the vectors that the kernel reads.
+"""
 
 import datetime as dt
 import itertools
@@ -16,27 +20,28 @@ from orthofeat._core.counting import count_codes
 from orthofeat._core.threads import row_slices
 from orthofeat._data.times import Times
 
-# Distinct integers from here on can be the same float.
+# The magnitude from which distinct integers can round to the same float64.
 INEXACT = 2.0**53
-# A library's own codes are wide, and so is its hash table. Both take memory for this many rows.
+# The rows that are factorized in one call. Larger blocks need fewer calls, but more memory for the
+# library's wide codes and its hash table.
 _FACTORIZED_ROWS = 1 << 17
 
 
 class Labels(NamedTuple):
-    """A column of ``values[code]``, with a gap where the code is negative."""
+    """A column whose row i is ``values[codes[i]]``, or a gap if that code is negative."""
 
     codes: Array
     values: list[Any]
-    categorical: bool = False  # the dtype says that these are categories
-    ordered: bool = False  # and gives their order
+    categorical: bool = False  # whether the column had a categorical dtype
+    ordered: bool = False  # whether that dtype gives the order of the categories
 
     def in_use(self) -> Array:
-        """For each value, whether a row has it. A dtype may list categories that none has."""
+        """Return a mask of the `values` that occur in a row. A dtype may list unused categories."""
         return count_codes(self.codes, len(self.values))[:-1] > 0
 
 
 RawColumn: TypeAlias = Array | Labels | Times
-# A table as it was read, before any text has been judged.
+# A table of raw columns, in which text has not yet been classified as categories or times.
 Columns: TypeAlias = list[RawColumn]
 
 
@@ -47,6 +52,7 @@ def length_of(column: RawColumn) -> int:
 
 
 def gaps_of(column: RawColumn) -> Array:
+    """Return a mask of the rows that have a missing value."""
     if isinstance(column, Labels):
         return column.codes < 0
     numbers = column.seconds if isinstance(column, Times) else column
@@ -72,7 +78,7 @@ def is_blank_text(value: Any) -> bool:
 
 
 def shown_cell(value: Any) -> str:
-    """A cell as an error or a warning names it."""
+    """Return the text that stands for a cell in an error or a warning."""
     return "a blank cell" if is_blank_text(value) else repr(value)
 
 
@@ -84,6 +90,7 @@ def unusable_error(name: str, dtype: Any) -> ValueError:
 
 
 def from_numpy(column: Array, name: str) -> RawColumn:
+    """Return a 1-D NumPy array as a raw column. `name` is for error messages."""
     if column.dtype.kind in "biuf":
         return column
     if column.dtype.kind in "Mm":
@@ -94,12 +101,18 @@ def from_numpy(column: Array, name: str) -> RawColumn:
 
 
 def from_booleans(numbers: Array) -> Labels:
-    """Booleans stay booleans beside gaps, so that a gap changes no name and no output dtype."""
+    """Return a column of 0, 1 and NaN as the labels False and True, with gaps.
+
+    Booleans are kept as booleans so that a gap changes neither feature names nor the output dtype.
+    """
     return Labels(np.nan_to_num(numbers, nan=-1).astype(np.int8), [False, True])
 
 
 def has_offset(value: Any) -> bool:
-    """Whether it is a date or a time with a zone, which can equal one that shows another hour."""
+    """Return whether `value` is a date or time with a zone.
+
+    Two such values can be equal although their clocks show different hours.
+    """
     return isinstance(value, dt.datetime | dt.time) and value.tzinfo is not None
 
 
@@ -108,10 +121,11 @@ def _may_have_offsets(values: Iterable[Any]) -> bool:
 
 
 class Numbering:
-    """Gives each new value the next code. Equal times whose UTC offsets differ are kept apart.
+    """An assignment of consecutive codes to values, in order of first appearance.
 
-    Python takes noon in London to equal 7:00 in New York, and the two halves of the hour that a
-    zone repeats in autumn to equal each other.
+    Equal times with different UTC offsets get different codes. That takes care, because Python
+    considers noon in London equal to 7:00 in New York, and also equates the two occurrences of the
+    hour that a zone repeats in autumn.
     """
 
     def __init__(self) -> None:
@@ -128,12 +142,18 @@ class Numbering:
         return code
 
     def codes(self, values: Iterable[Any]) -> Array:
-        """The code of each value, or -1 for a gap; and a last -1, for a gap's code to index."""
+        """Return the code of each value, or -1 for a gap.
+
+        An extra -1 is appended, so that indexing the result with a gap's code, -1, gives -1 again.
+        """
         return np.array([*map(self._code, values), -1], np.int32)
 
 
 def _factorize_numpy(column: Array) -> tuple[Array, list[Any]]:
-    """By a dict, since pandas 2 takes text to end at a NUL or at an undecodable byte."""
+    """Return a code for each cell, and the distinct values that the codes index.
+
+    This uses a dict because pandas 2 truncates text at a NUL or at an undecodable byte.
+    """
     cells = column.tolist()
     index: dict[Any, int] = defaultdict(itertools.count().__next__)  # a new value gets a new code
     codes = np.fromiter(map(index.__getitem__, cells), np.int32)
@@ -151,7 +171,10 @@ def _factorize_numpy(column: Array) -> tuple[Array, list[Any]]:
 def factorized(
     factorize: Callable[[Any], tuple[Array, list[Any]]], column: Any, name: str
 ) -> Labels:
-    """`factorize` gives the codes and values of a block of rows, by the column's own library."""
+    """Return `column` as `Labels`, factorizing it a block of rows at a time.
+
+    `factorize` returns the codes and distinct values of one block, using the column's own library.
+    """
     numbering, blocks = Numbering(), [np.empty(0, np.int8)]
     for rows in row_slices(len(column), _FACTORIZED_ROWS):
         try:
@@ -170,7 +193,7 @@ def factorized(
 
 
 def plain_label(value: Any) -> Any:
-    """Without NumPy's scalar types; but its times can be finer than Python's."""
+    """Convert a NumPy scalar to Python's type, except a time, which could lose precision."""
     is_plain = not isinstance(value, np.generic) or isinstance(
         value, np.datetime64 | np.timedelta64
     )
@@ -178,18 +201,22 @@ def plain_label(value: Any) -> Any:
 
 
 def _compact(codes: Array, count: int) -> Array:
-    """In the smallest type for `count` labels and a gap."""
+    """Return `codes` in the smallest integer dtype that holds `count` codes and -1 for a gap."""
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
 
 
 def as_instant(label: Any) -> Any:
-    """A date in the hour that its zone repeats, in UTC, where it equals only the same instant."""
+    """Convert a date to UTC if it lies in an hour that its zone repeats; keep other labels.
+
+    In UTC, the date equals only the same instant, and not the other occurrence of that hour.
+    """
     is_date = isinstance(label, dt.datetime) and has_offset(label)
     is_repeated = is_date and label.replace(fold=1 - label.fold).utcoffset() != label.utcoffset()
     return label.astimezone(dt.UTC) if is_repeated else label
 
 
 def as_labels(column: RawColumn) -> Labels:
+    """Return any raw column as `Labels`. Each distinct number or time becomes a label."""
     if isinstance(column, Labels):
         if _may_have_offsets(column.values):
             return column._replace(values=list(map(as_instant, column.values)))

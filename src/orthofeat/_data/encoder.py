@@ -1,4 +1,4 @@
-"""From what a user passed to a `Table`, in which labels have become codes, and times seconds."""
+"""Conversion of a user's table to a `Table`, in which labels are codes and times are seconds."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -14,6 +14,7 @@ from orthofeat._data.readers import Reader
 from orthofeat._data.rows import Raw
 from orthofeat._data.table import Table
 
+# The types of number and of label that `Encoder.encode_few` converts without a `Reader`.
 _PLAIN_NUMBERS = frozenset(
     [float, int, bool, np.bool_, *(np.dtype(c).type for c in "dfbhilqBHILQ")]
 )
@@ -21,9 +22,11 @@ _PLAIN_LABELS = frozenset([str, int, np.int64])
 
 
 class Encoder:
-    """Turns input like that of `fit` into a `Table`, with a vector for each added column too.
+    """A function from a table like the one in `fit` to a `Table`, with one `Reader` per input.
 
-    Columns outside `needed` are not converted, and read as zeros.
+    The `Table` also has a vector for each added column: the local time for a cycle, and otherwise
+    the vector of its source. Inputs that no column in `needed` is made of may be left unconverted,
+    and then read as zeros. `unknown` is passed to `Reader.read`.
     """
 
     def __init__(
@@ -37,10 +40,10 @@ class Encoder:
         self._readers, self._unknown = readers, unknown
         used = range(len(index.names)) if needed is None else needed
         self._needed = {source for j in used for source in index.sources(j)}
-        self._cyclic = {index.source(j) for j in used if index.is_cycle(j)}
-        self._added_cycles = list(map(index.is_cycle, range(index.n_inputs, len(index.names))))
+        self._inputs_with_cycles = {index.source(j) for j in used if index.is_cycle(j)}
+        self._added_is_cycle = list(map(index.is_cycle, range(index.n_inputs, len(index.names))))
         self._holds_only_numbers = all(reader.holds_numbers for reader in readers)
-        self._tied = {
+        self._readers_with_ties = {
             j: r for j, r in enumerate(readers) if r.ties_for(FLOAT32) or r.ties_for(FLOAT64)
         }
         self._codes = [reader.label_codes for reader in readers]
@@ -51,16 +54,17 @@ class Encoder:
             isinstance(X, np.ndarray)
             and X.dtype.kind in "biuf"
             and self._holds_only_numbers
-            and not any(reader.ties_for(X.dtype) for reader in self._tied.values())
+            and not any(reader.ties_for(X.dtype) for reader in self._readers_with_ties.values())
         ):
             return self._of_matrix(np.asarray(X), result_dtype(X.dtype))
         return self.encode(read_columns(X, self._names))
 
     def _of_matrix(self, matrix: Array, dtype: DType) -> Table:
+        """Return a `Table` of a numeric matrix, followed by the source of each added column."""
         return Table((matrix, *(matrix[:, a.source] for a in self._added)), dtype)
 
     def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
-        """As one float64 matrix; None if anything is out of the ordinary.
+        """Encode a short frame as one float64 matrix, or return None if it needs the readers.
 
         `any_dtype` says that the caller does not need the dtype of the features.
         """
@@ -71,7 +75,8 @@ class Encoder:
         if not (any_dtype or is_float64) or not self._reads_scalars:
             return None
         if any(
-            r.ties_for(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64) for j, r in self._tied.items()
+            r.ties_for(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64)
+            for j, r in self._readers_with_ties.items()
         ):
             return None
         numbers = []
@@ -89,6 +94,7 @@ class Encoder:
         return self._of_matrix(np.array(numbers, np.float64).reshape(len(frame.rows), -1), FLOAT64)
 
     def encode(self, columns: Columns) -> Table:
+        """Return the `Table` for raw columns that have already been read."""
         vectors: list[Vector] = []
         clocks, dtypes = {}, set()
         for j, (column, reader, name) in enumerate(
@@ -98,12 +104,12 @@ class Encoder:
                 dtypes.add(_dtype_of(column))
             if j not in self._needed:
                 vectors.append(np.broadcast_to(0.0, length_of(column)))
-            elif j in self._cyclic:
+            elif j in self._inputs_with_cycles:
                 values, clocks[j] = reader.read_with_clock(column, name, self._unknown)
                 vectors.append(values)
             else:
                 vectors.append(reader.read(column, name, self._unknown))
-        for added, is_cycle in zip(self._added, self._added_cycles, strict=True):
+        for added, is_cycle in zip(self._added, self._added_is_cycle, strict=True):
             j = added.source
             vectors.append(clocks[j] if is_cycle and j in clocks else vectors[j])
         single = dtypes and np.result_type(*dtypes).char == "f"
@@ -111,7 +117,8 @@ class Encoder:
 
 
 def _dtype_of(column: RawColumn) -> DType:
+    """Return the dtype that a numeric column contributes to the choice of the features' dtype."""
     if isinstance(column, np.ndarray):
         return column.dtype
-    are_flags = isinstance(column, Labels) and all(type(value) is bool for value in column.values)
-    return np.dtype(bool) if are_flags else FLOAT64
+    is_boolean = isinstance(column, Labels) and all(type(value) is bool for value in column.values)
+    return np.dtype(bool) if is_boolean else FLOAT64

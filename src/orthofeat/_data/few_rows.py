@@ -1,4 +1,4 @@
-"""A short frame as rows of scalars, which skips the fixed cost of reading each column."""
+"""Reading a short frame as rows of scalars, which avoids the fixed cost of reading each column."""
 
 import sys
 from collections.abc import Sequence
@@ -7,19 +7,26 @@ from typing import Any, NamedTuple
 from orthofeat._core.arrays import FLOAT32, FLOAT64, DType
 from orthofeat._data.frames import is_pandas
 
-# From here on, reading by column is quicker.
+# The most rows that are read as scalars. A longer frame is quicker to read by column.
 _FEW_ROWS = 16
+# The entry of `FewRows.dtypes` for a pandas dtype's kind and item size.
 _PLAIN_DTYPES = {("i", 8): FLOAT64, ("u", 8): FLOAT64, ("f", 8): FLOAT64, ("f", 4): FLOAT32}
 
 
 class FewRows(NamedTuple):
+    """The column names, cells and dtypes of a short frame."""
+
     names: list[Any]
     rows: Sequence[Sequence[Any]]
-    dtypes: list[DType | None]  # FLOAT64 for any numbers of 64 bits, FLOAT32, or None for the rest
+    dtypes: list[DType | None]  # per column: FLOAT64 for 64-bit numbers, FLOAT32, or else None
 
 
 def few_rows(X: Any) -> FewRows | None:
-    """None unless `X` is a short pandas or polars frame, with no dtype that its rows would hide."""
+    """Return the rows of a short pandas or polars frame, or None for any other `X`.
+
+    The result is also None if a column has a dtype, such as a date, that scalars would not
+    preserve.
+    """
     if is_pandas(X):
         return _from_pandas(X) if 0 < len(X) <= _FEW_ROWS else None
     polars = sys.modules.get("polars")
@@ -36,7 +43,7 @@ def _from_pandas(X: Any) -> FewRows | None:
     kinds = {dtype.kind for dtype in dtypes}
     if not kinds <= set("biufOU"):
         return None
-    # iloc is quicker, but without text beside them it would round integers to floats.
+    # iloc is quicker, but it rounds integers to floats unless the frame also has a text column.
     has_text = any(
         dtype.name in ("object", "str", "string") for dtype in dtypes if dtype.kind == "O"
     )

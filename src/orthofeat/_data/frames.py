@@ -1,4 +1,4 @@
-"""Reading the columns of arrays and data frames."""
+"""Reading the columns of NumPy arrays and of pandas, polars and Arrow frames as raw columns."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -27,7 +27,9 @@ from orthofeat._data.streams import is_stream
 from orthofeat._data.times import TIME, Times
 from orthofeat._data.zones import named_zone
 
+# The most columns that are read at once. Each thread needs temporary memory for its column.
 _READING_THREADS = 8
+# The estimated work of reading one row, by which `parallel_map` decides whether to use threads.
 _READ_WORK = 20
 
 
@@ -36,6 +38,7 @@ def is_pandas(X: Any) -> bool:
 
 
 def is_frame(X: Any) -> bool:
+    """Return whether `X` is a data frame in memory, of any library that Narwhals supports."""
     return is_pandas(X) or (
         not isinstance(X, np.ndarray)
         and isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
@@ -43,7 +46,7 @@ def is_frame(X: Any) -> bool:
 
 
 def with_gaps_for_mask(X: Any) -> Array:
-    """A masked array as a plain one."""
+    """Return a masked array as a plain one, with NaN, NaT or None in the masked cells."""
     kind = X.dtype.kind
     if kind in "Mm":
         gap: Any = X.dtype.type("NaT")
@@ -55,7 +58,10 @@ def with_gaps_for_mask(X: Any) -> Array:
 
 
 def as_table_like(X: Any, estimator: Any) -> Any:
-    """A frame, Dask collection, stream or 2-D array, with scikit-learn's errors for the rest."""
+    """Return `X` as a frame, Dask collection, stream or 2-D array.
+
+    Input that cannot be a table raises scikit-learn's usual errors, which name `estimator`.
+    """
     if is_numeric_matrix(X) or is_dask(X) or is_stream(X):
         return X
     if isinstance(X, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
@@ -78,7 +84,10 @@ def as_table_like(X: Any, estimator: Any) -> Any:
 
 
 def read_columns(X: Raw, names: Sequence[str]) -> Columns:
-    """Of what `as_table_like` returned. Gaps among numbers are NaN."""
+    """Return the raw columns of an array or frame that `as_table_like` has accepted.
+
+    Gaps among numbers become NaN. `names` are for error messages.
+    """
     read: Callable[[Any, str], RawColumn]
     if isinstance(X, np.ndarray):
         read, columns = from_numpy, list(X.T)
@@ -133,7 +142,7 @@ def _from_polars(series: Any, name: str) -> RawColumn:
     polars, dtype, gaps = sys.modules["polars"], series.dtype, series.null_count()
     if dtype == polars.Float32 or (dtype in (polars.Int64, polars.UInt64) and not gaps):
         return np.asarray(series.to_numpy())
-    if dtype == polars.Decimal:  # a direct cast is not to the nearest float
+    if dtype == polars.Decimal:  # a direct cast does not round to the nearest float
         return np.asarray(series.cast(polars.String).cast(polars.Float64).to_numpy())
     if dtype.is_numeric() or dtype == polars.Boolean:
         numbers = np.asarray(series.cast(polars.Float64).to_numpy())

@@ -15,6 +15,7 @@ from orthofeat._data.times import moment_of
 
 
 def category_name(category: Any) -> str:
+    """Return a label's text for feature names, in which the float 1.0 is written "1"."""
     whole = isinstance(category, float) and category.is_integer()
     return str(int(category) if whole else category)
 
@@ -24,12 +25,12 @@ def label_text(label: Any) -> str:
 
 
 def folded(label: Any) -> str:
-    """The same for labels that differ only in case, outer spaces or Unicode form."""
+    """Return a label's normalized text, which ignores case, outer spaces and Unicode form."""
     return unicodedata.normalize("NFKC", label_text(label)).strip().casefold()
 
 
 def sort_of(label: Any) -> str:
-    """A word for its type, which is the same for all numbers."""
+    """Return a word for the label's type: "booleans", "numbers", "text" or else its class name."""
     if isinstance(label, bool):
         return "booleans"
     return (
@@ -42,6 +43,7 @@ def sort_of(label: Any) -> str:
 
 
 def number_in(label: Any) -> int | float | None:
+    """Return the number or boolean that a label is or spells, or None if there is none."""
     if isinstance(label, str | bytes):
         text = label_text(label).strip()
         for parse in (int, float):
@@ -53,44 +55,52 @@ def number_in(label: Any) -> int | float | None:
     return label if isinstance(label, int | float) else None
 
 
-def _readings(label: Any) -> list[Hashable]:
-    """What a reader of files might make of it, or have made it from; the likeliest first."""
-    readings: list[Hashable] = [label_text(label)]
+def _interpretations(label: Any) -> list[Hashable]:
+    """Return the label as text, as a number and as a time, where possible, likeliest first.
+
+    These are the forms that a file reader might convert the label to, or have converted it from.
+    """
+    interpretations: list[Hashable] = [label_text(label)]
     number, moment = number_in(label), moment_of(label)
     if number is not None:
-        readings.append(number)
+        interpretations.append(number)
     if moment is not None:
-        readings.append(moment[:3])
-    return readings
+        interpretations.append(moment[:3])
+    return interpretations
 
 
 def _rounded(number: Any, dtype: type[np.floating[Any]]) -> float | None:
+    """Return `number` rounded to `dtype`, or None if it is too large to convert to a float."""
     with np.errstate(all="ignore"), suppress(OverflowError):
         return float(dtype(number))
     return None
 
 
 class LabelIndex:
-    """From labels to codes. Several labels may share a code."""
+    """The code of each known label, with look-ups for values that arrive in another dtype.
+
+    Several labels may share a code.
+    """
 
     def __init__(self, codes: Mapping[Any, float]) -> None:
         self.codes = codes
 
     @cached_property
     def sorts(self) -> set[str]:
+        """The types of the known labels, as `sort_of` names them."""
         return set(map(sort_of, self.codes))
 
     @cached_property
-    def _by_reading(self) -> dict[Hashable, list[Any]]:
+    def _by_interpretation(self) -> dict[Hashable, list[Any]]:
         found = defaultdict(list)
         for label in self.codes:
-            for reading in _readings(label):
-                found[reading].append(label)
+            for interpretation in _interpretations(label):
+                found[interpretation].append(label)
         return found
 
     @cached_property
     def _by_rounding(self) -> dict[float | None, list[Any]]:
-        """Labels by the float that they become: fractions in float32, and integers in float64."""
+        """The numeric labels by rounded value: float64 for integers, and float32 for the others."""
         found = defaultdict(list)
         for label in self.codes:
             number = number_in(label)
@@ -99,30 +109,30 @@ class LabelIndex:
         return found
 
     @cached_property
-    def _by_fold(self) -> dict[str, Any]:
+    def _by_folded_text(self) -> dict[str, Any]:
         return {folded(label): label for label in self.codes}
 
     def candidates(self, value: Any) -> list[Any]:
-        """The labels that `value` can mean."""
+        """Return the known labels that `value` could mean, allowing for a change of dtype."""
         if isinstance(value, float) and INEXACT <= abs(value) < np.inf:
             return self._by_rounding.get(value, [])
         if value in self.codes:
             return [value]
         sort = sort_of(value)
         if self.sorts != {sort} or sort not in ("text", "bytes"):
-            # To a number, "1" is no nearer than "01".
-            for reading in _readings(value)[1 if is_number(value) else 0 :]:
-                others = self._by_reading.get(reading, [])
-                if isinstance(value, str | bytes) and reading != label_text(value):
+            # A number is not matched by its text, since 1 could mean "01" as well as "1".
+            for interpretation in _interpretations(value)[1 if is_number(value) else 0 :]:
+                others = self._by_interpretation.get(interpretation, [])
+                if isinstance(value, str | bytes) and interpretation != label_text(value):
                     others = [label for label in others if not isinstance(label, str | bytes)]
                 if others:
                     return others
         number = number_in(value)
-        if number is None and (moment := moment_of(value)) is not None:  # in another spelling
-            return self._by_reading.get(moment[:3], [])
+        if number is None and (moment := moment_of(value)) is not None:  # a time, respelled
+            return self._by_interpretation.get(moment[:3], [])
         if number is None or not number % 1 > 0:
             return []
-        # One of the two must be what float32 made of the other.
+        # A value matches a label only if one of them is the other rounded to float32.
         single = _rounded(number, np.float32)
         return [
             label
@@ -131,5 +141,8 @@ class LabelIndex:
         ]
 
     def lookalike(self, value: Any) -> Any:
-        """A label that differs from `value` only in case, outer spaces or Unicode form."""
-        return self._by_fold.get(folded(value)) if isinstance(value, str | bytes) else None
+        """Return a label that differs from `value` only in case, outer spaces or Unicode form.
+
+        Return None if there is no such label, or if `value` is not text.
+        """
+        return self._by_folded_text.get(folded(value)) if isinstance(value, str | bytes) else None

@@ -1,4 +1,4 @@
-"""Finding the columns that parameters name."""
+"""The numbering of columns, and the look-up of the columns that a user's parameters name."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -18,10 +18,11 @@ from orthofeat._data.added import (
 
 
 class ColumnIndex:
-    """Numbers the inputs and the columns added after them, and finds them by a user's keys.
+    """The numbers, names and keys of the inputs and of the columns added after them.
 
     A key is an input's name or position, a pair such as ``("time", "day")``, or the name of a
-    derived column or a lookup.
+    derived column or a lookup. A method's argument `parameter` is the name of the user's parameter
+    that held the key, for error messages.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class ColumnIndex:
         self._positions = {name: j for j, name in enumerate(inputs)} if named else {}
 
     def with_added(self, more: Sequence[AddedColumn]) -> "ColumnIndex":
+        """Return a new index with the columns in `more` appended, unless it already has them."""
         added = list(dict.fromkeys([*self.added, *more]))
         return ColumnIndex(self.names[: self.n_inputs], self.is_named, added)
 
@@ -42,40 +44,48 @@ class ColumnIndex:
         return self.added[j - self.n_inputs] if j >= self.n_inputs else None
 
     def source(self, j: int) -> int:
-        """The input that column `j` is, or is made of."""
+        """Return the first input that column `j` is made of, or `j` itself if it is an input."""
         return self.added[j - self.n_inputs].source if j >= self.n_inputs else j
 
     def loaded(self, j: int) -> tuple[int, ...]:
-        """The columns whose values column `j` is computed from."""
+        """Return the columns of a `Table` that are loaded to compute column `j`.
+
+        These are `made_of` for a derived column or a lookup, and `j` itself for any other column.
+        """
         column = self.added_at(j)
         return column.made_of if isinstance(column, Derived) else (j,)
 
     def sources(self, j: int) -> tuple[int, ...]:
-        """All the inputs that column `j` is made of."""
+        """Return all the inputs that column `j` is made of."""
         return tuple(dict.fromkeys(map(self.source, self.loaded(j))))
 
     def is_derived(self, j: int) -> bool:
-        """Whether column `j` is a derived column or a lookup."""
+        """Return whether column `j` is a derived column or a lookup."""
         return isinstance(self.added_at(j), Derived)
 
     def is_gaps(self, j: int) -> bool:
+        """Return whether column `j` is a gap indicator."""
         return isinstance(self.added_at(j), GapIndicator)
 
     def is_cycle(self, j: int) -> bool:
         return isinstance(self.added_at(j), DateCycle)
 
     def output_order(self, j: int) -> tuple[int, int]:
-        """Sorts each input before its cycles and gaps, and derived columns after all of those."""
+        """Return the sort key that places column `j` among the outputs.
+
+        Each input is followed by its cycles and gap indicator. Derived columns and lookups come
+        last.
+        """
         return j if self.is_derived(j) else self.source(j), j
 
     def key(self, j: int) -> Any:
-        """What `find` takes for column `j`."""
+        """Return the key for which `find` returns `j`."""
         if j >= self.n_inputs:
             return self.added[j - self.n_inputs].key(self.key)
         return self.names[j] if self.is_named else j
 
     def is_key(self, value: Any) -> bool:
-        """Whether it names one column, and is no list of them."""
+        """Return whether `value` is the key of one column, rather than a collection of keys."""
         if not isinstance(value, tuple):
             return bool(np.isscalar(value))
         if len(value) != 2 or value[1] not in (GAP, *CYCLES):
@@ -84,6 +94,7 @@ class ColumnIndex:
         return value in added or value[1] not in self._positions
 
     def find(self, key: Any, parameter: str) -> int:
+        """Return the number of the input or added column that `key` names."""
         if isinstance(key, tuple) and len(key) == 2 and key[1] in (GAP, *CYCLES):
             column = added_column(self.find_input(key[0], parameter), key[1])
             if column in self.added:
@@ -95,6 +106,7 @@ class ColumnIndex:
         return self.find_input(key, parameter)
 
     def find_input(self, key: Any, parameter: str) -> int:
+        """Return the number of the input with this name or position, which may be negative."""
         count = self.n_inputs
         if isinstance(key, Integral) and not isinstance(key, bool):
             if -count <= int(key) < count:
@@ -106,6 +118,7 @@ class ColumnIndex:
         raise ValueError(f"{parameter} names an unknown column {key!r}; {known}.")
 
     def find_all(self, keys: Any, parameter: str) -> list[int]:
+        """Return the number of the column for each key. No column may be named twice."""
         positions = [self.find(key, parameter) for key in keys]
         if len(set(positions)) < len(positions):
             twice = next(j for j in positions if positions.count(j) > 1)
@@ -113,10 +126,15 @@ class ColumnIndex:
         return positions
 
     def by_position(self, values: Mapping[Any, Any], parameter: str) -> dict[int, Any]:
+        """Return `values` with each key replaced by its column's number."""
         return dict(zip(self.find_all(values, parameter), values.values(), strict=True))
 
     def spread(self, value: Any, default: Any, parameter: str) -> list[Any]:
-        """A value for each column, from one for all or from a dict. Cycles follow their date."""
+        """Return a parameter's value for each column, given one value for all or a dict by key.
+
+        A cycle or gap indicator that the dict omits takes the value of its input. Other omitted
+        columns take the dict's entry for None, or else `default`.
+        """
         if not isinstance(value, Mapping):
             return [value] * len(self.names)
         given = self.by_position({k: v for k, v in value.items() if k is not None}, parameter)

@@ -1,4 +1,8 @@
-"""From a column as it was read to the numbers that the kernel sees, as `fit` decided."""
+"""Readers, which convert a raw column to the numbers or codes that the kernel reads.
+
+`fit` chooses a `Reader` for each input: for numbers, labels or times, or for a column that had only
+gaps. Later tables go through the same reader, whatever their library and dtypes.
+"""
 
 import itertools
 import warnings
@@ -25,9 +29,10 @@ from orthofeat._data.table import UNSEEN
 from orthofeat._data.times import ZONED_DATE, Times, is_blank, moment_of, parsing_advice
 from orthofeat._data.zones import Zone
 
+# Labels that CSV readers commonly turn into gaps.
 _GAP_WORDS = ("", "NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN")
-# As Dask leaves a column of booleans and gaps.
-_FLAGS = {"False": False, "True": True}
+# The text to which Dask converts a column of booleans that has gaps.
+_BOOLEAN_WORDS = {"False": False, "True": True}
 
 
 T = TypeVar("T")
@@ -41,21 +46,27 @@ class GraphInput(Protocol[T_co]):
     """
 
     @property
-    def is_text(self) -> bool: ...
+    def is_text(self) -> bool:
+        """Whether the graph receives the column as strings."""
 
-    def numbers(self, ties_for: Callable[[DType], "Ties | None"]) -> T_co: ...
+    def numbers(self, ties_for: Callable[[DType], "Ties | None"]) -> T_co:
+        """Read the column as numbers, and restore the ties that `ties_for` gives for its dtype."""
 
-    def codes(self, index: LabelIndex, accepts_unknown: bool) -> T_co: ...
+    def codes(self, index: LabelIndex, accepts_unknown: bool) -> T_co:
+        """Read labels as their codes. With `accepts_unknown`, a new label is never an error."""
 
-    def gaps_of_text(self) -> T_co: ...
+    def gaps_of_text(self) -> T_co:
+        """Read a text column only to tell which of its cells are gaps."""
 
-    def seconds(self, measure: str, origin: float) -> T_co: ...
+    def seconds(self, measure: str, origin: float) -> T_co:
+        """Read times as seconds since `origin`."""
 
-    def wall_clock(self, zone: Zone | None, offsets: tuple[float, float]) -> T_co: ...
+    def wall_clock(self, zone: Zone | None, offsets: tuple[float, float]) -> T_co:
+        """Read times as seconds in local time. The arguments are those of `TimeReader`."""
 
 
 class Reader(ABC):
-    """Turns one column of a user's table into the numbers or codes that `fit` decided on."""
+    """A conversion of one input to the numbers or codes that `fit` decided on."""
 
     # Whether the column's numbers need no conversion. Its dtype then affects that of the features.
     holds_numbers = False
@@ -88,13 +99,16 @@ class Reader(ABC):
 
 
 class Ties(NamedTuple):
-    """Values at which a column's features jump, so that float32's rounding would show."""
+    """Tied values at which a column's features jump.
 
-    values: Array  # increasing, and distinct in float32
+    A value that has been rounded to or from float32 could land on the wrong side of such a jump.
+    """
+
+    values: Array  # the tied values, which increase and are distinct in float32
     is_single: bool  # whether `fit` saw float32
 
     def restore(self, x: Array) -> Array:
-        """`x`, with the tie wherever the two are the same in float32."""
+        """Return `x`, with each value that equals a tie in float32 replaced by that tie."""
         with np.errstate(over="ignore", under="ignore"):
             single, ties = x.astype(np.float32), self.values.astype(np.float32)
         places = np.minimum(np.searchsorted(ties, single), len(ties) - 1)
@@ -102,6 +116,8 @@ class Ties(NamedTuple):
 
 
 class NumberReader(Reader):
+    """The reader for a numeric column. It restores `ties` if the precision differs from `fit`'s."""
+
     holds_numbers = True
 
     def __init__(self, ties: Ties | None = None) -> None:
@@ -133,10 +149,13 @@ def _times_error(name: str, measure: str) -> ValueError:
 
 
 def _as_numbers(column: Labels, name: str) -> Vector:
+    """Convert labels to numbers, and raise if any label that occurs is not a number or boolean."""
     values = column.values
     if not all(map(is_number, values)):
         used = zip(values, column.in_use(), strict=True)
-        values = [_FLAGS.get(value, value) if is_used else np.nan for value, is_used in used]
+        values = [
+            _BOOLEAN_WORDS.get(value, value) if is_used else np.nan for value, is_used in used
+        ]
     for value in values:
         if not isinstance(value, str | bytes) and (moment := moment_of(value)):
             raise _times_error(name, moment.measure)
@@ -153,12 +172,15 @@ def _as_numbers(column: Labels, name: str) -> Vector:
         raise ValueError(
             f"Column {name!r} has a value too large for float64. Rescale it."
         ) from None
-    # Long integers keep their codes, by which `fit` can tell if float64 merged any.
+    # Large integers stay coded, so that `fit` can tell whether float64 merged distinct ones.
     return numbers if (abs(numbers.values) >= INEXACT).any() else np.asarray(numbers)
 
 
 class BlankReader(Reader):
-    """Of a column that had no values in `fit`: anything goes, and text is an unseen category."""
+    """The reader for a column that had only gaps in `fit`.
+
+    It accepts a column of any type, and treats text as unseen categories.
+    """
 
     holds_numbers = True
 
@@ -174,18 +196,19 @@ class BlankReader(Reader):
 
 
 class LabelReader(Reader):
-    """`is_partial` says that `fit` saw more labels than it kept, so that none is unknown.
+    """The reader for a categorical column, which gives each label its code and new ones `UNSEEN`.
 
-    `has_gaps` says whether it saw any, once that is known.
+    `is_partial` says that `fit` saw more labels than it kept, so a label without a code is not
+    treated as unknown. `has_gaps` says whether `fit` saw gaps, and is None until that is known.
     """
 
     def __init__(
         self, codes: Mapping[Any, float], is_partial: bool = False, has_gaps: bool | None = None
     ) -> None:
         self.index, self.is_partial = LabelIndex(codes), is_partial
-        # A CSV file cannot tell a gap from an empty text, and its readers take some words for gaps.
+        # CSV cannot tell a gap from an empty string, and CSV readers take words like "NA" for gaps.
         self._empty_is_gap = bool(has_gaps) and not is_partial
-        self._like_gaps = [w for w in _GAP_WORDS if w in codes] if has_gaps is False else []
+        self._gap_like_labels = [w for w in _GAP_WORDS if w in codes] if has_gaps is False else []
 
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
         labels, known = as_labels(column), self.index.codes
@@ -193,14 +216,14 @@ class LabelReader(Reader):
         codes = np.array([*(find(value, UNSEEN) for value in labels.values), np.nan])
         if unknown == "quiet" and self.is_partial:
             return Coded(labels.codes, codes)
-        if self._like_gaps and gaps_of(labels).any():
+        if self._gap_like_labels and gaps_of(labels).any():
             warnings.warn(
                 f"Column {name!r} has gaps, where fit saw none but the label "
-                f"{self._like_gaps[0]!r}. If they are that label, read the file with "
+                f"{self._gap_like_labels[0]!r}. If they are that label, read the file with "
                 "keep_default_na=False.",
                 stacklevel=2,
             )
-        if float in set(map(type, labels.values)):  # a long integer may have been rounded
+        if float in set(map(type, labels.values)):  # a float may be a large integer, rounded
             codes[:-1] = UNSEEN
         if (codes == UNSEEN).any():
             unmatched = []
@@ -213,7 +236,9 @@ class LabelReader(Reader):
                 else:
                     unmatched.append(labels.values[k])
             if unmatched and unknown != "quiet":
-                self._speak_of(unmatched, labels, name, "ignore" if self.is_partial else unknown)
+                self._report_unknown(
+                    unmatched, labels, name, "ignore" if self.is_partial else unknown
+                )
         return Coded(labels.codes, codes)
 
     def export(self, source: GraphInput[T]) -> T:
@@ -223,18 +248,27 @@ class LabelReader(Reader):
     def label_codes(self) -> Mapping[Any, float]:
         return self.index.codes
 
-    def _speak_of(self, unmatched: list[Any], labels: Labels, name: str, unknown: str) -> None:
-        value, doubt = self._doubt(unmatched, labels)
+    def _report_unknown(
+        self, unmatched: list[Any], labels: Labels, name: str, unknown: str
+    ) -> None:
+        """Raise or warn about values that match no label, as the policy `unknown` asks.
+
+        A value that looks like a mistake causes a warning even if the policy is "ignore".
+        """
+        value, hint = self._diagnose_unknown(unmatched, labels)
         cell = shown_cell(value)
         cell = f"the value {cell}" if cell == repr(value) else cell
-        message = f"Column {name!r} has {cell}, which fit did not see{doubt}."
+        message = f"Column {name!r} has {cell}, which fit did not see{hint}."
         if unknown == "error":
             raise ValueError(f"{message} Use handle_unknown='ignore' to give it zeros.")
-        if doubt or unknown == "warn":
+        if hint or unknown == "warn":
             warnings.warn(f"{message} Its features are zeros.", stacklevel=2)
 
-    def _doubt(self, unmatched: list[Any], labels: Labels) -> tuple[Any, str]:
-        """One of the values, and why it may be no new category."""
+    def _diagnose_unknown(self, unmatched: list[Any], labels: Labels) -> tuple[Any, str]:
+        """Return an unmatched value to report, and a clause on why it may be a mistake.
+
+        The clause is empty if the values all look like new categories.
+        """
         index = self.index
         if not index.codes:
             return unmatched[0], ""
@@ -246,13 +280,13 @@ class LabelReader(Reader):
         sorts = set(map(sort_of, itertools.compress(labels.values, labels.in_use())))
         if sorts & index.sorts:
             return unmatched[0], ""
-        theirs, ours = (" and ".join(sorted(each)) for each in (sorts, index.sorts))
+        types_now, types_in_fit = (" and ".join(sorted(each)) for each in (sorts, index.sorts))
         example = next(iter(index.codes))
-        return unmatched[0], f": it holds {theirs}, but held {ours} such as {example!r}"
+        return unmatched[0], f": it holds {types_now}, but held {types_in_fit} such as {example!r}"
 
 
 def as_times(column: RawColumn, name: str) -> Times | None:
-    """None if it holds only gaps."""
+    """Return a raw column as `Times`, parsing any labels, or None if it holds only gaps."""
     if gaps_of(column).all():
         return None
     if isinstance(column, Times):
@@ -286,9 +320,10 @@ def mixed_measures_error(name: str, measures: set[str]) -> ValueError:
 
 
 class TimeReader(Reader):
-    """Gives seconds since `origin`. Cycles follow the clocks of `zone`, or else each date's own.
+    """The reader for a time column, which gives seconds since `origin`.
 
-    In that case `offsets` are the least and the greatest that dates had in `fit`.
+    Cycles follow the local time of `zone`. If `zone` is None they follow each date's own UTC
+    offset, and `offsets` holds the least and the greatest offset that `fit` saw.
     """
 
     def __init__(
@@ -297,6 +332,7 @@ class TimeReader(Reader):
         self.measure, self.origin, self.zone, self.offsets = measure, origin, zone, offsets
 
     def convert(self, column: RawColumn, name: str) -> Times:
+        """Return a raw column as `Times`, and raise unless it has the measure that `fit` saw."""
         times = as_times(column, name)
         if times is None:
             return Times(self.measure, np.full(length_of(column), np.nan))
@@ -321,6 +357,10 @@ class TimeReader(Reader):
         return source.wall_clock(self.zone, self.offsets)
 
     def wall_clock(self, times: Times, name: str) -> Array:
+        """Return the seconds in local time, from which the column's cycles are computed.
+
+        If `fit` saw UTC offsets but no zone, raise or warn when `times` do not seem to be local.
+        """
         if self.zone is None and times.zone is not None and not Zone.of(times.zone).offsets.any():
             raise ValueError(
                 f"Column {name!r} is in UTC, but its cycles were fitted in local time, from UTC "

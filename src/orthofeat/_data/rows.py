@@ -1,4 +1,8 @@
-"""Where rows live. Fitting code sees only parts of a table, and merges what it finds."""
+"""`Rows`, which hides where a table is stored, and functions that select and sample rows.
+
+Fitting code sees one `Part` of the table at a time, and merges the results. This module implements
+`Rows` for memory and memmaps; the subpackages `dask` and `streams` have the others.
+"""
 
 import operator
 from abc import ABC, abstractmethod
@@ -18,11 +22,12 @@ X_co = TypeVar("X_co", covariant=True)
 # What a user passed: an array, a memmap or a data frame.
 Raw: TypeAlias = Any
 
+# The rows in each part of a long memmap. Larger parts have less overhead, but take more memory.
 MEMMAP_PART_ROWS = 1 << 20
 
 
 class Sliceable(Protocol):
-    """Rows that can be picked, and joined to others of their kind."""
+    """A table whose rows can be selected, and stacked with those of tables of the same type."""
 
     def __len__(self) -> int: ...
 
@@ -35,7 +40,7 @@ S = TypeVar("S", bound=Sliceable)
 
 
 class Part(NamedTuple, Generic[X_co]):
-    """Consecutive rows, from row number `start` on.
+    """Consecutive rows of a table with their target and weights, from row number `start` on.
 
     In the course of a fit `X` is `Raw`, then `Columns`, then a `Table`, then a design matrix.
     """
@@ -46,7 +51,7 @@ class Part(NamedTuple, Generic[X_co]):
     start: int = 0
 
     def each_weight(self) -> Array:
-        """The weights, even if all are 1. The part must have a target."""
+        """Return the rows' weights, or ones if there are none. The part must have a target."""
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
 
@@ -54,6 +59,7 @@ Step: TypeAlias = Callable[[Part[Any]], Part[Any]]
 
 
 def run_steps(steps: Sequence[Callable[[Any], Any]], part: Part[Any]) -> Any:
+    """Apply the first step to `part`, and each later step to the result of the one before."""
     return reduce(lambda value, step: step(value), steps, part)
 
 
@@ -62,27 +68,30 @@ class Rows(ABC, Generic[X_co]):
 
     n_rows: int
     weighted: bool
-    # Has the input's column names and count. It may have no rows.
+    # An array or frame with the same columns as the user's table. It may have no rows.
     template: Raw
-    # The only part, if all rows are at hand.
+    # The only part if all rows are in memory, and otherwise None.
     whole: Part[X_co] | None = None
     # Whether all parts are sure to be slices of one table with the template's dtypes.
     has_one_schema = False
 
     @abstractmethod
     def map(self, function: Callable[[Part[X_co]], Part[R]]) -> "Rows[R]":
-        """The same rows, with `function` applied to each part."""
+        """Return the same rows, with `function` applied to each part."""
 
     @abstractmethod
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
-        """Merge `function` of every non-empty part, in order. Both must be picklable."""
+        """Apply `function` to every non-empty part, and merge the results in row order.
+
+        Both `function` and `merge` must be picklable.
+        """
 
     def convert(self, function: Callable[[X_co], R]) -> "Rows[R]":
-        """The same rows, with `function` applied to each part's X."""
+        """Return the same rows, with `function` applied to each part's X."""
         return self.map(partial(_convert, function))
 
     def without_inputs(self) -> "Rows[Any]":
-        """The same rows for a pass in which no step looks at X, which then need not be read."""
+        """Return the same rows for a pass in which no step uses X, so that X need not be read."""
         return self
 
 
@@ -91,6 +100,8 @@ def _convert(function: Callable[[Any], R], part: Part[Any]) -> Part[R]:
 
 
 class MemoryRows(Rows[X_co]):
+    """Rows in memory, as a single part. `map` applies its function at once."""
+
     whole: Part[X_co]
 
     def __init__(self, part: Part[X_co], n_rows: int, template: Raw) -> None:
@@ -122,22 +133,25 @@ class MemmapRows(Rows[X_co]):
 
 
 def select_rows(part: Part[S], rows: Array | slice) -> Part[S]:
+    """Return some rows of a part. The result's `start` is adjusted only if `rows` is a slice."""
     y, weights = (None if item is None else item[rows] for item in (part.y, part.weights))
     start = part.start + (rows.start if isinstance(rows, slice) else 0)
     return Part(part.X[rows], y, weights, start)
 
 
 def take_rows(rows: Rows[S], indices: Array) -> Part[S]:
-    """Some rows in memory, by increasing number."""
+    """Return the rows numbered `indices`, which must increase, as one part in memory."""
     return stacked(rows.reduce(partial(_take, indices), operator.add))
 
 
 def stacked(pieces: list[Part[S]]) -> Part[S]:
+    """Return the rows of all `pieces` as one part."""
     tables, targets, weights, _ = zip(*pieces, strict=True)
     return Part(tables[0].stack(tables[1:]), _concatenate(targets), _concatenate(weights))
 
 
 def _take(indices: Array, part: Part[S]) -> list[Part[S]]:
+    """Return a list of one part, which holds the rows of `part` whose numbers are in `indices`."""
     first, last = np.searchsorted(indices, [part.start, part.start + len(part.X)])
     return [select_rows(part, indices[first:last] - part.start)]
 
@@ -146,17 +160,18 @@ def _concatenate(arrays: Sequence[Any]) -> Array | None:
     return None if arrays[0] is None else np.concatenate(arrays)
 
 
-def _drawn(n_rows: int, size: int, seed: int) -> Array:
+def _sample_indices(n_rows: int, size: int, seed: int) -> Array:
+    """Return at most `size` distinct row numbers, drawn at random and sorted."""
     if n_rows <= size:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
 def sample_rows(rows: Rows[S], size: int, seed: int) -> Part[S]:
-    """At most `size` rows in memory, the same however the rows are split."""
+    """Return a random sample of at most `size` rows, regardless of how the rows are split."""
     if rows.n_rows <= size and rows.whole:
         return rows.whole
-    return take_rows(rows, _drawn(rows.n_rows, size, seed))
+    return take_rows(rows, _sample_indices(rows.n_rows, size, seed))
 
 
 def _take_and_sum(
@@ -172,27 +187,33 @@ def _add_pairs(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, An
 def sample_and_sum(
     rows: Rows[S], size: int, seed: int, function: Callable[[Part[S]], Array]
 ) -> tuple[Part[S], Array]:
-    """`sample_rows`, and in the same pass the sum of `function` over all parts."""
-    visit = partial(_take_and_sum, _drawn(rows.n_rows, size, seed), function)
+    """Return the sample of `sample_rows` and the sum of `function` over all parts, in one pass."""
+    visit = partial(_take_and_sum, _sample_indices(rows.n_rows, size, seed), function)
     pieces, total = rows.reduce(visit, _add_pairs)
     return stacked(pieces), total
 
 
 def at_hand(values: Any) -> Any:
-    """`values`, computed if they are lazy. NumPy's own conversion would drop a mask."""
+    """Return `values`, computed first if they are a Dask collection.
+
+    Leaving the computation to ``np.asarray`` would drop the mask of a masked array.
+    """
     collection = collection_in(values)
     return values if collection is None else collection.compute()
 
 
 def unmasked(values: Any, name: str) -> Array:
-    """A target or weights as a plain array."""
+    """Return a target or weights as a plain array, and raise if any value is masked."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(f"Input {name} contains masked values. Drop those rows.")
     return np.asarray(values)
 
 
 def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
-    """`values` as an array with an entry for each row. One number stands for all weights."""
+    """Return a target or weights as an array with an entry for each row, or None for None.
+
+    A scalar `sample_weight` is repeated for every row.
+    """
     if values is None:
         return None
     if isinstance(values, str):

@@ -1,4 +1,4 @@
-"""Opening what a user passed: in memory, in a long memmap, in Dask, or in a stream."""
+"""Opening a user's table as `Rows`, whether it is in memory, a long memmap, Dask or a stream."""
 
 import operator
 from collections.abc import Sequence
@@ -31,7 +31,10 @@ def _is_long_memmap(X: Any) -> bool:
 
 
 def is_in_parts(X: Any) -> bool:
-    """Whether `X` must not be read all at once. Streams, which no drop-in takes, are left out."""
+    """Return whether `X` is a Dask collection or a long memmap, which must be read in parts.
+
+    The result is False for a stream, since the drop-in estimators do not accept streams.
+    """
     return is_dask(X) or _is_long_memmap(X)
 
 
@@ -40,9 +43,11 @@ def _mask_as_gaps(X: Raw) -> Raw:
 
 
 def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = False) -> Rows[Raw]:
-    """Rows of an array, frame, Dask collection or stream. Only their number is checked.
+    """Return the `Rows` of an array, frame, Dask collection or stream.
 
-    A partition's mask shows only once it is computed. It then becomes gaps, unless `keep_masks`.
+    The lengths of `y` and `weights` are checked, but not their values. A Dask partition may turn
+    out to be a masked array once it is computed. Its masked cells then become gaps, unless
+    `keep_masks`.
     """
     if is_stream(X):
         return rows_of(open_stream(X), y, weights)
@@ -57,19 +62,19 @@ def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = 
 
 
 def open_inputs(X: Any, y: Any, weights: Any) -> Rows[Raw]:
-    """Rows for a fit that ignores `y`. In a stream, the column that it names is no input."""
+    """Return `Rows` without a target. If `y` names a stream's column, that column is left out."""
     if is_stream(X):
         return replace(rows_of(open_stream(X), y, weights), y=None)
     return open_rows(X, None, weights)
 
 
 def open_scored(X: Any, y: Any, weights: Any, fitted: Sequence[str] | None) -> Rows[Raw]:
-    """Rows for a fitted model. Of a stream, its inputs are picked by their `fitted` names."""
+    """Return `Rows` on which to score a model. A stream's inputs are the columns named `fitted`."""
     return rows_of(open_stream(X), y, weights, fitted) if is_stream(X) else open_rows(X, y, weights)
 
 
 def target_at_hand(X: Any, y: Any) -> Any:
-    """`y` in memory, also if it is lazy or names a column of the stream `X`."""
+    """Return `y` in memory, even if it is lazy or names a column of the stream `X`."""
     if not is_stream(X):
         return at_hand(y)
     targets = open_rows(X, y).without_inputs()
@@ -77,7 +82,7 @@ def target_at_hand(X: Any, y: Any) -> Any:
 
 
 def open_lazy(X: Any) -> "LazyTable | None":
-    """A table whose row-wise results are computed later; None if they are due now."""
+    """Return a `LazyTable` if `X` is a Dask collection, and otherwise None."""
     if type(X) is np.ndarray or not is_dask(X):
         return None
     from orthofeat._data.dask.lazy import LazyTable
@@ -86,13 +91,17 @@ def open_lazy(X: Any) -> "LazyTable | None":
 
 
 def with_known_length(X: Any) -> Any:
-    """`X`, such that ``len`` works. A Dask array of unknown chunks takes a pass to count."""
+    """Return `X` in a form that supports ``len``.
+
+    For a Dask array of unknown chunk sizes, this takes a pass over the data.
+    """
     if is_dask(X) and hasattr(type(X), "compute_chunk_sizes") and np.isnan(X.shape).any():
         return X.copy().compute_chunk_sizes()
     return X
 
 
 def require_at_hand(X: Any) -> None:
+    """Raise a TypeError if `X` is a Dask collection or a stream, and so not in memory."""
     if is_dask(X):
         raise TypeError(
             "This method needs X in memory. Use transform on a Dask collection, or call "

@@ -11,9 +11,10 @@ UNSEEN = -1.0  # the code of a category that `fit` did not see; a gap is NaN
 
 
 class Table:
-    """A vector for each column, often views of the user's data. A matrix may hold the first ones.
+    """The encoded columns of some rows, which are often views of the user's data.
 
-    `dtype` is that of the features.
+    `arrays` holds a vector for each column, except that its first entry may be a matrix of the
+    leading columns. `dtype` is the dtype of the features, and not of the arrays.
     """
 
     __slots__ = ("arrays", "dtype")
@@ -34,20 +35,24 @@ class Table:
         return any(abs(array.strides[0]) > array.itemsize for array in arrays)
 
     def stored_column(self, j: int) -> Vector:
+        """Return column `j` as it is stored, which may be a `Coded` or `Mapped` vector."""
         return column_of(self.arrays, j)
 
     def column(self, j: int) -> Array:
+        """Return the values of column `j` as a NumPy array."""
         return np.asarray(self.stored_column(j))
 
     def stack(self, others: Sequence["Table"]) -> "Table":
+        """Return a table with this table's rows, followed by those of `others`."""
         columns = zip(self.arrays, *(table.arrays for table in others), strict=True)
         return Table(tuple(map(_concatenate, columns)), self.dtype)
 
 
 def _rows_of(array: Vector, rows: slice | Array) -> Vector:
-    is_numbers = isinstance(rows, np.ndarray) and rows.dtype != bool
-    if is_numbers and isinstance(array, np.ndarray) and array.flags.c_contiguous:
-        return np.asarray(array.take(np.asarray(rows), 0))  # quicker, but it copies other layouts
+    are_indices = isinstance(rows, np.ndarray) and rows.dtype != bool
+    # `take` is quicker than indexing, but would first copy an array that is not C-contiguous.
+    if are_indices and isinstance(array, np.ndarray) and array.flags.c_contiguous:
+        return np.asarray(array.take(np.asarray(rows), 0))
     return array[rows]
 
 
@@ -60,7 +65,7 @@ def _concatenate(pieces: Sequence[Vector]) -> Vector:
 
 
 def recode(orders: Mapping[int, Array], table: Table) -> Table:
-    """`table`, where in each given column the code ``order[k]`` becomes k. No row is copied."""
+    """Return `table` with the code ``orders[j][k]`` of column j changed to k. No row is copied."""
     arrays = list(table.arrays)
     for j, order in orders.items():
         column = arrays[j]
@@ -72,7 +77,7 @@ def recode(orders: Mapping[int, Array], table: Table) -> Table:
 
 
 def with_repeats(columns: Sequence[int], table: Table) -> Table:
-    """`table`, and then these of its columns again. No row is copied."""
+    """Return `table` with the given `columns` appended a second time. No row is copied."""
     return Table((*table.arrays, *map(table.stored_column, columns)), table.dtype)
 
 

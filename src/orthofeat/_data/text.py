@@ -1,4 +1,4 @@
-"""Text that was probably not meant as categories: numbers, dates and identifiers."""
+"""Detection of text that was probably not meant as categories: numbers, dates and identifiers."""
 
 import re
 import warnings
@@ -11,17 +11,21 @@ from orthofeat._data.cells import shown_cell
 from orthofeat._data.labels import folded, label_text
 from orthofeat._data.times import is_blank, moment_of, parsing_advice
 
-# Text with more distinct values than this, or than half its rows, is not taken for categories.
+# A text column with more labels than this, or than half its rows, is not taken for categories.
+# A higher limit would let an identifier make more one-hot features.
 MOST_TEXT_CATEGORIES = 10_000
+# The fewest labels of an identifier. The limit spares short tables, where few labels can repeat.
 _FEWEST_IDENTIFIERS = 20
-# Fewer amounts than this, such as "36 months" and "60 months", do well as categories.
+# The fewest numbers with a common unit that cause a warning. Fewer labels than this, such as
+# "36 months" and "60 months", do well as categories.
 _FEWEST_AMOUNTS = 10
-# Text that is mostly numbers, such as grades, is categories if it has this many labels at most,
-# with this many rows for each.
-_MOST_NUMERALS, _NUMERAL_ROWS = 20, 5
+# Text that is mostly numbers, such as grades, is accepted as categories if it has at most this many
+# labels, and on average at least this many rows for each. Otherwise it is an error.
+_MOST_NUMERIC_LABELS, _ROWS_PER_NUMERIC_LABEL = 20, 5
 
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DURATION = re.compile(r"-?P.*T|-?\d+ days \+?\d")
+# A number as people write it, with any currency sign, percent sign or thousands separators.
 _NUMBER = re.compile(
     r"[(+\-\u2212]?[$£€¥]? ?[+-]?"
     r"(\d+(,\d\d(?=,))*([,.'_ \u00a0\u202f]\d{3})*([.,]\d*)?|\.\d+)"
@@ -34,6 +38,7 @@ _MONTH = (
     r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
 )
 _WEEKDAY = r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?[.,]? "
+# A date or a time of day in any common spelling, whether or not it can be parsed.
 _DATE = re.compile(
     rf"({_WEEKDAY})?(\d{{1,2}}:\d\d"
     r"|(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})(?![.]\d)"
@@ -44,18 +49,20 @@ _DATE = re.compile(
 
 
 class TextKind(Enum):
+    """The ways in which `judge_text` can classify a text column."""
+
     CATEGORIES = auto()
     TIMES = auto()
     IDENTIFIER = auto()
 
 
-_OTHERWISE = (
+_CATEGORICAL_ADVICE = (
     "If it does hold categories, give it a categorical dtype or name it in categorical_features."
 )
 
 
 def looks_like_time(label: Any) -> bool:
-    """Whether it is a time, or text in ISO 8601 that could not as well be a number or an amount."""
+    """Return whether `label` is a time, or ISO 8601 text that cannot be a number or an amount."""
     if not isinstance(label, str | bytes):
         return moment_of(label) is not None
     text = label_text(label).strip()
@@ -63,9 +70,11 @@ def looks_like_time(label: Any) -> bool:
 
 
 def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) -> TextKind:
-    """How to read labels that nothing declares; with a warning or an error if there is doubt.
+    """Classify a column of labels that neither its dtype nor a parameter declares categorical.
 
-    `counts` are the rows that each label stands for.
+    Warn or raise if the text looks like a mistake, such as numbers or dates that were not parsed.
+    `counts` holds the number of rows that each label stands for. Dates in ISO 8601 that repeat like
+    categories are read as times only if `repeats_are_dates`.
     """
     texts, total = [label_text(label).strip() for label in counts], sum(counts.values())
     mostly_distinct = len(texts) > min(
@@ -80,35 +89,39 @@ def judge_text(name: str, counts: Mapping[Any, float], repeats_are_dates: bool) 
 
     dates = [text for text in texts if _DATE.fullmatch(text)]
     if 2 * len(dates) > len(texts):
-        odd = next((label for label in filled if not looks_like_time(label)), dates[0])
+        suspect = next((label for label in filled if not looks_like_time(label)), dates[0])
         advice = "Name it in period to read it so." if are_times else parsing_advice(name)
-        message = f"Column {name!r} holds text that looks like dates, and has {odd!r}. {advice}"
+        message = f"Column {name!r} holds text that looks like dates, and has {suspect!r}. {advice}"
         if not repeats:
-            raise ValueError(f"{message} {_OTHERWISE}")
+            raise ValueError(f"{message} {_CATEGORICAL_ADVICE}")
         _warn(f"{message} As it is, it is one-hot encoded, in {len(texts)} columns.")
     elif 2 * (n_numbers := sum(1 for text in texts if _NUMBER.fullmatch(text))) > len(texts):
-        if len(texts) > _MOST_NUMERALS or total < _NUMERAL_ROWS * len(texts):
+        if len(texts) > _MOST_NUMERIC_LABELS or total < _ROWS_PER_NUMERIC_LABEL * len(texts):
             raise _numbers_error(name, texts)
         if n_numbers == len(texts):
             _warn(
                 f"Column {name!r} is one-hot encoded, but all its text looks like numbers, such "
                 f"as {texts[0]!r}. If they are amounts, convert it to numbers."
             )
-        elif (odd := _marker_among(texts)) is not None:
+        elif (marker := _find_gap_marker(texts)) is not None:
             _warn(
-                f"Column {name!r} is one-hot encoded, since it has {shown_cell(odd)} among text "
+                f"Column {name!r} is one-hot encoded, since it has {shown_cell(marker)} among text "
                 "that looks like numbers. If that marks a gap, convert the column to numbers, for "
                 "instance with read_csv's na_values."
             )
     elif mostly_distinct:
         return TextKind.IDENTIFIER
-    elif doubt := _doubt(texts):
-        _warn(f"Column {name!r} is one-hot encoded, but {doubt}")
+    elif problem := _describe_suspect_labels(texts):
+        _warn(f"Column {name!r} is one-hot encoded, but {problem}")
     return TextKind.CATEGORIES
 
 
-def _marker_among(texts: list[str]) -> str | None:
-    """A label that may mark a gap among amounts. "3+" is a grade, and beside "01" all are codes."""
+def _find_gap_marker(texts: list[str]) -> str | None:
+    """Return a label that may mark a gap among numbers, such as "?", or None.
+
+    A label with a digit, such as the grade "3+", is no marker. If any label has a leading zero, as
+    "01" does, the labels are not taken for amounts and none is a marker.
+    """
     if any(re.match(r"0\d", text) for text in texts):
         return None
     others = (text for text in texts if not _NUMBER.fullmatch(text))
@@ -116,23 +129,26 @@ def _marker_among(texts: list[str]) -> str | None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(f"{message} {_OTHERWISE}", stacklevel=3)
+    warnings.warn(f"{message} {_CATEGORICAL_ADVICE}", stacklevel=3)
 
 
 def _numbers_error(name: str, texts: list[str]) -> ValueError:
-    odd = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text)]
-    odd.sort(key=lambda text: bool(_NUMBER.fullmatch(text)))  # the least like a number first
-    shown = f"but {odd[0]!r} is not a plain number" if odd else f"such as {texts[0]!r}"
-    if odd and not odd[0]:
+    suspect = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text)]
+    suspect.sort(key=lambda text: bool(_NUMBER.fullmatch(text)))  # non-numbers sort first
+    shown = f"but {suspect[0]!r} is not a plain number" if suspect else f"such as {texts[0]!r}"
+    if suspect and not suspect[0]:
         shown = "but has a blank cell"
     return ValueError(
         f"Column {name!r} holds text that looks like numbers, {shown}. Convert it to numbers, "
-        f"for instance with read_csv's thousands, decimal and na_values. {_OTHERWISE}"
+        f"for instance with read_csv's thousands, decimal and na_values. {_CATEGORICAL_ADVICE}"
     )
 
 
-def _doubt(texts: list[str]) -> str | None:
-    """What is odd about stripped labels that could still be categories."""
+def _describe_suspect_labels(texts: list[str]) -> str | None:
+    """Return the end of a warning about labels that may not be categories, or None.
+
+    Stripped `texts` are suspect if most are numbers with one unit, or if some differ only in form.
+    """
     units = Counter(match["unit"] for match in map(_NUMBER_WITH_UNIT.fullmatch, texts) if match)
     if units:
         unit, count = units.most_common(1)[0]

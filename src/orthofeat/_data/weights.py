@@ -10,14 +10,20 @@ from orthofeat._data.rows import Part, Raw, Rows
 
 
 class Weighting(NamedTuple):
-    """Whole weights count as repeated rows. Others are scaled to a mean of 1."""
+    """The number of rows that the sample weights stand for.
 
+    Integer weights count as repeated rows. Other weights are scaled so that the positive ones have
+    a mean of 1.
+    """
+
+    # The sum of the weights after they are multiplied by `scale`.
     count: int  # type: ignore[assignment]
     scale: float = 1.0
-    are_repeats: bool = True
+    are_repeats: bool = True  # whether a weight of k counts as k copies of the row
 
 
 def checked_weights(weights: Any) -> Array:
+    """Return the weights as a float64 vector, and raise unless all are finite and non-negative."""
     try:
         array = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -37,24 +43,26 @@ def _check_part(part: Part[Raw]) -> Part[Raw]:
     return part._replace(weights=checked_weights(part.weights))
 
 
-class _Tally(NamedTuple):
+class _WeightTotals(NamedTuple):
+    """The sum of some rows' weights, the number that are positive, and whether all are integers."""
+
     total: float
     positive: int
     are_whole: bool
 
-    def merge(self, other: "_Tally") -> "_Tally":
+    def merge(self, other: "_WeightTotals") -> "_WeightTotals":
         sums = self.total + other.total, self.positive + other.positive
-        return _Tally(*sums, self.are_whole and other.are_whole)
+        return _WeightTotals(*sums, self.are_whole and other.are_whole)
 
 
-def _tally(part: Part[Raw]) -> _Tally:
+def _weight_totals(part: Part[Raw]) -> _WeightTotals:
     weights = np.asarray(part.weights)
     are_whole = np.array_equal(weights, np.floor(weights))
-    return _Tally(weights.sum(), int(np.count_nonzero(weights)), are_whole)
+    return _WeightTotals(weights.sum(), int(np.count_nonzero(weights)), are_whole)
 
 
 def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
-    """The rows with checked float64 weights, and what the weights amount to."""
+    """Return the rows with checked float64 weights, and their `Weighting`."""
     if not rows.weighted:
         return rows, Weighting(rows.n_rows)
     rows = rows.map(_check_part)
@@ -62,8 +70,8 @@ def weigh(rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
 
 
 def weighting_of(rows: Rows[Raw]) -> Weighting:
-    """Of rows with checked weights."""
-    total, positive, are_whole = rows.without_inputs().reduce(_tally, _Tally.merge)
+    """Return the `Weighting` of rows whose weights have already been checked."""
+    total, positive, are_whole = rows.without_inputs().reduce(_weight_totals, _WeightTotals.merge)
     if not positive:
         raise ValueError("sample_weight must contain at least one non-zero weight.")
     if not are_whole or total > 2**52:

@@ -1,4 +1,4 @@
-"""Lazy results of a function of rows."""
+"""Lazy application of a row-wise function, such as `predict`, to a Dask collection."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,13 +13,15 @@ from orthofeat._data.rows import Raw
 RowFunction: TypeAlias = Callable[[Raw], Any]
 
 
-def _on_array(function: RowFunction, tail: tuple[int, ...], dtype: DType, X: Raw) -> Array:
+def _on_array(function: RowFunction, row_shape: tuple[int, ...], dtype: DType, X: Raw) -> Array:
+    """Return `function` of one partition as an array. An empty partition skips the call."""
     if not len(X):
-        return np.empty((0, *tail), dtype)
+        return np.empty((0, *row_shape), dtype)
     return np.asarray(function(X), dtype)
 
 
 def _on_frame(function: RowFunction, names: Array | None, X: Raw) -> Any:
+    """Return `function` of one partition as a pandas frame, or as a series if `names` is None."""
     import pandas as pd
 
     values = function(X)
@@ -34,36 +36,42 @@ def _on_sparse(function: RowFunction, empty: Any, X: Raw) -> Any:
 
 
 class LazyTable:
+    """A Dask array or frame, to whose partitions a row-wise function can be applied lazily."""
+
     def __init__(self, X: Any) -> None:
         self._X = in_whole_rows(X)
         self.template: Raw = template_of(self._X)
 
     def map(self, function: RowFunction, names: Array | None, dtype: DType) -> Any:
-        """An array for an array; for a frame, a frame or series with the same index.
+        """Return the lazy result of `function` on each partition.
 
-        `names` are those of the result's columns, or None if it is a vector. If they are a
-        matrix, the result has three axes, and is an array even for a frame.
+        An array gives an array, and a frame gives a frame or series with the same index. `names`
+        holds the names of the result's columns, or is None if the result is a vector. If `names` is
+        a matrix, the result has three axes, and is an array even for a frame.
         """
-        tail = () if names is None else names.shape
-        on_array = partial(_on_array, function, tail, dtype)
+        row_shape = () if names is None else names.shape
+        on_array = partial(_on_array, function, row_shape, dtype)
         if is_array(self._X):
             return self._X.map_blocks(
                 Task(on_array),
-                chunks=(self._X.chunks[0], *((size,) for size in tail)),
-                drop_axis=[] if tail else 1,
-                new_axis=2 if len(tail) > 1 else None,
+                chunks=(self._X.chunks[0], *((size,) for size in row_shape)),
+                drop_axis=[] if row_shape else 1,
+                new_axis=2 if len(row_shape) > 1 else None,
                 meta=on_array(self.template),
             )
-        on_frame = on_array if len(tail) > 1 else partial(_on_frame, on_array, names)
+        on_frame = on_array if len(row_shape) > 1 else partial(_on_frame, on_array, names)
         meta = on_frame(self.template)
         return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)
 
     def map_to_sparse(self, function: RowFunction, empty: Any) -> Any:
-        """An array of sparse chunks, for a frame too. `empty` is the result for no rows."""
+        """Return the lazy result of `function` as an array of sparse chunks, even for a frame.
+
+        `empty` is the result for no rows.
+        """
         task = Task(partial(_on_sparse, function, empty))
         if is_array(self._X):
             return self._X.map_blocks(task, chunks=(self._X.chunks[0], empty.shape[1:]), meta=empty)
-        # Dask takes the result of a frame for an array only if it looks like one of NumPy's.
+        # `map_partitions` returns a Dask array only if `meta` looks like a NumPy array.
         dense = np.empty(empty.shape, empty.dtype)
         chunks = self._X.map_partitions(task, meta=dense, enforce_metadata=False)
         return chunks.map_blocks(type(empty), meta=empty)

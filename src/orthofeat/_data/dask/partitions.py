@@ -12,9 +12,9 @@ from orthofeat._data.dask import collection_in
 
 
 class Task:
-    """A function for Dask to call. It keeps to one thread, since Dask runs one per core.
+    """A function for Dask to call, limited to one thread because Dask runs one task per core.
 
-    Dask neither searches nor hashes what the function holds, which can be large.
+    The wrapper also keeps Dask from traversing or hashing the function's state, which can be large.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -29,11 +29,12 @@ class Task:
 
 
 def is_array(collection: Any) -> bool:
+    """Return whether a Dask collection is an array, rather than a frame or series."""
     return hasattr(type(collection), "chunks")
 
 
 def in_whole_rows(X: Any) -> Any:
-    """A 2-D collection whose partitions each hold all the columns."""
+    """Return `X` as a 2-D Dask collection whose partitions each hold all the columns."""
     X = collection_in(X)
     if not hasattr(type(X), "ndim"):
         raise TypeError(f"X must be a Dask array or data frame, not a {type(X).__name__}.")
@@ -45,12 +46,15 @@ def in_whole_rows(X: Any) -> Any:
 
 
 def template_of(X: Any) -> Any:
-    """An array or frame with the columns of `X` and no rows."""
+    """Return an array or frame in memory with the columns of `X` and no rows."""
     return np.empty((0, X.shape[1]), X.dtype) if is_array(X) else X._meta
 
 
 def partitions_of(*collections: Any) -> list[tuple[list[Any], list[int]]]:
-    """Each collection's partitions, delayed, and their lengths; found in one pass if unknown."""
+    """Return the delayed partitions of each collection, and their lengths.
+
+    Lengths that Dask does not know are computed together, in one pass.
+    """
     pieces, lengths = [], []
     for collection in map(collection_in, collections):
         if is_array(collection) and collection.ndim > 1:

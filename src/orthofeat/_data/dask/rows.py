@@ -25,16 +25,18 @@ from orthofeat._data.rows import (
 
 R = TypeVar("R")
 
+# The results that one task merges. More would make the tree shallower, but take more memory.
 _FAN_IN = 4
 
 
 def _join(name: str, spans: Sequence[slice], *pieces: Any) -> Array:
+    """Concatenate the slice ``spans[i]`` of each piece i of a target or of weights."""
     arrays = [unmasked(piece, name)[span] for piece, span in zip(pieces, spans, strict=True)]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _realign(name: str, pieces: list[Any], lengths: list[int], wanted: list[slice]) -> list[Any]:
-    """The rows of each `wanted` slice, from pieces that may be cut elsewhere."""
+    """Return a delayed array for each `wanted` slice of rows, from pieces with other boundaries."""
     ends = np.cumsum(lengths)
     starts, aligned = ends - lengths, []
     for rows in wanted:
@@ -53,6 +55,8 @@ def _merge(merge: Task, *results: Any) -> Any:
 
 
 class DaskRows(Rows[X_co]):
+    """Rows in Dask, with a part for each non-empty partition. Steps are rerun in every pass."""
+
     def __init__(
         self, parts: list[Part[Any]], n_rows: int, template: Any, steps: tuple[Step, ...] = ()
     ) -> None:
@@ -62,7 +66,11 @@ class DaskRows(Rows[X_co]):
 
     @classmethod
     def open(cls, X: Any, y: Any, weights: Any) -> "DaskRows[Raw]":
-        """`y` and `weights` may be in memory or lazy, and cut anywhere; rows match by position."""
+        """Return the rows of the Dask collection `X`, with their target and weights.
+
+        `y` and `weights` may be in memory or lazy, with any partitions. Rows are matched by
+        position.
+        """
         X = in_whole_rows(X)
         (pieces, lengths), *others = partitions_of(X, *filter(is_dask, (y, weights)))
         n_rows, template = sum(lengths), template_of(X)
@@ -88,7 +96,7 @@ class DaskRows(Rows[X_co]):
         return DaskRows(self._parts, self.n_rows, self.template, (*self._steps, function))
 
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
-        # Each is sent once, not with every task.
+        # As delayed objects, the two functions are sent once, and not with every task.
         job = dask.delayed(Task(partial(run_steps, (*self._steps, function))), traverse=False)
         merger = dask.delayed(Task(merge), traverse=False)
         level = [dask.delayed(_visit)(job, *part) for part in self._parts]

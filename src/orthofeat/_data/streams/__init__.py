@@ -1,6 +1,6 @@
 """Streams as input: polars LazyFrames, and Arrow's datasets and readers.
 
-A library's module here is imported only when one of its streams is passed.
+The submodule for a library is imported only when one of that library's streams is passed.
 """
 
 import sys
@@ -10,7 +10,7 @@ from orthofeat._data.streams.stream import Stream
 
 
 def _is_a(X: Any, module: str, name: str) -> bool:
-    """Whether `X` is of a library's class. The library is not imported."""
+    """Return whether `X` is an instance of the class `module.name`, without importing `module`."""
     return isinstance(X, getattr(sys.modules.get(module), name, ()))
 
 
@@ -23,7 +23,7 @@ def is_stream(X: Any) -> bool:
 
 
 def open_stream(X: Any) -> Stream:
-    """`X` must satisfy `is_stream`. No row is read."""
+    """Return the `Stream` for an `X` that satisfies `is_stream`, without reading any row."""
     if _is_a(X, "polars", "LazyFrame"):
         from orthofeat._data.streams.polars import PolarsStream
 

@@ -14,6 +14,8 @@ from orthofeat._data.streams.stream import PartFunction, Stream
 
 
 class _ArrowStream(Stream):
+    """The base of the Arrow streams, which regroups record batches into parts of a fixed size."""
+
     def __init__(self, source: Any) -> None:
         self._source = source
         self.template = pa.Table.from_batches([], source.schema)
@@ -23,18 +25,18 @@ class _ArrowStream(Stream):
 
     @abstractmethod
     def _batches(self, names: list[str], size: int) -> Iterable[Any]:
-        """Record batches of any length. `size` is a hint."""
+        """Return record batches of the columns `names`. Their length may differ from `size`."""
 
     def parts(self, names: list[str], size: int) -> Generator[Raw, None, None]:
-        pieces, room = [], size
+        pieces, rows_needed = [], size
         for batch in self._batches(names, size):
             while len(batch):
-                piece, batch = batch[:room], batch[room:]
+                piece, batch = batch[:rows_needed], batch[rows_needed:]
                 pieces.append(piece)
-                room -= len(piece)
-                if not room:
+                rows_needed -= len(piece)
+                if not rows_needed:
                     yield pa.Table.from_batches(pieces)
-                    pieces, room = [], size
+                    pieces, rows_needed = [], size
         if pieces:
             yield pa.Table.from_batches(pieces)
 
@@ -54,6 +56,8 @@ class _ArrowStream(Stream):
 
 
 class ReaderStream(_ArrowStream):
+    """A ``RecordBatchReader``, which can be read only once, and so not by `fit` or `score`."""
+
     def count_rows(self) -> int:
         raise TypeError(
             "X is a RecordBatchReader, which can be read only once, but fit and score need "
@@ -65,7 +69,7 @@ class ReaderStream(_ArrowStream):
 
 
 def _parquet_options(dataset: Any) -> Any:
-    """Scan options that read Parquet a page at a time, or None for any other format.
+    """Return scan options that read Parquet a page at a time, or None for any other format.
 
     By default Arrow reads whole row groups, and older releases keep them until the file ends.
     """
@@ -80,6 +84,8 @@ def _parquet_options(dataset: Any) -> Any:
 
 
 class DatasetStream(_ArrowStream):
+    """A pyarrow dataset, which is scanned anew for each pass."""
+
     def _scanner(self, **options: Any) -> Any:
         # With threads, a scan runs ahead of a slow consumer by as much as a gigabyte.
         return self._source.scanner(

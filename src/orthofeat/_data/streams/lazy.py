@@ -1,4 +1,4 @@
-"""Lazy results of a function of a stream's rows."""
+"""Lazy application of a row-wise function, such as `predict`, to a stream."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,16 +12,20 @@ from orthofeat._data.streams.stream import Stream, rows_per_part
 
 
 class LazyStream:
-    """The inputs of a stream: the columns that were `fitted`, or all if those had no names."""
+    """The inputs of a stream, to which a row-wise function can be applied lazily.
+
+    The inputs are the columns named `fitted`, or all columns if `fit` saw no names.
+    """
 
     def __init__(self, stream: Stream, fitted: Sequence[str] | None) -> None:
         self._stream, self._inputs = stream, stream.inputs(fitted)
         self.template: Raw = stream.template.select(self._inputs)
 
     def map(self, function: Callable[[Raw], Any], names: list[str], dtype: DType) -> Any:
-        """A LazyFrame for a LazyFrame, and otherwise a ``RecordBatchReader``.
+        """Return the lazy result of `function` on each part, with the columns `names`.
 
-        `function` gives a value for each row and each of `names`, in any number of axes.
+        A LazyFrame gives a LazyFrame, and other streams give a ``RecordBatchReader``. `function`
+        must return ``len(names)`` values for each row, in an array with any number of axes.
         """
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(

@@ -11,8 +11,9 @@ from contextlib import closing
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import Stream
 
-# Passes are compared in evenly spaced rows: at least so many, and at most so far apart. A cell
-# costs a hundred times as much to compare as to read.
+# Passes are compared at evenly spaced rows. These are the fewest such rows, and the longest step
+# between them. More rows would catch smaller changes, but a cell costs a hundred times as much to
+# compare as to read.
 _FEWEST_COMPARED_ROWS, _LONGEST_STEP = 100, 4099
 
 _REMEDY = (
@@ -23,14 +24,16 @@ _REMEDY = (
 
 
 class Passes:
+    """A reader of a stream, which raises if a pass differs in its row count or sampled cells."""
+
     def __init__(self, stream: Stream, part_rows: int) -> None:
         self._stream, self._part_rows = stream, part_rows
         self.n_rows = stream.count_rows()
         self._step = min(max(self.n_rows // _FEWEST_COMPARED_ROWS, 1), _LONGEST_STEP)
-        self._checksums: dict[str, int] = {}  # of each column, from the first pass that read it
+        self._checksums: dict[str, int] = {}  # each column's checksum, from its first pass
 
     def read(self, names: list[str]) -> Generator[tuple[int, Raw], None, None]:
-        """One pass over these columns: the number of each part's first row, and the part."""
+        """Yield the first row number and the frame of each part, in one pass over these columns."""
         start, checksums = 0, dict.fromkeys(names, 0)
         with closing(self._stream.parts(list(checksums), self._part_rows)) as parts:
             for part in parts:

@@ -10,7 +10,8 @@ from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import PartFunction, Stream
 
-# Before this release `collect_batches` is absent, or hangs if it is not read to the end.
+# The oldest release of polars that can stream. In earlier ones `collect_batches` is absent, or
+# hangs if it is not read to the end.
 _OLDEST_POLARS = (1, 37)
 
 
@@ -23,6 +24,8 @@ def _require_recent_polars() -> None:
 
 
 class PolarsStream(Stream):
+    """A polars LazyFrame, whose query is run anew for each pass."""
+
     def __init__(self, query: pl.LazyFrame) -> None:
         _require_recent_polars()
         self._query = query
@@ -43,11 +46,11 @@ class PolarsStream(Stream):
     def map(
         self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
     ) -> pl.LazyFrame:
-        # With `map_batches`, polars would choose the rows of a call, however wide its result.
+        # `map_batches` would let polars choose the batch size, regardless of the result's width.
         def scan(
             columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
-            """polars leaves it to a source to take the head, then filter, and then select."""
+            """Yield the results. As polars requires, apply the row limit, filter, then select."""
             source = self if n_rows is None else PolarsStream(self._query.head(n_rows))
             for part in source.parts(names, size):
                 result = pl.DataFrame(function(part))

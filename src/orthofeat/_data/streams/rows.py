@@ -19,8 +19,11 @@ from orthofeat._data.streams.stream import Stream, rows_per_part
 R = TypeVar("R")
 
 
-def _vector(frame: Raw, name: str | None) -> Array | None:
-    """A column of targets or weights. Text is not made into objects, which are slow to check."""
+def _read_vector(frame: Raw, name: str | None) -> Array | None:
+    """Return the column `name` of targets or weights as an array, or None if `name` is None.
+
+    Text without gaps gets a string dtype, since an array of objects is slow to check.
+    """
     if name is None:
         return None
     (column,) = read_columns(frame.select([name]), [name])
@@ -32,11 +35,13 @@ def _vector(frame: Raw, name: str | None) -> Array | None:
 
 @dataclass
 class StreamRows(Rows[X_co]):
+    """Rows in a stream, which is read again in every pass. `steps` are applied to each part."""
+
     has_one_schema = True
 
     passes: Passes
     template: Raw
-    # The names of columns.
+    # The names of the stream's columns that hold the inputs, the target and the weights.
     inputs: list[str]
     y: str | None
     weights: str | None
@@ -50,7 +55,7 @@ class StreamRows(Rows[X_co]):
 
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
         def visit(start: int, frame: Raw) -> Any:
-            y, weights = _vector(frame, self.y), _vector(frame, self.weights)
+            y, weights = _read_vector(frame, self.y), _read_vector(frame, self.weights)
             part = Part(frame.select(self.inputs), y, weights, start)
             return run_steps((*self.steps, function), part)
 
@@ -67,7 +72,10 @@ class StreamRows(Rows[X_co]):
 def rows_of(
     stream: Stream, y: Any, weights: Any, fitted: Sequence[str] | None = None
 ) -> StreamRows[Raw]:
-    """`y` and `weights` name columns. The inputs are those `fitted`, or else all the others."""
+    """Return the rows of a stream, in which `y` and `weights` are column names or None.
+
+    The inputs are the columns named `fitted`, or if that is None, all the other columns.
+    """
     stream.check_name(y, "y")
     stream.check_name(weights, "sample_weight")
     inputs = stream.inputs(fitted, [y, weights])

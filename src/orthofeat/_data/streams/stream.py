@@ -1,4 +1,4 @@
-"""What a library must provide for a table that is read from front to back, a part at a time."""
+"""The `Stream` interface, for a table that is read from front to back, a part at a time."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Raw
 
-# From a part of the inputs to a vector for each column of the result, by name.
+# A function that takes a part's inputs, and returns a vector for each result column, by name.
 PartFunction: TypeAlias = Callable[[Raw], dict[str, Array]]
 
-# Larger parts spread the fixed costs of a part over more rows, and take more memory.
+# The number of cells that a part should hold, and the limits on its rows. Larger parts spread the
+# fixed costs of a part over more rows, but take more memory.
 _PART_VALUES = 1 << 22
 _FEWEST_PART_ROWS, _MOST_PART_ROWS = 1 << 10, 1 << 19
-# pandas stores a frame's index under such a name. Row numbers often give the target away.
+# The name under which pandas stores a frame's index. Such a column is not an input by default,
+# since row numbers often leak the target.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -31,27 +33,33 @@ class Stream(ABC):
 
     @abstractmethod
     def count_rows(self) -> int:
-        """From metadata where there is any. Whoever asks will go on to read the rows."""
+        """Return the number of rows, from metadata if there is any.
+
+        The caller will go on to read the rows, so a stream that can be read only once must raise.
+        """
 
     @abstractmethod
     def parts(self, names: list[str], size: int) -> Generator[Raw, None, None]:
-        """One pass over these columns, `size` rows at a time. No part is empty."""
+        """Yield the columns `names` in one pass, `size` rows at a time. No part is empty."""
 
     @abstractmethod
     def cells(self, column: Any, first: int, step: int) -> list[Any]:
-        """Evenly spaced cells of a part's column, as objects whose repr tells them apart."""
+        """Return ``column[first::step]`` of a part, as objects whose reprs tell them apart."""
 
     @abstractmethod
     def map(
         self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
     ) -> Any:
-        """The library's lazy table of `function` of each of `parts`.
+        """Return the library's lazy table of `function` applied to each of ``parts(names, size)``.
 
         `empty` is the result for no rows, which gives the columns' names and dtypes.
         """
 
     def inputs(self, fitted: Sequence[str] | None, others: Sequence[str] = ()) -> list[str]:
-        """The columns that were `fitted`, if those have names; or else all but the `others`."""
+        """Return the names of the input columns, which are `fitted` unless that is None.
+
+        Otherwise they are all the columns except `others` and any index that pandas stored.
+        """
         if fitted is None:
             return [n for n in self.names if n not in others and not _PANDAS_INDEX.fullmatch(n)]
         present = set(self.names)
