@@ -1,4 +1,8 @@
-"""A column's polynomials: of a family in a mapped variable, or tabulated at knots."""
+"""The bases that define a column's polynomials, and the code that fits them.
+
+`FamilyBasis` maps the column and evaluates a family's recurrence. `EmpiricalBasis` and
+`HarmonicBasis` interpolate a table of values at knots. `ZeroBasis` is a placeholder.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -28,52 +32,62 @@ from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
 from orthofeat._quantiles.totals import Totals
 
-# A derived column or a lookup changes to its level beyond a date's range this many seconds outside
-# of it, so that rounding cannot carry a training date there.
+# The distance in seconds beyond a date's training range at which a derived column or a lookup
+# switches to its extrapolated level. The margin keeps rounding from moving a training date there.
 END_MARGIN = 1e-3
 
 
 class Polynomials(Protocol):
-    """Writes a range of degrees, as the methods of `ProgramBuilder` write their rows."""
+    """A function that writes the instructions for a range of degrees of one column.
+
+    As in the methods of `ProgramBuilder`, the results are kept in the slots from `to` on, and are
+    emitted as the features from number `output` on.
+    """
 
     def __call__(self, degrees: range, to: int = ..., output: int = ...) -> int: ...
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnBasis(Record, ABC):
-    # Whether degrees must be written in turn from 1, wanted or not.
+    """The fitted polynomials of one column, numbered from 1."""
+
+    # Whether the degrees must be computed in order from 1, including those that no term uses.
     is_recurrence: ClassVar[bool] = False
 
     @abstractmethod
-    def highest_degree(self) -> int: ...
+    def highest_degree(self) -> int:
+        """Return the number of the last polynomial that the basis can supply."""
 
     @abstractmethod
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
-        """Map the column, for its polynomials up to degree `top`, each times slot `start`."""
+        """Write the column's mapping, and return a function that writes its polynomials.
+
+        That function accepts degrees up to `top`, and multiplies each polynomial by slot `start`.
+        """
 
     def damping(self, numbers: Array, smoothness: float) -> Array:
-        """What `smoothness` scales these polynomials by."""
+        """Return the factor ``degree ** (-smoothness / 2)`` for each polynomial in `numbers`."""
         return numbers ** (-smoothness / 2)
 
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm | None:
-        """Of these polynomials, times these scales; None if it has none."""
+        """Return the `LocalForm` of the polynomials `degrees` times `scales`, if there is one."""
         return None
 
     @property
     def is_clipped(self) -> bool:
-        """Whether a local form holds for any value. If not, it holds from -1 to 1."""
+        """Whether the local form is valid for every value, and not only for those in [-1, 1]."""
         return True
 
     def up_to(self, degree: int) -> "ColumnBasis":
-        """The basis, less what only higher degrees need."""
+        """Return the basis without the fitted data that only degrees above `degree` need."""
         return self
 
     def landmarks(self) -> Array | None:
-        """Values of the column that lie as densely as its rows do, if any are known."""
+        """Return sorted values that are spaced as densely as the training rows; None if unknown."""
         return None
 
     def breakpoints(self) -> Array | None:
-        """Return the values between which all polynomials are straight; None if they curve."""
+        """Return the values between which all polynomials are linear; None if they curve."""
         return None
 
     @property
@@ -82,24 +96,26 @@ class ColumnBasis(Record, ABC):
         return False
 
     def jumps(self) -> Array:
-        """Values at which its polynomials jump, each listed more often the larger its jump."""
+        """Return the values at which the polynomials jump, repeated more often for larger jumps."""
         return np.empty(0)
 
     def scipy_distribution(self) -> Any:
+        """Return the SciPy distribution whose CDF maps the column, or None."""
         return None
 
     def check(self, values: Array, name: str) -> None:
-        """Raise what mapping these values would raise."""
+        """Raise any error that mapping `values` would raise. `name` is the column's name."""
 
 
 @dataclass(frozen=True, eq=False)
 class ZeroBasis(ColumnBasis, kind="zero"):
-    """Of a column that had no values, or whose polynomials nothing needs."""
+    """An all-zero basis, for a column that had no values or whose polynomials no term uses."""
 
     max_degree: int
 
     @classmethod
     def in_place_of(cls, family: Any) -> "ZeroBasis":
+        """Return a zero basis with as many polynomials as `family` has on an empty column."""
         return cls(0 if is_empirical(family) else MAX_DEGREE)
 
     def highest_degree(self) -> int:
@@ -119,7 +135,9 @@ def _recurrence(family: Family, degree: int, normalize: bool, smoothness: float)
 
 @dataclass(frozen=True, eq=False)
 class FamilyBasis(ColumnBasis, kind="family"):
-    family: Any  # as the user named it
+    """The polynomials of a family such as Legendre's, in the variable that `mapping` gives."""
+
+    family: Any  # the value of the parameter `family`, as the user gave it
     mapping: ColumnMapping
     is_recurrence: ClassVar[bool] = True
 
@@ -160,23 +178,25 @@ class FamilyBasis(ColumnBasis, kind="family"):
 
 
 def with_outer_knots(knots: Array) -> Array:
-    """The knots, between the float just below them and the one just above them."""
+    """Return the knots with two more: the floats just below the first and just above the last."""
     largest = np.finfo(np.float64).max
     return np.hstack([np.nextafter(knots[0], -largest), knots, np.nextafter(knots[-1], largest)])
 
 
-def end_means(values: Array, share: float) -> Array:
-    """The means of the first and of the last `share` of the rows of `values`."""
-    count = math.ceil(share * len(values))
+def end_means(values: Array, fraction: float) -> Array:
+    """Return the means of the first and of the last `fraction` of the rows of `values`."""
+    count = math.ceil(fraction * len(values))
     return np.array([values[:count].mean(axis=0), values[-count:].mean(axis=0)])
 
 
 @dataclass(frozen=True, eq=False)
 class EmpiricalBasis(ColumnBasis, kind="empirical"):
+    """Polynomials that are orthonormal on the training data, interpolated linearly in a table."""
+
     knots: Array
-    table: Array  # a row for each knot, and a column for each degree from 1
-    distribution: Any  # whose CDF they are polynomials in, if any
-    # The polynomials below the first knot and above the last, unless they stay level there.
+    table: Array  # the polynomials' values: a row for each knot, a column for each degree from 1
+    distribution: Any  # the distribution whose CDF is the polynomials' variable, or None
+    # Two rows of values, for below the first knot and above the last; None keeps the end values.
     beyond: Array | None = None
 
     def highest_degree(self) -> int:
@@ -184,7 +204,7 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
     @cached_property
     def _rows(self) -> Array:
-        """The table, between the rows `beyond` it if there are any."""
+        """The table, with the two rows of `beyond`, if any, added before and after it."""
         if self.beyond is None:
             return self.table
         return np.vstack([self.beyond[0], self.table, self.beyond[1]])
@@ -197,22 +217,24 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
     @cached_property
     def _positions(self) -> Piecewise:
+        """The function from a value to its fractional row number in `_rows`."""
         knots = self.knots if self.beyond is None else with_outer_knots(self.knots)
         return Piecewise(knots, np.arange(len(knots), dtype=np.float64))
 
-    def _checked(self, name: str) -> Callable[[Array], Array]:
+    def _cdf_check(self, name: str) -> Callable[[Array], Array]:
+        """Return a function that passes values through, after checking the CDF beyond the knots."""
         ends = self.knots[[0, -1]]
         return partial(distributions.checked_beyond, self.scipy_distribution(), name, ends)
 
     def _write_position(self, writer: Writer) -> int:
         x = writer.x
         if self.distribution is not None:
-            x = writer.builder.derive(writer.j, self._checked(writer.name), "x", to=writer.t)
+            x = writer.builder.derive(writer.j, self._cdf_check(writer.name), "x", to=writer.t)
         return writer.builder.apply(self._positions, x, to=writer.t)
 
     def check(self, values: Array, name: str) -> None:
         if self.distribution is not None:
-            self._checked(name)(values)
+            self._cdf_check(name)(values)
 
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm:
         return TableForm(degrees, scales, self._write_position, self._rows[:, : degrees.max()])
@@ -239,33 +261,40 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
 @dataclass(frozen=True, eq=False)
 class HarmonicBasis(EmpiricalBasis, kind="harmonic"):
-    """Two functions to each degree. The first and last knots repeat those across the wrap."""
+    """Trigonometric polynomials of a phase, two of each degree, interpolated in a table.
+
+    The first and last knots are copies of the knots at the opposite end, shifted by one period, so
+    that interpolation wraps around.
+    """
 
     def damping(self, numbers: Array, smoothness: float) -> Array:
         return super().damping((numbers + 1) // 2, smoothness)
 
 
 def fit_basis(
-    spec: ColumnSpec, context: FitContext, totals: Totals, drawn: Subsample | None
+    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
 ) -> Inquiry[ColumnBasis]:
-    """`spec.degree` is the highest that any term needs. "empirical" ignores a subsample."""
+    """Fit a column's basis up to `spec.degree`, the highest degree that any term needs.
+
+    The family "empirical" ignores `subsample` and uses all rows.
+    """
     ends = np.array([totals.low, totals.high])
     if not (spec.mapping is None or isinstance(spec.mapping, str)):
         distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
     if is_empirical(spec.family):
         return _fit_empirical(spec, ends, context, totals)
     fit = partial(_fit_family, spec, ends, context)
-    return fit_subsample_or_all(fit, drawn, totals.density, totals)
+    return fit_subsample_or_all(fit, subsample, totals.density, totals)
 
 
 def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
-    """The setting's mapping, with "best_fit" resolved."""
+    """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
     if spec.mapping != "best_fit":
         return spec.mapping
     size = min(rows_stood_for(totals, context), distributions.FIT_POINTS)
-    plain = totals._replace(density=None, mass=totals.weight)
-    points = yield from OrderStatistics(plain).values_at(
-        (np.arange(size) + 0.5) * (plain.mass / size)
+    without_density = totals._replace(density=None, mass=totals.weight)
+    points = yield from OrderStatistics(without_density).values_at(
+        (np.arange(size) + 0.5) * (without_density.mass / size)
     )
     return distributions.best_fit(points.astype(np.float64)) or "quantile"
 

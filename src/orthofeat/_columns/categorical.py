@@ -21,14 +21,20 @@ from orthofeat._quantiles.queries import Inquiry, Query, Values, inquire
 from orthofeat._quantiles.subsample import Subsample
 from orthofeat._quantiles.totals import totals_of
 
+# The name that stands for the pooled rare labels, in `labels` and in feature names.
 _POOLED = "infrequent"
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumn(Column, kind="category"):
-    categories: list[Any]  # a category's place here is its code and its rank
-    masses: Array | None  # the weight of each one's rows; pickle format 1 lacked it
-    rare: list[Any]  # they share the next code
+    """A column of categories, with a one-hot output for each code.
+
+    Its basis holds polynomials of the code, read as a rank, which only interactions use.
+    """
+
+    categories: list[Any]  # the labels with their own outputs; the index is the code and the rank
+    masses: Array | None  # the total row weight of each code; None if loaded from pickle format 1
+    rare: list[Any]  # the pooled labels, which all have the code `len(categories)`
     is_partial: bool  # whether the rare labels of an identifier were dropped
     local_kind: ClassVar[int] = CATEGORY
     why_unordered: ClassVar[str | None] = "holds categories"
@@ -95,7 +101,7 @@ class CategoryColumn(Column, kind="category"):
         return np.arange(float(self.n_codes))
 
     def reranked(self, order: Array, spec: ColumnSpec, context: FitContext) -> "CategoryColumn":
-        """The column with its codes in this order. That takes no pass over the rows."""
+        """Return a copy in which the old code ``order[k]`` becomes k, without reading any rows."""
         assert self.masses is not None
         assert not self.rare
         masses = self.masses[order]
@@ -105,9 +111,11 @@ class CategoryColumn(Column, kind="category"):
         )
 
 
-class _Masses(Query):
-    """Answered by the weight of each code from UNSEEN on, and last that of the gaps; and the
-    dtype of the table.
+class _CodeWeights(Query):
+    """A query for the total row weight of each code, and for the dtype of the table.
+
+    The array of weights starts with `UNSEEN`, continues with the `count` codes, and ends with the
+    gaps.
     """
 
     def __init__(self, count: int) -> None:
@@ -125,24 +133,28 @@ class _Masses(Query):
 
 
 def _rank_basis(
-    masses: Array, dtype: DType, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
+    masses: Array, dtype: DType, spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> ColumnBasis:
+    """Fit polynomials of the codes 0, 1, ..., given the total row weight of each in `masses`."""
     if not spec.degree:
         return ZeroBasis(0)
     if not masses.any():
         return ZeroBasis.in_place_of(spec.family)
     ranks = Values(np.arange(len(masses)), masses, dtype, spec.name)
-    return inquire(fit_basis(spec.of_ranks(), context, inquire(totals_of(), ranks), drawn), ranks)
+    return inquire(
+        fit_basis(spec.of_ranks(), context, inquire(totals_of(), ranks), subsample), ranks
+    )
 
 
 def fit_categories(
-    categories: Categories, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
+    categories: Categories, spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> Inquiry[Column]:
-    weights, dtype = yield _Masses(categories.n_codes)
+    """Fit a `CategoryColumn` to a column that has been encoded with `categories`."""
+    weights, dtype = yield _CodeWeights(categories.n_codes)
     unseen, masses, has_gaps = weights[0], weights[1:-1], bool(weights[-1])
     if has_gaps and not context.allow_gaps:
         raise gap_error(spec.name)
     if unseen and not categories.is_partial:
         raise ValueError(f"Column {spec.name!r} mixes numbers and text. Give it one dtype.")
-    basis = _rank_basis(masses, dtype, spec, context, drawn)
+    basis = _rank_basis(masses, dtype, spec, context, subsample)
     return CategoryColumn(has_gaps, basis, categories.frequent, masses, *categories[1:])

@@ -1,4 +1,4 @@
-"""What every kind of fitted column offers."""
+"""`Column`, the base class of every kind of fitted column."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -18,112 +18,146 @@ from orthofeat._data.readers import NumberReader, Reader
 
 @dataclass(frozen=True, eq=False)
 class Column(Record, ABC):
-    """A column's polynomials may be its own outputs, and are its factors in interactions."""
+    """A fitted column, which lists its terms, writes their instructions and describes itself.
+
+    A column's own terms are the features that involve no other column. The polynomials of its
+    `basis` are its factors in interactions, and may also be among its own terms. Other packages ask
+    these properties what a column holds, instead of testing its class.
+
+    To add a kind of column, write a frozen dataclass that subclasses this one with a ``kind=``
+    keyword, which names it in pickles, and list it in ``kinds.py``. Only `own_terms` and `grid` are
+    abstract; the other defaults suit a column of numbers whose own terms are polynomials.
+
+    The compiler loads the column into the slot `writer.x` and calls `write_value`. Then, as the
+    terms require, it calls `write_presence`, `write_start`, the basis's `write`, `write_detrended`
+    and `write_run`, in that order.
+    """
 
     has_gaps: bool
+    """Whether `fit` saw gaps in the column. Always False if its inputs report them instead."""
     basis: ColumnBasis
+    """The column's polynomials."""
 
     @cached_property
     def reader(self) -> Reader:
-        """What turns a user's values into those that its instructions load."""
+        """The reader that turns the user's cells into numbers or codes for the kernel."""
         return NumberReader()
 
-    # What the column holds. Other packages ask these, and not for its class.
+    # What the column holds
 
     @property
     def labels(self) -> list[Any] | None:
-        """The categories that its codes stand for; None if it holds numbers."""
+        """The label of each code, including any code for pooled labels; None for numbers."""
         return None
 
     @property
     def own_labels(self) -> list[Any] | None:
-        """The categories that have an output each; None if the column holds numbers."""
+        """The labels that each have their own output; None if the column holds numbers."""
         return self.labels
 
     @property
     def pooled_labels(self) -> list[Any]:
-        """The rare categories that share the column's last code."""
+        """The rare labels that share the column's last code."""
         return []
 
     @property
     def has_dropped_labels(self) -> bool:
-        """Whether `fit` took the column for an identifier, and forgot its rare labels."""
+        """Whether `fit` took the column for an identifier, and so dropped its rare labels."""
         return False
 
     @property
     def value_range(self) -> tuple[float, float] | None:
-        """The least and greatest training value, if the column is an input of ordered numbers.
+        """The least and greatest training value of an input of ordered numbers; otherwise None.
 
-        Only such a column gets steps in the search, and monotone constraints.
+        Only a column with a range gets steps in the search, and monotone constraints.
         """
         return None
 
     @property
     def value_offset(self) -> float:
-        """What to add to a value in a `Table` to get the number that public parameters show."""
+        """The offset to add to a value in a `Table` to get the number used in public parameters."""
         return 0.0
 
     @property
     def cycle_period(self) -> float | str | None:
-        """The period after which the column's features repeat, if they do."""
+        """The period of a periodic column, as a number or a name such as "week"; otherwise None."""
         return None
 
     @property
     def calendar_edges(self) -> list[Array]:
-        """For the cycle of a date, the phases at which its hours, days or months begin."""
+        """The phases at which the hours, days or months begin within the cycle of a date.
+
+        The list has one array for each calendar unit, coarsest first. It is empty for a column that
+        is not the cycle of a date.
+        """
         return []
 
     @property
     def is_date(self) -> bool:
-        """Whether the column holds moments in time, and not times of day or durations."""
+        """Whether the column holds points in time, as opposed to times of day or durations."""
         return False
 
-    holds_times: ClassVar[bool] = False  # dates, times of day or durations
-    is_empty: ClassVar[bool] = False  # whether it had only gaps in `fit`
-    # Completes "Column 'x' ..." to say why it cannot be monotone; None if it can.
+    holds_times: ClassVar[bool] = False
+    """Whether the column holds dates, times of day or durations."""
+    is_empty: ClassVar[bool] = False
+    """Whether the column had only gaps in `fit`."""
     why_unordered: ClassVar[str | None] = "has no order"
+    """Why the column cannot be monotone, as the end of "Column 'x' ..."; None if it can be."""
 
     @property
     def summed_curves(self) -> list[InputCurve]:
-        """The curves of inputs that a derived column adds up. Other columns have none."""
+        """The curves of inputs that a derived column adds up; empty for other columns."""
         return []
 
     @property
     def made_of(self) -> tuple[int, ...]:
-        """The other columns that its instructions load, if it is a derived column or a lookup."""
+        """The numbers of the columns that a derived column or a lookup loads; otherwise empty."""
         return ()
 
     # The column's terms
 
-    # How many of its polynomials have each degree. Terms hold their numbers, from 1.
     per_degree: ClassVar[int] = 1
-    # What ``kinds_`` calls them.
+    """The number of polynomials of each degree: 2 for a cycle's harmonics, otherwise 1.
+
+    A term stores its polynomial's number, counted from 1, which is the degree only if this is 1.
+    """
     polynomial_kind: ClassVar[str] = KINDS[POLYNOMIAL]
+    """The name that the public attribute ``kinds_`` gives to the column's polynomials."""
 
     @property
     def n_polynomials(self) -> int:
+        """The number of polynomials that the column can supply, not counting degree 0."""
         return self.basis.highest_degree()
 
     @property
     def max_degree(self) -> int:
+        """The highest degree that the column can supply."""
         return -(-self.n_polynomials // self.per_degree)
 
     @abstractmethod
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
-        """Its outputs, apart from interactions and the indicator of gaps."""
+        """Return the column's own terms, with one entry for each kind of output.
+
+        `degree` is the highest degree wanted, and `include_linear` asks for a linear term; a column
+        ignores either if it does not apply. Interactions and the gap indicator are not listed.
+        """
 
     def up_to(self, degree: int) -> Self:
-        """The column, less what only polynomials of higher degree need."""
+        """Return the column without the fitted data that only degrees above `degree` need."""
         basis = self.basis.up_to(degree * self.per_degree)
         return self if basis is self.basis else replace(self, basis=basis)
 
-    # The kind of its own terms that `local_form` covers.
     local_kind: ClassVar[int] = POLYNOMIAL
+    """The kind of own term that `local_form` covers, as a constant of ``outputs.py``."""
 
     def local_form(
         self, degrees: Array, scales: Array, normalize: bool, smoothness: float
     ) -> LocalForm | None:
-        """Those terms as one function; None if they have no such form."""
+        """Return the `LocalForm` of some own terms of kind `local_kind`; None if there is none.
+
+        `degrees` holds each term's polynomial number or code, and `scales` the factor that the term
+        is multiplied by. `normalize` and `smoothness` are the transformer's parameters.
+        """
         return self.basis.local_form(
             degrees, scales * self.basis.damping(degrees, smoothness), normalize
         )
@@ -131,7 +165,7 @@ class Column(Record, ABC):
     # The column's shape
 
     def breakpoints(self) -> Array | None:
-        """Return input values between which all own features are straight; None if they curve."""
+        """Return input values between which all own features are linear; None if they curve."""
         return self.basis.breakpoints()
 
     @property
@@ -139,72 +173,103 @@ class Column(Record, ABC):
         """Whether the column's linear term keeps its slope beyond the training range."""
         return False
 
-    def levelled(self, share: float) -> Self:
-        """Return the column whose features beyond its range are their means over its outer knots.
+    def levelled(self, fraction: float) -> Self:
+        """Return a copy whose features beyond the training range are means over the outer knots.
 
-        `share` is the fraction of the knots that is averaged at each end.
+        `fraction` is the fraction of the knots that is averaged at each end. A column that cannot
+        extrapolate in this way returns itself.
         """
         return self
 
-    def with_levelled_input(self, j: int, knots: Array, share: float) -> Self:
-        """Return the column after input `j`, which has these knots, has been `levelled`."""
+    def with_levelled_input(self, j: int, knots: Array, fraction: float) -> Self:
+        """Return the column adjusted to match input `j`, which was `levelled` with `fraction`.
+
+        `knots` are the knots of that input. A column that is not made of it returns itself.
+        """
         return self
 
-    # Its instructions
+    # The column's kernel instructions
 
     def write_value(self, writer: Writer) -> None:
-        """Change the slot `writer.x` from what was loaded to the variable of its basis."""
+        """Write instructions that turn the loaded values in `writer.x` into the basis's input.
+
+        For example, a cycle replaces each value by its phase. By default the values are unchanged.
+        """
 
     def write_presence(self, writer: Writer) -> None:
-        """Fill the slot `writer.present`."""
+        """Write instructions that set `writer.present` to 1 where there is a value, else to 0."""
         writer.builder.within(writer.x, (-np.inf, np.inf), to=writer.present)
 
     def write_start(self, writer: Writer) -> int:
-        """Return the slot of its polynomial of degree 0, which scales all the others."""
+        """Return the slot of the polynomial of degree 0, which multiplies all the others.
+
+        By default this is `writer.present`, so that every polynomial is 0 at a gap.
+        """
         return writer.present
 
     def write_run(self, writer: Writer, run: Run) -> None:
-        """Emit own outputs that are neither polynomials nor the indicator of gaps."""
+        """Write instructions that emit `run`, a sequence of the column's own outputs.
+
+        The compiler emits polynomials and the gap indicator itself. A subclass must override this
+        method if it has outputs of any other kind.
+        """
         raise NotImplementedError
 
     @property
     def is_detrended(self) -> bool:
-        """Whether its own polynomials must go through `write_detrended`."""
+        """Whether the linear trend is removed from the own polynomials, by `write_detrended`."""
         return False
 
     def as_factor(self) -> Self:
-        """A column whose own polynomials are this one's factors in interactions."""
+        """Return a column whose own polynomials equal this column's factors in interactions.
+
+        The two differ only for a detrended column, whose factors keep their trend.
+        """
         return self
 
     def write_detrended(self, writer: Writer, run: Run, first_slot: int) -> None:
-        """Emit own polynomials, given the slots of those from degree 1 on."""
+        """Write instructions that emit a `run` of own polynomials with their linear trend removed.
+
+        The polynomial of degree k is already in the slot ``first_slot + k - 1``. A subclass must
+        override this method if `is_detrended` can be true.
+        """
         raise NotImplementedError
 
     def check(self, values: Array, name: str) -> None:
-        """Raise what computing its features would raise, infinity and gaps aside."""
+        """Raise any error that computing features of `values` would, except for infinity or gaps.
 
-    # Its description
+        `name` is the column's name, for the error message.
+        """
+
+    # The column's description, for feature names, explanations and plots
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
+        """Return the feature name of one own term, such as "P2(x)" for a column named "x"."""
         return f"P{degree}({name})" if kind == POLYNOMIAL else f"{KINDS[kind]}({name})"
 
     @abstractmethod
     def grid(self, size: int) -> Array:
-        """About `size` values, or codes, at which a curve of the column shows its shape."""
+        """Return about `size` values, or the codes, at which to draw a curve of the column."""
 
     def source_grid(self, size: int) -> Array:
-        """Values of the one column that it is made of, at which its own shape shows."""
+        """Return values of the column's only source at which to draw the column's shape.
+
+        `size` is a hint for their number. Only a column with a non-empty `made_of` needs this.
+        """
         raise NotImplementedError
 
     def on_grid(self, values: Array) -> Array:
-        """Values from a table as those in the range of `grid` that have the same features."""
+        """Map values from a `Table` to the values in the range of `grid` with the same features.
+
+        For example, a cycle wraps each value into one period. By default the values are unchanged.
+        """
         return values
 
     def shown(self, values: Array) -> Array:
-        """Values of its `grid` as a person reads them."""
+        """Convert values of `grid` to what a person reads, such as dates in place of seconds."""
         return values
 
     @property
     def unit(self) -> str:
-        """Of `shown` values, where it is not the user's own."""
+        """The unit of the values that `shown` returns; empty if it is the user's own unit."""
         return ""

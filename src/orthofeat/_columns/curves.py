@@ -9,9 +9,10 @@ from orthofeat._data.table import UNSEEN
 
 
 class InputCurve(NamedTuple):
-    """A function of an input's values or codes, which is straight between knots and 0 at gaps.
+    """A function of an input's values or codes, which is linear between knots and 0 at gaps.
 
-    The public parameter `derived` calls its values scores.
+    `source` is the input's number, and `values` holds the function's value at each knot. The public
+    parameter `derived` calls those values scores.
     """
 
     source: int

@@ -1,4 +1,4 @@
-"""Columns that wrap around: hours, angles and seasons, and the cycles of dates."""
+"""Periodic columns: numbers with a period, such as hours or angles, and the cycles of dates."""
 
 import calendar
 from dataclasses import dataclass
@@ -24,33 +24,39 @@ from orthofeat._quantiles.totals import totals_of
 
 
 class _Cycle(NamedTuple):
-    length: int  # in seconds
-    start: int  # a time at which its phase is 0, in seconds since 1970
-    step: int  # the seconds in one of its `unit`
+    """The length and origin of a calendar cycle, and the unit in which its phase is shown."""
+
+    length: int  # the period, in seconds
+    start: int  # a time at which the phase is 0, in seconds since 1970
+    step: int  # the number of seconds in one `unit`
     unit: str
 
 
-# The year is a leap year, such as 2000, and the month has 31 days. Others are stretched to fit.
+# The calendar cycles. The year is a leap year, such as 2000, and the month has 31 days; shorter
+# years and months are stretched to those lengths.
 _CYCLES = {
     "day": _Cycle(DAY, 0, 3600, "hour of the day"),
     "week": _Cycle(7 * DAY, 4 * DAY, DAY, "days since Monday"),
     "month": _Cycle(31 * DAY, 10_957 * DAY, DAY, "days since the first of the month"),
     "year": _Cycle(366 * DAY, 10_957 * DAY, DAY, "days since 1 January"),
 }
+# The day of a leap year on which each month starts, counted from 0, followed by 366.
 _MONTH_STARTS = np.cumsum([0, *(calendar.monthrange(2000, month)[1] for month in range(1, 13))])
 _GREGORIAN_CYCLE = 146_097 * DAY  # 400 years
-# As shares of the period: phases closer than this are one value, and those further apart are not.
-_LEAST_BLUR, _MOST_BLUR = 1e-9, 1e-4
+# Bounds on the distance within which two phases count as one value, as fractions of the period.
+# Too small a distance keeps rounding errors apart, and too large a one merges distinct phases.
+_MIN_TOLERANCE, _MAX_TOLERANCE = 1e-9, 1e-4
 
 
 def length_of_period(period: float | str) -> float:
     return float(_CYCLES[period].length) if isinstance(period, str) else period
 
 
-def _stretching(days: Array, added: Array) -> Piecewise:
-    """The seconds to add to a time, if each of these days takes the room of `added` more.
+def _stretch_days(days: Array, added: Array) -> Piecewise:
+    """Return the function from a time to the seconds to add to it, to stretch certain days.
 
-    The function is flat on all other days, so their times stay exact.
+    Day ``days[k]`` is lengthened by ``added[k]`` days. The function is constant within every other
+    day, so times on those days stay exact.
     """
     after = np.cumsum(added)
     knots, shifts = np.column_stack([days, days + 1]), np.column_stack([after - added, after])
@@ -59,15 +65,21 @@ def _stretching(days: Array, added: Array) -> Piecewise:
 
 @cache
 def _to_leap_years() -> Piecewise:
-    """For seconds since 2000. In a short year 28 February takes two days' room."""
+    """Return the shift that gives every year 366 days, as a function of seconds since 2000.
+
+    In a common year, 28 February is stretched over two days.
+    """
     years = np.array([year for year in range(400) if not calendar.isleap(2000 + year)])
-    return _stretching(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
+    return _stretch_days(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
 
 
 @cache
 def _to_long_months() -> Piecewise:
-    """For seconds since the start of a leap year. A short month's last day takes the rest."""
-    return _stretching(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
+    """Return the shift that gives every month 31 days, as a function of seconds into a leap year.
+
+    The last day of a shorter month is stretched over the missing days.
+    """
+    return _stretch_days(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
 
 
 def write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
@@ -94,7 +106,7 @@ def _phase_routine(period: float | str) -> Routine:
 
 
 def _phases(period: float | str, x: Array) -> Array:
-    """By the kernel, so that `fit` sees them to the last bit as `transform` will."""
+    """Return the phases of `x`, from the kernel, so that `fit` and `transform` agree exactly."""
     phases = np.empty((len(x), 1))
     _phase_routine(period).store((x,), phases)
     return phases[:, 0]
@@ -102,7 +114,9 @@ def _phases(period: float | str, x: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class CycleColumn(Column, kind="cycle"):
-    period: float | str  # of a number, or the name of a cycle of seconds on the wall clock
+    """A periodic column, whose own terms are harmonics of its phase, two for each degree."""
+
+    period: float | str  # a numeric period, or the name of a calendar cycle in local time
     per_degree: ClassVar[int] = 2
     polynomial_kind: ClassVar[str] = "periodic"
     why_unordered: ClassVar[str | None] = "is periodic"
@@ -131,11 +145,14 @@ class CycleColumn(Column, kind="cycle"):
         if not isinstance(self.period, str):
             return []
         cycle = _CYCLES[self.period]
-        parts = [np.arange(cycle.step, cycle.length, cycle.step, dtype=np.float64)]
-        return [_MONTH_STARTS[1:-1] * float(DAY), *parts] if self.period == "year" else parts
+        unit_edges = [np.arange(cycle.step, cycle.length, cycle.step, dtype=np.float64)]
+        return (
+            [_MONTH_STARTS[1:-1] * float(DAY), *unit_edges] if self.period == "year" else unit_edges
+        )
 
     @property
     def _start(self) -> int:
+        """A value of the column at which the phase is 0."""
         return _CYCLES[self.period].start if isinstance(self.period, str) else 0
 
     def on_grid(self, values: Array) -> Array:
@@ -153,10 +170,11 @@ class CycleColumn(Column, kind="cycle"):
 
 
 def fit_cycle(
-    period: float | str, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
+    period: float | str, spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> Inquiry[Column]:
+    """Fit a `CycleColumn`, or an `EmptyColumn` if the column has only gaps."""
     raw = yield from checked_totals(spec._replace(divisor=None), context)
-    # A date's own column shows its gaps.
+    # The cycle of a date needs no gap indicator, because the date's own column has one.
     has_gaps = raw.has_gaps and not isinstance(period, str)
     if not raw.size:
         return EmptyColumn(has_gaps, ZeroBasis(0), None)
@@ -167,19 +185,20 @@ def fit_cycle(
             f"Column {spec.name!r} reaches {size:g}, where floats cannot tell one part of its "
             f"period of {length:g} from another. Give the period in the column's own unit."
         )
-    blur = float(np.clip(rounding, _LEAST_BLUR * length, _MOST_BLUR * length))
-    fit = _fit_phases(spec, context, length, blur)
+    tolerance = float(np.clip(rounding, _MIN_TOLERANCE * length, _MAX_TOLERANCE * length))
+    fit = _fit_phases(spec, context, length, tolerance)
     return CycleColumn(has_gaps, (yield from through(partial(_phases, period), fit)), period)
 
 
 def _fit_phases(
-    spec: ColumnSpec, context: FitContext, length: float, blur: float
+    spec: ColumnSpec, context: FitContext, length: float, tolerance: float
 ) -> Inquiry[ColumnBasis]:
+    """Fit the harmonic basis to a column of phases from 0 to `length`."""
     totals, count = (yield from totals_of()), 2 * spec.degree
     if not (yield from is_within_limit(totals, count)):
         raise ValueError(
             f"Column {spec.name!r} would need {spec.degree} harmonics, above the limit of "
             f"{MAX_EMPIRICAL_DEGREE // 2}. Lower the degree."
         )
-    knots, table = yield from fit_harmonics(totals, count, context.n_quantiles, length, blur)
+    knots, table = yield from fit_harmonics(totals, count, context.n_quantiles, length, tolerance)
     return HarmonicBasis(knots, table, None)

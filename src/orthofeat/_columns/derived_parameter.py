@@ -12,6 +12,7 @@ from orthofeat._data.readers import LabelReader
 
 
 def _read_curve(source: int, given: Any, column: Column) -> InputCurve:
+    """Return one input's curve, from a pair (values, scores) or a dict from label to score."""
     if column.labels is None:
         if isinstance(given, Mapping):
             raise ValueError("it does not hold categories")
@@ -34,14 +35,14 @@ def read_derived(
     """Return the curves that one entry of the parameter `derived` describes."""
     if not isinstance(given, Mapping) or not given:
         raise ValueError(f"derived[{name!r}] must be a dict from columns to scores, got {given!r}.")
-    scores = []
+    curves = []
     for key, entry in given.items():
         j = index.find_input(key, "derived")
         try:
-            scores.append(_read_curve(j, entry, inputs[j]))
+            curves.append(_read_curve(j, entry, inputs[j]))
             if (
-                not np.isfinite(scores[-1].knots).all()
-                or not (abs(scores[-1].values) < 1e150).all()
+                not np.isfinite(curves[-1].knots).all()
+                or not (abs(curves[-1].values) < 1e150).all()
             ):
                 raise ValueError("all numbers must be finite")
         except (TypeError, ValueError) as error:
@@ -49,9 +50,9 @@ def read_derived(
                 f"derived[{name!r}] cannot score column {index.names[j]!r}: {error}. Give numbers "
                 "a pair (values, scores), and categories a dict from label to score."
             ) from None
-    if len({score.source for score in scores}) < len(scores):
+    if len({curve.source for curve in curves}) < len(curves):
         raise ValueError(f"derived[{name!r}] names a column twice.")
-    return scores
+    return curves
 
 
 def write_derived(

@@ -10,7 +10,7 @@ from scipy import stats
 from orthofeat._core.arrays import Array
 from orthofeat._estimator.random_variables import is_spoilt, keep_normals
 
-# Simplest first, which settles ties.
+# The distributions that mapping="best_fit" tries. The simplest come first, and so win ties.
 CANDIDATES = (
     "norm",
     "uniform",
@@ -24,17 +24,19 @@ CANDIDATES = (
     "t",
     "beta",
 )
-# These are also fitted with their support starting at 0. A free start is drawn to the
-# smallest point wherever the density can be infinite there, which spoils the fit.
+# The candidates that are also fitted with their support starting at 0. If the density can be
+# infinite at its start, a free start moves to the smallest point, which ruins the fit.
 _FROM_ZERO = ("expon", "gamma", "lognorm", "weibull_min")
-# Evenly spaced quantiles stand for the column, with far less noise than a random sample.
+# The most points that `best_fit` is given; more take longer to fit. They are evenly spaced
+# quantiles, which represent the column with far less noise than a random sample.
 FIT_POINTS = 2000
-# A CDF may miss [0, 1] by this much, as when it is integrated or its angles were rounded.
-_SLACK = 1e-4
-# A fit tries a given CDF at the ends and at about this many rows. Some take a millisecond each.
-_TRIED_VALUES = 128
+# How far a CDF may lie outside [0, 1], as it can after numerical integration or rounding of angles.
+_CDF_TOLERANCE = 1e-4
+# The number of values, besides the two ends, at which `fit` checks a user's CDF. More would catch
+# more errors early, but some CDFs take a millisecond for each value.
+_N_CHECKED_VALUES = 128
 
-_SPOILT = (
+_DAMAGED_NORMAL_MESSAGE = (
     "The mapping holds a scipy.stats.Normal that an earlier copy or pickle turned into a standard "
     "normal. Make the distribution anew, and fit again."
 )
@@ -43,6 +45,7 @@ keep_normals()
 
 
 def check_distribution(mapping: Any) -> None:
+    """Raise unless `mapping` is a continuous SciPy distribution with valid, scalar parameters."""
     frozen = isinstance(getattr(mapping, "dist", None), stats.rv_continuous)
     # SciPy's newer classes, such as stats.Normal, share no public base.
     modern = hasattr(mapping, "icdf") and not isinstance(mapping, type)
@@ -55,20 +58,23 @@ def check_distribution(mapping: Any) -> None:
         )
     keep_normals()
     if is_spoilt(mapping):
-        raise ValueError(_SPOILT)
+        raise ValueError(_DAMAGED_NORMAL_MESSAGE)
     probe = _unchecked_cdf(mapping, np.zeros(1))
     if probe.shape != (1,) or np.isnan(probe).any():
         raise ValueError("The distribution given as mapping needs valid, scalar parameters.")
 
 
 def warn_if_spoilt(distribution: Any) -> None:
-    """For a loaded fit, which may have been made before or after the damage."""
+    """Warn if a copy or pickle has turned a ``Normal`` in `distribution` into a standard one.
+
+    This only warns because a loaded estimator may have been fitted before or after the damage.
+    """
     if is_spoilt(distribution):
-        warnings.warn(_SPOILT, stacklevel=2)
+        warnings.warn(_DAMAGED_NORMAL_MESSAGE, stacklevel=2)
 
 
 def thaw(distribution: Any) -> Any:
-    """A SciPy object for `distribution`, which may be a name and parameters from `best_fit`."""
+    """Return `distribution` as a SciPy object, building one from a result of `best_fit`."""
     if isinstance(distribution, tuple):
         name, parameters = distribution
         return getattr(stats, name)(*parameters)
@@ -81,9 +87,12 @@ def _unchecked_cdf(distribution: Any, x: Array) -> Array:
 
 
 def cdf(distribution: Any, name: str, x: Array) -> Array:
-    """Of values of the column `name`. Gaps and infinity are left for the kernel to report."""
+    """Return the CDF at `x`, values of the column `name`; raise if it is not a probability.
+
+    Gaps and infinity are left for the kernel to report.
+    """
     u = _unchecked_cdf(distribution, x)
-    is_wrong = ~((u >= -_SLACK) & (u <= 1 + _SLACK)) & np.isfinite(x)
+    is_wrong = ~((u >= -_CDF_TOLERANCE) & (u <= 1 + _CDF_TOLERANCE)) & np.isfinite(x)
     if not is_wrong.any():
         return u
     i = is_wrong.argmax()
@@ -100,12 +109,12 @@ def cdf(distribution: Any, name: str, x: Array) -> Array:
 
 
 def try_cdf(distribution: Any, name: str, ends: Array, sample: Array) -> None:
-    """Refuse in the fit what would be refused in the first transform."""
-    cdf(distribution, name, np.append(ends, sample[:: len(sample) // _TRIED_VALUES + 1]))
+    """Check the CDF at `ends` and some of `sample`, so that a bad one already fails in `fit`."""
+    cdf(distribution, name, np.append(ends, sample[:: len(sample) // _N_CHECKED_VALUES + 1]))
 
 
 def checked_beyond(distribution: Any, name: str, ends: Array, x: Array) -> Array:
-    """`x` as floats, once the CDF has been tried where it lies beyond the ends of the fit."""
+    """Return `x` as float64, after checking the CDF at any values outside the range `ends`."""
     values = x.astype(np.float64, copy=False)
     beyond = values[(values < ends[0]) | (values > ends[1])]
     if len(beyond):
@@ -113,13 +122,17 @@ def checked_beyond(distribution: Any, name: str, ends: Array, x: Array) -> Array
     return values
 
 
-# Overlapping `catch_warnings` blocks would leave the whole process with all warnings ignored.
-_SILENCING = threading.Lock()
+# This lock keeps `catch_warnings` blocks from overlapping across threads, which would leave the
+# whole process with all warnings ignored.
+_WARNINGS_LOCK = threading.Lock()
 
 
 def best_fit(points: Array) -> tuple[str, tuple[float, ...]] | None:
-    """The candidate with the lowest AIC on sorted `points`, or None if none fits."""
-    with _SILENCING, warnings.catch_warnings(), np.errstate(all="ignore"):
+    """Return the name and parameters of the candidate with the lowest AIC, or None if none fits.
+
+    `points` must be sorted.
+    """
+    with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         centre, spread = points[len(points) // 2], points[-1] - points[0]
         spread *= np.std((points - centre) / spread)
@@ -135,10 +148,10 @@ def best_fit(points: Array) -> tuple[str, tuple[float, ...]] | None:
 def _fit(
     name: str, points: Array, centre: float, spread: float, **fixed: float
 ) -> tuple[float, str, tuple[float, ...]] | None:
-    """The AIC, name and parameters of a maximum-likelihood fit.
+    """Return the AIC, name and parameters of a maximum-likelihood fit, or None if it fails.
 
-    The AIC uses the probability of the interval around each distinct value, since a
-    density could win by being infinite at a tie.
+    The AIC uses the probability of the interval around each distinct value, since a density could
+    win by being infinite at a tie.
     """
     family = getattr(stats, name)
     standard = (points - centre) / spread  # SciPy's optimiser depends on the unit

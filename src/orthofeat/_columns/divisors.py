@@ -16,6 +16,7 @@ def check_divisor(divisor: Any) -> None:
 
 
 def formula(divisor: Any, name: str) -> str:
+    """Return u(name) as it appears in feature names, such as "(1+x)"."""
     if callable(divisor):
         return f"u({name})"
     return f"(1+{name})" if divisor == "linear" else f"exp({name})"
@@ -26,13 +27,14 @@ def _label(divisor: Any) -> str:
 
 
 def reciprocal_formula(divisor: Any, name: str) -> str:
+    """Return the text that describes 1 / u(x) in messages."""
     if callable(divisor):
         return f"the callable divisor {_label(divisor)} of column {name!r}"
     return f"1/{formula(divisor, 'x')}"
 
 
 def reciprocal(divisor: Any, x: Array, name: str) -> Array:
-    """1 / u(x) in float64, and 0 where x is not finite."""
+    """Return 1 / u(x) in float64, and 0 where x is not finite. Raise unless u(x) is positive."""
     finite = np.isfinite(x)
     values = x[finite].astype(np.float64, copy=False)
     label = _label(divisor)
@@ -66,5 +68,8 @@ def _squared_reciprocal(divisor: Any, name: str, x: Array) -> Array:
 
 
 def density_of(divisor: Any, name: str) -> Density | None:
-    """The weight 1 / u^2, under which a column's CDF keeps the divided polynomials orthogonal."""
+    """Return the weight function 1 / u(x)^2, or None if there is no divisor.
+
+    Weighting a column's CDF by it keeps the divided polynomials orthogonal.
+    """
     return None if divisor is None else partial(_squared_reciprocal, divisor, name)

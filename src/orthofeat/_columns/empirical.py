@@ -15,14 +15,18 @@ from orthofeat._quantiles.order_statistics import OrderStatistics
 from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.totals import HatSums, Totals
 
-# A new polynomial smaller than this, relative to the last, is rounding error.
+# The norm, relative to the previous polynomial, below which a new one is dropped as rounding error.
 _BREAKDOWN = 1e-11
-# The fit's time grows with the cube of the degree, and its table with the square.
+# The highest empirical degree. A fit's time grows with its cube, and the table with its square.
 MAX_EMPIRICAL_DEGREE = 2000
 
 
-def _knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
-    """The heavily tied values, their neighbours, and `budget` quantiles of the rest."""
+def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
+    """Return the knots for a column that has more than `budget` distinct values.
+
+    The knots are the two ends, the heavily tied values, their neighbours, and `budget` quantiles of
+    the other values.
+    """
     # An irrational offset keeps positions off the boundaries between rows.
     levels = (np.arange(budget) + np.sqrt(0.2)) / budget
     knots = (yield from column.values_at(levels * totals.mass)).astype(np.float64)
@@ -49,15 +53,18 @@ def _knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Arra
 
 
 def is_within_limit(totals: Totals, count: int) -> Inquiry[bool]:
-    """Whether that many polynomials can be fitted, once the distinct values have capped them."""
+    """Return whether `count` polynomials stay within `MAX_EMPIRICAL_DEGREE` for this column.
+
+    A larger `count` passes if the column has few distinct values, since they cap the degree.
+    """
     limit = MAX_EMPIRICAL_DEGREE
     return count <= limit or (yield from OrderStatistics(totals).distinct(limit + 1)) is not None
 
 
 def _hat_gram(knots: Array, totals: Totals) -> Inquiry[Array]:
-    """The Gram matrix of the knots' hat functions, as two rows.
+    """Return the tridiagonal Gram matrix of the knots' hat functions, as two rows.
 
-    The first row is its diagonal. The second is the next diagonal, and then a zero.
+    The first row is the diagonal. The second is the superdiagonal, followed by a zero.
     """
     left, both, right = (yield HatSums(knots, totals.density)).T / totals.mass
     left[1:] += right[:-1]
@@ -65,19 +72,21 @@ def _hat_gram(knots: Array, totals: Totals) -> Inquiry[Array]:
     return np.array([left, both])
 
 
-def _orthonormalise(gram: Array, firsts: Sequence[Array], count: int) -> Array:
-    """Block Lanczos with full reorthogonalisation; a column for each of up to `count` functions.
+def _orthonormalise(gram: Array, starts: Sequence[Array], count: int) -> Array:
+    """Return up to `count` functions that are orthonormal under `gram` and have zero mean.
 
-    They follow the constant, start from `firsts`, and go on by products with ``firsts[0]``.
+    The result has a row for each knot and a column for each function. The method is block Lanczos
+    with full reorthogonalisation: after the constant it takes the functions in `starts`, and then
+    multiplies each accepted function by ``starts[0]`` to get a further one.
     """
-    basis, k, waiting = np.ones((count + 1, gram.shape[1])), 1, deque(firsts)
+    basis, k, waiting = np.ones((count + 1, gram.shape[1])), 1, deque(starts)
     while waiting and k <= count:
         row = basis[k]
         row[:] = waiting.popleft()
         norm = orthogonalise(basis, k, gram)
         if norm >= _BREAKDOWN:
             row /= norm
-            waiting.append(firsts[0] * row)
+            waiting.append(starts[0] * row)
             k += 1
     return np.ascontiguousarray(basis[1:k].T)
 
@@ -85,9 +94,10 @@ def _orthonormalise(gram: Array, firsts: Sequence[Array], count: int) -> Array:
 def fit_empirical(
     totals: Totals, degree: int, n_quantiles: int, variable: Callable[[Array], Array] | None
 ) -> Inquiry[tuple[Array, Array]]:
-    """Knots, and the polynomials' values there, exactly orthonormal once interpolated.
+    """Return knots, and a table of the values there of the polynomials from degree 1 on.
 
-    They are polynomials in `variable` of x, which defaults to the mid-rank CDF.
+    The linearly interpolated polynomials are exactly orthonormal on the column. They are
+    polynomials in ``variable(x)``, which defaults to the mid-rank CDF.
     """
     column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
     distinct = yield from column.distinct(budget)
@@ -95,8 +105,8 @@ def fit_empirical(
         knots = distinct.lows
         gram = np.array([distinct.masses / totals.mass, np.zeros(len(knots))])
     else:
-        knots = yield from _knots(column, totals, budget)
-        del column  # its bins are scratch
+        knots = yield from _choose_knots(column, totals, budget)
+        del column  # free its bins before the next pass over the rows
         gram = yield from _hat_gram(knots, totals)
     masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix
     masses[1:] += gram[1, :-1]
@@ -105,29 +115,32 @@ def fit_empirical(
 
 
 def fit_harmonics(
-    totals: Totals, count: int, n_quantiles: int, period: float, blur: float
+    totals: Totals, count: int, n_quantiles: int, period: float, tolerance: float
 ) -> Inquiry[tuple[Array, Array]]:
-    """As `fit_empirical`, for `count` trigonometric polynomials of a phase from 0 to `period`.
+    """Return knots, and a table of up to `count` orthonormal trigonometric polynomials there.
 
-    Phases within `blur` of each other are one value, apart only by rounding.
+    The column holds phases from 0 to `period`. Phases within `tolerance` of each other differ only
+    by rounding, and count as one value. The first and last knots repeat those across the wrap.
     """
     column, budget = OrderStatistics(totals), max(n_quantiles, count + 1)
     distinct = yield from column.distinct(budget)
-    found = (yield from _knots(column, totals, budget)) if distinct is None else distinct.lows
+    found = (
+        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.lows
+    )
     kept = [found[0]]
     for phase in found[1:].tolist():
-        if kept[-1] + blur < phase < found[0] + period - blur:
+        if kept[-1] + tolerance < phase < found[0] + period - tolerance:
             kept.append(phase)
     knots = np.array([kept[-1] - period, *kept, kept[0] + period])
     gram = yield from _hat_gram(knots, totals)
 
-    # Where the rows lie on a short arc, cosines keep their digits only about its middle.
+    # If the rows lie on a short arc, measure angles from its middle, or the cosines lose digits.
     widest = np.diff(knots[1:]).argmax() + 1
     before, after = knots[widest : widest + 2]
     middle = (before + after + period) / 2 if after - before > 0.51 * period else 0.0
     angles = 2 * np.pi * ((np.array([kept[-1], *kept, kept[0]]) - middle) / period)
-    drop = np.sin(angles / 2) ** 2
-    cosines = 1 - 2 * drop / (drop.max() or 1)
+    haversines = np.sin(angles / 2) ** 2
+    cosines = 1 - 2 * haversines / (haversines.max() or 1)
     table = _orthonormalise(gram, [cosines, np.sin(angles)], min(count, len(kept) - 1))
     table[0], table[-1] = table[-2], table[1]
     return knots, table

@@ -1,4 +1,4 @@
-"""Whether another column has a gap, as a factor in interactions."""
+"""Gap indicators as added columns, so that an input's gaps can be a factor in interactions."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,11 @@ from orthofeat._quantiles.totals import totals_of
 
 @dataclass(frozen=True, eq=False)
 class GapColumn(Column, kind="gaps"):
-    """Its one polynomial is the standardised indicator. It has none unless some rows had gaps."""
+    """The gap indicator of an input, which has no own terms.
+
+    Its only polynomial is the standardised indicator. It has no polynomial unless some training
+    rows had gaps.
+    """
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
         return []
@@ -40,4 +44,5 @@ def _fit_indicator() -> Inquiry[Column]:
 
 
 def fit_gaps() -> Inquiry[Column]:
+    """Fit a `GapColumn` to the pattern of gaps in a column."""
     return through(_indicator, _fit_indicator())

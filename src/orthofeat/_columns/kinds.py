@@ -1,4 +1,4 @@
-"""Every kind of fitted part, by the name that it has in pickles."""
+"""The registry of column, basis and mapping classes, by the `kind` that names each in pickles."""
 
 from typing import Any
 
@@ -25,6 +25,9 @@ _CLASSES: dict[str, type[Record]] = {
 
 
 def record_from_state(state: dict[str, Any]) -> Any:
-    """The inverse of `Record.to_state`. No field of a record is itself a dict."""
-    parts = {k: record_from_state(v) if type(v) is dict else v for k, v in state.items()}
-    return _CLASSES[parts.pop("kind")](**parts)
+    """Rebuild a record from the result of `Record.to_state`.
+
+    Every nested dict is read as a record, so no field of a record may itself be a dict.
+    """
+    fields = {k: record_from_state(v) if type(v) is dict else v for k, v in state.items()}
+    return _CLASSES[fields.pop("kind")](**fields)

@@ -1,6 +1,10 @@
-"""A column's own terms in local forms, which take a few operations a row however many they are.
+"""Local forms, which evaluate a column's own terms at a cost per row independent of their number.
 
-Both forms locate a row by a position, which the column writes into the program.
+Near any value of the column, a few numbers determine all its terms. A local form uses this in two
+ways. For products with coefficients, it turns the linear combination of the terms into polynomial
+pieces. For Gram matrices, it spreads each row over a few neighbouring nodes, and then converts sums
+at nodes to sums of terms. Either way a row is located by a position, which the column's
+instructions compute.
 """
 
 from abc import ABC, abstractmethod
@@ -15,58 +19,64 @@ from orthofeat._kernels import Constants
 
 
 class LocalForm(ABC):
-    """Of some terms of one column, each with its scale. Weights have a row for each of them."""
+    """Some own terms of one column, represented as polynomial pieces and as values at nodes.
 
-    # As pieces of polynomials: how many, with how many terms, and where each starts.
-    pieces: tuple[int, int]
-    lead: float = 0.0
-    # As nodes: how many, and the window that blends them; None for hats, which join two.
+    `degrees` and `scales` have an entry for each term, and arrays of coefficients have a row for
+    each term.
+    """
+
+    pieces: tuple[int, int]  # the number of pieces, and the number of coefficients in each
+    lead: float = 0.0  # piece k starts at the position k - lead
     n_nodes: int
+    # The window that interpolates between nodes; None for linear interpolation between two.
     window: Constants | None = None
-    node_error: float = 0.0  # beyond rounding, relative to the terms' size
-    # For a row, in nanoseconds: making all its terms, and evaluating its pieces once.
-    plain_cost: float
-    pieces_cost: float = 2.0
+    node_error: float = 0.0  # the window's error beyond rounding, relative to the terms' size
+    plain_cost: float  # nanoseconds per row to compute all the terms directly
+    pieces_cost: float = 2.0  # nanoseconds per row to evaluate the pieces once
 
     def __init__(self, degrees: Array, scales: Array) -> None:
         self.degrees, self.scales = degrees, scales
 
     @abstractmethod
     def write_position(self, writer: Writer, in_nodes: bool) -> int:
-        """Return the slot of the position, among the nodes or else among the pieces."""
+        """Write each row's position, in nodes if `in_nodes` or else in pieces; return its slot."""
 
     @abstractmethod
-    def to_pieces(self, weights: Array) -> Array:
-        """For each column of weights, a matrix of the shape `pieces`."""
+    def to_pieces(self, coefficients: Array) -> Array:
+        """Convert coefficients of shape (n_terms, n_sums) to pieces of shape (n_sums, *pieces)."""
 
     @abstractmethod
     def from_pieces(self, sums: Array) -> Array:
-        """The transpose of `to_pieces`."""
+        """Apply the transpose of `to_pieces`, from shape (n_sums, *pieces) to (n_terms, n_sums)."""
 
     @abstractmethod
     def from_nodes(self, sums: Array) -> Array:
-        """From a row of sums for each node to one for each term."""
+        """Convert `sums`, which has a row for each node, to an array with a row for each term."""
 
     @property
     def contraction_cost(self) -> float:
-        """What `from_nodes` costs for each of its sums, in nanoseconds."""
+        """The time that `from_nodes` takes for each entry of its argument, in nanoseconds."""
         return 0.05 * len(self.degrees)
 
-    def _filled(self, weights: Array, count: int) -> Array:
-        """A row for each degree or code below `count`."""
-        filled = np.zeros((count, weights.shape[1]))
-        filled[self.degrees] = weights * self.scales[:, None]
-        return filled
+    def _by_degree(self, coefficients: Array, count: int) -> Array:
+        """Return the scaled coefficients in `count` rows by degree or code, with 0 elsewhere."""
+        by_degree = np.zeros((count, coefficients.shape[1]))
+        by_degree[self.degrees] = coefficients * self.scales[:, None]
+        return by_degree
 
 
-class _Hats(LocalForm):
-    """Terms that are straight between whole positions. One spare node follows the last."""
+class _LinearForm(LocalForm):
+    """A local form whose terms are linear between integer positions.
+
+    There is a node at each integer position, and one spare node after the last.
+    """
 
     @abstractmethod
-    def _to_nodes(self, weights: Array) -> Array: ...
+    def _to_nodes(self, coefficients: Array) -> Array:
+        """Return each linear combination's value at the nodes, without the spare node."""
 
-    def to_pieces(self, weights: Array) -> Array:
-        values = self._to_nodes(weights).T
+    def to_pieces(self, coefficients: Array) -> Array:
+        values = self._to_nodes(coefficients).T
         pieces = np.zeros((*values.shape, 2))
         pieces[..., 0] = values
         pieces[:, :-1, 1] = values[:, 1:] - values[:, :-1]
@@ -76,14 +86,18 @@ class _Hats(LocalForm):
         at_nodes = sums[..., 0].copy()
         at_nodes[:, :-1] -= sums[:, :-1, 1]
         at_nodes[:, 1:] += sums[:, :-1, 1]
-        return self._from_few(at_nodes.T)
+        return self._from_nodes_serial(at_nodes.T)
 
-    def _from_few(self, sums: Array) -> Array:
+    def _from_nodes_serial(self, sums: Array) -> Array:
+        """Return `from_nodes` of a few columns of sums, without using BLAS."""
         return self.from_nodes(sums)
 
 
-class TableForm(_Hats):
-    """Empirical polynomials, from a row for each knot and a column for each degree from 1."""
+class TableForm(_LinearForm):
+    """The local form of an empirical basis.
+
+    `table` has a row for each knot and a column for each degree from 1.
+    """
 
     def __init__(
         self, degrees: Array, scales: Array, write_position: Callable[[Writer], int], table: Array
@@ -96,10 +110,10 @@ class TableForm(_Hats):
     def write_position(self, writer: Writer, in_nodes: bool) -> int:
         return self._write_position(writer)
 
-    def _to_nodes(self, weights: Array) -> Array:
-        return serial_product(self._table, self._filled(weights, self._table.shape[1]))
+    def _to_nodes(self, coefficients: Array) -> Array:
+        return serial_product(self._table, self._by_degree(coefficients, self._table.shape[1]))
 
-    def _from_few(self, sums: Array) -> Array:
+    def _from_nodes_serial(self, sums: Array) -> Array:
         terms: Array = serial_product(self._table.T, sums)[self.degrees] * self.scales[:, None]
         return terms
 
@@ -108,8 +122,8 @@ class TableForm(_Hats):
         return terms * self.scales[:, None]
 
 
-class CodeForm(_Hats):
-    """One-hot outputs: a code is its own position."""
+class CodeForm(_LinearForm):
+    """The local form of one-hot outputs, in which a row's position is its code."""
 
     def __init__(self, codes: Array, scales: Array, count: int) -> None:
         super().__init__(codes, scales)
@@ -119,8 +133,8 @@ class CodeForm(_Hats):
     def write_position(self, writer: Writer, in_nodes: bool) -> int:
         return writer.x
 
-    def _to_nodes(self, weights: Array) -> Array:
-        return self._filled(weights, self.pieces[0])
+    def _to_nodes(self, coefficients: Array) -> Array:
+        return self._by_degree(coefficients, self.pieces[0])
 
     def from_nodes(self, sums: Array) -> Array:
         terms: Array = sums[self.degrees] * self.scales[:, None]
@@ -132,7 +146,10 @@ class CodeForm(_Hats):
 
 
 class AngleForm(LocalForm):
-    """A family on [-1, 1], as a cosine series. `write_variable` maps the column to there."""
+    """The local form of a family on [-1, 1], as a cosine series in the angle arccos t.
+
+    `write_variable` writes the instructions that map the column to t, and returns the slot of t.
+    """
 
     lead = 0.5
     pieces_cost = 8.0
@@ -155,8 +172,8 @@ class AngleForm(LocalForm):
         count = self._series.n_spans if in_nodes else self._series.n_pieces
         return writer.builder.angle(self._write_variable(writer), count / np.pi, to=writer.t)
 
-    def to_pieces(self, weights: Array) -> Array:
-        return self._series.to_pieces(self._filled(weights, self._series.degree + 1))
+    def to_pieces(self, coefficients: Array) -> Array:
+        return self._series.to_pieces(self._by_degree(coefficients, self._series.degree + 1))
 
     def from_pieces(self, sums: Array) -> Array:
         terms: Array = self._series.from_pieces(sums)[self.degrees] * self.scales[:, None]

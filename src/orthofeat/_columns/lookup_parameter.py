@@ -22,7 +22,10 @@ from orthofeat._data.readers import LabelReader
 
 
 def _read_labels(source: int, labels: Sequence[Any], column: Column) -> Axis:
-    """Labels that the column lacks, or pools with others, get no rows."""
+    """Return the axis on which ``labels[k]`` has the key k.
+
+    A label that the column lacks, or pools with other rare labels, matches no rows.
+    """
     assert column.labels is not None
     assert isinstance(column.reader, LabelReader)
     index, keys = column.reader.index, np.full(len(column.labels), NO_KEY)
@@ -36,7 +39,10 @@ def _read_labels(source: int, labels: Sequence[Any], column: Column) -> Axis:
 
 
 def _read_axis(source: int, given: Any, column: Column) -> tuple[Axis, int]:
-    """The axis, and the number of keys that `given` lists."""
+    """Return the axis for one column's "edges", "values" or "labels", and its number of keys.
+
+    The number counts the keys that `given` defines, without `GAP_KEY` and `NO_KEY`.
+    """
     forms = ["edges", "values"] if column.labels is None else ["labels"]
     if not isinstance(given, Mapping) or len(given) != 1 or next(iter(given)) not in forms:
         raise ValueError(f"it needs a dict with the one key {' or '.join(map(repr, forms))}")
@@ -55,7 +61,7 @@ def _read_axis(source: int, given: Any, column: Column) -> tuple[Axis, int]:
 
 
 def _read_table(given: Mapping[str, Any], counts: Sequence[int]) -> tuple[Array, Array]:
-    """The entries and their values. `counts` holds the number of keys of each column."""
+    """Return a lookup's checked entries and values. `counts` holds each column's number of keys."""
     if len(given["values"]) > MAX_LOOKUP_ENTRIES:
         raise ValueError(f"it has more entries than the limit of {MAX_LOOKUP_ENTRIES}")
     entries, values = np.array(given["entries"]), np.array(given["values"], np.float64)
@@ -82,7 +88,10 @@ def _read_table(given: Mapping[str, Any], counts: Sequence[int]) -> tuple[Array,
 def read_lookup(
     name: Any, given: Any, index: ColumnIndex, columns: Sequence[Column]
 ) -> LookupColumn:
-    """The column for an entry of the parameter `lookups`. `index` has the inputs and cycles."""
+    """Return the column that one entry of the parameter `lookups` describes.
+
+    `index` names the columns that a lookup may use: the inputs and their cycles.
+    """
     where = f"lookups[{name!r}]"
     if not isinstance(given, Mapping) or given.keys() != {"columns", "entries", "values"}:
         raise ValueError(f"{where} must be a dict with the keys 'columns', 'entries' and 'values'.")
@@ -105,7 +114,7 @@ def read_lookup(
         entries, values = _read_table(given, counts)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{where} is not a valid table: {error}.") from None
-    # A label that these rows lack can lie beyond the last key of its axis.
+    # Drop entries whose key is beyond its axis, as happens for a label that the training rows lack.
     is_kept = (entries - NO_KEY < [axis.size for axis in axes]).all(axis=1)
     return LookupColumn.of(axes, entries[is_kept], values[is_kept])
 
@@ -113,7 +122,10 @@ def read_lookup(
 def write_lookup(
     lookup: LookupColumn, index: ColumnIndex, columns: Sequence[Column]
 ) -> dict[str, Any]:
-    """Return the table from which `read_lookup` gives `lookup`. A label's key must be its code."""
+    """Return the entry of the parameter `lookups` from which `read_lookup` gives `lookup`.
+
+    On an axis of labels, each label's key must equal its code.
+    """
     described: dict[Any, Any] = {}
     for source, _, edges, keys in lookup.axes:
         column = columns[source]

@@ -26,16 +26,16 @@ from orthofeat._kernels import Constants, KeyIndex, Piecewise
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-class _Keyer:
-    """Writes an axis as instructions. Lookups with equal axes share one result."""
+class _AxisWriter:
+    """A writer of the instructions that compute an axis's keys. Equal axes share one result."""
 
     def __init__(self, axis: Axis) -> None:
         self._axis = axis
         self._identity = axis.source, axis.period, axis.edges.tobytes(), axis.keys.tobytes()
 
     @cached_property
-    def _staircase(self) -> Piecewise:
-        """The function from a value to its key less `GAP_KEY`. Each riser is one float wide."""
+    def _step_function(self) -> Piecewise:
+        """The function from a value to its key minus `GAP_KEY`. Each jump is one float wide."""
         edges = self._axis.edges
         with np.errstate(over="ignore"):
             knots = np.concatenate([edges, np.nextafter(edges, -np.inf), [0.0]])
@@ -43,20 +43,23 @@ class _Keyer:
         return Piecewise(knots, self._axis.keys_of(knots) - float(GAP_KEY))
 
     def write(self, writer: Writer) -> int:
-        """Return the slot that holds each row's key less `GAP_KEY`."""
+        """Return the slot that holds each row's key minus `GAP_KEY`, which is 0 at a gap."""
         if self._identity not in writer.kept:
             builder, axis, x, present = writer.builder, self._axis, writer.t, writer.spare
             builder.within(builder.load(axis.source, to=x), (-np.inf, np.inf), to=present)
             if axis.period is not None:
                 write_phase(builder, x, axis.period)
-            builder.apply(self._staircase, x, to=x)
+            builder.apply(self._step_function, x, to=x)
             writer.kept[self._identity] = builder.mask(x, present, to=builder.slots())
         return writer.kept[self._identity]
 
 
 @dataclass(frozen=True, eq=False)
 class LookupColumn(Column, kind="lookup"):
-    """Its outputs are the values of the entry that a row's keys name, or zeros if there is none."""
+    """An added column whose outputs are the values of the entry that matches a row's keys.
+
+    A row that matches no entry gets zeros.
+    """
 
     axes: list[tuple[int, Any, Array, Array]]  # each an `Axis`, as a plain tuple for pickles
     entries: Array  # a row of keys for each entry
@@ -64,6 +67,7 @@ class LookupColumn(Column, kind="lookup"):
 
     @classmethod
     def of(cls, axes: Sequence[Axis], entries: Array, values: Array) -> Self:
+        """Return the lookup with these axes, entries and values. A lookup has no polynomials."""
         plain = [(source, period, edges, keys) for source, period, edges, keys in axes]
         return cls(False, ZeroBasis(0), plain, entries, values)
 
@@ -76,15 +80,17 @@ class LookupColumn(Column, kind="lookup"):
         return tuple(axis.source for axis in self._axes)
 
     @cached_property
-    def _keyers(self) -> list[_Keyer]:
-        return list(map(_Keyer, self._axes))
+    def _axis_writers(self) -> list[_AxisWriter]:
+        return list(map(_AxisWriter, self._axes))
 
     @cached_property
     def _index(self) -> KeyIndex:
+        """The kernel's index from a combination number to its entry's number, counted from 1."""
         return KeyIndex(combination_numbers(self._axes, self.entries))
 
     @cached_property
     def _table(self) -> Constants:
+        """The entries' values, after a first row of zeros for rows that match no entry."""
         return Constants(np.vstack([np.zeros(self.values.shape[1]), self.values]))
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
@@ -93,21 +99,21 @@ class LookupColumn(Column, kind="lookup"):
     def write_value(self, writer: Writer) -> None:
         """Leave the number of each row's combination of keys in the slot `writer.x`."""
         origin, stride = NO_KEY - GAP_KEY, math.prod(axis.size for axis in self._axes)
-        for k, (axis, keyer) in enumerate(zip(self._axes, self._keyers, strict=True)):
+        for k, (axis, axis_writer) in enumerate(zip(self._axes, self._axis_writers, strict=True)):
             stride //= axis.size
             onto = writer.x if k else ZEROS
-            writer.builder.add(keyer.write(writer), stride, onto, origin, to=writer.x)
+            writer.builder.add(axis_writer.write(writer), stride, onto, origin, to=writer.x)
 
     def write_run(self, writer: Writer, run: Run) -> None:
-        """A run of the kind `CODE` is the number of each row's entry, from 1, or else 0."""
+        """Emit the matching entry's values, or for kind `CODE` its number from 1 (0 if none)."""
         builder = writer.builder
         if run.kind == CODE:
             builder.match(self._index, writer.x, output=run.output)
             return
-        place = builder.match(self._index, writer.x, to=writer.t)
+        entry = builder.match(self._index, writer.x, to=writer.t)
         scale = ONES if run.scale == 1 else builder.multiply(ONES, to=writer.spare, scale=run.scale)
         outputs = range(run.degrees[0], run.degrees[0] + run.length)
-        builder.lookup(self._table, place, scale, outputs, output=run.output)
+        builder.lookup(self._table, entry, scale, outputs, output=run.output)
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
         return name if self.values.shape[1] == 1 else f"{name}[{degree - 1}]"
@@ -120,27 +126,27 @@ class LookupColumn(Column, kind="lookup"):
         values = middles_of(edges) if keys[0] == NO_KEY else edges[:-1] / 2 + edges[1:] / 2
         return values[:: len(values) // size + 1]
 
-    def with_levelled_input(self, j: int, knots: Array, share: float) -> Self:
+    def with_levelled_input(self, j: int, knots: Array, fraction: float) -> Self:
         """Add a bin of input `j` beyond each end, whose entries are means over the outer knots."""
         if j not in self.made_of:
             return self
-        axes, place = list(self._axes), self.made_of.index(j)
-        axis, count = axes[place], math.ceil(share * len(knots))
-        if axis.keys[0] < 0:  # its keys are distinct dates, which no other date has
+        axes, axis_number = list(self._axes), self.made_of.index(j)
+        axis, count = axes[axis_number], math.ceil(fraction * len(knots))
+        if axis.keys[0] < 0:  # the axis lists single dates, so no date beyond them has a key
             return self
-        keys = self.entries[:, place]
+        keys = self.entries[:, axis_number]
         entries, values = [self.entries.copy()], [self.values]
-        entries[0][keys != GAP_KEY, place] += 1
+        entries[0][keys != GAP_KEY, axis_number] += 1
         for key, window in (0, knots[:count]), (len(axis.keys) + 1, knots[-count:]):
-            shares = np.bincount(axis.keys_of(window), minlength=len(axis.keys) + 1) / count
-            rows = np.flatnonzero(shares[keys])
+            fractions = np.bincount(axis.keys_of(window), minlength=len(axis.keys) + 1) / count
+            rows = np.flatnonzero(fractions[keys])
             moved = self.entries[rows]
-            moved[:, place] = key
-            distinct, owners = np.unique(moved, axis=0, return_inverse=True)
+            moved[:, axis_number] = key
+            distinct, inverse = np.unique(moved, axis=0, return_inverse=True)
             means = np.zeros((len(distinct), self.values.shape[1]))
-            np.add.at(means, owners.ravel(), self.values[rows] * shares[keys[rows], None])
+            np.add.at(means, inverse.ravel(), self.values[rows] * fractions[keys[rows], None])
             entries.append(distinct)
             values.append(means)
         edges = np.r_[knots[0] - END_MARGIN, axis.edges, knots[-1] + END_MARGIN]
-        axes[place] = axis._replace(edges=edges, keys=np.arange(len(edges) + 1))
+        axes[axis_number] = axis._replace(edges=edges, keys=np.arange(len(edges) + 1))
         return self.of(axes, np.vstack(entries), np.vstack(values))

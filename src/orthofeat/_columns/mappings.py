@@ -24,27 +24,30 @@ UNIT = np.array([0.0, 1.0])
 
 @dataclass(frozen=True, eq=False)
 class ColumnMapping(Record, ABC):
+    """A fitted function from a column's values to the variable of a polynomial family."""
+
     @abstractmethod
     def write(self, writer: Writer, family: Family) -> int:
-        """Map the column, and return the slot of the result."""
+        """Write instructions that map the slot `writer.x`, and return the slot of the result."""
 
     def landmarks(self) -> Array | None:
-        """Values of the column that lie as densely as its rows do, if any are known."""
+        """Return sorted values that are spaced as densely as the training rows; None if unknown."""
         return None
 
     def scipy_distribution(self) -> Any:
+        """Return the SciPy distribution whose CDF the mapping uses, or None."""
         return None
 
 
 def _write_cdf(
     writer: Writer, family: Family, x: int, knots: Array, levels: Array | None = None
 ) -> int:
-    """The CDF through the knots, then the inverse CDF of the family's weight.
+    """Write a piecewise linear CDF, then the inverse CDF of the family's weight; return the slot.
 
-    By default the levels are evenly spaced.
+    The first CDF maps `knots` to `levels`, which by default are evenly spaced.
     """
     builder = writer.builder
-    if family is LEGENDRE:  # whose inverse CDF is a straight line
+    if family is LEGENDRE:  # Legendre's inverse CDF is linear, so one instruction does both
         values = _even_values(len(knots)) if levels is None else 2 * levels - 1
         return builder.apply(Piecewise(knots, values), x, to=writer.t)
     levels = even_levels(len(knots)) if levels is None else levels
@@ -54,19 +57,24 @@ def _write_cdf(
 
 @lru_cache(4)  # the columns of a table mostly have equally many knots
 def _even_values(count: int) -> Array:
+    """Return `count` evenly spaced values from -1 to 1."""
     values: Array = 2 * even_levels(count) - 1
     return values
 
 
 @dataclass(frozen=True, eq=False)
 class Identity(ColumnMapping, kind="identity"):
+    """The mapping for ``mapping=None``, which leaves the values unchanged."""
+
     def write(self, writer: Writer, family: Family) -> int:
         return writer.x
 
 
 @dataclass(frozen=True, eq=False)
 class MinMax(ColumnMapping, kind="minmax"):
-    knots: Array  # the two ends
+    """The linear mapping from the training range to [-1, 1], which clips values beyond it."""
+
+    knots: Array  # the least and the greatest training value
 
     def write(self, writer: Writer, family: Family) -> int:
         return writer.builder.apply(Piecewise(self.knots, 2 * UNIT - 1), writer.x, to=writer.t)
@@ -74,7 +82,9 @@ class MinMax(ColumnMapping, kind="minmax"):
 
 @dataclass(frozen=True, eq=False)
 class QuantileCdf(ColumnMapping, kind="quantile"):
-    knots: Array  # at evenly spaced levels
+    """The mapping through the column's own CDF, interpolated linearly between quantiles."""
+
+    knots: Array  # the training quantiles at evenly spaced levels
 
     def write(self, writer: Writer, family: Family) -> int:
         return _write_cdf(writer, family, writer.x, self.knots)
@@ -85,9 +95,13 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
 
 @dataclass(frozen=True, eq=False)
 class DistributionCdf(ColumnMapping, kind="distribution"):
-    """A SciPy distribution's CDF; with a divisor, followed by the line from knots to levels."""
+    """The mapping through the CDF of a SciPy distribution.
 
-    distribution: Any
+    If the column has a divisor, that CDF is then reweighted by the piecewise linear function from
+    `knots` to `levels`.
+    """
+
+    distribution: Any  # a SciPy object, or a name and parameters from `best_fit`
     knots: Array | None = None
     levels: Array | None = None
 
@@ -109,7 +123,10 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 def fit_mapping(
     mapping: Any, name: str, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnMapping]:
-    """`ends` are those of all rows, and `totals` may describe a subsample."""
+    """Fit the mapping for a value of the parameter `mapping`, with "best_fit" already resolved.
+
+    `ends` holds the least and greatest value of all rows, while `totals` may describe a subsample.
+    """
     if mapping is None:
         return Identity()
     if mapping == "minmax":
@@ -121,15 +138,19 @@ def fit_mapping(
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)
     grid = yield from quantiles(totals, 4 * context.n_quantiles, count)
-    return _reweighed(mapping, name, grid, totals.density)
+    return _weighted_cdf(mapping, name, grid, totals.density)
 
 
 def rows_stood_for(totals: Totals, context: FitContext) -> int:
+    """Return the number of rows that the weights of the column's values are equivalent to."""
     return max(round(totals.weight * context.weighting.scale), min(totals.size, 2))
 
 
-def _reweighed(distribution: Any, name: str, grid: Array, density: Density) -> DistributionCdf:
-    """The distribution's CDF, weighted by the density over the training range."""
+def _weighted_cdf(distribution: Any, name: str, grid: Array, density: Density) -> DistributionCdf:
+    """Return the mapping through the distribution's CDF, weighted by `density` over `grid`.
+
+    `grid` holds quantiles that span the training range.
+    """
     knots = np.maximum.accumulate(distributions.cdf(distributions.thaw(distribution), name, grid))
     mass = np.append(0, np.cumsum(density(grid[1:] / 2 + grid[:-1] / 2) * np.diff(knots)))
     if not mass[-1] > 0:

@@ -1,4 +1,4 @@
-"""Columns of numbers."""
+"""Columns of numbers, with their optional linear term and divisor, and the code that fits them."""
 
 import warnings
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,9 @@ from orthofeat._quantiles.totals import HatSums, Totals, totals_of
 
 @dataclass(frozen=True, eq=False)
 class _Numeric(Column):
-    divisor: Any
+    """The base of `NumberColumn` and `EmptyColumn`, which list and name their terms alike."""
+
+    divisor: Any  # None, "linear", "exp" or a function u; the polynomials are divided by u(x)
     why_unordered: ClassVar[str | None] = None
 
     def breakpoints(self) -> Array | None:
@@ -55,7 +57,7 @@ class _Numeric(Column):
 
 @dataclass(frozen=True, eq=False)
 class EmptyColumn(_Numeric, kind="empty"):
-    """It had no values in `fit`, so all its outputs but the indicator of gaps are zero."""
+    """A column that had only gaps in `fit`. All its outputs except the gap indicator are zero."""
 
     is_empty: ClassVar[bool] = True
 
@@ -75,14 +77,17 @@ class EmptyColumn(_Numeric, kind="empty"):
 
 @dataclass(frozen=True, eq=False)
 class NumberColumn(_Numeric, kind="number"):
-    low: float
-    high: float
-    linear: Array | None  # the standard scores of `low` and `high`, if it has a linear term
-    # If that term runs on beyond them: how much of it each polynomial holds. The column's own
-    # outputs are less that much, so the linear term alone carries the trend.
+    """A column of ordered numbers, whose own terms are polynomials and an optional linear term."""
+
+    low: float  # the least training value
+    high: float  # the greatest training value
+    linear: Array | None  # the standard scores of `low` and `high`; None without a linear term
+    # The regression slope of each polynomial on the linear term; None unless that term
+    # extrapolates. Each own polynomial has its slope times the clipped linear term subtracted, so
+    # that the linear term alone carries the trend.
     trend_shares: Array | None
     is_single: bool  # whether `fit` saw float32
-    # The linear term below `low` and above `high`, if it does not stay as it is there.
+    # The linear term's values below `low` and above `high`; None unless the column is `levelled`.
     linear_beyond: Array | None = field(default=None, kw_only=True)
 
     @property
@@ -93,19 +98,24 @@ class NumberColumn(_Numeric, kind="number"):
     def extrapolates_linearly(self) -> bool:
         return self.trend_shares is not None
 
-    def levelled(self, share: float) -> Self:
+    def levelled(self, fraction: float) -> Self:
         if not isinstance(basis := self.basis, EmpiricalBasis):
             return self
-        column = replace(self, basis=replace(basis, beyond=end_means(basis.table, share)))
+        column = replace(self, basis=replace(basis, beyond=end_means(basis.table, fraction)))
         if self.linear is None:
             return column
         scores = interpolate(basis.knots, np.array([self.low, self.high]), self.linear)
-        return replace(column, linear_beyond=end_means(scores, share))
+        return replace(column, linear_beyond=end_means(scores, fraction))
 
     @cached_property
     def reader(self) -> Reader:
-        values, sizes = np.unique(self.basis.jumps(), return_counts=True)
-        values = values[np.argsort(-sizes, kind="stable")]
+        """A reader that restores tied training values when the dtype differs from that in `fit`.
+
+        The features jump at a tie, so rounding it to or from float32 would change them visibly.
+        Among ties that are equal in float32, the one with the largest jump is kept.
+        """
+        values, jump_sizes = np.unique(self.basis.jumps(), return_counts=True)
+        values = values[np.argsort(-jump_sizes, kind="stable")]
         with np.errstate(over="ignore", under="ignore"):
             singles, largest = np.unique(values.astype(np.float32), return_index=True)
         ties = values[largest][
@@ -131,17 +141,19 @@ class NumberColumn(_Numeric, kind="number"):
         return writer.builder.derive(writer.j, divide, text, to=writer.spare)
 
     def write_run(self, writer: Writer, run: Run) -> None:
+        """Emit the linear term, which is clipped to the training range unless it extrapolates."""
         if self.trend_shares is None:
             self._write_clipped(writer, run.scale)
         else:
             assert self.linear is not None
-            # From the low end, since the mean would round away the digits of a narrow range.
+            # Measure x from `low`, since the mean would round away the digits of a narrow range.
             builder, slope = writer.builder, _slope(self.low, self.high, self.linear)
             builder.add(writer.x, slope * run.scale, origin=self.low, to=writer.t)
             builder.add(ONES, self.linear[0] * run.scale, onto=writer.t, to=writer.t)
         writer.builder.mask(writer.t, writer.present, output=run.output)
 
     def _write_clipped(self, writer: Writer, scale: float = 1.0) -> int:
+        """Write the linear term, constant beyond the training range, and return its slot."""
         assert self.linear is not None
         knots, scores = np.array([self.low, self.high]), self.linear
         if self.linear_beyond is not None:
@@ -159,10 +171,10 @@ class NumberColumn(_Numeric, kind="number"):
         assert self.trend_shares is not None
         builder, degrees = writer.builder, run.degrees[0] + np.arange(run.length)
         line = builder.mask(self._write_clipped(writer), writer.present, to=writer.t)
-        shares = self.trend_shares[degrees - 1] * self.basis.damping(degrees, writer.smoothness)
-        for k, (degree, share) in enumerate(zip(degrees.tolist(), shares.tolist(), strict=True)):
-            rest = builder.add(line, -share, onto=first_slot + degree - 1, to=writer.spare)
-            builder.multiply(rest, output=run.output + k, scale=run.scale)
+        slopes = self.trend_shares[degrees - 1] * self.basis.damping(degrees, writer.smoothness)
+        for k, (degree, slope) in enumerate(zip(degrees.tolist(), slopes.tolist(), strict=True)):
+            detrended = builder.add(line, -slope, onto=first_slot + degree - 1, to=writer.spare)
+            builder.multiply(detrended, output=run.output + k, scale=run.scale)
 
     def check(self, values: Array, name: str) -> None:
         if self.divisor is not None:
@@ -170,12 +182,12 @@ class NumberColumn(_Numeric, kind="number"):
         self.basis.check(values, name)
 
     def grid(self, size: int) -> Array:
-        """Over the training range, and denser where the rows were."""
+        """Return values that span the training range, and are denser where the rows were."""
         knots = self.basis.landmarks()
         if knots is None:
             return np.unique(even_grid(self.low, self.high, size))
         if self.basis.breakpoints() is not None and len(knots) <= size:
-            return knots  # the values seen, between which its curves are straight
+            return knots  # training values, between which the column's curves are linear
         levels = np.linspace(0, 1, size // 2)
         dense = interpolate(levels, np.linspace(0, 1, len(knots)), knots)
         return np.union1d(even_grid(self.low, self.high, size // 2), dense)
@@ -186,7 +198,7 @@ def _slope(low: float, high: float, scores: Array) -> float:
 
 
 class _MergedIntegers(Query):
-    """Answered by whether the column has distinct integers that are one float."""
+    """A query for whether the column has distinct integers that round to the same float64."""
 
     def answer(self, values: Values, tally: None) -> bool:
         column = values.column
@@ -203,7 +215,10 @@ class _MergedIntegers(Query):
 
 
 class _TrendSums(Query):
-    """Answered by the sum of each polynomial times the clipped linear term."""
+    """A query for the weighted sum over the rows of each polynomial times the clipped linear term.
+
+    The answer has `count` entries, for the degrees from 1.
+    """
 
     def __init__(self, column: NumberColumn, count: int, normalize: bool) -> None:
         self._column, self._count, self._normalize = column, count, normalize
@@ -231,8 +246,9 @@ class _TrendSums(Query):
 
 
 def checked_totals(spec: ColumnSpec, context: FitContext) -> Inquiry[Totals]:
-    has_line = context.include_linear or spec.extrapolation == "linear"
-    totals = yield from totals_of(density_of(spec.divisor, spec.name), has_line)
+    """Return the column's totals; raise for forbidden gaps, and warn if float64 merges integers."""
+    has_linear_term = context.include_linear or spec.extrapolation == "linear"
+    totals = yield from totals_of(density_of(spec.divisor, spec.name), has_linear_term)
     if totals.has_gaps and not context.allow_gaps:
         raise gap_error(spec.name)
     if max(-totals.low, totals.high) >= INEXACT and (yield _MergedIntegers()):
@@ -245,7 +261,10 @@ def checked_totals(spec: ColumnSpec, context: FitContext) -> Inquiry[Totals]:
     return totals
 
 
-def fit_numbers(spec: ColumnSpec, context: FitContext, drawn: Subsample | None) -> Inquiry[Column]:
+def fit_numbers(
+    spec: ColumnSpec, context: FitContext, subsample: Subsample | None
+) -> Inquiry[Column]:
+    """Fit a `NumberColumn`, or an `EmptyColumn` if the column has only gaps."""
     totals = yield from checked_totals(spec, context)
     if not totals.size:
         return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(spec.family), spec.divisor)
@@ -254,16 +273,18 @@ def fit_numbers(spec: ColumnSpec, context: FitContext, drawn: Subsample | None) 
             f"The divisor is too large or small to square on column {spec.name!r}, which runs "
             f"from {totals.low:g} to {totals.high:g}. Shift or rescale the column."
         )
-    runs_on = spec.extrapolation == "linear"
-    linear = (yield from _standard_scores(totals)) if context.include_linear or runs_on else None
-    basis = yield from fit_basis(spec, context, totals, drawn)
+    extrapolates = spec.extrapolation == "linear"
+    linear = (
+        (yield from _standard_scores(totals)) if context.include_linear or extrapolates else None
+    )
+    basis = yield from fit_basis(spec, context, totals, subsample)
     ends = totals.low, totals.high
     column = NumberColumn(
         totals.has_gaps, basis, spec.divisor, *ends, linear, None, totals.is_single
     )
     if not isinstance(spec.extrapolation, str):
         return column.levelled(spec.extrapolation)
-    if linear is None or not runs_on:
+    if linear is None or not extrapolates:
         return column
     if not np.isfinite([totals.high - totals.low, _slope(*ends, linear)]).all():
         raise ValueError(
@@ -276,26 +297,34 @@ def fit_numbers(spec: ColumnSpec, context: FitContext, drawn: Subsample | None) 
 
 
 def _standard_scores(totals: Totals) -> Inquiry[Array]:
-    """Of the two ends. They are found on the range scaled to [0, 1], where no square overflows."""
+    """Return the standard scores of the column's least and greatest value.
+
+    The moments are computed on the range scaled to [0, 1], where no square overflows.
+    """
     if totals.low == totals.high:
         return np.zeros(2)
     ends = np.array([totals.low, totals.high])
-    some = np.sort(np.append(totals.sample[:: len(totals.sample) // 64 + 1], ends))
-    centre, shift, variance = yield from _moments_about(some[len(some) // 2], ends, totals.weight)
-    if shift**2 > 100 * variance:  # digits cancelled: the weights lie far from most rows
+    sample_values = np.sort(np.append(totals.sample[:: len(totals.sample) // 64 + 1], ends))
+    centre, shift, variance = yield from _moments_about(
+        sample_values[len(sample_values) // 2], ends, totals.weight
+    )
+    if shift**2 > 100 * variance:  # digits cancelled: the weighted mean is far from most rows
         mean = interpolate(np.array([centre + shift]), UNIT, ends)[0]
         centre, shift, variance = yield from _moments_about(mean, ends, totals.weight)
     return (UNIT - centre - shift) / np.sqrt(variance) if variance > 0 else np.zeros(2)
 
 
 def _moments_about(value: float, ends: Array, weight: float) -> Inquiry[tuple[float, float, float]]:
-    """On the scaled range: the value's place, the mean less that, and the variance."""
+    """Return `value`, the mean minus `value`, and the variance, with `ends` scaled to [0, 1].
+
+    `weight` is the total weight of the column's values.
+    """
     knots = np.unique([*ends, value])
-    places = interpolate(knots, ends, UNIT)
-    centre = places[np.searchsorted(knots, value)]
+    scaled_knots = interpolate(knots, ends, UNIT)
+    centre = scaled_knots[np.searchsorted(knots, value)]
     left, both, right = (yield HatSums(knots)).T / weight
     # Between two knots at offsets a and b from the centre, a value is at a (1 - t) + b t.
-    a = places - centre
+    a = scaled_knots - centre
     b = np.append(a[1:], a[-1])
     shift = a @ (left + both) + b @ (both + right)
     return centre, shift, a**2 @ left + 2 * (a * b) @ both + b**2 @ right - shift**2

@@ -1,4 +1,4 @@
-"""Fitted parts as plain data, for pickles."""
+"""`Record`, the base class that stores fitted columns, bases and mappings as plain data."""
 
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
@@ -18,10 +18,11 @@ class Record:
             cls.kind = kind
 
     def to_state(self) -> dict[str, Any]:
+        """Return the kind and the fields as a dict, in which nested records are dicts too."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        parts = {k: v.to_state() if isinstance(v, Record) else v for k, v in values.items()}
-        return {"kind": self.kind, **parts}
+        plain = {k: v.to_state() if isinstance(v, Record) else v for k, v in values.items()}
+        return {"kind": self.kind, **plain}
 
     def __getstate__(self) -> dict[str, Any]:
-        """For Dask's workers: without the kernel's tables, which are cached beside the fields."""
+        """Return only the fields, so that cached kernel tables are not sent to Dask's workers."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

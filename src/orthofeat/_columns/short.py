@@ -1,6 +1,6 @@
-"""Fitting the ordinary columns of a short table all at once.
+"""A fast path that fits the plain numeric columns of a short table together, by sorting them.
 
-An inquiry costs far more in Python than a short column takes to sort. The columns fitted here
+An `Inquiry` costs far more in Python than a short column takes to sort. The columns fitted here
 equal, bit for bit, those that `fit_numbers` gives.
 """
 
@@ -22,8 +22,9 @@ from orthofeat._data.table import Table
 from orthofeat._quantiles.percentiles import blend, even_levels, percentile_ranks
 from orthofeat._quantiles.queries import SHORT_COLUMN
 
-# A thread sorts about this many values at a time, which stay in its second cache.
-_GROUP_VALUES = 1 << 16
+# The number of values that a thread sorts at a time. More would spread the Python overhead
+# further, but would not stay in the L2 cache.
+_CHUNK_VALUES = 1 << 16
 # Sorting a value takes as long as making this many features.
 _SORT_WORK = 4
 
@@ -31,9 +32,10 @@ _SORT_WORK = 4
 def fit_short_columns(
     rows: Rows[Table], specs: Mapping[int, ColumnSpec], context: FitContext
 ) -> dict[int, Column]:
-    """Fit those of these numeric columns that need nothing but their quantiles.
+    """Fit the numeric columns in `specs` that need only quantiles, and return them by number.
 
-    A column that is left out needs `fit_numbers`, which also raises any error about its values.
+    A column that is missing from the result needs `fit_numbers`, which also raises any error about
+    its values.
     """
     if rows.whole is None or rows.weighted or rows.n_rows > SHORT_COLUMN or context.include_linear:
         return {}
@@ -42,14 +44,14 @@ def fit_short_columns(
     arrays = {j: vector for j, vector in vectors.items() if isinstance(vector, np.ndarray)}
     numbers = list(arrays)
 
-    def fit_group(group: slice) -> dict[int, Column]:
-        return _fit_together({j: arrays[j] for j in numbers[group]}, table.dtype, specs, context)
+    def fit_chunk(chunk: slice) -> dict[int, Column]:
+        return _fit_together({j: arrays[j] for j in numbers[chunk]}, table.dtype, specs, context)
 
-    groups = row_slices(
-        len(numbers), max(_GROUP_VALUES // max(rows.n_rows, context.n_quantiles), 1)
+    chunks = row_slices(
+        len(numbers), max(_CHUNK_VALUES // max(rows.n_rows, context.n_quantiles), 1)
     )
-    fitted = parallel_map(fit_group, groups, rows.n_rows * len(numbers) * _SORT_WORK)
-    return {j: column for group in fitted for j, column in group.items()}
+    fitted = parallel_map(fit_chunk, chunks, rows.n_rows * len(numbers) * _SORT_WORK)
+    return {j: column for chunk in fitted for j, column in chunk.items()}
 
 
 def _needs_only_quantiles(spec: ColumnSpec) -> bool:
@@ -64,12 +66,17 @@ def _needs_only_quantiles(spec: ColumnSpec) -> bool:
 def _fit_together(
     arrays: Mapping[int, Array], dtype: DType, specs: Mapping[int, ColumnSpec], context: FitContext
 ) -> dict[int, Column]:
+    """Fit columns by sorting them as the rows of one array.
+
+    A column is skipped if it is empty, has gaps that are not allowed, or has a value that is
+    infinite or too large for float64 to tell integers apart.
+    """
     values = np.array(list(arrays.values()), np.float64)
     values.sort()  # gaps go last
     n_rows, numbers = values.shape[1], list(arrays)
     sizes = np.full(len(values), n_rows)
-    gapped = np.isnan(values[:, -1])
-    sizes[gapped] -= np.isnan(values[gapped]).sum(axis=1)
+    has_gaps = np.isnan(values[:, -1])
+    sizes[has_gaps] -= np.isnan(values[has_gaps]).sum(axis=1)
     lows = (values[:, 0] + 0.0).tolist()
     highs = (values[np.arange(len(values)), sizes - 1] + 0.0).tolist()
 

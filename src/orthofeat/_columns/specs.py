@@ -20,7 +20,7 @@ _NAMED_MAPPINGS = ("quantile", "minmax", "best_fit")
 
 
 class FitContext(NamedTuple):
-    """What all columns of a fit share."""
+    """The settings that all columns of a fit have in common."""
 
     n_quantiles: int
     weighting: Weighting
@@ -30,18 +30,22 @@ class FitContext(NamedTuple):
 
 
 class ColumnSpec(NamedTuple):
-    """What is asked of one column."""
+    """The name of one column, and the values that the per-column parameters have for it."""
 
     name: str
     degree: int
     family: Any
     mapping: Any
     divisor: Any
-    penalty: float | None  # None leaves out its own outputs
+    penalty: float | None  # None leaves out the column's own outputs
     extrapolation: str | float
 
     def of_ranks(self) -> "ColumnSpec":
-        """For values that are not the user's own, of which no distribution or divisor knows."""
+        """Return the spec for values that the package computes, such as ranks or derived sums.
+
+        A user's distribution or divisor does not apply to such values, so the mapping becomes
+        "quantile" unless it is "minmax", and the divisor is dropped.
+        """
         mapping = "minmax" if self.mapping == "minmax" else "quantile"
         return self._replace(mapping=mapping, divisor=None)
 
@@ -57,9 +61,10 @@ def is_empirical(family: Any) -> bool:
 
 
 def _check(spec: ColumnSpec) -> ColumnSpec:
+    """Validate `spec`, and return it with its degree as an int and any penalty as a float."""
     name, degree, family, mapping, divisor, penalty, extrapolation = spec
-    is_share = is_number(extrapolation) and not isinstance(extrapolation, bool)
-    if is_share and 0 < float(extrapolation) <= 1:
+    is_fraction = is_number(extrapolation) and not isinstance(extrapolation, bool)
+    if is_fraction and 0 < float(extrapolation) <= 1:
         if not is_empirical(family) or divisor is not None:
             raise ValueError(
                 f"extrapolation={extrapolation!r} needs family='empirical' and no divisor for "
@@ -89,6 +94,7 @@ def _check(spec: ColumnSpec) -> ColumnSpec:
 
 
 def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
+    """Return a checked spec for each column, from the parameters of the transformer `features`."""
     defaults = {
         "degree": DEFAULT_DEGREE,
         "family": "legendre",
@@ -106,7 +112,7 @@ def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
 
 
 def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[int]:
-    """The columns that `categorical_features` lists, by name, position or mask."""
+    """Return the numbers of the columns in `categorical_features`: names, positions or a mask."""
     if categorical_features is None or isinstance(categorical_features, str):
         return []
     keys = list(categorical_features)
@@ -121,7 +127,7 @@ def declared_categories(categorical_features: Any, index: ColumnIndex) -> list[i
 
 
 def declared_periods(period: Any, index: ColumnIndex) -> dict[int, float | list[str]]:
-    """For each column that `period` names, a number's period or a date's cycles."""
+    """Return, by column number, the numeric period or the list of date cycles in `period`."""
     declared: dict[int, float | list[str]] = {}
     for j, value in index.by_position(period or {}, "period").items():
         cycles = [value] if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Columns of dates, times of day and durations: numbers of seconds, and how to read them."""
+"""Columns of dates, times of day and durations, which are fitted as numbers of seconds."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,12 +19,15 @@ from orthofeat._quantiles.subsample import Subsample
 
 @dataclass(frozen=True, eq=False)
 class TimeColumn(NumberColumn, kind="time"):
-    measure: str
-    origin: float  # its numbers are seconds since this
-    # The zone whose clocks its cycles follow, if it has both.
+    """A numeric column of seconds, with the fields needed to rebuild its `TimeReader`."""
+
+    measure: str  # what the column holds: DATE, ZONED_DATE, TIME or DURATION of `_data.times`
+    origin: float  # the time, in seconds, from which the column's values are counted
+    # The two fields of the `Zone` whose local time the column's cycles follow. They are None unless
+    # the column has both a zone and cycles.
     zone_changes: Array | None
     zone_offsets: Array | None
-    own_offsets: tuple[float, float]  # the least and greatest of dates that name no zone
+    own_offsets: tuple[float, float]  # the least and greatest UTC offset of dates that name no zone
     holds_times: ClassVar[bool] = True
 
     @property
@@ -54,9 +57,10 @@ class TimeColumn(NumberColumn, kind="time"):
 
 
 def fit_times(
-    reader: TimeReader, spec: ColumnSpec, context: FitContext, drawn: Subsample | None
+    reader: TimeReader, spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> Inquiry[Column]:
-    column = yield from fit_numbers(spec, context, drawn)
+    """Fit a `TimeColumn`, or an `EmptyColumn` if the column has only gaps."""
+    column = yield from fit_numbers(spec, context, subsample)
     if not isinstance(column, NumberColumn):
         return column
     changes, offsets = reader.zone or (None, None)

@@ -30,12 +30,16 @@ def all_or_nothing(estimator: object) -> Iterator[None]:
 
 
 def require_fitted(estimator: object, attribute: str) -> None:
+    """Raise `NotFittedError` unless `attribute` exists, without scikit-learn's cost if it does."""
     if not hasattr(estimator, attribute):
         check_is_fitted(estimator, attribute)
 
 
 def needs_no_validation(estimator: object, X: Any) -> bool:
-    """Whether scikit-learn's checks of shape and names, slow for one row, would all pass."""
+    """Return whether `X` is sure to pass scikit-learn's checks of shape and names.
+
+    Callers then skip those checks, which are slow compared with processing one row.
+    """
     fitted = estimator.__dict__
     return (
         is_numeric_matrix(X)
@@ -45,7 +49,7 @@ def needs_no_validation(estimator: object, X: Any) -> bool:
 
 
 def input_names(estimator: Any, input_features: Any = None) -> list[str]:
-    """The input columns' names, checked as ``get_feature_names_out`` must check them."""
+    """Return the input columns' names, checked as ``get_feature_names_out`` must check them."""
     if input_features is not None and not hasattr(estimator, "n_features_in_"):
         return [str(name) for name in input_features]
     if not hasattr(estimator, "n_features_in_"):
@@ -56,7 +60,7 @@ def input_names(estimator: Any, input_features: Any = None) -> list[str]:
 
 def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
     """Record the input's column count and names on an estimator that is being fitted."""
-    if is_numeric_matrix(template):  # scikit-learn takes long to see that it is no frame
+    if is_numeric_matrix(template):  # scikit-learn is slow to find that an array is not a frame
         estimator.n_features_in_ = template.shape[1]
         vars(estimator).pop("feature_names_in_", None)
     else:
@@ -66,7 +70,7 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
 
 
 def check_parameters(estimator: Any) -> None:
-    """scikit-learn's check of the parameters. For our own classes it skips the defaults."""
+    """Validate the parameters as scikit-learn does, but skip defaults in orthofeat's classes."""
     cls: type = type(estimator)
     if cls.__module__ != "orthofeat":
         estimator._validate_params()
@@ -85,7 +89,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 def fitted_names(estimator: object) -> list[str] | None:
-    """The names of the input columns in `fit`; None if they had none."""
+    """Return the names of the input columns in `fit`, or None if they had no names."""
     fitted = estimator.__dict__.get("feature_names_in_")
     return None if fitted is None else fitted.tolist()
 
@@ -95,5 +99,8 @@ def has_fitted_names(estimator: object, names: list[Any]) -> bool:
 
 
 def output_order(transformer: object, order: Order = "C") -> Order:
-    """polars keeps columns, so it would have to copy a result in any other order."""
+    """Return the memory order for a transformer's result: "F" for polars output, else `order`.
+
+    polars stores columns contiguously, so it would have to copy a row-major result.
+    """
     return "F" if output_container(transformer) == "polars" else order

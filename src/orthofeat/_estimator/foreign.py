@@ -29,15 +29,19 @@ __all__ = [
     "validate_parameter_constraints",
 ]
 
-# Where ``set_fit_request`` and its kin keep an object whose fields change between versions.
+# The attribute in which ``set_fit_request`` and similar methods keep their metadata requests, as
+# an object whose fields change between versions of scikit-learn.
 ROUTING_ATTRIBUTE = "_metadata_request"
 
-# From a method to its parameters, and from each to what was asked for.
+# Metadata requests as plain data: ``requests[method][parameter]`` is what the user asked for.
 PlainRequests: TypeAlias = dict[str, dict[str, bool | str | None]]
 
 
 def plain_requests(request: Any) -> PlainRequests:
-    """What the user asked for. `request` may have been pickled by any scikit-learn."""
+    """Return the user's metadata requests as plain dicts.
+
+    `request` is scikit-learn's object for them, and may have been pickled by any of its versions.
+    """
     plain = {}
     for method, entry in vars(request).items():
         fields = getattr(entry, "__dict__", {})
@@ -52,7 +56,7 @@ def plain_requests(request: Any) -> PlainRequests:
 
 
 def restore_requests(estimator: Any, plain: PlainRequests) -> None:
-    """Give an estimator that has no requests yet those of `plain_requests`."""
+    """Set the metadata requests from `plain_requests` on an estimator that has none yet."""
     request = estimator._get_metadata_request()
     for method, asked in plain.items():
         for parameter, alias in asked.items():
@@ -67,5 +71,5 @@ def print_like_an_estimator(cls: type) -> None:
 
 
 def output_container(transformer: object) -> str:
-    """What ``set_output``, or else ``set_config``, asks for."""
+    """Return the output container, such as "pandas", set by ``set_output`` or ``set_config``."""
     return str(_get_output_config("transform", transformer)["dense"])

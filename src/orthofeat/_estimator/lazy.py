@@ -1,4 +1,4 @@
-"""Methods that give a lazy result for a Dask collection or a stream."""
+"""Mixins that make an estimator's methods return lazy results for Dask collections and streams."""
 
 import copy
 import inspect
@@ -17,6 +17,7 @@ from orthofeat._data.streams.lazy import LazyStream
 from orthofeat._estimator.column_labels import check_labels, note_labels
 from orthofeat._estimator.conventions import fitted_names
 
+# The methods that `LazyOutput` wraps. Each returns one row of output for each row of input.
 _ROW_WISE_METHODS = (
     "transform",
     "fit_transform",
@@ -32,6 +33,8 @@ _VECTOR_NAMES = {"predict": "prediction", "decision_function": "decision"}
 
 
 def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a row-wise method so that it checks column labels and is lazy for lazy input."""
+
     @wraps(method)
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if name != "fit_transform":
@@ -42,12 +45,12 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name == "fit_transform":
             return self.fit(X, *args, **kwargs).transform(X)
         inspect.signature(method).bind(self, X, *args, **kwargs)  # to refuse unknown arguments
-        # A later fit must not change this result, and a partition must not be overwritten.
+        # Work on a copy, so that a later fit cannot change the lazy result.
         estimator = copy.deepcopy(self)
         if table is None:
             return _streamed(estimator, name, partial(method, estimator), X)
         if hasattr(estimator, "copy"):
-            estimator.copy = True
+            estimator.copy = True  # a Dask partition must not be overwritten in place
         if name != "inverse_transform":
             validate_data(estimator, table.template, reset=False, skip_check_array=True)
         if (empty := estimator._empty_sparse_output()) is not None:
@@ -59,7 +62,10 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _streamed(estimator: Any, name: str, function: Callable[[Raw], Any], X: Any) -> Any:
-    """The lazy result of a method of `estimator`, which is a private copy."""
+    """Return the lazy result of the method `name` for the stream `X`.
+
+    `estimator` must be a private copy, because its output settings may be changed.
+    """
     inputs = LazyStream(open_stream(X), fitted_names(estimator))
     validate_data(estimator, inputs.template, reset=False, skip_check_array=True)
     if estimator._empty_sparse_output() is not None:
@@ -80,7 +86,9 @@ def _streamed(estimator: Any, name: str, function: Callable[[Raw], Any], X: Any)
     return inputs.map(function, columns, dtype)
 
 
-def _noting_labels(fit: Callable[..., Any]) -> Callable[..., Any]:
+def _with_label_recording(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a `fit` method so that it also records column labels that are not strings."""
+
     @wraps(fit)
     def fit_and_note(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         fitted = fit(self, X, *args, **kwargs)
@@ -95,15 +103,17 @@ def _call(estimator: Any, name: str, X: Raw) -> Any:
 
 
 class LazyOutput:
-    """Wraps the row-wise methods of its subclasses. Put it before scikit-learn's bases.
+    """A mixin that wraps row-wise methods so that they return lazy results for lazy input.
 
-    The wrapper must lie outside that of ``set_output``, which would compute the result. It also
-    checks the order of columns whose labels are not strings.
+    List it before scikit-learn's base classes: its wrapper must lie outside that of ``set_output``,
+    which would compute the result. The wrapper also checks the order of columns whose labels are
+    not strings.
     """
 
-    # A drop-in must accept what its original does, so it only warns.
+    # Whether reordered columns raise an error. A drop-in only warns, because it must accept
+    # whatever the class that it replaces accepts.
     _refuses_moved_columns: ClassVar[bool] = False
-    # A drop-in treats a stream as its original does.
+    # Whether a stream gives a lazy result. A drop-in treats one as the class that it replaces does.
     _takes_streams: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -112,19 +122,22 @@ class LazyOutput:
             return
         for name in vars(cls).keys() & _ROW_WISE_METHODS:
             setattr(cls, name, _lazy_method(name, vars(cls)[name]))
-        if "fit" in vars(cls) and not cls._refuses_moved_columns:  # the others use `note_columns`
-            cls.fit = _noting_labels(vars(cls)["fit"])  # type: ignore[attr-defined]
+        # Estimators that refuse moved columns record the labels themselves, in `note_columns`.
+        if "fit" in vars(cls) and not cls._refuses_moved_columns:
+            cls.fit = _with_label_recording(vars(cls)["fit"])  # type: ignore[attr-defined]
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
-        """The column names of a method's result, or None for a vector, and its dtype."""
+        """Return the column names of a method's result, or None for a vector, and its dtype."""
         raise NotImplementedError
 
     def _empty_sparse_output(self) -> Any:
-        """The result for no rows, if results are sparse; otherwise None."""
+        """Return the result for zero rows if results are sparse, and otherwise None."""
         return None
 
 
 class LazyTransformer(LazyOutput):
+    """`LazyOutput` for transformers, which adds a lazy `fit_transform`."""
+
     @overload
     def fit_transform(
         self, X: SparseMatrix | DaskCollection, y: object = None, **fit_params: Any
@@ -134,11 +147,27 @@ class LazyTransformer(LazyOutput):
         self, X: TableInMemory, y: object = None, **fit_params: Any
     ) -> FloatArray: ...
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Fit to `X`, then transform it."""
+        """Fit to `X`, then transform it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training data, in any form that `fit` accepts.
+        y : object, default=None
+            Ignored. It is accepted so that the transformer works in a pipeline.
+        **fit_params : dict
+            Keyword arguments for `fit`, such as ``sample_weight`` if `fit` accepts it.
+
+        Returns
+        -------
+        X_new : array-like of shape (n_samples, n_features_out)
+            The transformed data, as `transform` returns it. For a Dask collection the fit runs at
+            once, and the result is lazy.
+        """
         return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]
 
     def _describe_output(self: Any, method: str, template: Any) -> tuple[Array | None, DType]:
-        given = None  # the stateless transformer needs no fit, so has no names of its own
+        given = None  # a stateless transformer may be unfitted, and then has no input names
         if not hasattr(self, "n_features_in_"):
             given = getattr(template, "columns", [f"x{j}" for j in range(template.shape[1])])
         check_is_fitted(self)

@@ -1,6 +1,7 @@
-"""From each pickle format to the next, as plain data.
+"""Migrations that convert an estimator's pickled state from each format to the next.
 
-A migration names no class of the package, so it holds however the code moves on.
+A migration works on plain data and imports no class of the package, so it stays valid when the
+classes change.
 """
 
 import math
@@ -11,6 +12,7 @@ from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests
 
 State: TypeAlias = dict[str, Any]
 
+# The `max_degree` of a zero basis that stands for a family, which can supply any allowed degree.
 _ANY_DEGREE = 1_000_000
 
 # The parameters that format 1 lacked, with the values that keep its behaviour.
@@ -35,7 +37,7 @@ _PARAMETERS_SINCE_1: dict[str, State] = {
 
 
 def _with_parameters(state: State, classes: Collection[str], added: dict[str, State]) -> State:
-    """The state with any parameters that it lacks, of those `added` to one of its classes."""
+    """Return `state` with any missing parameters filled in from `added`, for each of `classes`."""
     for name in added.keys() & classes:
         state = added[name] | state
     return state
@@ -66,7 +68,7 @@ def _basis_from_1(column: State) -> State:
 
 
 def _column_from_1(column: State) -> State:
-    """Format 1 had one record for all kinds, told apart by which fields were None."""
+    """Convert a column from format 1, whose one record told kinds apart by its None fields."""
     shared = {"has_gaps": column["has_gaps"], "basis": _basis_from_1(column)}
     if column["categories"] is not None:
         added: State = {"masses": None, "rare": [], "is_partial": False}
@@ -102,5 +104,6 @@ def _from_2(state: State, classes: Collection[str]) -> State:
     return _with_parameters(state, classes, _PARAMETERS_SINCE_2)
 
 
-# Each takes a state of its format to the next, given the names of the estimator's public classes.
+# The migration from each format to the next. It takes the state, and the names of the public
+# orthofeat classes that the estimator is an instance of.
 MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {1: _from_1, 2: _from_2}

@@ -1,9 +1,13 @@
 """Faithful copies of SciPy's newer distributions, such as ``stats.Normal(mu=100, sigma=15)``.
 
-Left to themselves they fail in three ways. ``Normal.__new__`` makes a standard normal unless it
-is given parameters, and ``copy`` and ``pickle`` give it none. ``make_distribution``, ``exp`` and
-their kin hold local classes and lambdas, which ``pickle`` refuses. And a class gets attributes
-for its parameters only when ``__init__`` runs, which in a new process it may never have.
+Copying or pickling these distributions fails in three ways, which this module works around.
+
+- ``Normal.__new__`` makes a standard normal unless it is given parameters, and ``copy`` and
+  ``pickle`` give it none.
+- The results of ``make_distribution``, ``exp`` and similar functions hold local classes and
+  lambdas, which ``pickle`` refuses.
+- A class gets attributes for its parameters only when ``__init__`` runs, which may never happen in
+  the process that loads a pickle.
 """
 
 import copyreg
@@ -14,54 +18,63 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-# Marks a distribution that is stored with its code. The value is what `_pack` made.
+# The dict key that marks a distribution stored with its code. Its value is the pair that `_pack`
+# makes: the Python version and the pickled bytes.
 _PACKED = "_orthofeat_distribution"
 _PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
-# Of a state's dicts and lists. It reaches a column's mapping, and ends a walk in circles.
-_DEPTH = 8
+# How many levels of a state's dicts and lists are searched for distributions. The limit is deep
+# enough to reach a column's mapping, and stops the search if the state has a reference cycle.
+_MAX_DEPTH = 8
 
 
 def _is_random_variable(value: Any) -> bool:
-    """The classes share no public base."""
+    """Return whether `value` is one of SciPy's newer distributions, which have no public base."""
     return hasattr(type(value), "icdf")
 
 
 def _reduce_normal(normal: Any) -> tuple[Any, ...]:
-    """What pickle's first protocol does: make the object without its class's ``__new__``."""
+    """Reduce a ``Normal`` as pickle's protocol 0 does, which bypasses the class's ``__new__``."""
     rebuild = copyreg._reconstructor  # type: ignore[attr-defined]
     return rebuild, (type(normal), object, None), normal.__getstate__()
 
 
 def keep_normals() -> None:
-    """Have ``copy`` and ``pickle`` keep the class of a ``Normal``, in the whole process.
+    """Make ``copy`` and ``pickle`` preserve the class of a ``Normal``, in the whole process.
 
-    Nothing narrower reaches one inside a mixture or a closure, or in the grid of a search, which
-    scikit-learn copies before an estimator sees it. Loading needs no such step.
+    A narrower fix would miss a ``Normal`` inside a mixture, a closure or a parameter grid, which
+    scikit-learn copies before an estimator sees it. Loading a pickle needs no such step.
     """
     normal = getattr(sys.modules.get("scipy.stats"), "Normal", None)
     classes = [] if normal is None else [normal]
     for cls in classes:
         classes += cls.__subclasses__()
-        has_own_way = (cls.__reduce__, cls.__reduce_ex__) != (
+        has_own_reducer = (cls.__reduce__, cls.__reduce_ex__) != (
             object.__reduce__,
             object.__reduce_ex__,
         )
-        if not has_own_way and cls not in copyreg.dispatch_table:
+        if not has_own_reducer and cls not in copyreg.dispatch_table:
             copyreg.pickle(cls, _reduce_normal)
 
 
-def _parts(value: Any) -> Iterator[Any]:
-    """A distribution, and those that it transforms or mixes."""
+def _nested_distributions(value: Any) -> Iterator[Any]:
+    """Yield a distribution, and recursively the distributions that it transforms or mixes."""
     if _is_random_variable(value):
         yield value
         for inner in (getattr(value, "_dist", None), *getattr(value, "_components", ())):
-            yield from _parts(inner)
+            yield from _nested_distributions(inner)
 
 
 def is_spoilt(value: Any) -> bool:
-    """Whether it is, or is made of, a ``Normal`` that was copied without `keep_normals`."""
-    standard = (part for part in _parts(value) if type(part).__name__ == "StandardNormal")
-    given = (getattr(part, "_original_parameters", {}) for part in standard)
+    """Return whether `value` is or contains a ``Normal`` that was copied without `keep_normals`.
+
+    Such a copy is a ``StandardNormal`` that still records non-standard original parameters.
+    """
+    standard = (
+        nested
+        for nested in _nested_distributions(value)
+        if type(nested).__name__ == "StandardNormal"
+    )
+    given = (getattr(nested, "_original_parameters", {}) for nested in standard)
     return any(asked.get("mu", 0) != 0 or asked.get("sigma", 1) != 1 for asked in given)
 
 
@@ -70,15 +83,21 @@ def _parameter(name: str, variable: Any) -> Any:
 
 
 def _add_parameter_attributes(variable: Any) -> None:
-    """As SciPy's ``__init__`` does. Without them even ``repr`` fails."""
-    for part in _parts(variable):
-        for name in getattr(part, "_parameters", ()):
-            if type(part).__module__.startswith("scipy.") and not hasattr(type(part), name):
-                setattr(type(part), name, property(partial(_parameter, name)))
+    """Add a property for each parameter to the distribution's class, as SciPy's ``__init__`` does.
+
+    Without these properties even ``repr`` fails.
+    """
+    for nested in _nested_distributions(variable):
+        for name in getattr(nested, "_parameters", ()):
+            if type(nested).__module__.startswith("scipy.") and not hasattr(type(nested), name):
+                setattr(type(nested), name, property(partial(_parameter, name)))
 
 
 def _pack(variable: Any) -> Any:
-    """`variable` itself if pickle can store it, or if nothing can: then pickle will say why."""
+    """Return `variable` if pickle can store it, and otherwise a dict that holds it with its code.
+
+    If storing the code fails too, return `variable`, so that pickle raises its own error.
+    """
     from joblib import wrap_non_picklable_objects
 
     with suppress(pickle.PicklingError, AttributeError, TypeError):
@@ -91,6 +110,7 @@ def _pack(variable: Any) -> Any:
 
 
 def _unpack(value: Any) -> Any:
+    """Undo `_pack`, and make sure that the distribution's class has its parameter attributes."""
     if type(value) is dict:
         python, stored = value[_PACKED]
         if python != _PYTHON:
@@ -104,12 +124,13 @@ def _unpack(value: Any) -> Any:
     return value
 
 
-def _replaced(
-    value: Any, convert: Callable[[Any], Any], done: dict[int, Any], depth: int = _DEPTH
+def _convert_distributions(
+    value: Any, convert: Callable[[Any], Any], done: dict[int, Any], depth: int = _MAX_DEPTH
 ) -> Any:
-    """`value` with each distribution converted, once however often it appears.
+    """Return `value` with `convert` applied to each distribution in its nested dicts and lists.
 
-    A dict or list in which nothing changes is returned itself.
+    `done` caches the results by id, so a distribution that appears several times is converted once.
+    A dict or list in which nothing changes is returned itself, not copied.
     """
     kind = type(value)
     if _is_random_variable(value) or (kind is dict and _PACKED in value):
@@ -119,17 +140,18 @@ def _replaced(
     if not depth or (kind is not dict and kind is not list):
         return value
     old = value.values() if kind is dict else value
-    new = [_replaced(item, convert, done, depth - 1) for item in old]
+    new = [_convert_distributions(item, convert, done, depth - 1) for item in old]
     if all(a is b for a, b in zip(old, new, strict=True)):
         return value
     return dict(zip(value, new, strict=True)) if kind is dict else new
 
 
 def pack_variables(state: Any) -> Any:
-    """An estimator's state, in which ``pickle`` can store every distribution."""
+    """Return an estimator's state with each distribution in a form that ``pickle`` can store."""
     keep_normals()
-    return _replaced(state, _pack, {})
+    return _convert_distributions(state, _pack, {})
 
 
 def unpack_variables(state: Any) -> Any:
-    return _replaced(state, _unpack, {})
+    """Return an estimator's state with the distributions from `pack_variables` restored."""
+    return _convert_distributions(state, _unpack, {})
