@@ -2,11 +2,14 @@
 # cython: initializedcheck=False, auto_pickle=False, freethreading_compatible=True
 """The compiled half of orthofeat: one extension, made of the files included here.
 
-Kernels hold no policy and give no advice, but they trust nobody with memory: tables
-are copied and checked when they are built, and buffers when they are passed.
+Kernels only compute: choices of method and advice to the user are left to the Python code. They
+do guard memory, whoever the caller is. Tables are copied and checked when they are built, and
+buffers are checked when they are passed.
 
 Nothing relies on the GIL. Tables and programs never change once they are built, and each call
-has scratch memory of its own. A tally does change, and belongs to one thread at a time.
+has scratch memory of its own. A `Tally` does change, so only one thread at a time may use it.
+
+`program.pyx` is the place to start reading. The vector loops are written in C, under `simd/`.
 """
 
 include "dispatch.pyx"

@@ -1,4 +1,5 @@
-# Strided arrays of numbers, of any alignment, as plain structs.
+# Memory helpers, and the `Matrix` struct that describes a Python buffer of numbers with any strides
+# and any alignment.
 
 from cpython.buffer cimport (
     PyBUF_RECORDS,
@@ -11,6 +12,7 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 
 
+# The type of the numbers in a buffer.
 cdef enum Kind:
     FLOATS  # float32 or float64
     SIGNED
@@ -19,6 +21,7 @@ cdef enum Kind:
     UNREADABLE
 
 
+# A view of a 2-D array. The strides are in bytes.
 cdef struct Matrix:
     char *data
     Py_ssize_t rows, columns, row_stride, column_stride, itemsize
@@ -26,7 +29,7 @@ cdef struct Matrix:
 
 
 cdef void *allocate(Py_ssize_t count, size_t size) except NULL:
-    """Zeroed memory; calloc checks count * size for overflow."""
+    """Return zeroed memory for `count` items. calloc checks `count * size` for overflow."""
     cdef void *memory = calloc(max(count, 1), size)
     if memory == NULL:
         raise MemoryError(f"cannot allocate {count} kernel items of {size} bytes")
@@ -34,22 +37,30 @@ cdef void *allocate(Py_ssize_t count, size_t size) except NULL:
 
 
 cdef inline double *cache_aligned(void *memory) noexcept nogil:
+    """Round an address up to the next 64-byte cache line."""
     return <double *>(<char *>memory + (-<uintptr_t>memory & 63))
 
 
 cdef inline bint misaligned(const void *data, Py_ssize_t stride, size_t size) noexcept nogil:
-    """Typed memoryviews accept unaligned arrays, but C may not read them as their type."""
+    """Return whether the address or the stride is not a multiple of `size`, a power of two.
+
+    Typed memoryviews accept unaligned arrays, but C may not read them as their type.
+    """
     return (<uintptr_t>data | <uintptr_t>stride) & (size - 1) != 0
 
 
 cdef void *aligned_start(void *data) except NULL:
+    """Return `data`, or raise ValueError if it is NULL or not aligned to 8 bytes."""
     if data == NULL or misaligned(data, 0, 8):
         raise ValueError("the arrays must be aligned")
     return data
 
 
 cdef Kind kind_of(const Py_buffer *view) noexcept:
-    """The format may spell out this machine's byte order, as those of ctypes do."""
+    """Return the kind of number that a buffer holds, or UNREADABLE.
+
+    The buffer's format may spell out this machine's byte order, as the formats of ctypes do.
+    """
     cdef const char *code = view.format
     cdef size_t one = 1
     cdef bint little_endian = (<const char *>&one)[0]
@@ -67,9 +78,9 @@ cdef Kind kind_of(const Py_buffer *view) noexcept:
 
 
 cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matrix) except -1:
-    """Describe a 1-D (one column) or 2-D array. The caller releases `view`.
+    """Fill `matrix` with the layout of a 2-D array, or of a 1-D array as one column.
 
-    Only floats can be written.
+    The caller releases `view`. Only arrays of floats can be opened as writable.
     """
     PyObject_GetBuffer(array, view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
     matrix.kind = kind_of(view)
@@ -83,7 +94,7 @@ cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matri
     matrix.itemsize = view.itemsize
     matrix.rows = view.shape[0]
     matrix.columns = view.shape[1] if view.ndim == 2 else 1
-    if view.strides == NULL:  # ctypes leaves them out, which means C order
+    if view.strides == NULL:  # ctypes omits the strides, which means C order.
         matrix.row_stride, matrix.column_stride = matrix.columns * view.itemsize, view.itemsize
     else:
         matrix.row_stride = view.strides[0]
@@ -92,6 +103,7 @@ cdef int open_matrix(object array, bint writable, Py_buffer *view, Matrix *matri
 
 
 cdef inline void write_value(char *to, Py_ssize_t itemsize, double value) noexcept nogil:
+    """Write `value` as a float32 or a float64 to an address of any alignment."""
     cdef float single
     if itemsize == 4:
         single = <float>value

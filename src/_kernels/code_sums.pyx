@@ -1,17 +1,19 @@
-# Sums over the rows that share some codes: what the automatic search screens and backfits with.
+# Sums over the rows that have the same codes. The automatic search uses them to screen candidates
+# and to backfit lookups.
 #
-# Every row brings four float32 values, which are added as one short vector. A row whose code is out
-# of range, as a negative one is, takes no part.
+# Every row has four float32 values, a `Quad`, which are added as one short vector. A row whose code
+# is out of range, as any negative code is, is left out of the sums. In this file a group is a set
+# of rows with the same codes.
 
 cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
 
 cdef enum:
-    QUAD = 4
-    # Groups of rows are tallied by their curvature, in half octaves from 2 ** -12 upward.
+    QUAD = 4  # the values per row
+    # Groups of rows are tallied in classes of curvature, half an octave each, from 2 ** -12 upward.
     CURVATURE_CLASSES = 64
-    FIRST_CLASS = 2 * (127 - 12)
+    FIRST_CLASS = 2 * (127 - 12)  # the float32 bits of 2 ** -12, shifted right by 22
 
 N_CURVATURE_CLASSES = CURVATURE_CLASSES
 
@@ -21,7 +23,8 @@ cdef struct Quad:
 
 
 cdef inline void add_quad(Quad *to, const Quad *row) noexcept nogil:
-    cdef Quad total = to[0], added = row[0]  # copies cannot overlap, so the loop becomes one step
+    # Local copies cannot overlap, so the compiler turns the loop into one vector addition.
+    cdef Quad total = to[0], added = row[0]
     cdef int k
     for k in range(QUAD):
         total.at[k] += added.at[k]
@@ -29,6 +32,7 @@ cdef inline void add_quad(Quad *to, const Quad *row) noexcept nogil:
 
 
 cdef Quad *quads_of(const float[:, ::1] values, Py_ssize_t n_rows) except NULL:
+    """Return `values` as an array of `n_rows` Quads, after checking its shape and alignment."""
     if not 0 < n_rows == values.shape[0] or values.shape[1] != QUAD:
         raise ValueError("the values must have four columns, and a row for each code")
     if misaligned(&values[0, 0], 0, sizeof(float)):
@@ -37,6 +41,7 @@ cdef Quad *quads_of(const float[:, ::1] values, Py_ssize_t n_rows) except NULL:
 
 
 cdef const int32_t *codes_of(const int32_t[::1] codes, Py_ssize_t n_rows) except NULL:
+    """Return a pointer to `n_rows` codes, after checking their length and alignment."""
     if not 0 < n_rows == codes.shape[0] or misaligned(&codes[0], 0, sizeof(int32_t)):
         raise ValueError("the codes must be aligned, and one for each row")
     return &codes[0]
@@ -44,7 +49,7 @@ cdef const int32_t *codes_of(const int32_t[::1] codes, Py_ssize_t n_rows) except
 
 @cython.final
 cdef class CodeColumns:
-    """Several vectors of codes for the same rows, which stay in place while this lives."""
+    """Pointers to vectors of codes for the same rows, which are valid while this object lives."""
 
     cdef list views
     cdef const int32_t **at
@@ -63,6 +68,7 @@ cdef inline void add_to_grid(
     Quad *grid, const Quad *rows, Py_ssize_t n, const int32_t **axes, const size_t *lengths,
     int n_axes,
 ) noexcept nogil:
+    """Add each of `n` rows to its bin of one grid. Row i has the code `axes[k][i]` on axis k."""
     cdef Py_ssize_t i
     cdef int k
     cdef size_t place, code
@@ -81,10 +87,11 @@ def grid_sums(
     tuple codes not None, tuple sizes not None, const float[:, ::1] values not None,
     float[:, ::1] sums not None,
 ):
-    """Add each row of `values` to the row of `sums` that its codes name, in a C-ordered grid.
+    """Add each row of `values` to the row of `sums` that its codes index in a C-ordered grid.
 
-    `codes` has a vector for each axis, or the axes of several grids in turn. Those grids then
-    follow each other in `sums`.
+    `sizes` is the grid's shape, and `codes` has a vector for each axis. `codes` may also list the
+    axes of several grids of that shape, one grid after another. The grids then follow each other in
+    `sums`.
     """
     cdef Py_ssize_t k, n = values.shape[0], n_axes = len(sizes)
     cdef size_t lengths[4]
@@ -101,14 +108,17 @@ def grid_sums(
     cdef Py_ssize_t step = size
     with nogil:
         for k in range(n_grids):
-            if n_axes == 2:  # the commonest case gets a loop of its own
+            if n_axes == 2:  # A constant lets the compiler specialise the commonest case.
                 add_to_grid(grids + k * step, rows, n, columns.at + 2 * k, lengths, 2)
             else:
                 add_to_grid(grids + k * step, rows, n, columns.at + n_axes * k, lengths, n_axes)
 
 
 cdef inline bint tally_group(Quad *sums, double *tally) noexcept nogil:
-    """Move one group's sums into the tally of its class, and return whether it had any rows."""
+    """Add one group to the tally of its curvature class, as `tally_groups` describes.
+
+    Reset the group's `sums` to zeros, and return whether it had any rows.
+    """
     cdef float residual = sums.at[0], curvature = sums.at[1], squares = sums.at[2]
     cdef float count = sums.at[3], each, others
     cdef uint32_t bits = 0
@@ -125,18 +135,19 @@ cdef inline bint tally_group(Quad *sums, double *tally) noexcept nogil:
     return count > 0
 
 
+# Rows that are partitioned into runs, as the arguments of `tally_groups` describe.
 cdef struct Runs:
     const int32_t *order
     const int32_t *stops
     const Quad *values
-    Py_ssize_t n_runs, length  # the length is that of the order
-    size_t n_rows
+    Py_ssize_t n_runs, length  # the lengths of `stops` and of `order`
+    size_t n_rows  # the length of each vector of codes
 
 
 cdef inline size_t code_at(
     const Runs *runs, const int32_t *codes, Py_ssize_t i, size_t size
 ) noexcept nogil:
-    """The code of the row at place i of the order, or `size` if it has none."""
+    """Return the code of row `order[i]`, or `size` if the row or its code is out of range."""
     cdef size_t row = <size_t>runs.order[i]
     return min(<size_t>codes[row], size) if row < runs.n_rows else size
 
@@ -144,7 +155,11 @@ cdef inline size_t code_at(
 cdef Py_ssize_t tally_runs(
     const Runs *runs, const int32_t *codes, size_t size, Quad *groups, double *tally
 ) noexcept nogil:
-    """`groups` holds zeros, before and after. Its entry `size` takes the rows without a code."""
+    """Split every run by one vector of codes, tally the groups, and return their number.
+
+    `groups` is scratch that holds zeros before and after the call. Its entry number `size` collects
+    the rows without a valid code.
+    """
     cdef Py_ssize_t i, k, start = 0, stop, count = 0
     cdef size_t code
     for k in range(runs.n_runs):
@@ -171,12 +186,18 @@ def tally_groups(
     const float[:, ::1] values not None, tuple codes not None, tuple sizes not None,
     double[:, :, ::1] tallies not None,
 ):
-    """Split runs of rows by each vector of codes, and tally what the groups say of their own rows.
+    """Split runs of rows by each vector of codes, and tally leave-one-out sums of the groups.
 
-    Run k is `order[stops[k - 1]:stops[k]]`. `values` is in that order too, and holds a residual r,
-    a curvature h, r ** 2 and 1. A group of c > 1 rows with the sums R, H and Q adds to the row of
-    a tally for its curvature without one row, H - H / c. It adds 1, that curvature, R ** 2 - Q,
-    and H / c times the sum over its rows of (R - r) ** 2. Returns each split's number of groups.
+    Run k is `order[stops[k - 1]:stops[k]]`. `values` is sorted as `order` is, and each of its rows
+    holds a residual r, a curvature h, r ** 2 and 1. `sizes` has the number of codes of each vector.
+
+    Take a group of c > 1 rows in which r, h and r ** 2 sum to R, H and Q. Its curvature without one
+    row is H - H / c. The class of that curvature selects a row of the split's tally, and the group
+    adds four numbers to that row:
+
+      1,  H - H / c,  R ** 2 - Q,  (H / c) * sum((R - r) ** 2 over the group's rows)
+
+    Return the number of groups in each split.
     """
     cdef Py_ssize_t k, n_splits = len(codes)
     if (
@@ -194,7 +215,7 @@ def tally_groups(
     cdef Quad *groups = NULL
     cdef Py_ssize_t largest = 0
     try:
-        for k in range(n_splits):  # each count takes the place of a size
+        for k in range(n_splits):  # `counts` holds the sizes first, and later the results.
             counts[k] = sizes[k]
             if not 0 < counts[k] < 2**31:
                 raise ValueError("a number of codes is out of range")
@@ -218,8 +239,9 @@ def backfit(
 ):
     """Refit the effect of each code in four ridge regressions at once, and update the residuals.
 
-    Each minimises sum(curvatures * residuals ** 2) + penalty * sum(effects ** 2), by a step of at
-    most `longest`. `precisions` receives the sum of each code's curvatures.
+    Each regression has one column of every matrix. It minimises
+    `sum(curvatures * residuals ** 2) + penalty * sum(effects ** 2)`, but no effect moves by more
+    than `longest`. `precisions` receives the sum of each code's curvatures.
     """
     cdef Py_ssize_t i, n = codes.shape[0]
     cdef size_t code, size = effects.shape[0]

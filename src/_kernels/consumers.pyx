@@ -1,10 +1,14 @@
-# What becomes of features while they are in cache: stored, or multiplied by a matrix.
+# Consumers use a program's features while they are in cache: they store them, or multiply them by a
+# matrix.
 #
-# A consumer receives panels: up to PANEL consecutive features of one tile of rows.
+# A consumer receives panels. A panel is up to PANEL consecutive features of one tile of rows. In
+# this file `matrix` is `Consumer.to.matrix`, and `weights` are a model's coefficients (DOT) or the
+# accumulated result (PROJECT), never the weights of rows.
 
 from libc.string cimport memset
 
 
+# The operation that a consumer performs.
 cdef enum Purpose:
     STORE  # matrix = features
     DOT  # matrix = features @ weights.T
@@ -13,27 +17,28 @@ cdef enum Purpose:
 
 cdef struct Consumer:
     Purpose purpose
-    Destination to  # its matrix has a row for each row of input; PROJECT only reads it
-    bint resuming  # DOT: `matrix` holds the sums of earlier sections
+    Destination to  # holds `matrix`, with a row for each input row; PROJECT only reads it
+    bint resuming  # DOT: whether `matrix` already holds the sums of earlier sections
     double *weights  # (n_sums, n_outputs), C order
-    Py_ssize_t n_sums, n_outputs, n_made
-    # DOT: if not NULL, the group of each feature. Each sum then has a column for each group,
-    # of which the present section adds to those from `low_group` to before `high_group`.
+    Py_ssize_t n_sums, n_outputs, n_made  # the rows of `weights`; the program's counts of features
+    # DOT: the group of each feature, or NULL. With groups, each sum has a column of `matrix` for
+    # each group. The current section adds only to the groups in [low_group, high_group).
     const Py_ssize_t *groups
     Py_ssize_t n_groups, low_group, high_group
-    double *tiles  # the tile's part of each column of `matrix`
-    double *sums  # PROJECT: a vector of partial sums for each feature that is made
+    double *tiles  # a scratch row for each column of `matrix`, with the current tile's values
+    double *sums  # PROJECT: a vector of partial sums for each sum and each computed feature
 
 
 cdef inline double *sum_for(
     const Consumer *consumer, const Tile *tile, Py_ssize_t k, Py_ssize_t output
 ) noexcept nogil:
-    """The tile's part of the column that goes with sum `k` of a feature."""
+    """Return the scratch row that belongs to sum `k` and to the group of feature `output`."""
     cdef Py_ssize_t group = 0 if consumer.groups == NULL else consumer.groups[output]
     return consumer.tiles + (k * consumer.n_groups + group) * tile.pitch
 
 
 cdef void begin_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
+    """Prepare the scratch rows of `matrix` for a tile: load its values, or start from zeros."""
     cdef Py_ssize_t k, j, first
     for k in range(consumer.n_sums):
         first = k * consumer.n_groups
@@ -50,7 +55,7 @@ cdef void consume(
     const Consumer *consumer, const Tile *tile, double **rows, Py_ssize_t count,
     Py_ssize_t output,
 ) noexcept nogil:
-    """Take the features from number `output` on."""
+    """Store or multiply a panel: `count` scratch rows, the features from number `output` on."""
     cdef Py_ssize_t k, run
     if consumer.purpose == STORE:
         store_panel(&consumer.to, tile, rows, count, output)
@@ -74,6 +79,7 @@ cdef void consume(
 
 
 cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
+    """Write a tile's sums (DOT), or its buffered features (STORE), to `matrix`."""
     cdef Py_ssize_t k, j, first
     cdef double *row
     if consumer.purpose == DOT:
@@ -87,6 +93,7 @@ cdef void end_tile(const Consumer *consumer, const Tile *tile) noexcept nogil:
 
 
 cdef void end_rows(const Consumer *consumer, const of_steps *steps) noexcept nogil:
+    """Finish a run: fence any streamed stores, and add PROJECT's partial sums to `weights`."""
     cdef Py_ssize_t j, k, lane
     cdef const double *sums = consumer.sums
     if consumer.to.streaming:

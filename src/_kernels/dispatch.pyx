@@ -1,4 +1,4 @@
-# The choice of instruction set.
+# Selection of the instruction set (ISA) whose vector steps the kernels call.
 
 from steps cimport (
     of_steps,
@@ -12,6 +12,7 @@ cdef const of_steps *active_steps = of_steps_scalar()
 
 
 cdef const of_steps *steps_named(str name) noexcept:
+    """Return the steps of an instruction set, or NULL if this build or CPU lacks it."""
     if name == "scalar":
         return of_steps_scalar()
     if name == "neon":
@@ -24,14 +25,17 @@ cdef const of_steps *steps_named(str name) noexcept:
 
 
 def supports_isa(str name):
+    """Return whether this build and this CPU can run the named instruction set."""
     return steps_named(name) != NULL
 
 
 def get_isa():
+    """Return the name of the instruction set in use."""
     return active_steps.name.decode("ascii")
 
 
 def set_isa(str name):
+    """Make all later kernel calls in this process use the named instruction set."""
     global active_steps
     if not supports_isa(name):
         raise ValueError(f"this build or CPU lacks the instruction set {name!r}")

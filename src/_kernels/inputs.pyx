@@ -1,16 +1,17 @@
-# Input columns of floats, integers, booleans or codes, which are all read as float64.
+# Reading input columns of floats, integers, booleans or codes as float64.
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from steps cimport of_prefetch_later
 
 
+# A view of one input column. The stride is in bytes.
 cdef struct Column:
     const char *data
     Py_ssize_t stride, itemsize
     Kind kind
-    # If not NULL, the integers are codes that stand for these values. Any code that is negative
-    # or greater than `last_code` stands for the last one.
+    # If `values` is not NULL, the column holds codes, and code k stands for values[k]. A code that
+    # is negative or greater than `last_code` stands for values[last_code].
     const double *values
     size_t last_code
 
@@ -33,7 +34,7 @@ cdef inline Column column_of(const Matrix *matrix, Py_ssize_t j) noexcept nogil:
         matrix.data + j * matrix.column_stride, matrix.row_stride, matrix.itemsize, matrix.kind,
         NULL, 0,
     )
-    if matrix.kind == BOOLEANS:  # any byte but 0 is true
+    if matrix.kind == BOOLEANS:  # Any byte other than 0 is true.
         column.values, column.last_code = &FALSE_AND_TRUE[0], 1
     return column
 
@@ -41,7 +42,7 @@ cdef inline Column column_of(const Matrix *matrix, Py_ssize_t j) noexcept nogil:
 cdef inline void read_integers(
     Column column, const char *start, Py_ssize_t n, double *to, Integer number
 ) noexcept nogil:
-    """`number` only chooses the type."""
+    """Read `n` integers or codes as float64. The argument `number` only selects their type."""
     cdef Py_ssize_t i
     if column.values == NULL:
         for i in range(n):
@@ -54,6 +55,7 @@ cdef inline void read_integers(
 
 
 cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to) noexcept nogil:
+    """Read `n` values of a column, from row `first` on, into `to` as float64."""
     cdef const char *start = column.data + first * column.stride
     cdef Py_ssize_t i, k
     cdef float single = 0
@@ -75,7 +77,7 @@ cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to)
             read_integers[uint32_t](column, start, n, to, 0)
         else:
             read_integers[uint64_t](column, start, n, to, 0)
-    elif column.itemsize == 4 == column.stride:  # a known stride lets the compiler use vectors
+    elif column.itemsize == 4 == column.stride:  # A constant stride lets the compiler vectorise.
         for i in range(n):
             memcpy(&single, start + 4 * i, 4)
             to[i] = single
@@ -87,7 +89,7 @@ cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to)
         memcpy(to, start, n * 8)
     else:
         for i in range(n >> 2):
-            for k in range(4):  # unrolled
+            for k in range(4):  # The compiler unrolls this loop.
                 memcpy(&to[4 * i + k], start + (4 * i + k) * column.stride, 8)
         for i in range(n & -4, n):
             memcpy(&to[i], start + i * column.stride, 8)
@@ -96,7 +98,11 @@ cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to)
 cdef inline void fetch_column(
     Column column, Py_ssize_t turn, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
-    """Prefetch some rows. In a row-major table `count` neighbours, up to 8, take turns at them."""
+    """Prefetch a column's values in the `n` rows from `first` on.
+
+    In a row-major table neighbouring columns share cache lines, so `count` of them, at most 8,
+    divide the work. This column fetches every `count`-th row, starting at row `first + turn`.
+    """
     cdef Py_ssize_t i = first + turn
     if -16 < column.stride < 16:
         count = 8 if column.itemsize >= 4 else 32
@@ -108,6 +114,7 @@ cdef inline void fetch_column(
 cdef class Inputs:
     """The columns of several arrays of equal length, numbered from left to right.
 
+    Only the first `n_columns` columns are kept. The buffers stay open while this object lives.
     A pair `(codes, values)` in place of an array stands for ``values[codes]``.
     """
 
@@ -147,7 +154,7 @@ cdef class Inputs:
         return 0
 
     cdef int read_as_codes(self, Py_ssize_t first, values) except -1:
-        """Make the columns from `first` on stand for these values."""
+        """Treat the columns from number `first` on as codes that index `values`."""
         cdef Matrix table
         cdef Py_ssize_t j
         self.open(values, &table)
@@ -160,7 +167,7 @@ cdef class Inputs:
 
 
 cdef inline bint is_float64_vector(const Matrix *matrix) noexcept:
-    """Whether it is one packed and aligned column, with at least one value."""
+    """Return whether the matrix is one contiguous, aligned, non-empty column of float64."""
     return (
         matrix.kind == FLOATS and matrix.itemsize == 8 and matrix.columns == 1
         and (matrix.rows == 1 or (matrix.rows > 1 and matrix.row_stride == 8))

@@ -1,24 +1,28 @@
-# A hash table from whole-number keys to their places in a list.
+# A hash table, with linear probing, from whole-number keys to their positions in a list.
 
 from libc.stdint cimport int64_t, uint64_t
 
 
 cdef struct Bucket:
     double key  # negative if the bucket is empty
-    double place
+    double place  # the key's position, counted from 1; 0 if the bucket is empty
 
 
+# The search for a key starts at bucket `(key * multiplier) >> shift & mask`.
 cdef struct HashTable:
     const Bucket *buckets
     uint64_t multiplier, mask
     int shift
 
 
-cdef double KEY_LIMIT = 2.0**53
+cdef double KEY_LIMIT = 2.0**53  # the bound on keys; float64 holds every whole number below it
 
 
 cdef inline size_t find_bucket(const HashTable *table, double key) noexcept nogil:
-    """The bucket that holds a valid key, or the empty one where it would go."""
+    """Return the index of the bucket that holds `key`, or of the empty one where it would go.
+
+    The key must be in [0, KEY_LIMIT).
+    """
     cdef size_t k = (<uint64_t><int64_t>key * table.multiplier) >> table.shift & table.mask
     while table.buckets[k].key != key and table.buckets[k].key >= 0:
         k = (k + 1) & table.mask
@@ -28,6 +32,7 @@ cdef inline size_t find_bucket(const HashTable *table, double key) noexcept nogi
 cdef void match_keys(
     const HashTable *table, const double *keys, double *places, Py_ssize_t n
 ) noexcept nogil:
+    """Write the position of each key to `places`, or 0 for a key that is not in the table."""
     cdef Py_ssize_t i
     for i in range(n):
         if 0 <= keys[i] < KEY_LIMIT:
@@ -37,7 +42,7 @@ cdef void match_keys(
 
 
 cdef class KeyIndex:
-    """The function that takes `keys[i]` to i + 1, and every other number to 0."""
+    """A table that maps `keys[i]` to i + 1, and every other number to 0."""
 
     cdef HashTable table
     cdef Bucket *buckets
@@ -47,12 +52,12 @@ cdef class KeyIndex:
         cdef Py_ssize_t i, k
         cdef double largest = 0
         self.count = keys.shape[0]
-        keys = keys.copy() if self.count else keys  # which no other thread can change
+        keys = keys.copy() if self.count else keys  # No other thread can change the copy.
         for i in range(self.count):
             if not 0 <= keys[i] < KEY_LIMIT or keys[i] != <int64_t>keys[i]:
                 raise ValueError("keys must be whole numbers from 0 to 2**53")
             largest = max(largest, keys[i])
-        # At most half of the buckets are full. Keys that lie densely are their own hash.
+        # At most half of the buckets are full. If the keys are dense enough, each is its own hash.
         cdef int bits = 1
         while (<Py_ssize_t>1 << bits) < 2 * self.count:
             bits += 1
@@ -75,5 +80,5 @@ cdef class KeyIndex:
         free(self.buckets)
 
     def to_bytes(self):
-        """The key and the place in each bucket. An empty bucket has a negative key."""
+        """Return the buckets as float64 pairs (key, position). Empty ones have a negative key."""
         return (<char *>self.buckets)[:(self.table.mask + 1) * sizeof(Bucket)]

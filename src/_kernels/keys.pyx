@@ -1,7 +1,7 @@
-# Floats as integer keys in the same order: sorting by them, and sieving by them.
+# Sorting and binning of floats by their keys, which are integers in the same order as the floats.
 #
-# No comparison or sum of floats is involved, so subnormals are as exact and as quick as
-# any other value. Both zeros have the key 0.
+# No floats are compared or added, so subnormals are as exact and as quick as any other value. Both
+# zeros have the key 0.
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint64_t
 from libc.string cimport memmove
@@ -9,13 +9,14 @@ from steps cimport of_key, of_split, of_split_layout
 
 
 cdef enum:
-    MOST_BITS = 13  # of one split: its counts stay in cache
-    FEWEST_BITS = 4  # which bounds the depth
-    DEEPEST = 64 // FEWEST_BITS + 1
-    SHORT_RUN = 16  # sorted by insertion
+    MOST_BITS = 13  # the most key bits that one split uses, so that its counts stay in cache
+    FEWEST_BITS = 4  # the fewest key bits that one split uses, which bounds the recursion
+    DEEPEST = 64 // FEWEST_BITS + 1  # the greatest depth of that recursion
+    SHORT_RUN = 16  # the longest run that is sorted by insertion, which is quadratic, and not split
 
 
 cdef inline double value_of(int64_t key) noexcept nogil:
+    """Return the float that has this key: the inverse of `of_key`."""
     cdef uint64_t sign = -(<uint64_t>key >> 63)
     cdef uint64_t bits = ((<uint64_t>key ^ sign) - sign) | sign << 63
     cdef double x = 0
@@ -34,10 +35,11 @@ cdef inline int bit_length(uint64_t x) noexcept nogil:
 
 
 cdef inline int bits_for(Py_ssize_t count) noexcept nogil:
-    """About a bucket for each value."""
+    """Return how many key bits to split `count` values by, for about one bucket per value."""
     return min(max(bit_length(count), <int>FEWEST_BITS), <int>MOST_BITS)
 
 
+# The keys and weights that are being sorted, and scratch arrays of the same length.
 cdef struct Sorter:
     int64_t *keys
     int64_t *spare_keys
@@ -63,7 +65,11 @@ cdef inline void insertion_sort(Sorter *s, Py_ssize_t start, Py_ssize_t stop) no
 
 
 cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *ends) noexcept nogil:
-    """Deal a run into buckets that are even over its own range, and sort each of those."""
+    """Sort the keys in [start, stop), with their weights, by a stable radix sort.
+
+    The keys are distributed into buckets of equal width over their own range, and long buckets are
+    split recursively. `ends` is scratch for the bucket counts of this and all deeper levels.
+    """
     cdef int64_t *keys = s.keys
     cdef int64_t low = INT64_MAX, high = INT64_MIN
     cdef Py_ssize_t i, k, at
@@ -95,7 +101,8 @@ cdef void split_run(Sorter *s, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *en
         if ends[k] - at > SHORT_RUN:
             split_run(s, at, ends[k], ends + n_buckets)
         at = ends[k]
-    insertion_sort(s, start, stop)  # all short runs at once, which saves a guess at each one's end
+    # One pass sorts all the short runs, which saves a mispredicted branch at the end of each.
+    insertion_sort(s, start, stop)
 
 
 def sort_weighted(double[::1] values not None, double[::1] weights not None):
@@ -107,7 +114,8 @@ def sort_weighted(double[::1] values not None, double[::1] weights not None):
         return
     if misaligned(&values[0], 0, 8) or misaligned(&weights[0], 0, 8):
         raise ValueError("the arrays must be aligned")
-    # The keys are a copy, so that no other thread can change them between counting and dealing.
+    # The keys are a copy, so that no other thread can change them between the pass that counts them
+    # and the pass that distributes them.
     cdef Py_ssize_t size = 3 * n + (DEEPEST << bits_for(n))
     cdef int64_t *memory = <int64_t *>malloc(size * 8)
     if memory == NULL:
@@ -123,10 +131,11 @@ def sort_weighted(double[::1] values not None, double[::1] weights not None):
 
 
 cdef class Sieve:
-    """Numbers bins of keys in increasing order. Each level splits every bin of the one before.
+    """A partition of the keys into bins, which are numbered in increasing order.
 
-    A level is a matrix with a row `(low, shift, pieces)` for each such bin, and the first
-    has one row. A key is in piece `(key - low) >> shift`, or the nearest that exists.
+    Each of the `levels` splits every bin of the level before it into pieces. A level is a matrix
+    with a row `(low, shift, pieces)` for each bin that it splits, so the first level has one row. A
+    key falls in piece `(key - low) >> shift`, or in the nearest piece that exists.
     """
 
     cdef of_split *splits
@@ -141,7 +150,7 @@ cdef class Sieve:
         cdef Py_ssize_t room = sum([len(rows) for rows in levels])
         self.splits = <of_split *>allocate(room, sizeof(of_split))
         self.levels = <const of_split **>allocate(len(levels), sizeof(void *))
-        self.levels[0] = self.splits  # with no levels, zeros: all is one bin
+        self.levels[0] = self.splits  # With no levels, these zeros put all keys in one bin.
         self.n_bins = 1
         for level in levels:
             if level is None or level.shape[1] != 3 or level.shape[0] != self.n_bins:
@@ -166,6 +175,7 @@ cdef class Sieve:
     cdef inline void locate(
         self, const double *x, int64_t *keys, int64_t *bins, Py_ssize_t n
     ) noexcept nogil:
+        """Write the key and the bin of each of `n` values, where `n` is at most OF_MAX_TILE."""
         active_steps.sieve(self.levels, self.depth, x, keys, bins, n)
 
     def bins_of(self, const double[::1] values not None, int64_t[::1] bins not None):

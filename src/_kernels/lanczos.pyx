@@ -4,7 +4,9 @@ from libc.math cimport sqrt
 
 
 cdef enum:
-    PARTIAL_SUMS = 8  # they let the compiler use vectors, in the same order on every machine
+    # The number of accumulators in an inner product. Several let the compiler vectorise the loop,
+    # and a fixed number keeps the order of the additions the same on every machine.
+    PARTIAL_SUMS = 8
 
 
 cdef double inner_product(const double *a, const double *b, Py_ssize_t n) noexcept nogil:
@@ -25,6 +27,7 @@ cdef double inner_product(const double *a, const double *b, Py_ssize_t n) noexce
 cdef void multiply_tridiagonal(
     const double *diagonal, const double *beside, const double *v, double *product, Py_ssize_t n
 ) noexcept nogil:
+    """Set `product` to `v` times a symmetric tridiagonal matrix with off-diagonal `beside`."""
     cdef Py_ssize_t i
     for i in range(n):
         product[i] = diagonal[i] * v[i]
@@ -38,8 +41,8 @@ def orthogonalise(double[:, ::1] basis not None, Py_ssize_t k, const double[:, :
     """Make row `k` of `basis` orthogonal to the orthonormal rows before it, and return its norm.
 
     The inner product's matrix is symmetric and tridiagonal. The first row of `gram` is its
-    diagonal, and the second row begins with the next diagonal. The projection is made twice,
-    since once leaves the rounding error of whatever cancelled.
+    diagonal, and the second row begins with its off-diagonal. The projection is made twice, because
+    a single pass leaves the rounding error of whatever cancelled.
     """
     cdef Py_ssize_t _, i, j, n = basis.shape[1]
     if not (0 <= k < basis.shape[0] and gram.shape[0] == 2 and 0 < n == gram.shape[1]):

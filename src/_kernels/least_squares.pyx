@@ -1,9 +1,11 @@
-# Least squares in one variable, by a QR decomposition that takes in one tile of rows at a time.
+# Polynomial least squares in one variable, by a QR decomposition that is updated one tile of rows
+# at a time. The triangle is the decomposition's R factor.
 
 from libc.math cimport copysign
 
-# A column of a tile whose squares add up to less than this is dropped, since the sum may have lost
-# digits to underflow. That is harmless only beside columns that are at least SHORTEST_COLUMN long.
+# A tile's column is skipped if its sum of squares is below SMALLEST_SQUARE, since the sum may have
+# lost digits to underflow. That is harmless only if the whole column's norm is at least
+# SHORTEST_COLUMN, which `back_substitute` checks.
 cdef double SMALLEST_SQUARE = 1e-280
 cdef double SHORTEST_COLUMN = 1e-120
 
@@ -12,7 +14,10 @@ cdef void absorb_tile(
     const of_steps *steps, double **columns, Py_ssize_t width, double *triangle,
     const double *zeros, Py_ssize_t n,
 ) noexcept nogil:
-    """Reflect each column of the tile in turn onto its entry of the triangle's diagonal."""
+    """Update the triangle with a tile of rows, by one Householder reflection for each column.
+
+    The tile's `columns` are overwritten.
+    """
     cdef Py_ssize_t j, k
     cdef double square, length, tau, shift
     cdef double *row
@@ -37,7 +42,12 @@ cdef void absorb_rows(
     Py_ssize_t n_polynomials, double **columns, Py_ssize_t size, Py_ssize_t width,
     double *triangle, double *scratch, Py_ssize_t pitch,
 ) noexcept nogil:
-    """`inputs` are x, the columns of y, and any weights. `scratch` has four rows, zeros first."""
+    """Update the triangle with all rows of `inputs`, one tile at a time.
+
+    `inputs` holds x, the columns of y, and the weights if `is_weighted`. `polynomials` has a
+    scratch row for every degree. `columns` has the rows of the `size` fitted degrees, and then rows
+    for y, `width` in all. `scratch` has four rows, of which the first is zeros.
+    """
     cdef const of_steps *steps = active_steps
     cdef double *x = scratch + pitch
     cdef double *start = polynomials[0]
@@ -56,7 +66,7 @@ cdef void absorb_rows(
                 columns[k][i] *= start[i]
         if read_padded(steps, inputs.columns[0], first, n, x):
             start[0] = NAN
-        # The recurrence is linear, so starting it from the weights multiplies it all by them.
+        # The recurrence is linear, so starting it from the weights scales every degree by them.
         make_polynomials(steps, abc, x, polynomials, n_polynomials, x + pitch, padded)
         absorb_tile(steps, columns, width, triangle, scratch, padded)
         first += n
@@ -65,10 +75,11 @@ cdef void absorb_rows(
 def triangulate(
     Recurrence recurrence not None, list degrees not None, x, y, w, double[:, ::1] triangle not None
 ):
-    """Add rows to the `triangle` of the QR decomposition of w [V, y], which starts as zeros.
+    """Add rows to `triangle`, the R factor of the QR decomposition of `w * [V, y]`.
 
-    V has the polynomials of these increasing `degrees` in x. `w` may be None. Whatever is not
-    finite leaves NaN or infinity in the triangle.
+    `triangle` must be zeros before the first call. V is the Vandermonde matrix of x for the
+    increasing `degrees`. `w` may be None. Any value that is not finite leaves NaN or infinity in
+    the triangle.
     """
     cdef Py_ssize_t k, degree, size = len(degrees), width = triangle.shape[0], previous = -1
     if not 0 < size <= width == triangle.shape[1]:
@@ -90,7 +101,9 @@ def triangulate(
         scratch = cache_aligned(memory)
         for k in range(width):
             columns[k] = scratch + (k + 6) * pitch
-        for k in range(n_polynomials):  # those that are not wanted; degree 0 is read again
+        # The degrees that are not fitted share one scratch row. Degree 0 has its own, because it is
+        # read again.
+        for k in range(n_polynomials):
             columns[width + k] = scratch + (5 if k else 4) * pitch
         for k, degree in enumerate(tuple(degrees)[:size]):
             if not previous < degree < n_polynomials:
@@ -107,11 +120,11 @@ def triangulate(
 
 
 def back_substitute(const double[:, ::1] triangle not None, double[:, ::1] coef not None):
-    """Solve the triangle of `triangulate` for `coef`, which has a row for each degree.
+    """Solve the triangle from `triangulate` for `coef`, which has a row for each degree.
 
-    Return a bound on the condition number of V once its columns have unit length: the product of
-    the Frobenius norms of its triangle and of that one's inverse. It is NaN if the triangle is not
-    finite, or has a column that is too short to trust.
+    Return an upper bound on the condition number of V with its columns scaled to unit norm. The
+    bound is the product of the Frobenius norms of the scaled R factor and of its inverse. It is NaN
+    if the triangle is not finite, or has a column whose norm is below SHORTEST_COLUMN.
     """
     cdef Py_ssize_t i, j, k, size = coef.shape[0], width = triangle.shape[0]
     cdef double total, squares = 0, probe = 0
@@ -129,7 +142,8 @@ def back_substitute(const double[:, ::1] triangle not None, double[:, ::1] coef 
     for j in range(size):
         lengths[j] = sqrt(lengths[j])
         probe += 0 if SHORTEST_COLUMN <= lengths[j] < INFINITY else NAN
-    # A column of the inverse, and then a column of the solution, by the same substitution.
+    # One back substitution serves twice: for j < size it gives column j of the inverse, and for the
+    # later j it gives a column of the solution.
     for j in range(width):
         for i in reversed(range(min(j + 1, size))):
             total = triangle[i, j] if j >= size else 1 if i == j else 0

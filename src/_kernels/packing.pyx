@@ -1,28 +1,34 @@
-# Packing the rows of a dense block into CSR, where a code stands for a whole one-hot group.
+# Packing the rows of a dense block into CSR format. One column of codes in the block stands for a
+# whole group of one-hot features.
 
 from libc.stdint cimport INT32_MAX, INT64_MAX
 
 
+# One stored element of a CSR row: its value and its column index.
 cdef struct Entry:
     double value
     int32_t index
 
 
+# A group of one-hot features.
 cdef struct OneHot:
-    Py_ssize_t position  # the column of a block that holds its codes
+    Py_ssize_t position  # the column of the block that holds the group's codes
     Py_ssize_t n_codes
-    Entry *entries  # one for each code
+    Entry *entries  # the CSR entry for each code
 
 
 cdef inline Entry entry_of(const OneHot *group, double code) noexcept nogil:
-    """Its value is 0 for NaN, and for any other code that the group lacks."""
+    """Return the CSR entry for a code. Its value is 0 if the code is NaN or out of range."""
     if 0 <= code < group.n_codes:
         return group.entries[<Py_ssize_t>code]
     return Entry(0, 0)
 
 
 cdef inline Py_ssize_t count_nonzeros(const real_t *values, Py_ssize_t size) noexcept nogil:
-    """Several counts in float64 are exact, and the compiler can keep them in vectors."""
+    """Return the number of values that are not zero.
+
+    The eight running counts are float64, which is exact and lets the compiler keep them in vectors.
+    """
     cdef double[8] counts = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef Py_ssize_t i, k, total = 0
     for i in range(size >> 3):
@@ -42,15 +48,16 @@ cdef int require_aligned(const void *data, Py_ssize_t count, size_t size) except
 
 
 cdef class Packer:
-    """Turns each column of a block into at most one entry of each CSR row. Zeros are left out.
+    """A converter from dense blocks to CSR rows, with at most one entry per column of a block.
 
-    A value in column k gets the index `indices[k]`, unless `groups` has a triple
-    `(k, indices, values)`. Column k then holds codes, which look up the entry in those two arrays.
-    The groups come in the order of their columns, and so do the entries of a row.
+    Zeros are left out. A value in column k gets the CSR index `indices[k]`, unless `groups` has a
+    triple `(k, indices, values)`. Column k then holds codes, and each code selects its entry's
+    index and value from those two arrays. The groups must be in the order of their columns, and the
+    entries of a row are written in that order too.
     """
 
     cdef int32_t *indices
-    cdef OneHot *groups  # and then one whose position is the width
+    cdef OneHot *groups  # the groups, followed by a sentinel whose position is `width`
     cdef Py_ssize_t width, n_groups
 
     def __cinit__(self, const int32_t[::1] indices not None, tuple groups not None):
@@ -95,13 +102,13 @@ cdef class Packer:
         return require_aligned(data, rows * width, size)
 
     def count(self, const real_t[:, ::1] block not None):
-        """How many entries `pack` makes of `block`."""
+        """Return the number of entries that `pack` makes of `block`."""
         cdef Py_ssize_t i, g, size = block.shape[0] * block.shape[1], total
         cdef const real_t *values = &block[0, 0]
         cdef real_t code
         self.check_block(values, block.shape[0], block.shape[1], sizeof(real_t))
         with nogil:
-            total = count_nonzeros(values, size)  # codes too, which are corrected for below
+            total = count_nonzeros(values, size)  # The loop below corrects the count for codes.
             for g in range(self.n_groups):
                 for i in range(block.shape[0]):
                     code = values[i * self.width + self.groups[g].position]
@@ -117,7 +124,10 @@ cdef class Packer:
         index_t[::1] indices not None,
         index_t[::1] row_ends not None,
     ):
-        """Fill `data` and `indices` exactly. `row_ends` counts the entries from `start` on."""
+        """Write the entries of `block` to `data` and `indices`, which must fit them exactly.
+
+        `row_ends[i]` receives `start` plus the number of entries up to the end of row i.
+        """
         cdef Py_ssize_t i, written = 0, n_rows = block.shape[0], room = data.shape[0]
         cdef int64_t largest = INT32_MAX if sizeof(index_t) == 4 else INT64_MAX
         cdef const real_t *values = &block[0, 0]
@@ -146,7 +156,10 @@ cdef inline Py_ssize_t pack_row(
     const real_t *row, const int32_t *plain, const OneHot *groups, Py_ssize_t n_groups,
     real_t *data, index_t *indices, Py_ssize_t written, Py_ssize_t room,
 ) noexcept nogil:
-    """Append to the `written` entries, and count them all; -1 if they need more room."""
+    """Append one row's entries after the `written` earlier ones, and return the new total.
+
+    Return -1 if the total would exceed `room`.
+    """
     cdef Py_ssize_t g, k, first = 0
     cdef Entry entry
     for g in range(n_groups + 1):

@@ -1,16 +1,17 @@
 # A program: the instructions that take a tile of rows from input columns to features.
 #
-# An instruction makes `count` scratch rows, each one value per row of the tile. They are
-# kept in the slots from `slot` on if later instructions read them, and go to the consumer
-# as the features from `output` on if they are features. Either may be -1. Slot 0 holds
-# zeros and slot 1 ones.
+# An instruction makes `count` scratch rows, each with one value per row of the tile. They are kept
+# in the slots from `slot` on if later instructions read them, and go to the consumer as the
+# features from `output` on if they are features. Either `slot` or `output` may be -1, for none.
+# Slot 0 holds zeros and slot 1 ones.
 #
-# A section is a run of instructions that reads no slot from before it. Each goes over all the
-# rows before the next begins, so that only its own tables need be in cache.
+# A section is a run of instructions that reads no slot filled before it. Each section goes over all
+# the rows before the next begins, so that only its own tables need be in cache.
 #
-# A section loads and maps its columns for a batch of many tiles at once, one column after
-# another. A column's knots then stay in the first cache for thousands of values, where one tile
-# would fetch them again for every few dozen. The instructions that do so are called early.
+# A section loads and maps its columns for a batch of many tiles at once, one column after another.
+# A column's knots then stay in the L1 cache for thousands of values, whereas working tile by tile
+# would fetch them again for every few dozen. The instructions that run on a whole batch are called
+# early instructions.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from steps cimport OF_MAX_LANES, OF_MAX_TILE, OF_SAW_INFINITY, OF_SAW_NAN, of_pieces
@@ -22,39 +23,51 @@ cdef extern from "<fenv.h>" nogil:
     int fetestexcept(int)
 
 
+# The opcodes, each with the scratch rows that it makes. `a`, `b`, `count` and `numbers` are fields
+# of the `Instruction`.
 cdef enum Code:
     OP_LOAD  # input column a
-    OP_MAP  # a Piecewise of slot a
-    OP_CURVE  # a Curve of slot a
-    OP_WITHIN  # row k: numbers[2] where numbers[0] <= a - k <= numbers[1], else numbers[3]
-    OP_MASK  # slot a, but 0 where slot b is not positive
-    OP_RECUR  # the recurrence in slot a from p[0] = slot b, or onward if b is -1
-    OP_LOOKUP  # slot b times Constants, blended at the row number in slot a
-    OP_MULTIPLY  # row k: slot a + k times slot b times numbers[0]
+    OP_MAP  # a Piecewise function of slot a
+    OP_CURVE  # a Curve function of slot a
+    OP_WITHIN  # row k: numbers[2] if numbers[0] <= (slot a) - k <= numbers[1], else numbers[3]
+    OP_MASK  # slot a, but 0 where slot b <= 0
+    # The polynomials of a recurrence at slot a, starting from p[0] = slot b. If b is -1, the
+    # previous recurrence continues.
+    OP_RECUR
+    # Row k: slot b times column k of a Constants table, interpolated linearly at the fractional row
+    # number in slot a.
+    OP_LOOKUP
+    OP_MULTIPLY  # row k: slot (a + k) times slot b times numbers[0]
     OP_ADD  # (slot a - numbers[0]) times numbers[1], plus slot b
     OP_WRAP  # slot a modulo numbers[0]
-    OP_MATCH  # the place that a KeyIndex gives the key in slot a
+    OP_MATCH  # the position, from 1, of the key in slot a in a KeyIndex; 0 if it is absent
     OP_ANGLE  # the arccosine of slot a, times numbers[0]
-    # Slot b times a function of slot a, as `of_pieces` describes: `count` pieces of numbers[0]
-    # terms, with the lead numbers[1]. It makes no row. Its coefficients are the weights of the
-    # features from `output` on, which only exist in products.
+    # Slot b times a piecewise polynomial of slot a, as `of_pieces` describes, with `count` pieces
+    # of numbers[0] terms and `lead` = numbers[1]. This opcode makes no scratch row. The
+    # polynomial's coefficients are the consumer's `weights` for the features from `output` on, so
+    # those features exist only in `dot` and `project`, and cannot be stored.
     OP_PIECES
-    # The rows of `evaluate_splines` for slot a, of degree count - 2; numbers[0] is its `has_ends`.
-    # It prefetches the destination of the numbers[1] features that will be made from them.
+    # The rows that `evaluate_splines` makes for slot a, with degree count - 2 and `has_ends` =
+    # numbers[0]. This opcode also prefetches the destination of the numbers[1] features that will
+    # be made from those rows.
     OP_SPLINES
-    # Row k: spline k, from the numbers[0] non-zero ones that OP_SPLINES left from slot a on. Their
-    # numbers are taken modulo numbers[1].
+    # Row k: B-spline k, picked from the numbers[0] non-zero splines that OP_SPLINES left in the
+    # slots from a on. The splines are numbered modulo numbers[1].
     OP_SCATTER
 
 cdef enum:
-    OVERFLOWED = 4
-    OUTSIDE = 8  # a value was beyond the knots of splines that do not go on
-    SPARE_ROWS = PANEL + 3  # the panel, the recurrence's state, and a row to discard
+    OVERFLOWED = 4  # status bit: the arithmetic overflowed
+    OUTSIDE = 8  # status bit: a value was beyond the knots of splines that do not extrapolate
+    SPARE_ROWS = PANEL + 3  # non-slot scratch rows: the panel, two of recurrence state, a discard
+    # The budgets, in doubles, for scratch in the L1 cache (hot) and in the L2 cache (warm). Larger
+    # budgets give longer tiles and batches, with less overhead per row but more cache misses.
     HOT_VALUES = 3 << 10
     WARM_VALUES = 32 << 10
-    MOST_BATCH_ROWS = 2048
-    READ_ROWS = 64  # of a row-major table, these stay in cache until all their columns are read
-    SOURCE_REACH = 4  # how many instructions before a mapping its operand is looked for
+    MOST_BATCH_ROWS = 2048  # the longest batch; longer ones reuse knots more but take more cache
+    # The rows of a batch that are loaded at a time. In a row-major table, this many stay in cache
+    # until all their columns have been read.
+    READ_ROWS = 64
+    SOURCE_REACH = 4  # how many instructions back `find_early` looks for a mapping's operand
 
 OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
@@ -62,54 +75,58 @@ OPCODES = {
     "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES, "splines": OP_SPLINES,
     "scatter": OP_SCATTER, "match": OP_MATCH,
 }
-# Bits of the status that a run returns. Infinity hides NaN in the same tile.
+# Bits of the status that a run returns. A tile with both infinity and NaN sets only SAW_INFINITY.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
 SAW_OUTSIDE = OUTSIDE
 
 
+# One checked instruction. The comments on `Code` say what its fields mean for each opcode.
 cdef struct Instruction:
     Code code
     Py_ssize_t a, b, count, slot, output
     const void *table
     Py_ssize_t table_rows, table_columns
     double numbers[4]
-    Py_ssize_t turn, turns  # a load's share of its section's prefetching
-    # If it is early: its number among the early instructions of its section, and that of the one
-    # whose values it maps. Otherwise `early` is -1.
+    Py_ssize_t turn, turns  # a load's `turn` and `count` for `fetch_column`
+    # `early` is the instruction's number among the early instructions of its section, or -1 if it
+    # is not early. For an early mapping, `source` is the `early` number of its operand.
     Py_ssize_t early, source
-    bint is_series  # a recurrence of which only a sum of the features is ever needed
+    bint is_series  # whether it is a recurrence whose features Clenshaw's sum can replace in `dot`
 
 
 cdef struct Section:
-    Py_ssize_t start, stop  # of its instructions
-    Py_ssize_t output, width  # of its features, if they are consecutive; else the width is 0
-    bint in_order  # whether it makes them from left to right
-    Py_ssize_t n_early  # its early instructions
+    Py_ssize_t start, stop  # the range of the section's instructions
+    Py_ssize_t output, width  # the first feature and the count; width is 0 if not consecutive
+    bint in_order  # whether the section makes its features from left to right
+    Py_ssize_t n_early  # the number of early instructions, or 0 if batches would gain nothing
 
 
+# The state of one run of a program.
 cdef struct Machine:
     Tile tile
     const Consumer *consumer
     const Column *columns
     double *slots
-    double *panel
-    double *state
-    double *discard
-    # Features not yet consumed: `waiting` of them, from number `output` on. Those that
-    # live in slots lie in [low_slot, high_slot).
+    double *panel  # PANEL scratch rows for features that are not kept in slots
+    double *state  # the last two polynomials of the latest recurrence
+    double *discard  # a scratch row for results that nothing reads
+    # `queue` points to the `waiting` features, from number `output` on, that the consumer has not
+    # yet received. The queued features that are kept in slots lie in [low_slot, high_slot).
     double *queue[PANEL]
     Py_ssize_t waiting, output, low_slot, high_slot
-    const char *ahead  # what to fetch while computing, or NULL
-    # A row for each early instruction, `batch_pitch` doubles apart, of its values for the table
-    # rows from `batch_first` to `batch_stop`. The pitch is 0 if the section runs without batches.
+    const char *ahead  # the next address of the output to prefetch while computing, or NULL
+    # `batch` has a scratch row for each early instruction, with its values for the table rows in
+    # [batch_first, batch_stop). The scratch rows are `batch_pitch` doubles apart, and that pitch is
+    # 0 if the section runs without batches.
     double *batch
     Py_ssize_t batch_pitch, batch_first, batch_stop
-    int status
+    int status  # the status bits so far
 
 
 cdef inline void map_values(
     const of_steps *steps, const Instruction *op, const double *x, double *y, Py_ssize_t n
 ) noexcept nogil:
+    """Apply the function of an OP_MAP or OP_CURVE instruction to `x`, and write it to `y`."""
     if op.code == OP_MAP:
         steps.interpolate(<const of_piecewise *>op.table, x, y, n)
     else:
@@ -134,7 +151,7 @@ cdef void fill_batch(Machine *m, const Instruction *code, Py_ssize_t length) noe
     for i in range(length):
         row = m.batch + max(code[i].early, 0) * m.batch_pitch
         if code[i].code == OP_LOAD:
-            for k in range(n, padded):  # a repeated row raises no flag of its own
+            for k in range(n, padded):  # Padding repeats a real value, so it sets no status bit.
                 row[k] = row[0]
             m.status |= m.tile.steps.survey(row, padded)
         elif code[i].early >= 0:
@@ -148,6 +165,7 @@ cdef void fill_batch(Machine *m, const Instruction *code, Py_ssize_t length) noe
 
 
 cdef inline void flush(Machine *m) noexcept nogil:
+    """Hand the queued features to the consumer, and empty the queue."""
     if m.waiting:
         consume(m.consumer, &m.tile, m.queue, m.waiting, m.output)
     m.waiting = m.low_slot = m.high_slot = 0
@@ -156,7 +174,7 @@ cdef inline void flush(Machine *m) noexcept nogil:
 cdef inline void compute(
     Machine *m, const Instruction *op, Py_ssize_t done, double **rows, Py_ssize_t count
 ) noexcept nogil:
-    """Make `count` rows of an instruction, after the `done` that it has made."""
+    """Compute `count` scratch rows of an instruction into `rows`, from its row `done` on."""
     cdef const of_steps *steps = m.tile.steps
     cdef Py_ssize_t k, n = m.tile.padded, pitch = m.tile.pitch
     cdef const double *table = <const double *>op.table
@@ -170,7 +188,7 @@ cdef inline void compute(
         read_column(m.columns[op.a], m.tile.first, m.tile.rows, rows[0])
         if m.tile.first + 2 * pitch <= m.consumer.to.matrix.rows:
             fetch_column(m.columns[op.a], op.turn, op.turns, m.tile.first + pitch, pitch)
-        for k in range(m.tile.rows, n):  # a repeated row raises no flag of its own
+        for k in range(m.tile.rows, n):  # Padding repeats a real value, so it sets no status bit.
             rows[0][k] = rows[0][0]
         m.status |= steps.survey(rows[0], n)
         return
@@ -220,6 +238,7 @@ cdef inline void compute(
 
 
 cdef void consume_pieces(Machine *m, const Instruction *op) noexcept nogil:
+    """Run an OP_PIECES instruction, which works directly on the consumer's sums and `weights`."""
     cdef const Consumer *consumer = m.consumer
     cdef Py_ssize_t k, pitch = m.tile.pitch
     cdef const double *a = m.slots + op.a * pitch
@@ -236,11 +255,19 @@ cdef void consume_pieces(Machine *m, const Instruction *op) noexcept nogil:
 
 
 cdef inline bint sums_series(const Consumer *consumer) noexcept nogil:
-    """For several sums it is quicker to make the features once."""
+    """Return whether the consumer takes recurrences by Clenshaw's sum, without their features.
+
+    That pays only for a single sum. For several, it is quicker to make the features once.
+    """
     return consumer.purpose == DOT and consumer.n_sums == 1
 
 
 cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
+    """Run one instruction on the current tile, and queue its features for the consumer.
+
+    The queue is flushed when it is full, when the new features do not follow the queued ones, and
+    before a slot that it points to is overwritten.
+    """
     cdef double *rows[PANEL + 3]
     cdef double *row
     cdef Py_ssize_t k, count, room, step, done = 0, pitch = m.tile.pitch
@@ -287,7 +314,10 @@ cdef inline void execute(Machine *m, const Instruction *op) noexcept nogil:
 cdef inline Py_ssize_t batch_rows(
     const Section *section, Py_ssize_t n_rows, Py_ssize_t pitch
 ) noexcept nogil:
-    """Rows per batch, which should stay in the second cache; 0 if that is under two tiles."""
+    """Return the rows per batch that fit the L2 cache, or 0 to run without batches.
+
+    A batch needs early instructions, and must be at least two tiles long.
+    """
     cdef Py_ssize_t rows = MOST_BATCH_ROWS
     while rows and (rows * section.n_early > WARM_VALUES or rows >= 2 * n_rows):
         rows //= 2
@@ -295,13 +325,17 @@ cdef inline Py_ssize_t batch_rows(
 
 
 cdef inline Py_ssize_t batch_pitch(Py_ssize_t rows) noexcept nogil:
-    """With room for padding, which also keeps the batch's rows out of each other's cache sets."""
+    """Return the distance in doubles between the scratch rows of a batch of this length.
+
+    The distance leaves room for padding, which also keeps those rows in different cache sets.
+    """
     return rows + OF_MAX_LANES if rows else 0
 
 
 cdef void run_section(
     Machine *m, const Instruction *code, Py_ssize_t length, Py_ssize_t batch
 ) noexcept nogil:
+    """Run a section's instructions on all rows, tile by tile, with `batch` from `batch_rows`."""
     cdef Py_ssize_t i, n = m.consumer.to.matrix.rows, lanes = m.tile.steps.lanes
     cdef Py_ssize_t lead = first_tile_rows(&m.consumer.to, m.tile.pitch)
     m.tile.first, m.batch_stop, m.batch_pitch = 0, 0, batch_pitch(batch)
@@ -324,7 +358,10 @@ cdef void run_section(
 cdef void find_groups(
     Consumer *consumer, const Instruction *code, Py_ssize_t length
 ) noexcept nogil:
-    """Those that a section adds to. The first clears all, so that each has a value."""
+    """Set the consumer's range of groups to those that a section adds to.
+
+    The first section gets all groups, so that every column of the result is initialised.
+    """
     cdef Py_ssize_t i, j, low = consumer.n_groups, high = 0
     if consumer.groups == NULL or not consumer.resuming:
         consumer.low_group, consumer.high_group = 0, consumer.n_groups
@@ -339,21 +376,24 @@ cdef void find_groups(
 cdef class Program:
     """A checked list of instructions, which any number of threads may run at once.
 
-    Each is `(code, a, b, count, slot, output, table, offset, numbers)`. `offset` is the
-    first row of a recurrence's Constants, or the first column of a lookup's. A run
-    returns its status bits. `breaks` are the instructions that begin new sections.
+    Each instruction is a tuple `(code, a, b, count, slot, output, table, offset, numbers)`.
+    `offset` is the first row to use of a recurrence's Constants, or the first column of a lookup's.
+    `breaks` holds the numbers of the instructions that begin new sections.
+
+    `store`, `dot` and `project` run the program on `inputs`, as `Inputs` describes them, and return
+    a status made of the SAW_* bits.
     """
 
     cdef Instruction *code
     cdef Section *sections
     cdef Py_ssize_t length, n_slots
     cdef readonly Py_ssize_t n_sections
-    cdef list tables
+    cdef list tables  # references that keep the instructions' tables alive
     cdef bint has_pieces
-    cdef readonly Py_ssize_t n_made  # the features up to the last that is made as a row
-    cdef Py_ssize_t n_unsummed  # those of them that are in no series
+    cdef readonly Py_ssize_t n_made  # one past the last feature that is made as a scratch row
+    cdef Py_ssize_t n_unsummed  # the number of features made as scratch rows and in no series
     cdef readonly Py_ssize_t n_inputs, n_outputs
-    cdef readonly Py_ssize_t cost  # scratch rows made, as a measure of the work per row
+    cdef readonly Py_ssize_t cost  # the work per table row, roughly in scratch rows made
 
     def __cinit__(self, list instructions not None, tuple breaks not None=()):
         self.code = <Instruction *>allocate(len(instructions), sizeof(Instruction))
@@ -372,6 +412,11 @@ cdef class Program:
         free(self.sections)
 
     cdef void find_series(self) noexcept:
+        """Set `is_series` on the recurrences, and count the other features in `n_unsummed`.
+
+        A series is a recurrence that starts from p[0], emits features, keeps no slots and is not
+        continued by a later instruction.
+        """
         cdef Py_ssize_t i
         cdef Instruction *op
         cdef bint is_continued = False
@@ -384,6 +429,7 @@ cdef class Program:
                 self.n_unsummed += op.count
 
     cdef int add_section(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        """Record the instructions in [start, stop) as a section, and plan their prefetching."""
         cdef Py_ssize_t i, low = self.n_outputs, high = 0, emitted = 0, loads = 0
         cdef bint in_order = True
         if not 0 <= start <= stop <= self.length:
@@ -407,8 +453,9 @@ cdef class Program:
         return 0
 
     cdef Py_ssize_t find_early(self, Py_ssize_t start, Py_ssize_t stop) noexcept:
-        """Number a section's loads, and the mappings of early values. Return how many there are,
-        or 0 if they are all loads, which alone gain nothing from a batch.
+        """Number a section's early instructions: its loads, and the mappings of early values.
+
+        Return how many there are, or 0 if all are loads, which alone gain nothing from a batch.
         """
         cdef Py_ssize_t i, k, count = 0, loads = 0
         cdef Instruction *op
@@ -426,6 +473,7 @@ cdef class Program:
         return count if count > loads else 0
 
     cdef int append(self, Instruction *op, tuple instruction) except -1:
+        """Check an instruction's bounds, copy it to `op`, and update the program's sizes."""
         cdef Py_ssize_t offset, k
         cdef int code
         cdef Constants constants
@@ -512,17 +560,21 @@ cdef class Program:
         return 0
 
     def store(self, tuple inputs not None, out, bint streaming=False):
-        """out = features. `streaming` is for features that nobody will read soon."""
+        """Write the features to `out`, and return the status.
+
+        `streaming` writes past the cache, which suits features that will not be read soon.
+        """
         return self.run(STORE, inputs, out, None, streaming)
 
     def dot(
         self, tuple inputs not None, const double[:, ::1] weights not None, out,
         const Py_ssize_t[::1] groups=None,
     ):
-        """out = features @ weights.T, in float64.
+        """Compute `out = features @ weights.T` in float64, and return the status.
 
-        With a group for each feature, `out` has a column for each group, for one row of weights
-        after another. All of a series, or of a function in pieces, goes to the group of its first.
+        If `groups` gives a group for each feature, each group is summed separately, and column
+        `k * n_groups + g` of `out` is for row k of `weights` and group g. A whole series, or a
+        whole piecewise polynomial, goes to the group of its first feature.
         """
         cdef const Py_ssize_t *own = NULL
         if weights.shape[0] and weights.shape[1] and misaligned(&weights[0, 0], 0, 8):
@@ -530,12 +582,12 @@ cdef class Program:
         if groups is not None:
             if not 0 < groups.shape[0] == self.n_outputs:
                 raise ValueError("the groups do not match the features")
-            groups = groups.copy()  # which no other thread can change once it is checked
+            groups = groups.copy()  # No other thread can change the copy once it is checked.
             own = &groups[0]
         return self.run(DOT, inputs, out, weights, False, own)
 
     def project(self, tuple inputs not None, values, double[:, ::1] sums not None):
-        """sums += values.T @ features, in float64."""
+        """Compute `sums += values.T @ features` in float64, and return the status."""
         if sums.shape[0] and sums.shape[1] and misaligned(&sums[0, 0], 0, 8):
             raise ValueError("the sums must be aligned")
         return self.run(PROJECT, inputs, values, sums, False)
@@ -544,6 +596,7 @@ cdef class Program:
         self, Purpose purpose, tuple arrays, matrix, const double[:, ::1] weights, bint streaming,
         const Py_ssize_t *groups=NULL,
     ) except -1:
+        """Check the shapes, set up a consumer for `purpose`, run it, and return the status."""
         cdef Py_ssize_t j
         cdef Consumer consumer
         cdef Py_buffer view
@@ -578,11 +631,11 @@ cdef class Program:
             PyBuffer_Release(&view)
 
     cdef Py_ssize_t tile_rows(self, const Consumer *consumer) noexcept:
-        """Rows per tile: the panel should stay in the first cache, the slots in the second."""
+        """Return the rows per tile that keep the panel in the L1 cache and the slots in L2."""
         cdef Py_ssize_t rows = OF_MAX_TILE
         cdef Py_ssize_t made = self.n_unsummed if sums_series(consumer) else self.n_made
         cdef Py_ssize_t hot = min(made, PANEL) + 4
-        if consumer.purpose != STORE:  # the rows of input take their place in the cache
+        if consumer.purpose != STORE:  # The input rows need room in the cache too.
             hot = max(hot, 12)
         cdef Py_ssize_t warm = self.n_slots + (consumer.n_groups - 1) * consumer.n_sums // 2
         while rows > 16 and (rows * hot > HOT_VALUES or warm > WARM_VALUES // rows):
@@ -590,10 +643,11 @@ cdef class Program:
         return min(rows, (consumer.to.matrix.rows + active_steps.lanes - 1) & -active_steps.lanes)
 
     cdef int run_rows(self, Consumer *consumer, Inputs inputs) except -1:
+        """Allocate scratch memory, run every section without the GIL, and return the status."""
         cdef Machine m
         cdef Py_ssize_t i, n = consumer.to.matrix.rows, pitch = self.tile_rows(consumer)
         cdef Py_ssize_t columns = 0 if consumer.purpose == STORE else consumer.to.matrix.columns
-        # Empty and broadcast arrays can claim any width, so the sizes below could wrap.
+        # Empty and broadcast arrays can claim any width, so the sizes below could overflow.
         if max(self.n_slots, columns) > PY_SSIZE_T_MAX // (32 * OF_MAX_TILE):
             raise MemoryError(f"cannot allocate {self.n_slots} slots and {columns} columns")
         cdef Py_ssize_t tiles = (self.n_slots + SPARE_ROWS + columns) * pitch

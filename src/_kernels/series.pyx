@@ -1,7 +1,8 @@
-# Sums of series in one to three variables, for calls that may last only a microsecond.
+# Evaluation of polynomial series in one to three variables, for calls that may last only a
+# microsecond.
 #
-# A program could do the same, but building one for each shape of coefficients would cost more
-# than NumPy's whole call.
+# A `Program` could evaluate them too, but building one for each shape of coefficients would cost
+# more than NumPy's whole call.
 
 from libc.math cimport NAN
 from steps cimport of_term
@@ -11,30 +12,37 @@ cdef enum:
     MOST_VARIABLES = 3
     # With fewer points than this, vectors run across the series and not across the points.
     FEW_POINTS = 16
-    # Shorter work, in products, is over before another thread could take the GIL.
+    # The number of products below which a call keeps the GIL, because it would finish before
+    # another thread could take it.
     BRIEF_WORK = 20_000
 
 
+# The arguments and the scratch memory of one call of `Recurrence.sum`.
 cdef struct Sums:
     const of_steps *steps
-    const double *abc  # the recurrence
-    const Column *points  # one for each variable
+    const double *abc  # the recurrence's coefficients, a row (a, b, c) for each degree
+    const Column *points  # a column of coordinates for each variable
     Py_ssize_t n_variables
     Py_ssize_t sizes[MOST_VARIABLES]  # the number of degrees of each variable
-    Matrix c  # a row for each term, with the last degree varying fastest; a column for each series
-    Matrix out  # a row for each point, and a column for each series
+    Matrix c  # coefficients: a row per term, last degree varying fastest; a column per series
+    Matrix out  # results: a row for each point, and a column for each series
     Py_ssize_t pitch  # doubles from one scratch row to the next
     double *scratch
-    double **rows
-    int status
+    double **rows  # a scratch row for each degree of each variable
+    int status  # the OF_SAW_* bits of the values read so far
 
 
 cdef inline Py_ssize_t whole_vectors(Py_ssize_t n) noexcept nogil:
+    """Round `n` up to a multiple of the widest vector's lanes."""
     return (n + OF_MAX_LANES - 1) & -OF_MAX_LANES
 
 
 cdef inline Py_ssize_t pitch_for(Py_ssize_t n_rows, Py_ssize_t length) noexcept nogil:
-    """The length of scratch rows, of which this many should stay in the first cache."""
+    """Return a length of scratch rows at which `n_rows` of them should fit the L1 cache.
+
+    Lengths of 32 or less are held to a much larger budget. The result is never more than `length`
+    rounded up to whole vectors.
+    """
     cdef Py_ssize_t pitch = OF_MAX_TILE
     while pitch * n_rows > (HOT_VALUES if pitch > 32 else 16 * WARM_VALUES) and pitch > 8:
         pitch //= 2
@@ -44,7 +52,7 @@ cdef inline Py_ssize_t pitch_for(Py_ssize_t n_rows, Py_ssize_t length) noexcept 
 cdef inline int read_padded(
     const of_steps *steps, Column column, Py_ssize_t first, Py_ssize_t n, double *to
 ) noexcept nogil:
-    """Read values, pad them to whole vectors with zeros, and return their status."""
+    """Read `n` values, pad them to whole vectors with zeros, and return their OF_SAW_* bits."""
     cdef Py_ssize_t i
     read_column(column, first, n, to)
     for i in range(n, whole_vectors(n)):
@@ -56,7 +64,10 @@ cdef void make_polynomials(
     const of_steps *steps, const double *abc, const double *x, double **rows, Py_ssize_t count,
     double *spare, Py_ssize_t n,
 ) noexcept nogil:
-    """Fill `rows` from the second on, given degree 0 in the first. `spare` holds 2n values."""
+    """Fill `rows[1:count]` with the polynomials at `x`, given degree 0 in `rows[0]`.
+
+    `spare` is scratch for `2 * n` values.
+    """
     if count > 1:
         memset(spare, 0, n * sizeof(double))
         steps.recur(x, spare, rows[0], abc, rows + 1, count - 1, spare, <const char *>rows[1], n)
@@ -65,6 +76,7 @@ cdef void make_polynomials(
 cdef inline void store_sums(
     const Sums *sums, double *row, Py_ssize_t first, Py_ssize_t n, Py_ssize_t series
 ) noexcept nogil:
+    """Write `n` values of `row` to column `series` of the output, from row `first` on."""
     cdef Matrix out = sums.out
     cdef char *to = out.data + first * out.row_stride + series * out.column_stride
     cdef Py_ssize_t i, done = 0
@@ -79,6 +91,7 @@ cdef inline void store_sums(
 
 
 cdef void sum_one_series(Sums *sums, const of_term *terms, double stretch) noexcept nogil:
+    """Evaluate a single series in one variable at all points, by Clenshaw's sum."""
     cdef double x[OF_MAX_TILE]
     cdef Py_ssize_t n, first = 0
     while first < sums.out.rows:
@@ -93,9 +106,10 @@ cdef void contract(
     const Sums *sums, Py_ssize_t variable, double **rows, const double *weights, Py_ssize_t count,
     double *total, Py_ssize_t n,
 ) noexcept nogil:
-    """total = the sum of `count` terms in the variables from this one on, whose `rows` are given.
+    """Set `total` to the sum of `count` terms in the variables from number `variable` on.
 
-    The scratch rows after `total` take the sums in the later variables.
+    `rows` holds the polynomials of those variables, and `weights` the terms' coefficients. The
+    scratch rows after `total` are overwritten with the inner sums over the later variables.
     """
     cdef Py_ssize_t k, size = sums.sizes[variable]
     cdef double *inner = total + sums.pitch
@@ -110,9 +124,12 @@ cdef void contract(
 
 
 cdef void sum_across_points(Sums *sums, const double *weights) noexcept nogil:
-    """Make each variable's polynomials on a tile of points, and combine them for each series."""
+    """Evaluate all series with vectors that run across the points.
+
+    Each variable's polynomials are made once per tile of points, and combined for each series.
+    """
     cdef Py_ssize_t i, k, n, padded, first = 0, count = sums.c.rows
-    cdef double *x = sums.scratch  # it and the next two rows are then reused for the sums
+    cdef double *x = sums.scratch  # This row and the next two are later reused for the sums.
     cdef double **rows
     while first < sums.out.rows:
         n = min(sums.out.rows - first, sums.pitch)
@@ -120,7 +137,7 @@ cdef void sum_across_points(Sums *sums, const double *weights) noexcept nogil:
         for k in range(sums.n_variables):
             sums.status |= read_padded(sums.steps, sums.points[k], first, n, x)
             for i in range(padded):
-                rows[0][i] = x[i] * 0 + 1  # NaN where x is
+                rows[0][i] = x[i] * 0 + 1  # 1, or NaN where x is not finite
             make_polynomials(sums.steps, sums.abc, x, rows, sums.sizes[k], x + sums.pitch, padded)
             rows += sums.sizes[k]
         for k in range(sums.c.columns):
@@ -134,9 +151,10 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
 
 
 cdef void sum_across_series(Sums *sums, double *values) noexcept nogil:
-    """For few points of one variable: combine a tile of coefficients for each point in turn.
+    """Evaluate many series in one variable at few points, with vectors across the series.
 
-    `values` takes the polynomials of each point.
+    `values` is scratch for the polynomials at each point. Each tile of coefficients is combined
+    with them for one point after another.
     """
     cdef double x[FEW_POINTS]
     cdef Py_ssize_t i, k, n, first = 0, size = sums.c.rows, n_points = sums.out.rows
@@ -162,18 +180,18 @@ cdef void sum_across_series(Sums *sums, double *values) noexcept nogil:
 
 
 cdef class Recurrence:
-    """The polynomials p[k + 1] = (a[k] x + b[k]) p[k] - c[k] p[k - 1], from a row (a, b, c) each.
+    """The polynomials p[k + 1] = (a[k] x + b[k]) p[k] - c[k] p[k - 1].
 
-    If every b is 0, Clenshaw's sum needs two operations to a term in place of three. With
-    t = stretch * x, the polynomials q[k] = p[k] / scales[k] then obey
-    q[k + 1] = t q[k] - c' q[k - 1].
+    `abc` has a row (a, b, c) for each k. If every b is 0 and every a is positive, Clenshaw's sum is
+    rescaled so that it needs two operations per term instead of three. With t = stretch * x, the
+    polynomials q[k] = p[k] / scales[k] then obey q[k + 1] = t q[k] - c' q[k - 1].
 
-    The stretch is the last a, rounded, so that the scales neither overflow nor vanish.
+    The stretch is the last a, rounded to 1 or 2, so that the scales neither overflow nor vanish.
     """
 
     cdef Constants table
-    cdef of_term *terms  # their weights are the scales
-    cdef double stretch  # 0 if the terms are those of the plain recurrence
+    cdef of_term *terms  # the terms of Clenshaw's sum, with scales[k] in the field `weight`
+    cdef double stretch  # the factor from x to t, or 0 if the recurrence is not rescaled
 
     def __cinit__(self, const double[:, ::1] abc not None):
         cdef Py_ssize_t k, count = abc.shape[0]
@@ -188,7 +206,7 @@ cdef class Recurrence:
             is_symmetric &= row[3 * k + 1] == 0 and row[3 * k] > 0
         if is_symmetric:
             self.stretch = 2 if row[3 * count - 3] > 1.25 else 1
-        for k in range(count + 1):  # the table is padded with a row of zeros
+        for k in range(count + 1):  # The table is padded with a row of zeros.
             self.terms[k].weight = scale
             if k < count:
                 self.terms[k].a, self.terms[k].b = row[3 * k], row[3 * k + 1]
@@ -202,7 +220,7 @@ cdef class Recurrence:
         free(self.terms)
 
     cdef of_term *weighted_terms(self, const Matrix *c, int *status) except NULL:
-        """The terms of the one series in `c`. The caller frees them."""
+        """Return the Clenshaw terms of the single series in `c`. The caller frees them."""
         cdef double weights[OF_MAX_TILE]
         cdef Py_ssize_t k, n, first = 0
         cdef of_term *terms = <of_term *>malloc(c.rows * sizeof(of_term))
@@ -223,7 +241,7 @@ cdef class Recurrence:
         return 0
 
     def sum_at(self, double x, c):
-        """The series with the coefficients `c` at one point; NaN if anything is not finite."""
+        """Return the series with coefficients `c` at `x`, or NaN if anything is not finite."""
         cdef double lanes[OF_MAX_LANES]
         cdef Py_buffer view
         cdef Matrix matrix
@@ -242,12 +260,14 @@ cdef class Recurrence:
         return lanes[0] if isfinite(lanes[0]) else NAN
 
     def sum(self, tuple points not None, c, out, tuple sizes=None):
-        """out = each series of `c` at each point. Return whether any may be out of range.
+        """Evaluate each series of `c` at each point, and write the values to `out`.
 
-        That is so after infinity or overflow, and after underflow of a tabulated polynomial.
-        `points` has a vector for each variable, and with several `sizes` has the number of degrees
-        of each. `c` has a row for each term, and `out` one for each point. Both have a column for
-        each series.
+        `points` has a vector for each variable. With several variables, `sizes` has the number of
+        degrees of each. `c` has a row for each term, and `out` a row for each point. Both have a
+        column for each series.
+
+        Return whether any result may have left the range of floats. That is so after an infinite
+        input or an overflow, and after an underflow in `sum_by_tables`.
         """
         cdef Sums sums
         cdef Py_buffer views[2]
@@ -298,6 +318,7 @@ cdef class Recurrence:
 
 
 cdef int sum_by_tables(Sums *sums) except -1:
+    """Evaluate several series, or a series in several variables, from tabulated polynomials."""
     cdef Py_ssize_t k, count = sums.c.rows, n_series = sums.c.columns
     cdef Py_ssize_t n_rows = sums.sizes[0] + sums.sizes[1] + sums.sizes[2]
     cdef bint has_few_points = (

@@ -1,4 +1,4 @@
-# Products of the non-zeros in the rows of a CSR matrix.
+# Polynomial features of a CSR matrix: the products of the non-zeros in each row.
 
 from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
 
@@ -12,7 +12,7 @@ ctypedef fused index_t:
 
 
 cdef uint64_t binomial(uint64_t n, uint64_t k) noexcept nogil:
-    """n choose k; 0 if that does not fit, as then no product's column depends on it."""
+    """Return n choose k, or 0 if that overflows, since no product's column then depends on it."""
     cdef uint64_t i, a, b, factor, result = 1
     if k > n:
         return 0
@@ -24,7 +24,7 @@ cdef uint64_t binomial(uint64_t n, uint64_t k) noexcept nogil:
         if (result | factor) >> 32 == 0:
             result = result * factor // i
             continue
-        a, b = result, i  # divide first, by their greatest common divisor
+        a, b = result, i  # To avoid overflow, divide by the greatest common divisor first.
         while b:
             a, b = b, a % b
         result, factor = result // a, factor // (i // a)
@@ -34,11 +34,11 @@ cdef uint64_t binomial(uint64_t n, uint64_t k) noexcept nogil:
     return result
 
 
+# The first factors of a product.
 cdef struct Prefix:
-    # The first factors of a product, and which non-zero comes next.
-    double value
-    uint64_t column
-    Py_ssize_t next
+    double value  # the product of these factors
+    uint64_t column  # the last output column of any product that begins with them
+    Py_ssize_t next  # the non-zero to try as the next factor
 
 
 cdef Py_ssize_t expand_row(
@@ -46,10 +46,10 @@ cdef Py_ssize_t expand_row(
     bint distinct, uint64_t last_column, Prefix *stack, real_t *data, index_t *indices,
     Py_ssize_t room,
 ) noexcept nogil:
-    """Write one row's products of one degree, and count them; -1 if they need more room.
+    """Write one row's products of one degree, and return their number, or -1 if over `room`.
 
-    A product's column is `last_column` less the products that sort after it, and
-    `later[r * size + i]` counts those of r + 1 factors that all lie right of non-zero i.
+    A product's column is `last_column` minus the number of products that sort after it.
+    `later[r * size + i]` counts the products of r + 1 factors that all lie right of non-zero i.
     """
     cdef Py_ssize_t i, left, depth = 0, written = 0
     cdef Prefix top
@@ -89,9 +89,11 @@ def sparse_products(
     real_t[::1] data not None,
     index_t[::1] indices not None,
 ):
-    """Fill `data` and `indices` exactly with the products of canonical CSR rows.
+    """Write the products of each row of a canonical CSR matrix to `data` and `indices`.
 
-    `last_columns` holds the last output column of each degree from `min_degree` on.
+    Both arrays must fit the products exactly. `last_columns` holds the last output column of each
+    degree from `min_degree` on. With `distinct`, no factor is repeated within a product. With
+    `bias`, each row begins with a 1 in column 0.
     """
     cdef Py_ssize_t row, start, size, r, i, degree, top, count = 0, written = 0, longest = 0
     cdef Py_ssize_t room = data.shape[0], max_degree = min_degree + last_columns.shape[0] - 1

@@ -1,8 +1,9 @@
-# B-splines, of which only a few are non-zero at any value.
+# Evaluation of B-splines, of which at most degree + 1 are non-zero at any value.
 #
-# Their table is one run of numbers: the knots, and then four rows of degree + 1 numbers. Those
-# are the values and the slopes of the first splines at the lower end, and of the last ones at the
-# upper end. They continue the splines in straight lines, where that is asked for.
+# The table of a spline basis is one vector: the knots, and then four rows of degree + 1 numbers.
+# Those rows are the values and the slopes of the first splines at the lower end, and the values and
+# the slopes of the last splines at the upper end. They extrapolate the splines linearly when
+# `has_ends` is set.
 
 from steps cimport OF_MAX_SPLINE_DEGREE
 
@@ -17,9 +18,11 @@ cdef bint evaluate_splines(
     const Tile *tile, const double *table, Py_ssize_t table_size, Py_ssize_t degree,
     bint has_ends, const double *x, double *out, const char *ahead, Py_ssize_t fetched,
 ) noexcept nogil:
-    """Make the rows that the step `splines` describes, with zeros for NaN.
+    """Write the number of the first non-zero spline at each x, and then degree + 1 values.
 
-    Return whether any x was beyond an end whose values are NaN.
+    The scratch rows of `out` are those of the step `splines` in simd/splines.h, but the values are
+    zeros where x is NaN. With `has_ends`, values beyond an end come from the table's rows for that
+    end. Return whether any x was beyond an end whose values are NaN, which forbids extrapolation.
     """
     cdef Py_ssize_t i, r, n_knots = count_knots(table_size, degree), size = degree + 1
     cdef double low = table[degree] if has_ends else -INFINITY

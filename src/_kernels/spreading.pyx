@@ -1,50 +1,54 @@
-# Joint moments of pairs of columns: each row is spread over a few nodes of a grid.
+# Joint moments of pairs of columns, found by spreading each row over a few nodes of a 2-D grid.
 #
-# A column is a vector of positions among its nodes, with NaN where a row does not count. It is
-# spread either by hats, over the two nodes around it, or by a window, over OF_TAPS nodes from
-# the one below it.
+# A column is given as a vector of fractional positions among its nodes, with NaN for a row that
+# does not count. A position is spread either by hat functions, over the two nodes around it, or by
+# a window, over OF_TAPS nodes from the one below it. The values at those nodes are its taps.
+#
+# One first column is paired with several partner columns, and each pair has its own grid. The first
+# column is the grids' slow axis, and the partners are their fast axes.
 
 from steps cimport OF_TAPS, OF_WINDOW, OF_WINDOW_PIECES, OF_WINDOW_TERMS
 
 
 cdef enum:
-    SORTED_ROWS = 1 << 15  # sorted at a time; their positions stay in the second cache
-    RUN = 256  # rows whose taps are made at a time
-    BATCH = 8  # of a partner's taps, which must leave the first cache to the grid
-    MOST_PARTNERS = 8
+    SORTED_ROWS = 1 << 15  # the rows sorted at a time; their positions must fit the L2 cache
+    RUN = 256  # the rows whose taps in the first column are made at a time, for all partners
+    BATCH = 8  # the rows whose taps in a partner are made at a time; few, to leave L1 to the grid
+    MOST_PARTNERS = 8  # the most partners in one call of `spread`
 
 WINDOW_TAPS, WINDOW_WIDTH = OF_TAPS, OF_WINDOW
 WINDOW_TERMS, WINDOW_PIECES = OF_WINDOW_TERMS, OF_WINDOW_PIECES
 
 
+# One column, as an axis of a grid.
 cdef struct Axis:
     const double *positions
-    const double *window  # its table, or NULL for hats
+    const double *window  # the table of the window's polynomials, or NULL for hats
     double limit  # the highest position whose taps are all on the grid
 
 
 cdef struct Partner:
     Axis axis
     double *grid
-    Py_ssize_t pitch
+    Py_ssize_t pitch  # doubles from one row of the grid to the next
 
 
+# The scratch memory of one call of `spread`.
 cdef struct Spreader:
-    # For a run of rows: the first column's nodes and taps, then a partner's.
-    double slow[(RUN + 1) * OF_WINDOW]
-    double fast[BATCH * OF_WINDOW]
-    double positions[RUN + 1]
-    Py_ssize_t nodes[RUN]
-    const double *taps[RUN]
-    double *corners[RUN]
-    uint16_t order[SORTED_ROWS]
-    uint32_t numbers[SORTED_ROWS]
-    Py_ssize_t *ends  # for each node of the first column
-    double *dump  # a corner for the rows that a partner lacks
+    double slow[(RUN + 1) * OF_WINDOW]  # the first column's weighted taps for a run of rows
+    double fast[BATCH * OF_WINDOW]  # a partner's taps for a batch of rows
+    double positions[RUN + 1]  # the run's clamped positions, in the first column or a partner
+    Py_ssize_t nodes[RUN]  # each row's first node in the first column
+    const double *taps[RUN]  # where each row's taps begin in `slow`
+    double *corners[RUN]  # the first grid entry that each row adds to
+    uint16_t order[SORTED_ROWS]  # the rows, sorted by their node in the first column
+    uint32_t numbers[SORTED_ROWS]  # each row's node, as the key of that sort
+    Py_ssize_t *ends  # the counting sort's offset for each node of the first column
+    double *dump  # a dummy corner for the rows whose position in a partner is NaN
 
 
 cdef inline double held(double position, double limit) noexcept nogil:
-    """0 for NaN."""
+    """Return `position` clamped to [0, limit], or 0 if it is NaN."""
     cdef double low = position if position > 0 else 0
     return low if low < limit else limit
 
@@ -52,7 +56,11 @@ cdef inline double held(double position, double limit) noexcept nogil:
 cdef Py_ssize_t order_rows(
     Spreader *s, Axis axis, const double *weights, Py_ssize_t n
 ) noexcept nogil:
-    """List the rows that count by their node, so that a strip of each grid stays in cache."""
+    """Sort the rows by their node into `s.order`, and return how many of them count.
+
+    Rows with a NaN position or zero weight do not count, and come last. In this order, only a strip
+    of each grid need be in cache at a time.
+    """
     cdef Py_ssize_t i, k, at = 0
     cdef Py_ssize_t *ends = s.ends
     cdef uint32_t number, skipped = <uint32_t>axis.limit + 1
@@ -78,6 +86,7 @@ cdef void make_slow_taps(
     Spreader *s, const of_steps *steps, Axis axis, const double *weights, const uint16_t *rows,
     Py_ssize_t n,
 ) noexcept nogil:
+    """Fill `s.nodes`, `s.slow` and `s.taps` with the first column's weighted taps for a run."""
     cdef Py_ssize_t i, k
     cdef double weight
     for i in range(n):
@@ -102,7 +111,10 @@ cdef void spread_run(
     Spreader *s, const of_steps *steps, Py_ssize_t n_taps, Partner partner, const uint16_t *rows,
     Py_ssize_t n, Py_ssize_t n_later,
 ) noexcept nogil:
-    """`n_later` rows are listed after this run."""
+    """Add a run of `n` rows to the grid of a partner that has a window.
+
+    `n_later` more rows follow the run in `rows`, and the next run's positions are prefetched.
+    """
     cdef Py_ssize_t i, k, count
     cdef double position
     cdef double *corner
@@ -125,6 +137,7 @@ cdef void spread_rows(
     Spreader *s, Axis axis, const double *weights, Partner *partners, Py_ssize_t count,
     Py_ssize_t n,
 ) noexcept nogil:
+    """Add `n` rows, at most SORTED_ROWS, to the grids of all `count` partners."""
     cdef const of_steps *steps = active_steps
     cdef Py_ssize_t k, run, at = 0, listed = -1
     cdef Py_ssize_t n_taps = 2 if axis.window == NULL else <Py_ssize_t>OF_TAPS
@@ -148,6 +161,7 @@ cdef void spread_rows(
 cdef Axis axis_of(
     const double[::1] positions, Constants window, Py_ssize_t n_rows, Py_ssize_t n_nodes
 ) except *:
+    """Return the Axis of a column with `n_nodes` nodes, after checking all shapes."""
     cdef Py_ssize_t reach = 2 if window is None else OF_WINDOW
     if positions is None or positions.shape[0] != n_rows or not reach <= n_nodes < 2**20:
         raise ValueError("a column needs a position for each row, and room on the grid")
@@ -163,11 +177,12 @@ cdef Axis axis_of(
 
 
 def spread(tuple first not None, const double[::1] weights, tuple partners not None):
-    """Add each row's weight, times the products of its taps in two columns, to their grid.
+    """Add each row's weight, times the outer product of its taps in two columns, to their grid.
 
-    `first` is `(positions, window)`, where the window's table is None for hats, and each partner
-    is `(positions, window, grid)`. A grid has a row for each node of the first column, which
-    may have a window only if all partners do. Rows are added in an order that only they decide.
+    `first` is `(positions, window)`, where `window` is the window's table, or None for hats. Each
+    partner is `(positions, window, grid)`. A grid has a row for each node of the first column. The
+    first column may have a window only if all partners do. The order in which rows are added
+    depends only on the rows themselves.
     """
     cdef const double[::1] positions = first[0]
     cdef double[:, ::1] grid
@@ -178,7 +193,7 @@ def spread(tuple first not None, const double[::1] weights, tuple partners not N
         raise ValueError("there must be a few partners, and a weight for each row")
     if not n:
         return
-    held_views = []  # their buffers cannot be resized while these live
+    held_views = []  # The arrays cannot be resized while these views are alive.
     for k in range(count):
         partner_positions, window, array = partners[k]
         grid = array

@@ -1,3 +1,6 @@
+# Cython declarations of the vector steps. simd/steps.h documents the types and constants, and
+# simd/body.h, simd/series.h and simd/splines.h document the steps.
+
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 

@@ -1,57 +1,64 @@
-# Storing panels of features in a matrix of any layout, through the cache or past it.
+# Storing panels of features in a matrix of any layout, either through the cache or with streaming
+# (non-temporal) stores that bypass it.
 #
-# Only whole cache lines can be streamed past the cache. A column-major matrix has them in every
-# column. For a row-major one, each section of a program takes one of the routes below.
+# Only whole cache lines can be streamed. A column-major matrix has whole lines in every column. For
+# a row-major matrix, each section of a program takes one of the routes in `Route`.
 
 from steps cimport OF_MAX_LANES, OF_MAX_PANEL
 
 
 cdef enum:
-    PANEL = OF_MAX_PANEL  # the most features that are handed over at once
+    PANEL = OF_MAX_PANEL  # the most features that a consumer receives at once
     LINE = 64  # bytes in a cache line
-    AHEAD_BYTES = 256 << 10
-    STAGED_BYTES = 160 << 10
+    AHEAD_BYTES = 256 << 10  # the most output of one tile to prefetch; more would crowd the cache
+    STAGED_BYTES = 160 << 10  # the staging buffer's size; more fits wider rows but takes cache
 
 cdef enum Route:
-    # Panels are stored where they belong.
+    # Panels are stored straight into the matrix, with no buffer.
     PLAIN
-    # Lines begin at the same features in every row, so panels end there too, and are streamed
-    # from the registers that transpose them.
+    # Cache lines begin at the same features in every row. Panels are cut at those features, and are
+    # streamed from the registers that transpose them.
     DIRECT
     # The rows of a tile are completed in a staging buffer, and streamed from there.
     STAGED
 
 
+# The table rows that are being processed, and the layout of their scratch rows.
 cdef struct Tile:
     const of_steps *steps
-    Py_ssize_t first  # the first row
-    Py_ssize_t rows  # how many are real
-    Py_ssize_t padded  # rounded up to whole vectors
+    Py_ssize_t first  # the number of the first table row
+    Py_ssize_t rows  # the number of table rows, without padding
+    Py_ssize_t padded  # `rows` rounded up to whole vectors
     Py_ssize_t pitch  # doubles from one scratch row to the next
 
 
+# An output matrix, and how features are written to it.
 cdef struct Destination:
     Matrix matrix
     bint streaming
-    char *buffer  # STAGED_BYTES at a cache line, or NULL if the matrix takes only the PLAIN route
-    # The rest describes the present section, whose features are those from `start` to `stop`.
+    char *buffer  # STAGED_BYTES, aligned to a cache line; NULL if only the PLAIN route is allowed
+    # The remaining fields describe the current section, whose features are in [start, stop).
     Route route
     Py_ssize_t start, stop
-    # DIRECT: the features that fill whole lines of a row.
+    # DIRECT: the range of features that fill whole cache lines of a row.
     Py_ssize_t lines_start, lines_stop
-    # DIRECT: whether the end of each row shares a line with the beginning of the next. Those
-    # lines are completed in `buffer`, where line i + 1 begins with the end of row i.
+    # DIRECT: whether the end of each row shares a cache line (a seam) with the beginning of the
+    # next. Seams are completed in `buffer`, where line i + 1 begins with the end of row i.
     bint has_seams
 
 
 cdef inline bint may_stream_rows(const Destination *to) noexcept nogil:
+    """Return whether streaming was requested and the matrix has contiguous rows to stream."""
     return to.streaming and to.matrix.rows > 0 and to.matrix.column_stride == to.matrix.itemsize
 
 
 cdef void choose_route(
     Destination *to, Py_ssize_t start, Py_ssize_t width, bint in_order, Py_ssize_t tile_rows
 ) noexcept nogil:
-    """For a section that makes `width` features from `start` on; 0 if they are not consecutive."""
+    """Set the route for a section that makes `width` features from number `start` on.
+
+    `width` is 0 if the section's features are not consecutive.
+    """
     cdef Matrix out = to.matrix
     cdef Py_ssize_t size = out.itemsize, per_line = LINE // size
     to.route, to.start, to.stop, to.has_seams = PLAIN, start, start + width, False
@@ -69,18 +76,22 @@ cdef void choose_route(
 
 
 cdef inline Py_ssize_t bytes_to_line(const char *address) noexcept nogil:
+    """Return the bytes from an address to the next start of a cache line; 0 if it is at one."""
     return <Py_ssize_t>(-<uintptr_t>address & (LINE - 1))
 
 
 cdef inline Py_ssize_t panel_room(const Destination *to, Py_ssize_t output) noexcept nogil:
-    """How many features a panel that begins with number `output` may hold."""
+    """Return how many features a panel may hold if it begins with feature `output`."""
     if to.route != DIRECT:
         return PANEL
     return PANEL - ((output - to.lines_start) & (7 if to.matrix.itemsize == 8 else 15))
 
 
 cdef Py_ssize_t first_tile_rows(const Destination *to, Py_ssize_t pitch) noexcept nogil:
-    """Fewer than `pitch`, if the later tiles of a streamed column then start at cache lines."""
+    """Return the number of rows in the first tile.
+
+    That is `pitch`, or fewer if the later tiles of a streamed column then start at cache lines.
+    """
     cdef Matrix out = to.matrix
     cdef Py_ssize_t rows = bytes_to_line(out.data) // out.itemsize
     if to.streaming and out.row_stride == out.itemsize and 0 < rows < pitch:
@@ -89,7 +100,10 @@ cdef Py_ssize_t first_tile_rows(const Destination *to, Py_ssize_t pitch) noexcep
 
 
 cdef const char *next_rows(const Destination *to, const Tile *tile) noexcept nogil:
-    """Where the next tile will be stored, if that is one block small enough to prefetch."""
+    """Return the address of the next tile's output, for prefetching, or NULL.
+
+    The output is prefetched only on the PLAIN route, and only if it is contiguous and small.
+    """
     cdef Matrix out = to.matrix
     if (
         to.route == PLAIN
@@ -105,7 +119,7 @@ cdef inline void store_column(
     const of_steps *steps, const double *row, char *to, Py_ssize_t itemsize, Py_ssize_t n,
     bint streaming,
 ) noexcept nogil:
-    """Store n >= 16 contiguous values. Only whole cache lines may be streamed."""
+    """Store `n` >= 16 values contiguously. With `streaming`, whole cache lines are streamed."""
     cdef Py_ssize_t i, start = 0, stop = n & -steps.lanes
     cdef Py_ssize_t per_line = 8 if itemsize == 8 else 16
     if streaming and <uintptr_t>to & (itemsize - 1) == 0:
@@ -115,10 +129,11 @@ cdef inline void store_column(
             steps.stream64(row + start, to + start * 8, stop - start)
         else:
             steps.stream32(row + start, to + start * 4, stop - start)
-        if start:  # the line that the next tile will share with the one after
+        if start:  # Prefetch the cache line that the next tile will share with the one after it.
             of_prefetch_later(<const char *>(<uintptr_t>to + 2 * n * itemsize))
     else:
-        # There are too many columns for the hardware to see each as a stream.
+        # Prefetch the next tile's output: there are too many columns for the hardware prefetcher to
+        # follow each one.
         for i in range(n * itemsize, 2 * n * itemsize, 64):
             of_prefetch_later(<const char *>(<uintptr_t>to + i))
         if itemsize == 8:
@@ -135,7 +150,7 @@ cdef void store_block(
     Matrix out, double **rows, Py_ssize_t count, const of_steps *steps, bint streaming
 ) noexcept nogil:
     """Store `count` scratch rows as the first columns of `out`."""
-    cdef Py_ssize_t i, k, done = 0  # rows that the vector steps store
+    cdef Py_ssize_t i, k, done = 0  # `done` counts the rows that the vector steps store.
     if out.column_stride == out.itemsize and count >= 4:
         done = out.rows & -OF_MAX_LANES
         if out.itemsize == 8:
@@ -158,7 +173,10 @@ cdef void store_block(
 cdef inline Matrix place_of(
     const Destination *to, const Tile *tile, Py_ssize_t output
 ) noexcept nogil:
-    """Where the tile's features from number `output` on are first written."""
+    """Return a view of where the tile's features from number `output` on are first written.
+
+    The view is of the buffer for staged rows and for seams, and otherwise of the matrix itself.
+    """
     cdef Matrix out = to.matrix
     out.rows = tile.rows
     if to.route == STAGED:
@@ -178,7 +196,7 @@ cdef inline Matrix place_of(
 cdef void store_panel(
     const Destination *to, const Tile *tile, double **rows, Py_ssize_t count, Py_ssize_t output
 ) noexcept nogil:
-    """Store the features from number `output` on."""
+    """Store `count` scratch rows as the tile's features from number `output` on."""
     cdef Py_ssize_t part, per_line = 8 if to.matrix.itemsize == 8 else 16
     cdef Matrix out
     if to.route != DIRECT:
@@ -186,7 +204,7 @@ cdef void store_panel(
         return
     while count:
         out = place_of(to, tile, output)
-        part = (to.lines_start - output) & (per_line - 1)  # features before the next line
+        part = (to.lines_start - output) & (per_line - 1)  # features before the next cache line
         if part or count < per_line or tile.rows & (OF_MAX_LANES - 1):
             part = min(part if part else per_line, count)
             store_block(out, rows, part, tile.steps, False)
@@ -202,6 +220,7 @@ cdef void store_panel(
 cdef inline void stream_bytes(
     const of_steps *steps, const char *source, char *to, Py_ssize_t size
 ) noexcept nogil:
+    """Copy `size` bytes, streaming the whole cache lines and copying both ends normally."""
     cdef Py_ssize_t start = min(bytes_to_line(to), size)
     cdef Py_ssize_t stop = start + ((size - start) & -LINE)
     memcpy(to, source, start)
@@ -210,7 +229,7 @@ cdef inline void stream_bytes(
 
 
 cdef void empty_buffer(const Destination *to, const Tile *tile) noexcept nogil:
-    """Pass on what the panels of a tile have left in the buffer."""
+    """Write the staged rows or the seams of a finished tile from the buffer to the matrix."""
     cdef Matrix out = to.matrix
     cdef Py_ssize_t i, head, size = (to.stop - to.start) * out.itemsize
     cdef char *corner = out.data + tile.first * out.row_stride + to.start * out.itemsize

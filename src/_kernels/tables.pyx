@@ -15,10 +15,13 @@ from steps cimport (
 
 
 cdef class Constants:
-    """A matrix, padded with a row and three columns of zeros for steps that overshoot."""
+    """An immutable float64 matrix.
+
+    It is followed by a row and three more values, all zeros, for the steps that read past its end.
+    """
 
     cdef void *memory
-    cdef double *data  # starts at a cache line
+    cdef double *data  # the values in C order, aligned to a cache line
     cdef readonly Py_ssize_t rows, columns
 
     def __cinit__(self, const double[:, ::1] values not None):
@@ -32,11 +35,12 @@ cdef class Constants:
         free(self.memory)
 
     def to_bytes(self):
+        """Return the values as float64 bytes in C order, without the padding."""
         return (<char *>self.data)[:self.rows * self.columns * sizeof(double)]
 
 
 cdef class Curve:
-    """A smooth function on [0, 1], laid out as `of_curve` describes."""
+    """A smooth function on [0, 1], stored as the polynomial pieces that `of_curve` describes."""
 
     cdef readonly Constants pieces
     cdef readonly double floor
@@ -55,16 +59,19 @@ cdef class Curve:
         self.curve = of_curve(pieces.data + per_side * OF_CURVE_TERMS, floor)
 
 
+# The line segment from (x0, y0) to (x1, y1).
 cdef struct Line:
     double x0, y0, x1, y1
 
 
 cdef class Piecewise:
-    """The function through the points (x, y), linear between them and flat outside.
+    """The function through the points (x, y), linear between them and constant outside.
 
-    At a run of equal x it takes the mean of the run's first and last y. The first and
-    last x take the first and last y, and the first wins. `indexed` spends a few
-    microseconds on a bucket table that shortens each search, and changes no result.
+    At a run of equal x, the function is the mean of the run's first and last y. At the lowest x it
+    is the first y, and at the highest x the last y. If all x are equal, the first y applies there.
+
+    `indexed` spends a few microseconds on a bucket table that shortens each search. It changes no
+    result.
     """
 
     cdef of_piecewise map
@@ -88,7 +95,8 @@ cdef class Piecewise:
             is_sorted &= x[i - 1] <= x[i]
         if not is_sorted:
             raise ValueError("knots must be finite and sorted in increasing order")
-        # A search may probe twice as far again past the last point.
+        # `xs` needs room for padding, since a search may probe past the last point by up to twice
+        # the number of points.
         self.points = <double *>malloc((5 * room + 10) * sizeof(double))
         if self.points == NULL:
             raise MemoryError(f"cannot allocate a table of {m} knots")
@@ -106,7 +114,10 @@ cdef class Piecewise:
         free(self.buckets)
 
     def to_bytes(self):
-        """The x and y of each of the distinct points through which the function is continuous."""
+        """Return the stored points as float64 pairs (x, y).
+
+        Their x are distinct, and the function is the continuous interpolant through them.
+        """
         return (<char *>self.points)[:2 * self.count * sizeof(double)]
 
     cdef inline void add(self, double x, double y) noexcept:
@@ -118,7 +129,11 @@ cdef class Piecewise:
         return self.points[2 * self.count - 1]
 
     cdef void add_points(self, const double[:] x, const double[:] y) noexcept:
-        """A jump becomes a line one float wide, and a line that would overflow, two lines."""
+        """Store the points, changed so that x increases strictly and no difference overflows.
+
+        A jump becomes a segment that is one float wide. A segment whose width or height would
+        overflow is split in two.
+        """
         cdef Py_ssize_t m = x.shape[0], first = 0, last
         cdef double at
         cdef Line line
@@ -147,7 +162,10 @@ cdef class Piecewise:
     cdef Py_ssize_t add_plain_points(
         self, const double[:] x, const double[:] y, Py_ssize_t i
     ) noexcept:
-        """Copy the points from `i` on that need no care, and return the first that may."""
+        """Copy the points from number `i` on, until one may involve a jump or an overflow.
+
+        Return the number of the first point that was not copied.
+        """
         cdef Py_ssize_t count = self.count
         cdef double *xs = self.xs
         cdef double *points = self.points
@@ -163,6 +181,7 @@ cdef class Piecewise:
         return i
 
     cdef void add_on(self, Line line, double x) noexcept:
+        """Add the point of `line` at `x`, if `x` is strictly between the last point and `x1`."""
         cdef double part = (x - line.x0) / (line.x1 - line.x0)
         if isinf(line.x1 - line.x0):
             part = (x / 2 - line.x0 / 2) / (line.x1 / 2 - line.x0 / 2)
@@ -174,7 +193,10 @@ cdef class Piecewise:
             self.add(x, line.y0 + part * (line.y1 - line.y0))
 
     cdef Py_ssize_t crowding(self, const of_piecewise *map, Py_ssize_t enough) noexcept:
-        """The most points in one bucket, the very first aside; counted only up to `enough`."""
+        """Return the most points in any one bucket, not counting the table's first point.
+
+        Counting stops once it reaches `enough`.
+        """
         cdef Py_ssize_t i, run = 0, longest = 0
         cdef int64_t bucket, previous = 0
         for i in range(1, self.count):
@@ -187,13 +209,17 @@ cdef class Piecewise:
         return longest
 
     cdef void choose_buckets(self, bint indexed) noexcept:
-        """Keep the least crowded of a few centres and spreads."""
+        """Try a few centres and spreads for the buckets, and keep the least crowded layout.
+
+        Also set `reach`, the first step of the binary search within a bucket.
+        """
         cdef Py_ssize_t n = self.count, least = n - 1, crowding, k, centre
         cdef of_piecewise trial
         self.map.centre, self.map.spread, self.map.shift = self.map.low / 4, 1, 63
         trial = self.map
         for k in range(18 if indexed and n > 4 else 0):
-            # Four points to a bucket cost one comparison. Double the buckets to get there.
+            # Up to four points in a bucket cost one vector comparison. To get there, the number of
+            # buckets doubles after every six trials.
             if least <= 4:
                 break
             centre = n // 2 if k % 6 < 3 else 0
@@ -201,7 +227,7 @@ cdef class Piecewise:
             trial.spread = (
                 self.xs[centre + 1 + (n // 2 - 2 >> 3 * (k % 3))] / 4 - trial.centre
             )
-            # Well clear of subnormals, which another library may have turned off.
+            # The spread must be far from subnormals, which another library may have turned off.
             if not 1e-280 < trial.spread < 1e300:
                 continue
             trial.shift = 32
@@ -216,7 +242,8 @@ cdef class Piecewise:
             self.map.reach *= 2
 
     cdef int fill_buckets(self) except -1:
-        # One spare bucket at each end absorbs a change of rounding mode.
+        """Build `map.first`, where each bucket's search starts, and pad `xs` with infinities."""
+        # A spare bucket at each end keeps the index in bounds if the rounding mode changes.
         cdef int64_t lowest = of_bucket(&self.map, self.map.low) - 1
         cdef Py_ssize_t size = of_bucket(&self.map, self.map.high) - lowest + 2
         cdef Py_ssize_t i

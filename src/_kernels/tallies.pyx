@@ -1,23 +1,32 @@
-# What a fit learns from one pass over columns. A tally sees a column's values that are
-# present and have positive weight, in row order, and may be fed any number of blocks.
+# Tallies: the statistics that a fit collects in one pass over its columns.
+#
+# A tally sees the values of one column that are not missing and have positive weight, in row order.
+# `scan` feeds it, and may be called for any number of blocks.
 
 from steps cimport of_prefetch
 
 
 cdef enum:
-    SCAN_ROWS = 128  # of a row-major table, they stay in the first cache for all its columns
+    # The rows in a tile of `scan`. In a row-major table, this many stay in the L1 cache until all
+    # their columns have been read.
+    SCAN_ROWS = 128
 
 
 cdef class Tally:
-    cdef readonly Py_ssize_t size
-    cdef readonly bint has_gaps
+    """The base class of statistics that `scan` accumulates over one column."""
+
+    cdef readonly Py_ssize_t size  # the number of values seen
+    cdef readonly bint has_gaps  # whether any row of positive weight had a missing value
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
-        """`weights` is NULL if all are 1. `x` may be overwritten, and padded to a whole tile."""
+        """Accumulate `n` values. `weights` is NULL if all weights are 1.
+
+        An override may overwrite `x`, which has room for padding up to a whole tile.
+        """
 
 
 cdef class Extent(Tally):
-    """The lowest and highest value, and the sum of the weights."""
+    """A tally of the lowest value, the highest value and the sum of the weights."""
 
     cdef readonly double low, high, weight
 
@@ -38,9 +47,9 @@ cdef class Extent(Tally):
 
 
 cdef class CodeCounts(Tally):
-    """Adds the weight of each value, a whole number, to that entry of `counts`.
+    """A tally that adds the weight of each code k to `counts[k]`.
 
-    The last entry also takes all values that have no entry, such as -1.
+    The last entry of `counts` also receives all codes that are out of range, such as -1.
     """
 
     cdef double[::1] view
@@ -62,14 +71,17 @@ cdef class CodeCounts(Tally):
             counts[<Py_ssize_t>x[i]] += 1 if weights == NULL else weights[i]
 
 
+# One row of `Histogram.bins`.
 cdef struct Bin:
     int64_t count, low, high
     double mass
 
 
 cdef class Histogram(Tally):
-    """For each bin of a sieve, a row of `bins`: its count, its lowest and highest key, and
-    the bits of the sum of its weights, which stays 0 where there are none.
+    """A tally that keeps a row of `bins` for each bin of a sieve.
+
+    The row holds the bin's count, its lowest key, its highest key, and the sum of its weights as
+    the bits of a float64. That sum stays 0 if the rows have no weights.
     """
 
     cdef Sieve sieve
@@ -105,8 +117,10 @@ cdef class Histogram(Tally):
 
 
 cdef class Counts(Tally):
-    """Adds to a row of `counts` for each bin of a sieve: the number of its values, and if there
-    is room the sum of their weights. That takes far less cache than a Histogram.
+    """A tally that adds the number of values in each bin of a sieve to a row of `counts`.
+
+    If `counts` has a second column, that receives the sum of the weights. This tally takes far less
+    cache than a Histogram.
     """
 
     cdef Sieve sieve
@@ -135,8 +149,10 @@ cdef class Counts(Tally):
 
 
 cdef class Gatherer(Tally):
-    """The values in the `wanted` bins of a sieve, as the first row of `found`; their weights
-    as the second, if it has one. Its last column is spare. `count` goes on if it is full.
+    """A tally that copies the values in the `wanted` bins of a sieve to the first row of `found`.
+
+    If `found` has a second row, that receives their weights. The last column of `found` is a spare,
+    which takes the values that do not fit. `count` includes those values too.
     """
 
     cdef Sieve sieve
@@ -160,7 +176,7 @@ cdef class Gatherer(Tally):
         cdef const uint8_t *wanted = &self.wanted[0]
         cdef Py_ssize_t i, at, count = 0, spare = self.view.shape[1] - 1
         self.sieve.locate(x, keys, numbers, n)
-        for i in range(n):  # without a branch, which could not be predicted
+        for i in range(n):  # This loop avoids a branch, which could not be predicted.
             picked[count] = <uint16_t>i
             count += 1 if wanted[numbers[i]] else 0
         for i in range(count):
@@ -172,9 +188,10 @@ cdef class Gatherer(Tally):
 
 
 cdef class HatProducts(Tally):
-    """Adds to a row of `sums` for each knot: of (1 - t)^2, t (1 - t) and t^2, times the weights.
+    """A tally of the weighted products of neighbouring hat functions.
 
-    A value at position k + t, by the Piecewise, is the share t of the way from knot k onward.
+    `positions` maps a value to k + t, meaning the fraction t of the way from knot k to the next.
+    The value adds its weight times (1 - t)^2, t (1 - t) and t^2 to row k of `sums`.
     """
 
     cdef Piecewise positions
@@ -209,7 +226,10 @@ cdef class HatProducts(Tally):
 cdef void feed(
     Tally tally, Column column, Column weighing, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
-    """One tile. `weighing.data` is NULL without weights."""
+    """Pass one tile of a column to a tally, without its gaps and its rows of no positive weight.
+
+    `weighing` is the column of weights. Its `data` is NULL if there are no weights.
+    """
     cdef double x[SCAN_ROWS]
     cdef double weights[SCAN_ROWS]
     cdef const of_steps *steps = active_steps
@@ -240,15 +260,17 @@ cdef void feed(
         tally.add(x, NULL if weighing.data == NULL else weights, kept)
 
 
+# A tally and its column of weights, in a form that can be used without the GIL.
 cdef struct Feeding:
     void *tally
     Column weighing
 
 
 def scan(tuple tallies not None, tuple columns not None, tuple weights not None):
-    """Feed each tally a vector, with a vector of weights or None. No other thread may use them.
+    """Feed each tally its vector of `columns`, with its vector of `weights` or None.
 
-    They take a tile of rows in turn, so that neighbours in a row-major table share its reading.
+    No other thread may use the tallies meanwhile. They all take one tile of rows before any takes
+    the next, so that neighbouring columns of a row-major table are read from memory only once.
     """
     cdef Py_ssize_t k, first = 0, count = len(tallies)
     if not count or len(columns) != count or len(weights) != count:

@@ -1,8 +1,11 @@
+"""Type stubs for the compiled extension, whose source and docstrings are in `src/_kernels`."""
+
 from typing import Any
 
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
+# Input arrays of equal length. A pair `(codes, values)` stands for `values[codes]`.
 _Inputs = tuple[_Array | tuple[_Array, _Array], ...]
 
 OPCODES: dict[str, int]

@@ -1,4 +1,4 @@
-/* Four lanes, with AVX2 and FMA. */
+/* The vector primitives that body.h lists, for AVX2 with FMA: four lanes. */
 #include "steps.h"
 
 #ifdef OF_AVX2

@@ -1,13 +1,14 @@
-/* Eight lanes, with AVX-512F. */
+/* The vector primitives that body.h lists, for AVX-512F: eight lanes. */
 #include "steps.h"
 
 #ifdef OF_AVX512
-#ifdef OF_EMULATE_AVX512 /* lets SIMDe run this path on a CPU that lacks it, for tests */
+#ifdef OF_EMULATE_AVX512 /* For tests: SIMDe emulates AVX-512 on a CPU that lacks it. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 #define STEP static inline
 #define SUPPORTED 1
-/* SIMDe lacks these two. Like the real instruction, the stream faults if it is not aligned. */
+/* SIMDe lacks the next two intrinsics. Like the real instruction, the emulated streaming store
+ * faults if its address is not aligned. */
 #undef _mm512_cvtpd_ps
 #define _mm512_cvtpd_ps(x) _mm256_set_m128(_mm256_cvtpd_ps(high_half(x)), _mm256_cvtpd_ps(low_half(x)))
 #undef _mm512_stream_pd
@@ -70,12 +71,14 @@ STEP void v_gather2(const double *const *at, ptrdiff_t offset, vec *v) {
         v[j] = _mm512_insertf64x4(_mm512_castpd256_pd512(low[j]), high[j], 1);
 }
 
+/* Return four values from at[0] + offset in the low half, and four from at[2] + offset above. */
 STEP vec joined(const double *const *at, ptrdiff_t offset) {
     const vec low = _mm512_castpd256_pd512(_mm256_loadu_pd(at[0] + offset));
     return _mm512_insertf64x4(low, _mm256_loadu_pd(at[2] + offset), 1);
 }
 
-/* Inserting from memory does a third of the transposition without the one port that shuffles. */
+/* This v_gather4 inserts halves straight from memory, which does a third of the transposition
+ * without using the CPU's only shuffle port. */
 #define OWN_GATHER4
 STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
     const vec a = joined(at, offset), b = joined(at + 1, offset);
@@ -98,6 +101,7 @@ STEP void v_count4(int64_t *counts, const vec *v, vec x) {
     _mm512_storeu_si512(counts, total);
 }
 
+/* Define an eight-lane scatter as two four-lane scatters from quads.h. */
 #define IN_HALVES(name, scatter) \
     STEP void name(char *out, ptrdiff_t pitch, const vec *v) { \
         __m256d low[4] = {low_half(v[0]), low_half(v[1]), low_half(v[2]), low_half(v[3])}; \

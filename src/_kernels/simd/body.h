@@ -1,25 +1,29 @@
-/* The steps of steps.h, written once over the primitives of the including file:
+/* The steps that steps.h declares, written once for all instruction sets. The file that includes
+ * this one must first define these primitives:
  *
- *   vec, W, STEP, ISA_NAME         the vector, its lanes, a function prefix, a name
- *   v_set v_load v_store           unaligned
- *   v_stream v_fence               a store past the cache, aligned to the vector
- *   v_store_float v_stream_float   round to float
- *   v_add v_sub v_mul v_div v_sqrt v_fma v_fms
- *   v_min(a, b) v_max(a, b)        b if either is NaN
- *   v_if_le(a, b, yes, no)         no if either is NaN
- *   v_and(a, bits)
+ *   vec, W                         the vector type, and its number of lanes
+ *   STEP, ISA_NAME                 the prefix of every function; the instruction set's name
+ *   v_set v_load v_store           broadcast, unaligned load and unaligned store
+ *   v_stream v_fence               a vector-aligned store that bypasses the cache, and its fence
+ *   v_store_float v_stream_float   v_store and v_stream, after rounding to float
+ *   v_add v_sub v_mul v_div v_sqrt
+ *   v_fma(a, b, c) v_fms(a, b, c)  a * b + c and a * b - c
+ *   v_min(a, b) v_max(a, b)        minimum and maximum; b if either is NaN
+ *   v_if_le(a, b, yes, no)         a <= b ? yes : no, which is `no` if a or b is NaN
+ *   v_and(a, bits)                 bitwise AND of each lane with `bits`
  *   v_keys(out, size, sign, base, shift)
- *                                  (bits of size - base) >> shift, inverted where sign < 0
+ *                                  out = (bits of size - base) >> shift, inverted where sign < 0
  *   v_count4(counts, v, x)         adds to counts[lane] how many of four vectors are <= x there
- *   v_gather2(at, offset, v)       v[j] holds at[lane][offset + j], for two j
- *   v_gather4(at, offset, v)       the same for four j; needed only if OWN_GATHER4 is defined
- *   v_scatter4(out, pitch, v)      the reverse for four, to rows `pitch` bytes apart
- *   v_scatter4_float
- */
+ *   v_gather2(at, offset, v)       sets each lane of v[j] to at[lane][offset + j], for j < 2
+ *   v_gather4(at, offset, v)       v_gather2 for j < 4; needed only if OWN_GATHER4 is defined
+ *   v_scatter4(out, pitch, v)      stores v[0..3] as one row per lane, `pitch` bytes apart
+ *   v_scatter4_float               v_scatter4, after rounding to float */
 #include <float.h>
 #include <math.h>
 
-/* Four vectors in flight hide the latency of a chain of multiply-adds. */
+/* OVER_TILE runs BODY on four vectors at a time, and then on the remaining ones singly. It passes
+ * FOUR or ONE, which repeat a statement for each vector `u`. Four vectors in flight hide the
+ * latency of a chain of multiply-adds. */
 #define FOUR(statement) \
     { enum { u = 0 }; statement; } { enum { u = 1 }; statement; } \
     { enum { u = 2 }; statement; } { enum { u = 3 }; statement; }
@@ -36,7 +40,7 @@
 #endif
 #define EACH_LANE UNROLLED for (int lane = 0; lane < W; lane++)
 
-/* Steps that are bound by arithmetic fetch one byte from `ahead` for each that they make,
+/* Steps that are bound by arithmetic prefetch one byte from `ahead` for each byte that they write,
  * so that the consumer finds its destination in cache. */
 #define FETCH_AHEAD \
     if (u * W % 8 == 0) of_prefetch_later(ahead + u * W * 8); \
@@ -51,8 +55,9 @@ STEP void v_gather4(const double *const *at, ptrdiff_t offset, vec *v) {
 }
 #endif
 
+/* Return OF_SAW_INFINITY if any x is infinite, or else OF_SAW_NAN if any is NaN, or else 0. */
 STEP int survey(const double *x, ptrdiff_t n) {
-    /* x * 0 is NaN for NaN and infinity alike, so clean tiles need only this loop. */
+    /* x * 0 is NaN for NaN and infinity alike, so finite tiles need only this loop. */
     vec zero = v_set(0), probe[4] = {zero, zero, zero, zero};
 #define PROBE(EACH) { EACH(probe[u] = v_fma(v_load(x + i + u * W), zero, probe[u])) }
     OVER_TILE(PROBE)
@@ -68,7 +73,7 @@ STEP int survey(const double *x, ptrdiff_t n) {
     return OF_SAW_NAN;
 }
 
-/* Widens the range from *low to *high to hold every x, none of which may be NaN. */
+/* Widen the range from *low to *high to include every x, none of which may be NaN. */
 STEP void extend(const double *x, ptrdiff_t n, double *low, double *high) {
     vec least[4], most[4];
     FOUR(least[u] = v_set(*low); most[u] = v_set(*high))
@@ -87,6 +92,7 @@ STEP void extend(const double *x, ptrdiff_t n, double *low, double *high) {
     *high = highs[0];
 }
 
+/* Set y to the piecewise linear function `map` of x. NaN stays NaN. */
 STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
     const vec low = v_set(map->low), high = v_set(map->high);
     const vec centre = v_set(map->centre), spread = v_set(map->spread);
@@ -121,13 +127,15 @@ STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdi
         vec ends[4]; /* x0, y0, x1, y1 */
         EACH_LANE at[lane] = points + 2 * index[i + lane];
         v_gather4(at, 0, ends);
-        /* At a tie with 0 the width is subnormal, and dividing by that is slow on some CPUs. */
+        /* A jump at x = 0 is a segment of subnormal width, and dividing by that is slow on some
+         * CPUs. So a value that is exactly on a point is divided by 1 instead. */
         vec past = v_sub(v_load(y + i), ends[0]);
         vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(ends[2], ends[0])));
         v_store(y + i, v_fma(part, v_sub(ends[3], ends[1]), ends[1]));
     }
 }
 
+/* Set y to the function `table` of u, which is in [0, 1]. NaN stays NaN. */
 STEP void curve(const of_curve *table, const double *u, double *y, ptrdiff_t n) {
     const uint64_t piece_bits = ~UINT64_C(0) << OF_CURVE_SHIFT;
     const uint64_t base = of_bits(table->floor) & piece_bits;
@@ -152,6 +160,7 @@ STEP void curve(const of_curve *table, const double *u, double *y, ptrdiff_t n) 
     }
 }
 
+/* Set y to `inside` where low <= x <= high, and to `outside` elsewhere and for NaN. */
 STEP void within(const double *x, double low, double high, double inside, double outside,
                  double *y, ptrdiff_t n) {
     const vec yes = v_set(inside), no = v_set(outside);
@@ -161,12 +170,14 @@ STEP void within(const double *x, double low, double high, double inside, double
     }
 }
 
+/* Set y to 0 where keep <= 0, and to x elsewhere. */
 STEP void mask(const double *x, const double *keep, double *y, ptrdiff_t n) {
     const vec zero = v_set(0);
     for (ptrdiff_t i = 0; i < n; i += W)
         v_store(y + i, v_if_le(v_load(keep + i), zero, zero, v_load(x + i)));
 }
 
+/* Set y = (x - origin) * scale + onto. */
 STEP void add(const double *x, double origin, double scale, const double *onto, double *y,
               ptrdiff_t n) {
     const vec from = v_set(origin), times = v_set(scale);
@@ -174,8 +185,8 @@ STEP void add(const double *x, double origin, double scale, const double *onto, 
         v_store(y + i, v_fma(v_sub(v_load(x + i), from), times, v_load(onto + i)));
 }
 
-/* x modulo the period, from 0 to the period. Adding and taking away `whole` rounds to an
- * integer. Beyond 2^51 periods x has no phase left, and the bounds alone hold the result. */
+/* Set y to x modulo the period, in [0, period]. Adding and subtracting `whole` rounds to an
+ * integer. Beyond 2^51 periods x has no phase left, and only the clamping keeps y in range. */
 STEP void wrap(const double *x, double period, double *y, ptrdiff_t n) {
     const vec zero = v_set(0), length = v_set(period), back = v_set(-period);
     const vec whole = v_set(0x1.8p52), far = v_set(period < 1e290 ? period * 0x1p51 : DBL_MAX);
@@ -188,8 +199,9 @@ STEP void wrap(const double *x, double period, double *y, ptrdiff_t n) {
     }
 }
 
-/* p[k+1] = (a x + b) p[k] - c p[k-1], from p[-1] = before and p[0] = start. The last
- * two are left in `state` and `state + n`, which may be where they came from. */
+/* Write p[1] to p[count] to `rows`, where p[k+1] = (a x + b) p[k] - c p[k-1] with (a, b, c) from
+ * row k of `abc`, p[-1] = before and p[0] = start. The last two polynomials are left in `state` and
+ * `state + n`, which may be the same memory as `before` and `start`. */
 STEP void recur(const double *x, const double *before, const double *start, const double *abc,
                 double *const *rows, ptrdiff_t count, double *state, const char *ahead,
                 ptrdiff_t n) {
@@ -212,8 +224,9 @@ STEP void recur(const double *x, const double *before, const double *start, cons
     OVER_TILE(RECUR)
 }
 
-/* Rows of `table` blended at a fractional row number in [0, last]. Reads row last + 1,
- * and touches up to three more columns and `rows` than `count`. */
+/* Set rows[k] to `scale` times column k of `table`, interpolated linearly at the fractional row
+ * number `position`, which is clamped to [0, last]. This step reads row last + 1 of the table, and
+ * touches up to three more columns and `rows` than `count`. */
 STEP void lookup(const double *position, const double *scale, const double *table,
                  ptrdiff_t last, ptrdiff_t width, double *const *rows, ptrdiff_t count,
                  ptrdiff_t n) {
@@ -238,7 +251,7 @@ STEP void lookup(const double *position, const double *scale, const double *tabl
     }
 }
 
-/* rows[k] = run[k] * (factor * scale), for tiles `pitch` doubles apart in `run`. */
+/* Set rows[k] = run[k] * (factor * scale), where the rows of `run` are `pitch` doubles apart. */
 STEP void multiply(const double *run, ptrdiff_t pitch, const double *factor, double scale,
                    double *const *rows, ptrdiff_t count, const char *ahead, ptrdiff_t n) {
 #define MULTIPLY(EACH) { \
@@ -254,8 +267,8 @@ STEP void multiply(const double *run, ptrdiff_t pitch, const double *factor, dou
 
 STEP void v_store_double(char *to, vec x) { memcpy(to, &x, sizeof x); }
 
-/* Four rows of output at a time, each from left to right in whole vectors. The last vector
- * overlaps the one before it, so count must be at least W. */
+/* Transpose four rows of output at a time, each from left to right in whole vectors. The last
+ * vector may overlap the one before it, so `count` must be at least W. */
 #define IN_VECTORS(store, size) \
     for (ptrdiff_t i = 0; i < n; i += 4) \
         for (ptrdiff_t next = 0; next < count; next += W) { \
@@ -264,7 +277,8 @@ STEP void v_store_double(char *to, vec x) { memcpy(to, &x, sizeof x); }
             v_gather4((const double *const *)rows + k, i, v); \
             FOUR(store(out + (i + u) * pitch + k * size, v[u])) \
         }
-/* For fewer columns than a vector has lanes: four at a time, of which the last may overlap. */
+/* Transpose four columns of output at a time, for a `count` below W. The last four columns may
+ * overlap the four before them. */
 #define IN_FOURS(scatter, size) \
     for (ptrdiff_t i = 0; i < n; i += W) \
         for (ptrdiff_t next = 0; next < count; next += 4) { \
@@ -289,6 +303,8 @@ TRANSPOSE(transpose32) {
 TRANSPOSE(stream_transposed64) { IN_VECTORS(v_stream, 8) }
 TRANSPOSE(stream_transposed32) { IN_VECTORS(v_stream_float, 4) }
 
+/* Store `row` past the cache, as doubles (stream64) or floats (stream32). `out` must be aligned to
+ * the vector. */
 STEP void stream64(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_stream(out + i * 8, v_load(row + i));
 }
@@ -297,7 +313,8 @@ STEP void stream32(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_stream_float(out + i * 4, v_load(row + i));
 }
 
-/* `count` cache lines of `out`, `pitch` bytes apart, from a contiguous source of any alignment. */
+/* Stream `count` cache lines to `out`, `pitch` bytes apart, from a contiguous source of any
+ * alignment. */
 STEP void stream_lines(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t count) {
     for (ptrdiff_t line = 0; line < count; line++)
         UNROLLED for (int i = 0; i < 64; i += W * 8) {
@@ -307,18 +324,21 @@ STEP void stream_lines(const char *source, char *out, ptrdiff_t pitch, ptrdiff_t
         }
 }
 
+/* Store `row` as floats. */
 STEP void narrow(const double *row, char *out, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store_float(out + i * 4, v_load(row + i));
 }
 
+/* Return the bin that `split` puts a key in. */
 STEP int64_t bin_of(int64_t key, of_split split) {
     const uint64_t last = split.layout >> 8 & 0xFFFF, shift = split.layout & 63;
     const uint64_t above = (uint64_t)(key > split.low ? key : split.low) - (uint64_t)split.low;
     return (int64_t)((split.layout >> 32) + (above >> shift < last ? above >> shift : last));
 }
 
-/* The key of each x, and its bin after `depth` levels of splits, of which the first has only
- * one. Any `n` up to OF_MAX_TILE will do. The compiler vectorises the loops that call `bin_of`. */
+/* Write the key of each x, and its bin after `depth` levels of splits. The first level has only one
+ * split. `n` may be any number up to OF_MAX_TILE. The compiler vectorises the loops that call
+ * `bin_of`. */
 STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
                 int64_t *bins, ptrdiff_t n) {
     const of_split whole = levels[0][0];
@@ -335,9 +355,10 @@ STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x,
     }
 }
 
+/* Order all earlier streaming stores before any later store. */
 STEP void fence(void) { v_fence(); }
 
-/* sum += weights[k] * rows[k], in the order of k. */
+/* Add weights[k] * rows[k] to `sum`, for each k in increasing order. */
 STEP void combine(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
                   ptrdiff_t n) {
 #define COMBINE(EACH) { \
@@ -351,7 +372,7 @@ STEP void combine(double *const *rows, ptrdiff_t count, const double *weights, d
     OVER_TILE(COMBINE)
 }
 
-/* Adds rows[k] . onto to the W partial sums at sums[k * W]. */
+/* Add the inner product of rows[k] and `onto` to the W partial sums at sums[k * W], for each k. */
 STEP void project(double *const *rows, ptrdiff_t count, const double *onto, double *sums,
                   ptrdiff_t n) {
 #define PROJECT(EACH) { \
@@ -367,13 +388,13 @@ STEP void project(double *const *rows, ptrdiff_t count, const double *onto, doub
     for (; k < count; k++) PROJECT(ONE)
 }
 
-/* sum += x * y. */
+/* Add x * y to `sum`. */
 STEP void add_product(const double *x, const double *y, double *sum, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W)
         v_store(sum + i, v_fma(v_load(x + i), v_load(y + i), v_load(sum + i)));
 }
 
-/* The inner product of two rows. */
+/* Return the inner product of x and y. */
 STEP double inner(const double *x, const double *y, ptrdiff_t n) {
     vec zero = v_set(0), sums[4] = {zero, zero, zero, zero};
 #define INNER(EACH) { EACH(sums[u] = v_fma(v_load(x + i + u * W), v_load(y + i + u * W), sums[u])) }

@@ -1,4 +1,5 @@
-/* Asking the CPU for AVX2. This is a file of its own, since it must run where avx2.c cannot. */
+/* Run-time detection of AVX2. It has a file of its own because it must run on CPUs that cannot run
+ * the code compiled from avx2.c. */
 #include "steps.h"
 
 #if defined(_WIN32) && (defined(_M_X64) || defined(__x86_64__))
@@ -6,7 +7,7 @@
 #include <intrin.h>
 
 int of_has_avx2(void) {
-    enum { AVX2_FEATURE = 40, FMA_BIT = 12 }; /* older SDKs have no name for the first */
+    enum { AVX2_FEATURE = 40, FMA_BIT = 12 }; /* Older SDKs have no name for feature 40. */
     int registers[4];
     __cpuid(registers, 1);
     return IsProcessorFeaturePresent(AVX2_FEATURE) && (registers[2] >> FMA_BIT & 1);

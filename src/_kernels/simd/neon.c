@@ -1,4 +1,4 @@
-/* Two lanes, with the NEON that every AArch64 CPU has. */
+/* The vector primitives that body.h lists, for NEON, which every AArch64 CPU has: two lanes. */
 #include "steps.h"
 
 #ifdef OF_NEON
@@ -22,7 +22,7 @@ STEP void v_stream(char *to, vec x) { memcpy(to, &x, sizeof x); }
 STEP void v_fence(void) {}
 STEP vec v_fma(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
 STEP vec v_fms(vec a, vec b, vec c) { return vfmaq_f64(vnegq_f64(c), a, b); }
-/* vminq_f64 and vmaxq_f64 would pass NaN on from either side. */
+/* vminq_f64 and vmaxq_f64 return NaN if either operand is NaN, but body.h needs b then. */
 STEP vec v_min(vec a, vec b) { return vbslq_f64(vcltq_f64(a, b), a, b); }
 STEP vec v_max(vec a, vec b) { return vbslq_f64(vcgtq_f64(a, b), a, b); }
 STEP vec v_if_le(vec a, vec b, vec yes, vec no) { return vbslq_f64(vcleq_f64(a, b), yes, no); }

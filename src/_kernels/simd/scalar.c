@@ -1,4 +1,4 @@
-/* One lane in plain C: the path for every compiler and CPU. */
+/* The vector primitives that body.h lists, in plain C for every compiler and CPU: one lane. */
 #include <math.h>
 
 #include "steps.h"
@@ -18,7 +18,8 @@ STEP vec v_sub(vec a, vec b) { return a - b; }
 STEP vec v_mul(vec a, vec b) { return a * b; }
 STEP vec v_div(vec a, vec b) { return a / b; }
 STEP vec v_sqrt(vec x) { return sqrt(x); }
-/* Not fused: a CPU that needs this path would emulate fma() in software. */
+/* v_fma and v_fms are not fused here: a CPU that needs this path would emulate fma() in
+ * software. */
 STEP vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 STEP vec v_fms(vec a, vec b, vec c) { return a * b - c; }
 STEP vec v_min(vec a, vec b) { return a < b ? a : b; }

@@ -1,8 +1,9 @@
-/* The steps of body.h that treat many terms of a column as one function. */
+/* The steps that treat many terms of a column as one function: series, piecewise polynomials, and
+ * spreading over the nodes of a grid. body.h includes this file. */
 
-/* y = arccos(x) * scale, with x held to [-1, 1]. */
+/* Set y = arccos(x) * scale, with x clamped to [-1, 1]. */
 STEP void angle(const double *x, double scale, double *y, ptrdiff_t n) {
-    /* (arcsin(s) / s - 1) / z for z = s * s up to 1/4: a Chebyshev fit, highest power first. */
+    /* A Chebyshev fit of (arcsin(s) / s - 1) / z in z = s * s <= 1/4, highest power first. */
     static const double fit[13] = {
         0.028757851367421566, -0.014851887071247204, 0.01740087944269402,
         0.005457506718640358, 0.01032281435018578, 0.011479177415184906,
@@ -25,9 +26,12 @@ STEP void angle(const double *x, double scale, double *y, ptrdiff_t n) {
     OVER_TILE(ANGLE)
 }
 
-/* sum += weights[k] * p[k + 1], for the polynomials of `recur` from p[0] = start. Reads the row
- * of `abc` after the last. With s[k] = weights[k - 1] + (a[k] x + b[k]) s[k + 1] - c[k + 1] s[k + 2]
- * from the top down, the sum is start * s[0]. */
+/* Add weights[k] * p[k + 1] to `sum` for each k < count, where p are the polynomials of `recur`
+ * from p[0] = start. This step reads one row of `abc` past the last. It computes
+ *
+ *   s[k] = weights[k - 1] + (a[k] x + b[k]) s[k + 1] - c[k + 1] s[k + 2]
+ *
+ * from the highest k down, and the total is start * s[0]. */
 STEP void clenshaw(const double *x, const double *start, const double *abc, const double *weights,
                    ptrdiff_t count, double *sum, ptrdiff_t n) {
 #define DESCEND(EACH, k, weight, older, newer) { \
@@ -50,8 +54,8 @@ STEP void clenshaw(const double *x, const double *start, const double *abc, cons
     OVER_TILE(CLENSHAW)
 }
 
-/* Replace x by s[0] of Clenshaw's sum over `count` terms; NaN where x is not finite. If `stretch`
- * is not 0, it stands for every a, and every b is 0. */
+/* Replace x by s[0] of Clenshaw's sum over `count` terms, or by NaN where x is not finite. If
+ * `stretch` is not 0, it is used for every a, and every b is taken as 0. */
 STEP void series(const of_term *terms, ptrdiff_t count, double stretch, double *x, ptrdiff_t n) {
 #define STRETCHED(u, term) t[u]
 #define GENERAL(u, term) v_fma(v_set((term).a), t[u], v_set((term).b))
@@ -72,7 +76,8 @@ STEP void series(const of_term *terms, ptrdiff_t count, double stretch, double *
     OVER_TILE(SERIES)
 }
 
-/* Each position's coefficients, and its variable there. NaN counts as 0. */
+/* For each position, set `at` to the coefficients of its piece, and `part` to that piece's
+ * variable. Positions are clamped to [0, last], and NaN counts as 0. */
 STEP void find_pieces(const of_pieces *pieces, const double *position, double **at, double *part,
                       ptrdiff_t n) {
     const vec last = v_set((double)pieces->last);
@@ -88,13 +93,13 @@ STEP void find_pieces(const of_pieces *pieces, const double *position, double **
     }
 }
 
-/* sum += scale * f(position). */
+/* Add scale * f(position) to `sum`, where f is the piecewise polynomial `pieces`. */
 STEP void sum_pieces(const of_pieces *pieces, const double *position, const double *scale,
                      double *sum, ptrdiff_t n) {
     double *at[OF_MAX_TILE], part[OF_MAX_TILE];
     const ptrdiff_t terms = pieces->terms;
     find_pieces(pieces, position, at, part, n);
-    /* Horner's rule in the square, on pairs of terms, halves the chain. */
+    /* Horner's rule in d * d, on pairs of terms, halves the chain of dependent operations. */
     for (ptrdiff_t i = 0; i < n; i += W) {
         const vec d = v_load(part + i), square = v_mul(d, d);
         vec total = v_set(0), c[2];
@@ -106,7 +111,8 @@ STEP void sum_pieces(const of_pieces *pieces, const double *position, const doub
     }
 }
 
-/* The transpose of that: adds scale * onto times each power to its coefficient, row by row. */
+/* Apply the transpose of `sum_pieces`: for each row in turn, add scale * onto times each power of
+ * the piece's variable to that power's coefficient in `pieces`. */
 STEP void project_pieces(const of_pieces *pieces, const double *position, const double *scale,
                          const double *onto, ptrdiff_t n) {
     double *at[OF_MAX_TILE], part[OF_MAX_TILE];
@@ -135,8 +141,9 @@ STEP void project_pieces(const of_pieces *pieces, const double *position, const 
 enum { WINDOW_VECTORS = OF_WINDOW / W };
 #define EACH_VECTOR UNROLLED for (int v = 0; v < WINDOW_VECTORS; v++)
 
-/* OF_WINDOW taps for each of any number of positions, which must not be negative. Vectors run
- * across the taps, and two rows take turns. Reads and writes one row more if `n` is odd. */
+/* Write OF_WINDOW taps for each of `n` positions, which must not be negative. Vectors run across
+ * the taps, so `n` may be any number. Two positions are interleaved, so this step reads one more
+ * position, and writes its taps, if `n` is odd. */
 STEP void windows(const double *table, const double *position, double *taps, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += 2) {
         const double *c[2];
@@ -157,8 +164,9 @@ STEP void windows(const double *table, const double *position, double *taps, ptr
     }
 }
 
-/* For each of any number of rows: adds the products of its `count` slow taps and its window of
- * fast ones to a grid, from its corner on. */
+/* For each of `n` rows, add the outer product of its `count` slow taps and its OF_WINDOW fast taps
+ * to a grid, starting at corners[i]. The grid's rows are `pitch` doubles apart. `n` may be any
+ * number. */
 STEP void outer(double *const *corners, ptrdiff_t pitch, const double *const *slow,
                 ptrdiff_t count, const double *fast, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -173,8 +181,9 @@ STEP void outer(double *const *corners, ptrdiff_t pitch, const double *const *sl
     }
 }
 
-/* For each of any number of rows: shares its weight, or 1, among the four nodes around its two
- * positions, which are held between 0 and their limits. A row with a NaN adds zeros. */
+/* For each of `n` rows, divide its weight bilinearly among the four grid nodes around its two
+ * positions, which are clamped between 0 and their limits. The weights are 1 if `weights` is NULL.
+ * A row with a NaN position adds zeros. `n` may be any number. */
 STEP void spread_hats(const double *first, double first_limit, const double *second,
                       double second_limit, const double *weights, double *grid, ptrdiff_t pitch,
                       ptrdiff_t n) {
@@ -186,7 +195,7 @@ STEP void spread_hats(const double *first, double first_limit, const double *sec
     for (ptrdiff_t start = 0; start < n; start += ROWS) {
         const ptrdiff_t count = n - start < ROWS ? n - start : ROWS;
         const double *from[3] = {first + start, second + start, weights ? weights + start : NULL};
-        if (count < ROWS) { /* whole vectors are read */
+        if (count < ROWS) { /* The loops below read ROWS values, so copy a short remainder. */
             double *const copies[3] = {p, q, w};
             for (int k = 0; k < 3; k++)
                 if (from[k]) from[k] = memcpy(copies[k], from[k], (size_t)count * sizeof(double));

@@ -1,5 +1,5 @@
-/* The steps of body.h for B-splines. Each loop is compiled once more for cubic splines, the usual
- * ones, whose rows then stay in registers. */
+/* The steps for B-splines. body.h includes this file. `de_boor` and `place` are inlined a second
+ * time for cubic splines, the usual case, so that their arrays then stay in registers. */
 
 #if defined(__GNUC__)
 #define EXPANDED STEP __attribute__((always_inline))
@@ -7,10 +7,11 @@
 #define EXPANDED STEP
 #endif
 
-/* For each x, the last of `count` increasing `starts` that is at most x, or else the first. */
+/* For each x, find the index of the last of `count` increasing `starts` that is at most x, or 0 if
+ * there is none. Write it to `found` as a double and to `numbers` as an integer. */
 STEP void find_intervals(const double *starts, ptrdiff_t count, const double *x, double *found,
                          int32_t *numbers, ptrdiff_t n) {
-    if (count <= 8 * W) { /* counting in vectors beats a search, lane by lane */
+    if (count <= 8 * W) { /* For few intervals, a vector scan beats a binary search per lane. */
         const vec zero = v_set(0);
 #define COUNT(EACH) { \
         vec t[4], last[4]; \
@@ -33,6 +34,7 @@ STEP void find_intervals(const double *starts, ptrdiff_t count, const double *x,
     for (ptrdiff_t i = 0; i < n; i++) found[i] = numbers[i];
 }
 
+/* Write the degree + 1 B-splines from number first[i] on at each x[i], by de Boor's recurrence. */
 EXPANDED void de_boor(const double *knots, ptrdiff_t degree, const int32_t *first, const double *x,
                       double *out, ptrdiff_t pitch, const char *ahead, ptrdiff_t fetched,
                       ptrdiff_t n) {
@@ -61,13 +63,16 @@ EXPANDED void de_boor(const double *knots, ptrdiff_t degree, const int32_t *firs
     }
 }
 
-/* For each x, held between `low` and `high`: the number of the first B-spline that may be non-zero
- * there, and the values of that one and the next `degree`. The rows of `out` are `pitch` doubles
- * apart. Returns whether any x had to be held, or was NaN. During the divisions it fetches
- * `fetched` bytes from `ahead` for each x, so that the consumer finds its destination in cache.
+/* Evaluate the B-splines at each x, clamped to [low, high]. The first row of `out` receives the
+ * number of the first spline that may be non-zero there, and the next degree + 1 rows the values of
+ * the splines from that one on. The rows are `pitch` doubles apart. Return whether any x was
+ * clamped or NaN.
  *
- * As in SciPy, the first and last intervals run on beyond the knots, and an interval between equal
- * knots gives zeros. */
+ * During its divisions this step prefetches `fetched` bytes from `ahead` for each x, so that the
+ * consumer finds its destination in cache.
+ *
+ * As in SciPy, the first and last intervals extrapolate beyond the knots, and an interval between
+ * equal knots gives zeros. */
 STEP int splines(const double *knots, ptrdiff_t n_knots, ptrdiff_t degree, double low, double high,
                  const double *x, double *out, ptrdiff_t pitch, const char *ahead,
                  ptrdiff_t fetched, ptrdiff_t n) {
@@ -88,11 +93,12 @@ STEP int splines(const double *knots, ptrdiff_t n_knots, ptrdiff_t degree, doubl
     return 0;
 }
 
+/* Run the loop of `scatter`. numbers[k + size - 1] is the number of the spline in rows[k]. */
 EXPANDED void place(const double *found, ptrdiff_t pitch, ptrdiff_t size, const double *numbers,
                     double *const *rows, ptrdiff_t count, ptrdiff_t n) {
     const vec zero = v_set(0), one = v_set(1);
     for (ptrdiff_t i = 0; i < n; i += W) {
-        /* As the splines go by, pending[r] holds what the one that is r ahead has gathered. */
+        /* At step k of the loop below, pending[r] holds the sum so far for rows[k + r]. */
         vec values[OF_MAX_SPLINE_DEGREE + 1], pending[OF_MAX_SPLINE_DEGREE + 2];
         const vec first = v_load(found + i);
         for (ptrdiff_t r = 0; r < size; r++) {
@@ -109,8 +115,9 @@ EXPANDED void place(const double *found, ptrdiff_t pitch, ptrdiff_t size, const 
     }
 }
 
-/* Make `count` rows, at most OF_MAX_PANEL, of the splines from number `start` on. `found` holds
- * the rows of `splines`, with `size` values each. Numbers are taken modulo `period`. */
+/* Expand the output of `splines` to one row per spline, for `count` splines from number `start` on.
+ * `count` is at most OF_MAX_PANEL. `found` holds that output, with `size` values for each x. The
+ * splines are numbered modulo `period`. */
 STEP void scatter(const double *found, ptrdiff_t pitch, ptrdiff_t size, ptrdiff_t period,
                   ptrdiff_t start, double *const *rows, ptrdiff_t count, ptrdiff_t n) {
     double numbers[OF_MAX_PANEL + OF_MAX_SPLINE_DEGREE];

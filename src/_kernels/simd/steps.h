@@ -2,7 +2,8 @@
  *
  * A step works on a tile: `n` contiguous doubles, where `n` is a multiple of `lanes`.
  * Every lane goes through the same operations, so a value's result never depends on
- * where in the tile it sits. Steps check nothing; the kernel owns all bounds. */
+ * where in the tile it sits. Steps check nothing: the Cython code keeps them in bounds.
+ * Each step is documented where it is defined, in body.h, series.h or splines.h. */
 #ifndef ORTHOFEAT_STEPS_H
 #define ORTHOFEAT_STEPS_H
 
@@ -10,9 +11,9 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The vector code that this compiler can make. On Windows, GCC misaligns vectors on the stack, and
- * Microsoft's compiler has no attribute for a function's instruction set: setup.py gives it a flag
- * for avx2.c alone. */
+/* Select the instruction sets that this compiler can build. On Windows, GCC misaligns vectors on
+ * the stack, so it builds none. Microsoft's compiler has no attribute for a function's instruction
+ * set, so setup.py gives it a flag for avx2.c alone. */
 #if defined(OF_SCALAR_ONLY)
 #elif defined(_MSC_VER)
 #if defined(_M_X64) && defined(__AVX2__)
@@ -29,19 +30,27 @@
 #define OF_NEON 1
 #endif
 
+/* The most rows in a tile, lanes in a vector and features in a panel, and the highest degree of a
+ * spline. These limits size the arrays on the stack. */
 enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8, OF_MAX_PANEL = 32, OF_MAX_SPLINE_DEGREE = 15 };
+/* The status bits that the step `survey` returns. */
 enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
+/* The bits of a double above OF_CURVE_SHIFT select a piece of an `of_curve`, which gives 16 pieces
+ * per octave. Each piece is a polynomial with OF_CURVE_TERMS coefficients. */
 enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
-/* A window has OF_TAPS values, set in OF_WINDOW so that they start at a multiple of four nodes.
- * Each is a polynomial of OF_WINDOW_TERMS terms on each of OF_WINDOW_PIECES parts of a node. */
+/* A window has OF_TAPS values, its taps. They are padded with zeros to OF_WINDOW values, so that
+ * the padded window starts at a multiple of four nodes. Each tap is a polynomial of OF_WINDOW_TERMS
+ * terms on each of the OF_WINDOW_PIECES pieces of the interval between two nodes. */
 enum { OF_TAPS = 13, OF_WINDOW = 16, OF_WINDOW_TERMS = 11, OF_WINDOW_PIECES = 2 };
 
-/* The line through some points from `low` to `high`, constant outside. `xs` increase strictly
- * and are followed by infinities. `points` holds x and y in turn, and ends with the last y again.
+/* A piecewise linear function through points from x = `low` to x = `high`, constant outside. `xs`
+ * holds the points' x, which increase strictly, followed by infinities. `points` holds x and y in
+ * turn, and ends with an extra point at infinity that repeats the last y.
  *
- * x falls in bucket `of_bucket(map, x)`, and the last point at or below it is at most
- * max(4, 2 * reach) after `first[bucket] << first_shift`. Buckets are even in the bits of
- * |x - centre| + spread: linear near the centre, logarithmic far from it. */
+ * x falls in bucket `of_bucket(map, x)`, and the last point at or below x is at most
+ * max(4, 2 * reach) points after `first[bucket] << first_shift`. Buckets have equal widths in the
+ * bits of |x - centre| + spread, so they are linear near the centre and logarithmic far from it.
+ * `centre` and `spread` are in the units of x / 4. */
 typedef struct {
     const double *xs, *points;
     const uint16_t *first;
@@ -50,16 +59,18 @@ typedef struct {
     int shift, first_shift;
 } of_piecewise;
 
-/* A smooth function on [0, 1] as polynomials on 16 pieces per octave of the distance
- * to the nearer end, which is held above `floor`. Piece k from 0 is at
- * `pieces[k * OF_CURVE_TERMS]`, and piece k from 1 at the index -1 - k. */
+/* A smooth function on [0, 1], stored as polynomials on 16 pieces per octave of the distance to the
+ * nearer end. A distance below `floor` counts as `floor`. Piece k from the end at 0 starts at
+ * `pieces[k * OF_CURVE_TERMS]`, and piece k from the end at 1 at
+ * `pieces[(-1 - k) * OF_CURVE_TERMS]`. */
 typedef struct {
     const double *pieces;
     double floor;
 } of_curve;
 
-/* A function as polynomials of `terms` terms, an even number, on the pieces 0 to `last`.
- * Position p is in the piece k = floor(p + lead), whose variable is p - k. */
+/* A piecewise polynomial on the pieces 0 to `last`. `table` holds `terms` coefficients for each
+ * piece, an even number, lowest power first. Position p is in piece k = floor(p + lead), whose
+ * polynomial is in the variable p - k. */
 typedef struct {
     double *table;
     ptrdiff_t last, terms;
@@ -71,9 +82,10 @@ typedef struct {
     double a, b, c, weight;
 } of_term;
 
-/* Cuts a bin of keys into pieces, numbered from `first`: a key is in `(key - low) >> shift`,
- * held between 0 and `last`. `layout` packs the last three, as `of_split_layout` does, because
- * compilers vectorise loops over pairs of words, but not over fields of mixed widths. */
+/* A split of one bin of keys into pieces, which are numbered from `first`. A key is in piece
+ * `(key - low) >> shift`, clamped to [0, last]. `of_split_layout` packs `first`, `last` and `shift`
+ * into `layout`, because compilers vectorise loops over pairs of words, but not over fields of
+ * mixed widths. */
 typedef struct {
     int64_t low;
     uint64_t layout;
@@ -83,10 +95,11 @@ static inline uint64_t of_split_layout(uint64_t first, uint64_t last, uint64_t s
     return first << 32 | last << 8 | shift;
 }
 
-/* Writes `count` scratch rows as the columns of `n` rows that are `pitch` bytes apart. */
+/* A step that writes `count` scratch rows as the columns of `n` rows, `pitch` bytes apart. */
 typedef void of_transpose(double *const *rows, ptrdiff_t count, char *out, ptrdiff_t pitch,
                           ptrdiff_t n);
 
+/* The steps of one instruction set, with its name and the lanes of its vectors. */
 typedef struct {
     const char *name;
     ptrdiff_t lanes;
@@ -143,10 +156,10 @@ typedef struct {
                     ptrdiff_t start, double *const *rows, ptrdiff_t count, ptrdiff_t n);
 } of_steps;
 
-/* Whether the CPU and the operating system can run AVX2 and FMA. */
+/* Return whether the CPU and the operating system can run AVX2 and FMA. */
 int of_has_avx2(void);
 
-/* Each is NULL where the compiler or the CPU lacks the instruction set. */
+/* Return the steps of an instruction set, or NULL if the compiler or the CPU lacks it. */
 const of_steps *of_steps_scalar(void);
 const of_steps *of_steps_avx2(void);
 const of_steps *of_steps_avx512(void);
@@ -158,13 +171,14 @@ static inline uint64_t of_bits(double x) {
     return bits;
 }
 
-/* An integer in the order of the floats. Both zeros have the key 0. */
+/* Return the key of x: an integer that sorts as the floats do. Both zeros have the key 0. */
 static inline int64_t of_key(double x) {
     uint64_t bits = of_bits(x), sign = 0 - (bits >> 63);
     return (int64_t)(((bits & INT64_MAX) ^ sign) - sign);
 }
 
-/* The scalar twin of the bucket in `interpolate`. Quartering x avoids overflow. */
+/* Return the bucket of x. This must match the vector code in the step `interpolate`. Dividing x by
+ * 4 avoids overflow. */
 static inline int64_t of_bucket(const of_piecewise *map, double x) {
     double offset = x * 0.25 - map->centre;
     double size = (offset < 0 ? -offset : offset) + map->spread;
@@ -172,6 +186,7 @@ static inline int64_t of_bucket(const of_piecewise *map, double x) {
     return offset < 0 ? ~key : key;
 }
 
+/* of_prefetch fetches an address into the L1 cache, and of_prefetch_later into the L2 cache. */
 #if defined(__GNUC__)
 #define of_prefetch(address) __builtin_prefetch((address), 0, 3)
 #define of_prefetch_later(address) __builtin_prefetch((address), 0, 2)
