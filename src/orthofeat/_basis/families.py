@@ -1,4 +1,4 @@
-"""Families of orthogonal polynomials. Each is a recurrence table and a weight."""
+"""Families of orthogonal polynomials, each defined by a recurrence and a weight function."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,32 +20,36 @@ Coefficients: TypeAlias = tuple[Array | float, Array | float, Array | float]
 
 
 class Family(ABC):
-    """Polynomials with p[0] = 1 and p[k+1] = (a[k] x + b[k]) p[k] - c[k] p[k-1]."""
+    """A family of orthogonal polynomials.
 
-    # Whether the weight lives on [-1, 1].
+    The polynomials obey ``p[0] = 1`` and ``p[k+1] = (a[k] x + b[k]) p[k] - c[k] p[k-1]``.
+    """
+
+    # This is true if the support of the weight function is [-1, 1].
     _bounded: ClassVar[bool] = True
 
     @abstractmethod
     def _coefficients(self, k: Array) -> Coefficients:
-        """a, b and c for k = 0, 1, ..., in the conventions of ``scipy.special``."""
+        """Return the recurrence's a, b and c for k = 0, 1, ..., as in ``scipy.special``."""
 
     @abstractmethod
     def _inverse_cdf(self) -> Curve:
-        """The inverse CDF of the weight."""
+        """Return the tabulated inverse CDF of the weight function, scaled to a probability."""
 
 
 def _check_above(family: Family, name: str, bound: float) -> None:
+    """Check that the family's parameter `name` is finite and above `bound`, and make it a float."""
     value = getattr(family, name)
-    label = f"{type(family).__name__}'s {name}"
+    subject = f"{type(family).__name__}'s {name}"
     if not isinstance(value, Real):
-        raise TypeError(f"{label} must be a real number, got {value!r}.")
+        raise TypeError(f"{subject} must be a real number, got {value!r}.")
     if not bound < float(value) < math.inf:
-        raise ValueError(f"{label} must be finite and greater than {bound}, got {value}.")
+        raise ValueError(f"{subject} must be finite and greater than {bound}, got {value}.")
     object.__setattr__(family, name, float(value))
 
 
 def _beta_inverse_cdf(alpha: float, beta: float) -> Curve:
-    """For the weight (1 - x)^alpha (1 + x)^beta."""
+    """Return the inverse CDF of the weight function (1 - x)^alpha (1 + x)^beta on [-1, 1]."""
     from scipy import special
 
     return tabulate(
@@ -62,8 +66,10 @@ class Jacobi(Family):
 
     Parameters
     ----------
-    alpha, beta : float
-        Both greater than -1.
+    alpha : float
+        The exponent of ``1 - x`` in the weight function. It must be greater than -1.
+    beta : float
+        The exponent of ``1 + x`` in the weight function. It must be greater than -1.
 
     Examples
     --------
@@ -85,10 +91,10 @@ class Jacobi(Family):
         k = k[1:]
         total = (alpha + 1) + (beta + 1)
         s = 2 * (k - 1) + total
-        shared = 2 * (k + 1) * (k - 1 + total)
-        a = (s + 1) * (s + 2) / shared
-        b = (s + 1) * (alpha - beta) * (alpha + beta) / (shared * s)
-        c = 2 * (k + alpha) * (k + beta) * (s + 2) / (shared * s)
+        denominator = 2 * (k + 1) * (k - 1 + total)
+        a = (s + 1) * (s + 2) / denominator
+        b = (s + 1) * (alpha - beta) * (alpha + beta) / (denominator * s)
+        c = 2 * (k + alpha) * (k + beta) * (s + 2) / (denominator * s)
         return np.append(total / 2, a), np.append((alpha - beta) / 2, b), np.append(0.0, c)
 
     def _inverse_cdf(self) -> Curve:
@@ -103,7 +109,8 @@ class Gegenbauer(Family):
     Parameters
     ----------
     alpha : float
-        Greater than -1/2, and not 0.
+        The parameter of the weight function, in which ``1 - x^2`` has the exponent ``alpha - 1/2``.
+        It must be greater than -1/2, and not 0.
 
     Examples
     --------
@@ -137,7 +144,7 @@ class GeneralizedLaguerre(Family):
     Parameters
     ----------
     alpha : float
-        Greater than -1.
+        The exponent of ``x`` in the weight function. It must be greater than -1.
 
     Examples
     --------
@@ -165,6 +172,8 @@ class GeneralizedLaguerre(Family):
 
 
 class _Legendre(Family):
+    """Legendre polynomials, orthogonal for the uniform weight on [-1, 1]."""
+
     def _coefficients(self, k: Array) -> Coefficients:
         a = (2 * k + 1) / (k + 1)
         return a, 0.0, a - 1  # a - c is exactly 1, and so is P(1)
@@ -174,6 +183,8 @@ class _Legendre(Family):
 
 
 class _Chebyshev(Family):
+    """Chebyshev polynomials of the first kind, orthogonal for (1 - x^2)^(-1/2) on [-1, 1]."""
+
     def _coefficients(self, k: Array) -> Coefficients:
         return np.where(k == 0, 1.0, 2.0), 0.0, 1.0
 
@@ -183,7 +194,7 @@ class _Chebyshev(Family):
 
 @dataclass(frozen=True)
 class _Hermite(Family):
-    """Orthogonal for exp(-precision x^2 / 2)."""
+    """Hermite polynomials, orthogonal for exp(-precision x^2 / 2) on the real line."""
 
     precision: float
     _bounded: ClassVar[bool] = False
@@ -210,6 +221,10 @@ NAMED_FAMILIES: dict[str, Family] = {
 
 
 def resolve_family(family: Any, also: str = "") -> Family:
+    """Return the `Family` for a name or an instance, or raise an error that lists the choices.
+
+    `also` is inserted into that list, for further choices that the caller accepts.
+    """
     if isinstance(family, Family):
         return family
     if isinstance(family, str) and family in NAMED_FAMILIES:
@@ -223,9 +238,11 @@ def resolve_family(family: Any, also: str = "") -> Family:
 def recurrence(
     family: Family, degree: int, normalize: bool = False, smoothness: float = 0.0
 ) -> Array:
-    """The (degree, 3) table of a, b and c, with any scaling of the polynomials folded in.
+    """Return the recurrence's a, b and c as a table of shape (degree, 3), with scaling folded in.
 
-    Only ratios of consecutive scales are formed, so nothing overflows at high degree.
+    `normalize` makes the polynomials orthonormal, and `smoothness` multiplies the polynomial of
+    degree k >= 1 by ``k ** (-smoothness / 2)``. Only ratios of consecutive scales are formed, so
+    nothing overflows at high degree.
     """
     k = np.arange(degree + 1.0)
     table = np.empty((degree + 1, 3))
@@ -247,11 +264,12 @@ inverse_cdf: Callable[[Family], Curve] = lru_cache(64)(lambda family: family._in
 
 
 def is_bounded(family: Family) -> bool:
-    """Whether the family's weight lives on [-1, 1]."""
+    """Return whether the support of the family's weight function is [-1, 1]."""
     return family._bounded
 
 
 def weight_quantiles(family: Family, levels: Array) -> Array:
+    """Return the quantiles of the family's weight function at the probabilities `levels`."""
     builder = ProgramBuilder()
     builder.apply(inverse_cdf(family), builder.load(0, to=builder.slots()), output=0)
     quantiles = np.empty(len(levels))

@@ -11,74 +11,85 @@ from orthofeat._basis.vander import Basis, series_routine
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import cached_rows, sum_rows
 
-# Normal equations find small singular values to about 1e-14 times the square of this.
-_WORST_CONDITION = 100
+# The largest condition number of the scaled Vandermonde matrix for which moments are used. The
+# normal equations find small singular values to about 1e-14 times the square of this.
+_MAX_CONDITION = 100
 
 
 def _project(
-    basis: Basis, top: int, samples: Samples, values: Callable[[slice], Array], count: int
+    basis: Basis, max_degree: int, samples: Samples, values: Callable[[slice], Array], count: int
 ) -> Array:
-    """V.T @ (w^2 values) for `count` columns of values, and in a last row sum(w^2 values^2)."""
-    routine, (x, _, w) = series_routine(basis, top), samples
+    """Return ``V.T @ (w^2 values)``, with ``sum(w^2 values^2)`` appended as a last row.
 
-    def of_block(rows: slice) -> Array:
-        sums, block = np.zeros((count, top + 1)), values(rows)
+    V is the Vandermonde matrix of degrees 0 to `max_degree`. ``values(rows)`` returns `count`
+    columns for a slice of rows.
+    """
+    routine, (x, _, w) = series_routine(basis, max_degree), samples
+
+    def block_sums(rows: slice) -> Array:
+        sums, block = np.zeros((count, max_degree + 1)), values(rows)
         weighted = block if w is None else block * w[rows, None] * w[rows, None]
         routine.project((x[rows],), weighted, sums)
         return np.vstack([sums.T, np.einsum("ij,ij->j", block, weighted)])
 
-    return sum_rows(of_block, len(x), cached_rows(top // 2), top, (top + 2, count))
+    return sum_rows(
+        block_sums, len(x), cached_rows(max_degree // 2), max_degree, (max_degree + 2, count)
+    )
 
 
 def fit_by_moments(
     basis: Basis, samples: Samples, degrees: list[int], rcond: float
 ) -> LeastSquares | None:
-    """Normal equations and a step of refinement; None unless they are well conditioned.
+    """Fit by the normal equations, with one step of iterative refinement.
 
-    As 2 T[i] T[j] = T[i + j] + T[|i - j|], the Gram matrix follows from the Chebyshev moments up
-    to twice the degree. That takes time in proportion to the degree, not to its square.
+    Return None unless the points are in [-1, 1], the basis has a cosine series, and the equations
+    are well conditioned.
+
+    Since 2 T[i] T[j] = T[i + j] + T[|i - j|], the Gram matrix follows from the Chebyshev moments up
+    to twice the degree. Computing the moments takes time linear in the degree, not quadratic.
     """
-    (x, y, _), top = samples, degrees[-1]
+    (x, y, _), max_degree = samples, degrees[-1]
     if basis == "monomial" or not -1 <= x.min() <= x.max() <= 1:
         return None
-    series = cosine_series(basis[0], top, basis[1])
+    series = cosine_series(basis[0], max_degree, basis[1])
     if series is None:
         return None
 
     def ones(rows: slice) -> Array:
         return np.ones((rows.stop - rows.start, 1))
 
-    moments = _project((NAMED_FAMILIES["chebyshev"], False), 2 * top, samples, ones, 1)[:, 0]
-    k = np.arange(top + 1)
+    moments = _project((NAMED_FAMILIES["chebyshev"], False), 2 * max_degree, samples, ones, 1)[:, 0]
+    k = np.arange(max_degree + 1)
     coefficients = series.coefficients[degrees]
     gram = (
         coefficients @ (moments[k[:, None] + k] + moments[abs(k[:, None] - k)]) @ coefficients.T / 2
     )
-    # The moments are accurate only relative to the first.
-    floor = moments[0] * np.abs(coefficients).sum(axis=1) ** 2 / (_WORST_CONDITION * (top + 1))
+    # The moments' rounding errors scale with moments[0], so a diagonal entry of the Gram matrix
+    # that is far smaller cannot be trusted.
+    floor = moments[0] * np.abs(coefficients).sum(axis=1) ** 2 / (_MAX_CONDITION * (max_degree + 1))
     if not (np.isfinite(gram).all() and (gram.diagonal() > floor).all() and floor.min() > 1e-200):
         return None
     lengths = np.sqrt(gram.diagonal())[:, None]
-    values, vectors = np.linalg.eigh(gram / lengths / lengths.T)
-    if not values[0] > values[-1] * max(1 / _WORST_CONDITION, 2 * rcond) ** 2:
+    eigenvalues, eigenvectors = np.linalg.eigh(gram / lengths / lengths.T)
+    if not eigenvalues[0] > eigenvalues[-1] * max(1 / _MAX_CONDITION, 2 * rcond) ** 2:
         return None
 
-    routine, coef = series_routine(basis, top), np.zeros((y.shape[1], top + 1))
+    routine, coef = series_routine(basis, max_degree), np.zeros((y.shape[1], max_degree + 1))
 
-    def misfit(rows: slice) -> Array:
+    def residuals_of(rows: slice) -> Array:
         fitted = np.zeros((rows.stop - rows.start, y.shape[1]))
         if coef.any():
             routine.dot((x[rows],), coef, fitted)
         return np.subtract(y[rows], fitted, out=fitted)
 
     for is_first in (True, False):
-        sums = _project(basis, top, samples, misfit, y.shape[1])
+        sums = _project(basis, max_degree, samples, residuals_of, y.shape[1])
         if is_first and not sums[-1].min() > 1e-200:  # the weights times y may have underflowed
             return None
-        pull = sums[degrees] / lengths
-        step = vectors @ (vectors.T @ pull / values[:, None])
+        right_side = sums[degrees] / lengths
+        step = eigenvectors @ (eigenvectors.T @ right_side / eigenvalues[:, None])
         coef[:, degrees] += (step / lengths).T
-    residuals = np.maximum(sums[-1] - (pull * step).sum(axis=0), 0)
+    residuals = np.maximum(sums[-1] - (right_side * step).sum(axis=0), 0)
     if not np.isfinite(residuals).all():
         return None
-    return LeastSquares(coef[:, degrees].T, residuals, len(degrees), np.sqrt(values[::-1]))
+    return LeastSquares(coef[:, degrees].T, residuals, len(degrees), np.sqrt(eigenvalues[::-1]))

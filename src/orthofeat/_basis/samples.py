@@ -10,14 +10,15 @@ from orthofeat._core.routine import Destination
 
 
 class Samples(NamedTuple):
-    """Arrays of real numbers that the kernel can read."""
+    """The points, targets and weights of a fit, as real arrays that the kernel can read."""
 
     x: Array
-    y: Array  # a column for each fit
-    w: Array | None  # it multiplies the residuals
+    y: Array  # the targets, with a column for each fit
+    w: Array | None  # the rows' weights, which multiply the residuals before squaring
 
     @classmethod
     def of(cls, x: Array, y: Array, w: Array | None) -> "Samples":
+        """Return the samples with `y` as a matrix, and all arrays in native byte order."""
         y = y[:, None] if y.ndim == 1 else y
         return cls(_native(x), _native(y), None if w is None else _native(w))
 
@@ -25,12 +26,15 @@ class Samples(NamedTuple):
         return Samples(self.x[rows], self.y[rows], None if self.w is None else self.w[rows])
 
     def fill_matrix(self, basis: Basis, degrees: list[int], out: Array) -> None:
-        """Write the weighted Vandermonde matrix to `out`, with a NaN if anything is not finite."""
-        is_whole = degrees == list(range(len(degrees)))
-        matrix = out if is_whole else np.empty((len(out), degrees[-1] + 1), order="F")
+        """Write the columns `degrees` of the weighted Vandermonde matrix to `out`.
+
+        If any point or polynomial is not finite, the first row is set to NaN.
+        """
+        has_all_degrees = degrees == list(range(len(degrees)))
+        matrix = out if has_all_degrees else np.empty((len(out), degrees[-1] + 1), order="F")
         if series_routine(basis, degrees[-1]).store((self.x,), matrix, Destination.READ_SOON):
             matrix[0] = np.nan
-        if not is_whole:
+        if not has_all_degrees:
             out[:] = matrix[:, degrees]
         if self.w is not None:
             out *= self.w[:, None]
@@ -41,7 +45,9 @@ def _native(array: Array) -> Array:
 
 
 class LeastSquares(NamedTuple):
-    coef: Array  # a row for each degree, and a column for each fit
-    residuals: Array  # the sum of squares of each fit; empty if it is not determined
+    """The result of a least-squares fit, with the same fields as that of ``np.linalg.lstsq``."""
+
+    coef: Array  # the coefficients, with a row for each degree and a column for each fit
+    residuals: Array  # the residual sum of squares of each fit; empty if it is not determined
     rank: int
     singular_values: Array

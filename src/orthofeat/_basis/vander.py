@@ -17,21 +17,27 @@ from orthofeat._core.routine import Destination, Routine
 from orthofeat._core.thread_limits import serial
 from orthofeat._kernels import SAW_NAN, Constants, Recurrence
 
-# A family and whether to normalise it, or plain powers.
+# A basis is either a pair (family, whether to normalise it), or "monomial" for plain powers.
 Basis: TypeAlias = tuple[Family, bool] | Literal["monomial"]
 
 _LARGEST = float(np.finfo(np.float64).max)
-_CACHED_DEGREE = 10_000
-# A smaller matrix is done before a second thread has woken.
-_QUICK_VALUES = 1 << 19
-# One table serves all degrees below this.
+# Compiled programs are cached if they have at most this many features. Larger ones would hold too
+# much memory.
+_MAX_CACHED_WIDTH = 10_000
+# A matrix with fewer entries than this is filled on one thread, which finishes before a second
+# thread could wake.
+_MIN_THREADED_VALUES = 1 << 19
+# The least length of the kernel's recurrence table, so that one cached table serves all degrees
+# below this.
 SHORT_RECURRENCE = 128
-# Below degree 2 there is hardly any arithmetic. Beyond this many points, converting them from
-# float32 or copying them then takes longer than NumPy's passes do.
+# Below degree 2, the drop-ins call NumPy if more than this many points would have to be copied or
+# converted from float32. There is hardly any arithmetic, so converting would take longer than
+# NumPy's own passes.
 MOST_CONVERTED_IF_LINEAR = 1000
 
 
 def _table(basis: Basis, degree: int) -> Array:
+    """Return the recurrence table of a basis, of shape (degree, 3)."""
     if basis == "monomial":
         return np.tile([1.0, 0.0, 0.0], (degree, 1))
     return recurrence(basis[0], degree, basis[1])
@@ -43,26 +49,29 @@ def _kernel_recurrence(basis: Basis, n_rows: int) -> Recurrence:
 
 
 def kernel_recurrence(basis: Basis, degree: int) -> Recurrence:
-    """The kernel's table of a basis, which reaches at least this degree."""
+    """Return the kernel's recurrence table for a basis, which reaches at least `degree`."""
     return _kernel_recurrence(basis, max(1 << degree.bit_length(), SHORT_RECURRENCE))
 
 
 def _compile(basis: Basis, degrees: tuple[int, ...]) -> Routine:
-    """The tensor product of one basis for each input; the last degree varies fastest."""
+    """Compile the tensor product of the basis over one to three inputs, with these degrees.
+
+    The degree of the last input varies fastest among the features.
+    """
     builder = ProgramBuilder()
     table = Constants(_table(basis, max(degrees)))
     x = builder.slots()
-    alone = len(degrees) == 1
+    is_univariate = len(degrees) == 1
     factors = []
     for column, degree in enumerate(degrees):
         builder.load(column, to=x)
-        first = builder.slots(1 if alone else degree + 1)
+        first = builder.slots(1 if is_univariate else degree + 1)
         # As in NumPy, degree 0 is NaN where x is not finite.
-        builder.within(x, (-_LARGEST, _LARGEST), (1.0, math.nan), first, 0 if alone else -1)
-        where = {"output": 1} if alone else {"to": first + 1}
+        builder.within(x, (-_LARGEST, _LARGEST), (1.0, math.nan), first, 0 if is_univariate else -1)
+        where = {"output": 1} if is_univariate else {"to": first + 1}
         builder.recur(table, x, first, range(1, degree + 1), **where)
         factors.append(range(first, first + degree + 1))
-    if not alone:
+    if not is_univariate:
         *outer, last = factors
         for position, index in enumerate(np.ndindex(*map(len, outer))):
             factor = outer[0][index[0]]
@@ -82,10 +91,10 @@ def vander(
     reference: Callable[..., Array],
     out: Array | None = None,
 ) -> Array:
-    """The Vandermonde matrix of `points`, arrays of one shape and dtype.
+    """Return the Vandermonde matrix of `points`, which are arrays of the same shape and dtype.
 
-    ``reference(*points)`` computes the same in NumPy. It serves dtypes that the kernel
-    lacks, and rows that overflow, which gives them NumPy's values and warnings.
+    ``reference(*points)`` must compute the same matrix in NumPy. It is used for dtypes that the
+    kernel cannot read, and for rows that overflow, so that those get NumPy's values and warnings.
     """
     first = points[0]
     if first.dtype.char not in KERNEL_DTYPES:
@@ -112,9 +121,10 @@ def vander(
         return result
 
     columns = points if first.ndim == 1 else tuple(array.reshape(-1) for array in points)
-    routine = (_compile_cached if width <= _CACHED_DEGREE else _compile)(basis, degrees)
+    routine = (_compile_cached if width <= _MAX_CACHED_WIDTH else _compile)(basis, degrees)
     destination = Destination.NEW if out is None else Destination.IN_USE
-    if _QUICK_VALUES // 8 < matrix.size < _QUICK_VALUES:  # smaller ones get no threads anyway
+    # A matrix below this range gets no threads anyway.
+    if _MIN_THREADED_VALUES // 8 < matrix.size < _MIN_THREADED_VALUES:
         with serial():
             status = routine.store(columns, matrix, destination)
     else:
@@ -123,11 +133,12 @@ def vander(
         rows = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
         matrix[rows] = reference(*(column[rows] for column in columns))
     if out is not None and not np.may_share_memory(matrix, out):
-        out[...] = matrix.reshape(out.shape)  # its strides did not allow a 2-D view
+        out[...] = matrix.reshape(out.shape)  # the strides of `out` did not allow a 2-D view
     return result
 
 
 def _recur_in_numpy(basis: Basis, degree: int, x: Array) -> Array:
+    """Return the Vandermonde matrix of `x`, by running the recurrence in NumPy."""
     x = np.atleast_1d(x) + 0.0
     planes = np.empty((degree + 1, *x.shape), x.dtype)
     planes[0] = x * 0 + 1
@@ -150,21 +161,24 @@ def orthovander(
     Parameters
     ----------
     x : array_like
-        Points. float32 stays float32; other real numbers become float64.
+        The points at which to evaluate the polynomials. float32 stays float32; other real numbers
+        become float64.
     deg : int
         The highest degree.
     family : str, Jacobi, Gegenbauer or GeneralizedLaguerre, default="legendre"
-        The names are "legendre", "chebyshev", "chebyshev_u", "hermite", "hermite_e" and
-        "laguerre". All follow the conventions of ``scipy.special``.
+        The family of polynomials, as a name or an instance. The names are "legendre", "chebyshev",
+        "chebyshev_u", "hermite", "hermite_e" and "laguerre". All families follow the conventions
+        of ``scipy.special``.
     normalize : bool, default=False
-        Make the polynomials orthonormal for the family's weight, scaled to a probability.
+        Whether to make the polynomials orthonormal with respect to the family's weight function,
+        scaled to a probability density.
     out : ndarray, optional
-        Where to write the result. It must have the result's shape and dtype.
+        The array in which to store the result. It must have the result's shape and dtype.
 
     Returns
     -------
     ndarray of shape ``x.shape + (deg + 1,)``
-
+        The Vandermonde matrix, whose entry ``[..., k]`` is the polynomial of degree k at `x`.
     Examples
     --------
     >>> from orthofeat import orthovander
@@ -182,7 +196,11 @@ def orthovander(
 
 @lru_cache(128)
 def series_routine(basis: Basis, degree: int) -> Routine:
-    """Degrees 0 to `degree` of one input, for sums with weights. NaN may be lost in degree 0."""
+    """Return a routine whose features are the polynomials of degree 0 to `degree` of one input.
+
+    It is meant for linear combinations and projections. Unlike in `vander`, degree 0 may be 1 where
+    the input is NaN.
+    """
     builder = ProgramBuilder()
     x = builder.load(0, to=builder.slots())
     builder.multiply(ONES, output=0)

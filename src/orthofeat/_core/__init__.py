@@ -1,1 +1,1 @@
-"""What everything stands on: arrays, limits, threads, kernel programs and progress."""
+"""Utilities for all other packages: arrays, limits, threads, kernel programs and progress."""

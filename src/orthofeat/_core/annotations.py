@@ -70,12 +70,12 @@ class Distribution(Protocol):
 LazyFrameT = TypeVar("LazyFrameT", bound=LazyFrame)
 
 TableInMemory: TypeAlias = ArrayLike | Frame | Sequence[Sequence[object]]
-# The result for such a table is a Dask collection or a RecordBatchReader.
+# A table that is read in parts. Methods return a Dask collection or a RecordBatchReader for it.
 TableInParts: TypeAlias = DaskCollection | ArrowDataset | ArrowReader
 AnyTable: TypeAlias = TableInMemory | TableInParts | LazyFrame
-# What a drop-in for scikit-learn takes: the inputs of its original, and Dask collections.
+# A drop-in for a scikit-learn class takes the same tables as that class, and Dask collections.
 DropInTable: TypeAlias = TableInMemory | SparseMatrix | DaskCollection
-# A value for each row. For a LazyFrame or a dataset, it is the name of a column.
+# An argument with a value for each row. With a LazyFrame or a dataset, it is a column's name.
 PerRow: TypeAlias = ArrayLike | DaskCollection | Sequence[object]
 
 # A column's name or position, or a pair such as ("time", "day").

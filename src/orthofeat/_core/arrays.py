@@ -1,4 +1,4 @@
-"""Arrays on their way into and out of the kernels."""
+"""Helpers that convert, allocate and check the arrays that the kernels read and write."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,20 +15,23 @@ Order: TypeAlias = Literal["C", "F"]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
-_ALIGN_FROM_SIZE = 1 << 17
-# The characters of the dtypes that the kernels read, in native byte order.
+# Arrays with at least this many elements are aligned to a cache line. Smaller ones skip the cost of
+# aligning.
+_MIN_ALIGNED_SIZE = 1 << 17
+# The ``dtype.char`` of each dtype that the kernels can read, provided its byte order is native.
 KERNEL_DTYPES = "df?bBhHiIlLqQ"
 
 
 def result_dtype(dtype: DType) -> DType:
-    """float32 stays float32; all other numbers become float64."""
+    """Return the dtype of results for input of `dtype`: float32 for float32, otherwise float64."""
     return FLOAT32 if dtype.char == "f" else FLOAT64
 
 
 class Coded:
-    """The vector ``values[codes]``, which the kernels read without spelling it out.
+    """The vector ``values[codes]``, which the kernels read without materialising it.
 
-    The codes are signed integers, and the values float64. The code -1 stands for the last value.
+    The codes are signed integers, and the values are float64. The code -1 stands for the last
+    value.
     """
 
     __slots__ = ("codes", "values")
@@ -48,9 +51,9 @@ class Coded:
 
 
 class Mapped:
-    """The float64 vector ``function(source)``, of which only a block at a time is computed.
+    """The float64 vector ``function(source)``, which is computed lazily, one block at a time.
 
-    The function acts on each value alone.
+    The function must be elementwise.
     """
 
     __slots__ = ("function", "source")
@@ -73,7 +76,7 @@ Vector: TypeAlias = Array | Coded | Mapped
 
 
 def is_kernel_ready(array: Vector) -> bool:
-    """Whether the kernels can read `array` without a converted copy."""
+    """Return whether the kernels can read `array` without a converted copy."""
     if not isinstance(array, np.ndarray):
         return isinstance(array, Coded)
     dtype = array.dtype
@@ -81,7 +84,7 @@ def is_kernel_ready(array: Vector) -> bool:
 
 
 def kernel_ready(array: Vector) -> Array | tuple[Array, Array]:
-    """`array` as the kernels take it, which is a converted copy only if it must be."""
+    """Return `array` in a form that the kernels can read, copying it only if necessary."""
     if isinstance(array, Coded):
         return array.codes, array.values
     if not isinstance(array, np.ndarray):
@@ -90,7 +93,7 @@ def kernel_ready(array: Vector) -> Array | tuple[Array, Array]:
 
 
 def aligned(shape: tuple[int, ...], dtype: DType, order: Order = "C") -> Array:
-    """``np.empty``, starting at a cache line."""
+    """Return an uninitialised array whose data starts at a cache line (64 bytes)."""
     size = math.prod(shape)
     memory = np.empty(size + 64 // dtype.itemsize, dtype)
     start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
@@ -98,9 +101,13 @@ def aligned(shape: tuple[int, ...], dtype: DType, order: Order = "C") -> Array:
 
 
 def allocate(shape: tuple[int, ...], dtype: DType, order: Order = "C", why: str = "") -> Array:
-    """``np.empty``, aligned to cache lines if large, with an error that names the size."""
+    """Return an uninitialised array, which is aligned to a cache line if it is large.
+
+    If a large array cannot be allocated, the MemoryError gives its size and shape, followed by
+    `why`.
+    """
     size = math.prod(shape)
-    if size < _ALIGN_FROM_SIZE:
+    if size < _MIN_ALIGNED_SIZE:
         return np.empty(shape, dtype, order)
     try:
         return aligned(shape, dtype, order)
@@ -113,7 +120,10 @@ def allocate(shape: tuple[int, ...], dtype: DType, order: Order = "C", why: str 
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtypes: Sequence[DType], *inputs: Array) -> None:
-    """Refuse an `out` that cannot take a result of this shape, in one of these dtypes."""
+    """Raise unless `out` is a writeable array of this shape and one of these dtypes.
+
+    `out` must also not overlap itself or any of `inputs` in memory.
+    """
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
     if out.shape != shape:
@@ -130,6 +140,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtypes: Sequence[DType], *inputs
 
 
 def _overlaps_itself(array: Array) -> bool:
+    """Return whether the strides of `array` may put two of its elements in the same memory."""
     span = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if length > 1 and stride < span:
@@ -139,6 +150,7 @@ def _overlaps_itself(array: Array) -> bool:
 
 
 def _overlap(a: Array, b: Array) -> bool:
+    """Return whether two arrays share memory, or True if that is too costly to decide."""
     try:
         return bool(np.shares_memory(a, b, max_work=100_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -146,27 +158,27 @@ def _overlap(a: Array, b: Array) -> bool:
 
 
 def report_overflow() -> None:
-    """Overflow in NumPy, so that the caller's ``np.errstate`` decides what happens."""
+    """Trigger an overflow in NumPy, so that the caller's ``np.errstate`` decides what happens."""
     np.multiply(np.finfo(np.float64).max, 2.0)
 
 
 def is_numeric_matrix(X: Any) -> bool:
-    """Whether `X` is a non-empty 2-D array or memmap of real numbers."""
+    """Return whether `X` is a non-empty 2-D array or memmap of real numbers."""
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
 
 
 def allocate_like(X: Array, dtype: DType) -> Array:
-    """An array of the shape of `X`, in the memory order that a copy of it would have."""
+    """Return an uninitialised array with the shape of `X` and the memory order of a copy of `X`."""
     return allocate(X.shape, dtype, "F" if abs(X.strides[0]) < abs(X.strides[1]) else "C")
 
 
 def even_grid(low: float, high: float, count: int) -> Array:
-    """``np.linspace``, for ends whose difference may overflow."""
-    part = np.linspace(0, 1, count)
-    return np.clip(low * (1 - part) + high * part, low, high)
+    """Return ``np.linspace(low, high, count)``, even if ``high - low`` would overflow."""
+    fraction = np.linspace(0, 1, count)
+    return np.clip(low * (1 - fraction) + high * fraction, low, high)
 
 
 def serial_product(matrix: Array, few_columns: Array) -> Array:
-    """``matrix @ few_columns`` without BLAS, whose threads would spin and could reorder sums."""
+    """Return ``matrix @ few_columns`` without BLAS, whose threads spin and may reorder sums."""
     product: Array = np.einsum("ij,kj->ik", matrix, np.ascontiguousarray(few_columns.T))
     return product

@@ -1,4 +1,4 @@
-"""A symmetric matrix with a diagonal block, as the Gram matrix of one-hot outputs has."""
+"""A symmetric matrix with a diagonal block, such as the Gram matrix of one-hot features."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,20 +12,21 @@ NO_LABELS: Array = np.empty(0, np.intp)
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
-    """The rows and columns numbered in `labels` meet only on the diagonal.
+    """A symmetric matrix whose block for the rows and columns in `labels` is diagonal.
 
-    `border` joins them to all the others, and `corner` joins those to each other. So the matrix
-    takes memory in proportion to the labels, and not to their square. It may have no labels.
+    Up to a permutation, the matrix is ``[[diag(on_labels), border], [border.T, corner]]``. Its
+    memory therefore grows linearly with the number of labels, not quadratically. `labels` may be
+    empty.
     """
 
-    labels: Array  # in increasing order
-    on_labels: Array  # their entries of the diagonal
-    border: Array  # a row for each label
-    corner: Array
+    labels: Array  # the indices of the diagonal block's rows, in increasing order
+    on_labels: Array  # the diagonal of that block, with an entry for each label
+    border: Array  # the off-diagonal block, of shape (labels, other rows)
+    corner: Array  # the dense block of the other rows and columns
 
     @classmethod
     def of(cls, matrix: Array) -> "Bordered":
-        """An ordinary symmetric matrix, which is not copied."""
+        """Wrap a dense symmetric matrix, without copying it. The result has no labels."""
         return cls(NO_LABELS, np.empty(0), np.empty((0, len(matrix))), matrix)
 
     def __len__(self) -> int:
@@ -33,7 +34,7 @@ class Bordered:
 
     @cached_property
     def others(self) -> Array:
-        """The numbers of the corner's rows."""
+        """The indices of the rows that are not in `labels`, which are the rows of `corner`."""
         return np.delete(np.arange(len(self)), self.labels)
 
     def __add__(self, other: "Bordered") -> "Bordered":
@@ -45,7 +46,7 @@ class Bordered:
         return Bordered(self.labels, *blocks, self.corner - other.corner)
 
     def joined(self, of_labels: Array, of_others: Array) -> Array:
-        """One vector from its entries for the labels and for the others."""
+        """Return the full vector that has `of_labels` at `labels` and `of_others` at `others`."""
         vector = np.empty(len(self), of_others.dtype)
         vector[self.labels], vector[self.others] = of_labels, of_others
         return vector
@@ -54,39 +55,42 @@ class Bordered:
         return self.joined(self.on_labels, self.corner.diagonal())
 
     def last_row(self, back: int = 1) -> Array:
-        """Row number ``-back``, which must be after all labels."""
+        """Return row ``-back`` of the matrix. That row must come after all rows in `labels`."""
         return self.joined(self.border[:, -back], self.corner[-back])
 
     def quadratic(self, vector: Array) -> float:
-        """``vector @ matrix @ vector``"""
-        own, rest = vector[self.labels], vector[self.others]
-        of_labels = own @ (self.on_labels * own + 2 * (self.border @ rest))
-        return float(rest @ self.corner @ rest + of_labels)
+        """Return the quadratic form ``vector @ matrix @ vector``."""
+        at_labels, at_others = vector[self.labels], vector[self.others]
+        label_terms = at_labels @ (self.on_labels * at_labels + 2 * (self.border @ at_others))
+        return float(at_others @ self.corner @ at_others + label_terms)
 
     def take(self, kept: Array) -> "Bordered":
-        """Only these rows and columns, given in increasing order."""
+        """Return the submatrix of the rows and columns `kept`, which must be increasing."""
         if len(kept) == len(self):
             return self
-        own, rest = (np.flatnonzero(np.isin(some, kept)) for some in (self.labels, self.others))
+        in_labels, in_others = (
+            np.flatnonzero(np.isin(rows, kept)) for rows in (self.labels, self.others)
+        )
         return Bordered(
-            np.searchsorted(kept, self.labels[own]),
-            self.on_labels[own],
-            self.border[np.ix_(own, rest)],
-            self.corner[np.ix_(rest, rest)],
+            np.searchsorted(kept, self.labels[in_labels]),
+            self.on_labels[in_labels],
+            self.border[np.ix_(in_labels, in_others)],
+            self.corner[np.ix_(in_others, in_others)],
         )
 
     def without_last(self) -> "Bordered":
-        """A view without the last row and column, which must be no label's."""
+        """Return a view without the last row and column, which must not be in `labels`."""
         return replace(self, border=self.border[:, :-1], corner=self.corner[:-1, :-1])
 
     def with_last_row(self, row: Array) -> "Bordered":
-        """A copy with another last row and column, which must be no label's."""
+        """Return a copy with `row` as its last row and column, which must not be in `labels`."""
         border, corner = self.border.copy(), self.corner.copy()
         border[:, -1] = row[self.labels]
         corner[-1] = corner[:, -1] = row[self.others]
         return replace(self, border=border, corner=corner)
 
     def dense(self) -> Array:
+        """Return the matrix as a dense array. Without labels, this is `corner` and not a copy."""
         if not len(self.labels):
             return self.corner
         matrix = allocate((len(self), len(self)), FLOAT64, why=" for the Gram matrix")

@@ -1,4 +1,4 @@
-"""The instruction set in use, and a report of it."""
+"""The choice of the kernels' instruction set, and `show_config`, which reports it."""
 
 import os
 import warnings
@@ -10,7 +10,7 @@ from orthofeat._core.public import public
 from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.version import __version__
 
-# From narrowest to widest.
+# The instruction sets that the kernels are written for, from narrowest to widest.
 _INSTRUCTION_SETS = ("scalar", "neon", "avx2", "avx512")
 
 
@@ -35,6 +35,7 @@ def choose_instruction_set() -> None:
 def show_config() -> None:
     """Print the version, the instruction set in use and the thread count.
 
+    The versions of NumPy, SciPy and scikit-learn are printed too.
     Examples
     --------
     >>> import orthofeat

@@ -3,15 +3,15 @@
 import operator
 from typing import Any
 
-MAX_DEGREE = 1_000_000
-MAX_TERMS = 10_000_000
-MAX_LOOKUP_COLUMNS = 4
-MAX_LOOKUP_ENTRIES = 10_000_000  # of one lookup
-MAX_MODEL_ENTRIES = 2_000_000  # of all the lookups of an automatic model
+MAX_DEGREE = 1_000_000  # the highest degree of a polynomial
+MAX_TERMS = 10_000_000  # the most columns of a feature matrix
+MAX_LOOKUP_COLUMNS = 4  # the most columns that one lookup reads
+MAX_LOOKUP_ENTRIES = 10_000_000  # the most entries of one lookup
+MAX_MODEL_ENTRIES = 2_000_000  # the most entries of all lookups of an automatic model together
 
 
 def check_degree(degree: Any, name: str = "degree") -> int:
-    """Return `degree` as a Python integer, which cannot wrap."""
+    """Validate `degree` and return it as a Python integer, which cannot overflow."""
     try:
         value = operator.index(degree)
     except TypeError as error:
@@ -24,11 +24,18 @@ def check_degree(degree: Any, name: str = "degree") -> int:
 
 
 def describe_count(count: int) -> str:
-    """Digits where they can be read; Python refuses to print very long integers."""
+    """Format `count` for a message, as "about 1eN" if it has more than 40 digits.
+
+    Longer numbers are unreadable, and Python refuses to print very long integers.
+    """
     return str(count) if count < 10**40 else f"about 1e{int(count.bit_length() * 0.30103)}"
 
 
 def too_many_terms(count: int, source: object, at_most: bool = False) -> ValueError:
+    """Return the error that says `source` would give `count` features, above `MAX_TERMS`.
+
+    `at_most` says that `count` is only an upper bound.
+    """
     amount = f"up to {describe_count(count)}" if at_most else describe_count(count)
     return ValueError(
         f"{source} would give {amount} features, above the "

@@ -4,7 +4,7 @@ from tqdm import tqdm
 
 
 class Progress:
-    """One bar for each stage, on standard error; nothing unless `verbose`."""
+    """A progress bar for each stage of a fit, on standard error. It is silent unless `verbose`."""
 
     def __init__(self, verbose: bool) -> None:
         self._verbose = verbose
@@ -22,14 +22,14 @@ class Progress:
             self._bar.update()
 
     def count_pass(self) -> None:
-        """Show life during a step of unknown length."""
+        """Count one pass over the rows, to show activity during a step of unknown length."""
         if self._bar is not None:
             self._passes += 1
             self._bar.set_postfix(passes=self._passes, refresh=False)
             self._bar.update(0)
 
     def finish(self) -> None:
-        """End a stage that needed fewer steps than it might have."""
+        """Close the bar as complete, even if the stage took fewer steps than its total."""
         if self._bar is not None:
             self._bar.total = self._bar.n
         self.close()

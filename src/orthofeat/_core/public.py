@@ -1,4 +1,4 @@
-"""The mark of a public class or function."""
+"""The decorator that marks a class or function as public."""
 
 from typing import TypeVar
 
@@ -6,6 +6,9 @@ T = TypeVar("T")
 
 
 def public(definition: T) -> T:
-    """Pickles then name it by its public path, so that private modules are free to move."""
+    """Set the ``__module__`` of a class or function to "orthofeat".
+
+    Pickles then refer to it by its public path, so private modules are free to move.
+    """
     definition.__module__ = "orthofeat"
     return definition

@@ -1,7 +1,7 @@
-"""Python threads over ``nogil`` work."""
+"""Parallel loops on Python threads, for work that releases the GIL."""
 
-# joblib needs this one, and it cannot be imported once the main thread has ended. A thread that
-# outlives that may still be the first to use joblib or scikit-learn.
+# joblib needs this module, which cannot be imported once the main thread has ended. A thread that
+# outlives the main thread may still be the first to use joblib or scikit-learn.
 import concurrent.futures.process  # noqa: F401
 import contextvars
 import os
@@ -21,11 +21,14 @@ from orthofeat._core.thread_limits import serial, thread_count
 T = TypeVar("T")
 R = TypeVar("R")
 
-# In scratch values made, about 0.4 ns each. Waking a thread costs some 50 microseconds.
+# The least work for which threads are used, since waking one costs about 50 microseconds. The unit
+# of work is one scratch value computed by the kernel, which takes about 0.4 ns.
 PARALLEL_WORK = 400_000
-# Long enough to own its huge pages, short enough that Ctrl-C is heard at once.
+# The work in one slice of `map_rows`. A slice is long enough to have its huge pages to itself, and
+# short enough that Ctrl-C takes effect at once.
 _CHUNK_WORK = 16_000_000
-# Values in the partial sums that `sum_rows` holds at a time.
+# The number of values that `sum_rows` holds in partial sums at a time. More values take more
+# memory, but the threads wait for each other less often.
 _HELD_VALUES = 1 << 21
 
 
@@ -39,10 +42,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) -> list[R]:
-    """``[function(item) for item in items]``, on several threads if `work` repays them.
+    """Return ``[function(item) for item in items]``, on several threads if `work` is large.
 
-    Each thread takes a contiguous share from the front, then helps the others from the
-    back. No thread is still running when this returns or raises.
+    `work` is the total cost, in the units of `PARALLEL_WORK`. Each thread has a queue of
+    consecutive items, which it takes from the front. It then takes items from the back of the other
+    queues. No thread is still running when this returns or raises.
     """
     count = len(items)
     n_threads = min(thread_count(), count) if work >= PARALLEL_WORK else 1
@@ -50,15 +54,16 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
         return [function(item) for item in items]
 
     results: list[Any] = [None] * count
-    shares = [
+    queues = [
         deque(range(count * i // n_threads, count * (i + 1) // n_threads)) for i in range(n_threads)
     ]
 
     def drain(own: int) -> None:
+        """Process the items of queue `own`, then those left in the other queues."""
         try:
             with serial():
-                for share in shares[own:] + shares[:own]:
-                    take = share.popleft if share is shares[own] else share.pop
+                for queue in queues[own:] + queues[:own]:
+                    take = queue.popleft if queue is queues[own] else queue.pop
                     while True:
                         try:
                             index = take()
@@ -66,12 +71,13 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
                             break
                         results[index] = function(items[index])
         except BaseException:
-            for share in shares:
-                share.clear()
+            for queue in queues:
+                queue.clear()
             raise
 
-    # Futures would not do: `submit` can queue a helper and then fail to return its future.
-    working = [threading.Lock() for _ in shares]
+    # Helper threads are awaited through locks rather than futures, because `submit` can queue a
+    # helper and then fail to return its future.
+    working = [threading.Lock() for _ in queues]
     errors: list[BaseException] = []
 
     def assist(own: int) -> None:
@@ -82,21 +88,21 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
                 errors.append(error)
 
     def finish() -> None:
-        """Wait for the helpers at work. One that starts later finds nothing to do."""
-        for share in shares:
-            share.clear()
+        """Empty the queues and wait for running helpers. A helper that starts later has no work."""
+        for queue in queues:
+            queue.clear()
         for lock in working:
             with lock:
                 pass
 
     try:
-        # At interpreter exit, or out of threads, the caller does it all.
+        # At interpreter exit, or if no thread can be started, the calling thread does all the work.
         with suppress(RuntimeError):
             for own in range(1, n_threads):
                 _pool().submit(contextvars.copy_context().run, assist, own)
         drain(0)
         finish()
-    except BaseException:  # Ctrl-C while waiting included
+    except BaseException:  # this includes Ctrl-C during the wait
         finish()
         raise
     if errors:
@@ -105,6 +111,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
 
 
 def row_slices(n_rows: int, step: int) -> list[slice]:
+    """Return consecutive slices of `step` rows that cover `n_rows`. The last may be shorter."""
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -115,35 +122,39 @@ def map_rows(
     max_rows: int = 1 << 20,
     length: int = 1,
 ) -> list[R]:
-    """Call `function` on slices that cover the rows, and return the results in order.
+    """Call `function` in parallel on slices that cover the rows, and return the results in order.
 
-    The slices are up to `length` times as long as usual.
+    `row_work` is the cost of one row. A slice holds up to about `length` times `_CHUNK_WORK` of
+    work, and up to about `max_rows` rows.
     """
     work = n_rows * row_work
     if work < PARALLEL_WORK and n_rows <= max_rows:
         return [function(slice(0, n_rows))]
     n_threads = thread_count()
-    pieces = max(work // (_CHUNK_WORK * length), -(-n_rows // max_rows), 1)
-    pieces += -pieces % n_threads
-    step = -(-n_rows // pieces)
+    n_slices = max(work // (_CHUNK_WORK * length), -(-n_rows // max_rows), 1)
+    n_slices += -n_slices % n_threads
+    step = -(-n_rows // n_slices)
     return parallel_map(function, row_slices(n_rows, step + -step % 16), work)
 
 
 def sum_rows(
     function: Callable[[slice], Array], n_rows: int, step: int, row_work: int, shape: Sequence[int]
 ) -> Array:
-    """Add up `function` of slices of `step` rows, in an order that no thread count changes."""
+    """Return the sum of `function` over slices of `step` rows, as an array of `shape`.
+
+    The slices run in parallel, but the order of addition does not depend on the thread count.
+    """
     total = np.zeros(shape)
     slices = row_slices(n_rows, step)
     if len(slices) == 1:
         return np.add(total, function(slices[0]), out=total)
     batch = max(_HELD_VALUES // (total.size + 1), 2 * thread_count())
     for first in range(0, len(slices), batch):
-        for part in parallel_map(function, slices[first : first + batch], n_rows * row_work):
-            total += part
+        for partial_sum in parallel_map(function, slices[first : first + batch], n_rows * row_work):
+            total += partial_sum
     return total
 
 
 def cached_rows(row_work: int) -> int:
-    """A step for `sum_rows` that repays a call from Python, and keeps its inputs in cache."""
+    """Return a `step` for `sum_rows` that repays a call from Python, yet keeps inputs in cache."""
     return min(max((1 << 22) // (row_work + 1), 128), 1 << 14)

@@ -1,1 +1,1 @@
-"""Exact order statistics, and the CDF through them."""
+"""Exact order statistics and quantiles of columns, and the empirical CDF that they define."""

@@ -14,17 +14,22 @@ from orthofeat._core.routine import Routine, merge_status
 from orthofeat._core.threads import row_slices
 from orthofeat._kernels import SAW_INFINITY, Curve, Piecewise
 
-# Columns mapped in one sweep over the rows: more tables than this would leave the cache.
-_GROUP = 16
-# Tables of more knots than this, in all, are built for each call and not kept.
+# The number of columns mapped in one sweep over the rows. More columns need fewer sweeps, but their
+# tables would not fit in cache.
+_COLUMNS_PER_SWEEP = 16
+# The most knots, over all columns, whose tables are kept between calls. Larger tables are rebuilt
+# for each call, which saves memory but takes time.
 _KEPT_KNOTS = 1 << 19
-# Values that NumPy works on at a time, so that its temporaries stay in cache.
-_BLOCK = 1 << 14
+# The number of values that NumPy works on at a time, so that its temporaries stay in cache.
+_BLOCK_VALUES = 1 << 14
 
 
 @cache
 def _normal_cdf(dtype: DType) -> tuple[Piecewise, Curve]:
-    """The normal CDF, which is exactly 0 and 1 from where the forward transform clips."""
+    """Return the normal CDF as two kernel steps: a linear map onto [0, 1], and then a curve.
+
+    The CDF is exactly 0 or 1 at and beyond the values at which the forward transform clips.
+    """
     from scipy import special
 
     clip = -special.ndtri(TAIL_PROBABILITY)
@@ -37,10 +42,11 @@ def _normal_cdf(dtype: DType) -> tuple[Piecewise, Curve]:
 
 
 class QuantileMap:
-    """Maps each column through the points (quantile, level), or back.
+    """A piecewise linear map of each column from its quantiles to their levels, or the inverse.
 
-    `normal` puts the standard normal distribution in place of the uniform one, for values
-    of the given dtype. A column of NaN quantiles maps everything to NaN.
+    `quantiles` has a row for each level and a column for each input. If `normal` is a dtype, the
+    levels are mapped on to the standard normal distribution instead of staying uniform, for values
+    of that dtype. A column of NaN quantiles maps everything to NaN.
     """
 
     def __init__(
@@ -52,7 +58,7 @@ class QuantileMap:
         self._kept: dict[tuple[int, int], Routine] | None = None
 
     def keep_tables(self) -> bool:
-        """Reuse tables from call to call, unless they are large; return whether it will."""
+        """Start caching the kernel's tables and return True, or return False if they are large."""
         if self._quantiles.size > _KEPT_KNOTS:
             return False
         self._quantiles, self._levels = self._quantiles.copy("F"), self._levels.copy()
@@ -60,6 +66,7 @@ class QuantileMap:
         return True
 
     def matches(self, quantiles: Array, levels: Array) -> bool:
+        """Return whether the map has exactly these quantiles and levels, bit for bit."""
         return all(
             ours.shape == np.shape(theirs) and ours.tobytes("F") == np.asarray(theirs).tobytes("F")
             for ours, theirs in ((self._quantiles, quantiles), (self._levels, levels))
@@ -67,9 +74,12 @@ class QuantileMap:
 
     def apply(self, X: Array, out: Array) -> int:
         """Map the columns of `X` to `out`, which may be `X`; return the kernel's status."""
-        groups = [slice(j, j + _GROUP) for j in range(0, X.shape[1], _GROUP)]
+        sweeps = [
+            slice(j, j + _COLUMNS_PER_SWEEP) for j in range(0, X.shape[1], _COLUMNS_PER_SWEEP)
+        ]
         return merge_status(
-            self._routine(group, len(X)).store((X[:, group],), out[:, group]) for group in groups
+            self._routine(columns, len(X)).store((X[:, columns],), out[:, columns])
+            for columns in sweeps
         )
 
     def apply_to_csc(self, data: Array, indptr: Array) -> None:
@@ -82,14 +92,19 @@ class QuantileMap:
             self._routine(slice(column, column + 1), len(values)).store((values,), values)
 
     def _invert_without_tables(self, data: Array, indptr: Array) -> None:
-        """A table costs more than a few values do, so search the levels, which columns share."""
+        """Apply the inverse map to a CSC matrix in place, without a table for each column.
+
+        Building a table costs more than mapping a sparse column's few values. So this finds each
+        value's position among the levels, which all columns have in common, and interpolates the
+        quantiles in NumPy.
+        """
         last = len(self._levels) - 1
         ranks = QuantileMap(np.arange(last + 1)[:, None], self._levels, True, self._normal)
         ranks.keep_tables()
-        for block in row_slices(len(data), _BLOCK):
+        for block in row_slices(len(data), _BLOCK_VALUES):
             rank = np.empty(block.stop - block.start)
             ranks.apply(data[block, None], rank[:, None])
-            below = np.fmax(rank, 0).astype(np.intp)  # 0 for NaN, whose fraction stays NaN
+            below = np.fmax(rank, 0).astype(np.intp)  # NaN gets index 0 and a NaN fraction
             fraction = rank - below
             columns = np.searchsorted(indptr, np.arange(block.start, block.stop), "right") - 1
             low = self._quantiles[below, columns]
@@ -99,10 +114,11 @@ class QuantileMap:
             data[block] = values
 
     def whole_routine(self) -> Routine:
-        """One program for all columns."""
+        """Return a single routine that maps all columns."""
         return self._compile(slice(None), 0)
 
     def _routine(self, columns: slice, n_rows: int) -> Routine:
+        """Return the routine that maps `columns`, from the cache if tables are kept."""
         if self._kept is None:
             return self._compile(columns, n_rows)
         key = (columns.start, columns.stop)
@@ -111,6 +127,7 @@ class QuantileMap:
         return self._kept[key]
 
     def _compile(self, columns: slice, n_rows: int) -> Routine:
+        """Compile the map of `columns`, with a search index if `n_rows` is enough to repay it."""
         builder = ProgramBuilder()
         x = builder.slots()
         for j, knots in enumerate(self._quantiles[:, columns].T):
@@ -122,6 +139,7 @@ class QuantileMap:
         return builder.build()
 
     def _stages(self, knots: Array, indexed: bool) -> tuple[Piecewise | Curve, ...]:
+        """Return the functions that are applied in turn to map a column with these knots."""
         if knots[0] != knots[0] and np.isnan(knots).all():
             return (Piecewise(np.zeros(1), knots[:1]),)
         if self._inverse:
@@ -130,19 +148,24 @@ class QuantileMap:
         if self._normal is None:
             return (Piecewise(knots, self._levels, indexed),)
         levels = self._levels
-        if len(knots) == 1:  # a step, as in scikit-learn, whose uniform output stays at 0
+        # As in scikit-learn, a single knot gives a step here, though its uniform output stays at 0.
+        if len(knots) == 1:
             knots, levels = knots.repeat(2), np.array([0.0, 1.0])
         return Piecewise(knots, levels, indexed), inverse_cdf(NAMED_FAMILIES["hermite_e"])
 
 
 def interpolate(x: Array, knots: Array, levels: Array) -> Array:
-    """``np.interp`` in float64, with the kernel's rule for ties and its care for overflow."""
+    """Return ``np.interp(x, knots, levels)`` in float64, computed by the kernel.
+
+    Unlike NumPy, the kernel avoids overflow, and treats tied knots as `interp_cdf` describes.
+    """
     out = np.empty(len(x))
     QuantileMap(knots[:, None], levels).apply(x[:, None], out[:, None])
     return out
 
 
 def _real_array(values: ArrayLike, name: str) -> Array:
+    """Return `values` as an array, or raise unless it is real and has 1 or 2 dimensions."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not values of dtype {array.dtype}.")
@@ -156,20 +179,22 @@ def interp_cdf(x: ArrayLike, quantiles: ArrayLike) -> Array:
     """Evaluate the empirical CDF through equally spaced quantiles.
 
     The rules are those of `QuantileTransformer`. A value inside a run of equal quantiles
-    maps to the run's midpoint. One equal to the first or last quantile maps to 0 or 1, and
-    0 wins. NaN passes through, and infinity is an error.
+    maps to the midpoint of the run's levels. A value equal to the first quantile maps to 0, and
+    otherwise a value equal to the last maps to 1. NaN passes through, and infinity is an error.
 
     Parameters
     ----------
     x : array_like of shape (n,) or (n, p)
-        Values. float32 stays float32; other numbers become float64.
+        The values at which to evaluate the CDF. float32 stays float32; other numbers become
+        float64.
     quantiles : array_like of shape (m,) or (m, p)
-        The quantiles at ``np.linspace(0, 1, m)``, for all columns or for each.
+        The quantiles at the levels ``np.linspace(0, 1, m)``. A vector applies to all columns of
+        `x`, and a matrix has a column for each.
 
     Returns
     -------
-    ndarray of the shape of `x`
-
+    ndarray of shape (n,) or (n, p)
+        The CDF at each value of `x`, between 0 and 1.
     Examples
     --------
     >>> from orthofeat import interp_cdf
@@ -184,10 +209,10 @@ def interp_cdf(x: ArrayLike, quantiles: ArrayLike) -> Array:
         knots = np.broadcast_to(knots[:, None], (len(knots), X.shape[1]))
     if knots.shape[1] != X.shape[1]:
         raise ValueError(f"x has {X.shape[1]} columns, but quantiles has {knots.shape[1]}.")
-    sound = np.isfinite(knots).all(axis=0) & (knots[1:] >= knots[:-1]).all(axis=0)
-    sound |= np.isnan(knots).all(axis=0)
-    if not sound.all():
-        column = sound.argmin()
+    is_valid = np.isfinite(knots).all(axis=0) & (knots[1:] >= knots[:-1]).all(axis=0)
+    is_valid |= np.isnan(knots).all(axis=0)
+    if not is_valid.all():
+        column = is_valid.argmin()
         raise ValueError(
             f"quantiles must be finite and sorted in increasing order; column {column} is not."
         )

@@ -1,8 +1,11 @@
-"""Exact order statistics of a column, by selection, wherever its rows live.
+"""Exact order statistics of a column, found by selection, wherever its rows live.
 
-One pass counts the values in some thousands of bins. A bin of one value is settled at
-once. Others that hold a wanted rank are split and counted again until few values remain in
-them, and only those are gathered and sorted.
+One pass counts the values in some thousands of bins. A bin that holds a single distinct value needs
+no more work. Other bins that hold a wanted rank are split and counted again until few values remain
+in them, and only those values are gathered and sorted.
+
+The mass of a value is its row's weight, times the density if there is one. A position is a point on
+the cumulative mass of the sorted values, and so generalises a rank.
 """
 
 from functools import lru_cache
@@ -23,37 +26,43 @@ from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
 from orthofeat._quantiles.sieve import Levels, guessed, refined, values_of
 from orthofeat._quantiles.totals import Totals
 
-# More bins leave fewer values to gather, but miss the cache and are more to send.
+# The number of bins that a count aims for. More bins leave fewer values to gather, but cause cache
+# misses and are more data for a worker to send.
 _BINS = 24_000
-# A pass gathers a short column whole; of a long one at most this share, and this many values.
-_GATHERED_SHARE = 1 / 6
+# One pass gathers a short column whole. From a long column it gathers at most this fraction of the
+# values, and at most `_MOST_GATHERED` values. Higher limits save passes but take memory.
+_GATHERED_FRACTION = 1 / 6
 _MOST_GATHERED = 1 << 18
-# A column up to this long, with no ties in its sample, is likely to need only one count,
-_QUICKLY_COUNTED = 10_000_000
-# with bins of at most this many values.
+# A column of up to this many values, with no ties in its sample, is likely to need only one count,
+# so it starts with the cheaper `_QuickCount`.
+_MAX_QUICK_COUNT_SIZE = 10_000_000
+# A quick count has enough bins that each is expected to hold at most this many values.
 _QUICK_BIN_SIZE = 100
 
 
 class Bins(NamedTuple):
-    """Runs of a column's sorted values, in order. Together they hold all that have mass."""
+    """Consecutive runs of a column's sorted values, which together hold all values with mass."""
 
-    counts: Array
-    masses: Array
-    lows: Array
-    highs: Array
-    numbers: Array  # in the sieve; a bin that has been gathered became several
+    counts: Array  # the number of values in each bin
+    masses: Array  # the total mass of each bin
+    lows: Array  # each bin's lowest value, or the column's after a quick count
+    highs: Array  # each bin's highest value, or the column's after a quick count
+    numbers: Array  # each bin's number in the sieve, or -1 if it was made from gathered values
 
     def take(self, which: Array) -> "Bins":
         return Bins(*(array[which] for array in self))
 
     def holding(self, positions: Array) -> Array:
-        """The bin whose share of the cumulative mass holds each position."""
+        """Return the index of the bin whose range of the cumulative mass holds each position."""
         places = np.searchsorted(np.cumsum(self.masses), positions, side="right")
         return np.minimum(places, len(self.masses) - 1)
 
 
 class _Count(Query):
-    """Answered by the kernel's table, which `bins` reads."""
+    """A query for the count, range and mass of each bin of a sieve.
+
+    The answer is the table of the kernel's `Histogram`, which the method `bins` decodes.
+    """
 
     def __init__(self, levels: Levels, totals: Totals) -> None:
         self._levels, self._is_weighted, self.density = levels, totals.is_weighted, totals.density
@@ -75,6 +84,7 @@ class _Count(Query):
         return np.column_stack([first[:, 0] + second[:, 0], *ends, masses.view(np.int64)])
 
     def bins(self, table: Array, totals: Totals) -> Bins:
+        """Return the non-empty bins in `table`, which is the answer to this query."""
         numbers = np.flatnonzero(table[:, 0] > 0)
         counts, lows, highs, bits = table.take(numbers, axis=0).T.copy()
         masses = bits.view(np.float64) if self._is_weighted else counts
@@ -82,7 +92,11 @@ class _Count(Query):
 
 
 class _QuickCount(_Count):
-    """Gives every bin the whole column's range, for its own is not needed if it is gathered."""
+    """A cheaper query that finds only the count and mass of each bin.
+
+    Every bin is given the whole column's range, since a bin that is gathered next does not need its
+    own.
+    """
 
     def tally(self, values: Values) -> Any:
         sieve = Sieve(self._levels)
@@ -101,7 +115,10 @@ class _QuickCount(_Count):
 
 
 class _Gather(Query):
-    """Answered by a row of values, and a row of their masses if those differ."""
+    """A query for the values in some bins.
+
+    The answer has a row of values and, if the column is weighted, a second row of their masses.
+    """
 
     def __init__(self, levels: Levels, bins: Bins, totals: Totals) -> None:
         self._levels, self._numbers, self._count = levels, bins.numbers, int(bins.counts.sum())
@@ -133,48 +150,54 @@ def _changed_error() -> ValueError:
 
 
 class OrderStatistics:
-    """What is known of a column that has values. Each question may add to it."""
+    """The bins known so far for a non-empty column, and inquiries that use and refine them."""
 
     def __init__(self, totals: Totals) -> None:
         self._totals = totals
         self._levels: Levels = ()
         whole = totals.size, totals.mass, totals.low, totals.high, 0
         self.bins = Bins(*(np.array([number]) for number in whole))
-        self._budget = max(min(totals.size * _GATHERED_SHARE, _MOST_GATHERED), SHORT_COLUMN)
-        self._is_rough = False  # whether the bins are those of a quick count
+        self._budget = max(min(totals.size * _GATHERED_FRACTION, _MOST_GATHERED), SHORT_COLUMN)
+        self._is_quick_count = False  # whether the bins come from a `_QuickCount`
 
-    def _are_few(self, which: Array) -> bool:
+    def _can_gather(self, which: Array) -> bool:
+        """Return whether the bins `which` hold few enough values to gather in one pass."""
         return bool(self.bins.counts[which].sum() <= self._budget)
 
     def _split(self, which: Array) -> Inquiry[None]:
+        """Split the bins `which` into smaller ones, and count the column again.
+
+        After a quick count, this only recounts the same bins to find their ranges.
+        """
         totals, (counts, _, lows, highs, numbers) = self._totals, self.bins.take(which)
         if not self._levels:
             sample = np.sort(np.append(totals.sample, [totals.low, totals.high]))
             has_ties = (sample[3:] == sample[:-3]).any()
-            self._is_rough = not has_ties and totals.size <= _QUICKLY_COUNTED
-            n_bins = max(totals.size // _QUICK_BIN_SIZE, _BINS) if self._is_rough else _BINS
+            self._is_quick_count = not has_ties and totals.size <= _MAX_QUICK_COUNT_SIZE
+            n_bins = max(totals.size // _QUICK_BIN_SIZE, _BINS) if self._is_quick_count else _BINS
             self._levels = guessed(sample, n_bins)
-        elif self._is_rough:  # the same bins again, with their ranges
-            self._is_rough = False
+        elif self._is_quick_count:  # count the same bins again, this time with their ranges
+            self._is_quick_count = False
         else:
             self._levels = refined(self._levels, numbers, lows, highs, counts, _BINS)
-        query = (_QuickCount if self._is_rough else _Count)(self._levels, totals)
+        query = (_QuickCount if self._is_quick_count else _Count)(self._levels, totals)
         self.bins = query.bins((yield query), totals)
         if totals.density is None and self.bins.counts.sum() != totals.size:
             raise _changed_error()
 
     def _gather(self, bins: Bins) -> Inquiry[Array]:
+        """Return the unsorted values in `bins` as a row, with any masses as a second row."""
         found: Array = yield _Gather(self._levels, bins, self._totals)
         # Before the first count, it is not known how many values a density leaves with no mass.
         is_counted = self._levels or self._totals.density is None
         if is_counted and found.shape[1] != bins.counts.sum():
             raise _changed_error()
-        # It is sorted in place, and what a worker sent may be unaligned or read-only.
+        # Callers sort the array in place, but an array from a worker may be unaligned or read-only.
         return np.require(found, FLOAT64, ["C", "A", "W"])
 
     def _narrow(self, which: Array) -> Inquiry[None]:
-        """Split these bins; if they hold few values, into a bin for each."""
-        if self._is_rough or not self._are_few(which):
+        """Refine the bins `which`, into a bin per distinct value if they hold few values."""
+        if self._is_quick_count or not self._can_gather(which):
             yield from self._split(which)
             return
         values, *weights = yield from self._gather(self.bins.take(which))
@@ -192,14 +215,14 @@ class OrderStatistics:
         pairs = zip(found, others, strict=True)
         self.bins = Bins(*(np.insert(new, places, old) for new, old in pairs))
 
-    def _unsettled(self, which: Array) -> Array:
-        """Those of these bins that hold several values, each once."""
+    def _unresolved(self, which: Array) -> Array:
+        """Return the bins among `which` that may hold several distinct values, without repeats."""
         is_unsettled = np.zeros(len(self.bins.lows), bool)
         is_unsettled[which] = self.bins.lows[which] < self.bins.highs[which]
         return np.flatnonzero(is_unsettled)
 
     def values_at(self, positions: Array) -> Inquiry[Array]:
-        """The values at increasing positions between 0 and the column's mass."""
+        """Return the values at increasing `positions` between 0 and the column's total mass."""
         is_first_look = not self._levels and self.bins.lows[0] < self.bins.highs[0]
         if is_first_look and self._totals.size <= self._budget:
             found = yield from self._gather(self.bins)
@@ -208,8 +231,8 @@ class OrderStatistics:
             )
         while True:
             holding = self.bins.holding(positions)
-            which = self._unsettled(holding)
-            if self._are_few(which):
+            which = self._unresolved(holding)
+            if self._can_gather(which):
                 break
             yield from self._split(which)
 
@@ -230,7 +253,7 @@ class OrderStatistics:
         return result.astype(self._totals.dtype)
 
     def distinct(self, limit: int) -> Inquiry[Bins | None]:
-        """A bin for each distinct value, or None if there are more than `limit`."""
+        """Return a bin for each distinct value, or None if there are more than `limit`."""
         while len(self.bins.lows) <= limit:
             which = np.flatnonzero(self.bins.lows < self.bins.highs)
             if not len(which):
@@ -239,19 +262,20 @@ class OrderStatistics:
         return None
 
     def set_apart(self, values: Array) -> Inquiry[Array]:
-        """Give each of these values of the column a bin of its own; return the bins' places."""
+        """Give each of these values of the column its own bin, and return the bins' indices."""
         while True:
             places = np.searchsorted(self.bins.highs, values)
-            which = self._unsettled(places)
+            which = self._unresolved(places)
             if not len(which):
                 return places
             yield from self._narrow(which)
 
 
 def _pick(found: Array, positions: Array, first: Array | int, last: Array | int) -> Array:
-    """The value whose share of the cumulative mass, once they are sorted, holds each position.
+    """Sort gathered values in place, and return the value at each position in their total mass.
 
-    Its rank is held between `first` and `last`.
+    `found` is the answer to a `_Gather`. The rank of each result is kept between `first` and
+    `last`.
     """
     values, *weights = found
     sort_values(values, *weights)
@@ -264,12 +288,14 @@ def _pick(found: Array, positions: Array, first: Array | int, last: Array | int)
 
 
 class _Ranks(NamedTuple):
-    middles: Array  # of the ranks that the percentiles read, each once and in order
-    places: Array  # of each one read, among those
-    fraction: Array
+    """The ranks that a set of percentiles reads, and how to interpolate between them."""
+
+    middles: Array  # rank + 0.5 for each distinct rank that is read, in increasing order
+    places: Array  # the indices in `middles` of each percentile's two ranks, of shape (2, m)
+    fraction: Array  # each percentile's fraction of the way from its lower value to its upper one
 
 
-@lru_cache(4)  # the columns of a table mostly ask for the same
+@lru_cache(4)  # most columns of a table ask for the same ranks
 def _ranks(count: int, n_levels: int, method: Method) -> _Ranks:
     ranks, fraction = method(count, even_levels(n_levels))
     distinct, places = np.unique(ranks.ravel(), return_inverse=True)
@@ -279,10 +305,13 @@ def _ranks(count: int, n_levels: int, method: Method) -> _Ranks:
 def quantiles(
     totals: Totals, n_levels: int, count: int, method: Method = percentile_ranks
 ) -> Inquiry[Array]:
-    """NumPy's evenly spaced percentiles of a column that stands for `count` equal rows."""
+    """Return `n_levels` evenly spaced percentiles of a column, as NumPy computes them.
+
+    The column is treated as `count` rows of equal mass.
+    """
     middles, places, fraction = _ranks(count, n_levels, method)
     values = yield from OrderStatistics(totals).values_at(middles * (totals.mass / count))
-    # However light the ends are, the knots span the training range.
+    # The knots span the training range, however little weight the extreme values have.
     if middles[-1] > count - 1:
         values[-1] = totals.high
     if middles[0] < 1:

@@ -1,4 +1,4 @@
-"""NumPy's percentiles, to the last bit, from order statistics."""
+"""Percentiles from order statistics, equal to NumPy's to the last bit."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,15 +8,17 @@ import numpy as np
 from orthofeat._core.arrays import Array, DType
 from orthofeat._kernels import sort_weighted
 
-# A percentile method: from a count and levels, the ranks to read and how to blend them.
+# A percentile method takes a count of values and the levels. It returns the two ranks to read for
+# each level, and the fraction by which to interpolate between their values.
 Method = Callable[[float, Array], tuple[Array, Array]]
 
 
 def percentile_ranks(count: float, levels: Array) -> tuple[Array, Array]:
-    """The ranks that ``np.percentile(x, 100 * levels)`` reads, and how it blends them.
+    """Return the ranks that ``np.percentile(x, 100 * levels)`` reads, and its fractions.
 
-    The ranks have shape (2, m). Rounding decides whether a knot falls inside a run of
-    ties, so the operations are NumPy's, in NumPy's order.
+    The ranks have shape (2, m), and each percentile lies at its fraction of the way from the lower
+    value to the upper one. Rounding decides whether a knot falls inside a run of ties, so the
+    operations are NumPy's, in NumPy's order.
     """
     position = (count - 1) * (levels * 100 / 100)
     below = np.floor(position)
@@ -24,34 +26,39 @@ def percentile_ranks(count: float, levels: Array) -> tuple[Array, Array]:
 
 
 def averaged_ranks(count: float, levels: Array) -> tuple[Array, Array]:
-    """Like `percentile_ranks`, for NumPy's ``method="averaged_inverted_cdf"``."""
+    """Return the ranks and fractions of NumPy's percentile method "averaged_inverted_cdf"."""
     position = count * (levels * 100 / 100) - 1
     below = np.floor(position)
     return np.clip([below, below + 1], 0, count - 1), np.where(position == below, 0.5, 1.0)
 
 
 def blend(values: Array, fraction: Array) -> Array:
-    """Percentiles from the `values` at `percentile_ranks`, in their original dtype.
+    """Return percentiles by interpolating between the `values` at the ranks of a `Method`.
 
-    Between its first axis and its last, `values` may have one for several columns.
+    `values` has shape (2, m), or (2, n_columns, m) for several columns. The difference of each pair
+    is taken in the values' original dtype.
     """
     low, high = values
     is_near_low = fraction < 0.5
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        gap = high - low
-        knots: Array = gap * np.where(is_near_low, fraction, fraction - 1)
+        difference = high - low
+        knots: Array = difference * np.where(is_near_low, fraction, fraction - 1)
         knots += np.where(is_near_low, low, high)
-        if np.isinf(gap).any():  # NumPy gives NaN there; the ends differ in sign
-            knots = np.where(np.isinf(gap), low * (1 - fraction) + high * fraction, knots)
+        if np.isinf(difference).any():  # overflow from opposite signs, where NumPy gives NaN
+            knots = np.where(np.isinf(difference), low * (1 - fraction) + high * fraction, knots)
     if not (knots[..., 1:] >= knots[..., :-1]).all():
         knots = np.maximum.accumulate(knots, axis=-1)
-    knots += 0.0  # which makes -0.0 and 0.0, whose order a sort leaves open, the same
+    knots += 0.0  # this turns -0.0 into 0.0, since a sort may put the two in either order
     return knots
 
 
 def percentiles(
     at_ranks: Callable[[Array], Array], count: int, levels: Array, method: Method = percentile_ranks
 ) -> Array:
+    """Return the percentiles at `levels` of `count` values, or NaNs if there are none.
+
+    ``at_ranks(ranks)`` must return the sorted values at those ranks.
+    """
     if not count:
         return np.full(len(levels), np.nan)
     ranks, fraction = method(count, levels)
@@ -68,7 +75,7 @@ def sort_values(values: Array, weights: Array | None = None) -> None:
 
 
 def sort_present(column: Array, dtype: DType) -> Array:
-    """A sorted copy of `column`, without its NaNs."""
+    """Return a sorted copy of `column` in `dtype`, without its NaNs."""
     values: Array = column[column == column].astype(np.float64, copy=False)
     sort_values(values)
     return values.astype(dtype, copy=False)
@@ -76,7 +83,7 @@ def sort_present(column: Array, dtype: DType) -> Array:
 
 @lru_cache(4)
 def even_levels(count: int) -> Array:
-    """``np.linspace(0, 1, count)``, which every column of a wide table asks for."""
+    """Return a read-only ``np.linspace(0, 1, count)``, cached because every column asks for it."""
     levels = np.linspace(0, 1, count)
     levels.flags.writeable = False
     return levels

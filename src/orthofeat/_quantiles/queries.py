@@ -1,7 +1,7 @@
 """Asking about a column wherever its rows live.
 
-Code that fits a column is a generator: it yields a `Query` and is sent the answer. Columns
-advance together, so that a round of their queries costs one pass over their rows.
+Code that fits a column is a generator, called an inquiry: it yields a `Query` and is sent the
+answer. Columns advance together, so that a round of their queries costs one pass over their rows.
 """
 
 from abc import ABC, abstractmethod
@@ -29,68 +29,80 @@ from orthofeat._kernels import scan
 
 R = TypeVar("R")
 
-# A weight for each value, by which its row's weight is multiplied.
+# A density gives each value a factor, by which the weight of its row is multiplied.
 Density: TypeAlias = Callable[[Array], Array]
 
-# Bounds what one part sends back, at the price of more passes over wider tables.
+# The most columns that are queried in one pass over the parts. This bounds what one part sends
+# back, at the price of more passes over wider tables.
 _COLUMNS_PER_PASS = 32
-# A thread reads this many columns at once: a cache line of a row-major table.
-_NEIGHBOURS = 8
-# Shorter columns are copied whole, so the threads hold at most an eighth of them at a time.
+# The most adjacent columns that a thread reads at once. They fill a cache line of a row-major
+# table.
+_ADJACENT_COLUMNS = 8
+# A column of up to this many rows is copied whole. To bound that memory, the threads together work
+# on about an eighth of such a table's columns at a time.
 SHORT_COLUMN = 1 << 16
-# Rows in one call to the kernel: as they are, and if they must be converted first.
+# The rows in one call to the kernel: `_BLOCK_ROWS` if it reads them in place, and the smaller
+# `_CONVERTED_ROWS` if Python must first make temporary arrays.
 _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
-# A thread's own counts for a share of the rows are worth making and merging from this many on.
+# Threads divide a column's rows only if each gets at least this many. With fewer, making and
+# merging a tally for each thread costs more than it saves.
 _FEWEST_SHARED_ROWS = 1 << 17
-# A column's inquiry holds the GIL for about as long as the kernel needs for this many rows.
+# A column's inquiry holds the GIL for about as long as the kernel takes to scan this many rows.
 _ROWS_IN_PYTHON = 1 << 14
-# Fitting to a value takes as long as making this many features.
+# The cost of fitting per value of a column, which equals that of computing this many features.
 _FIT_WORK = 20
 
 
 class Values(NamedTuple):
-    """One column of one part. Queries see those that are present and have positive weight."""
+    """One column of one part. Queries see only the values that are present and have weight > 0."""
 
     column: Vector
     weights: Array | None
-    dtype: DType  # in which knots are blended
-    name: str
+    dtype: DType  # the dtype in which quantiles are interpolated
+    name: str  # the column's name, for error messages
 
     @classmethod
     def of(cls, part: Part[Table], j: int, name: str) -> "Values":
+        """Return column `j` of `part`, with the part's weights."""
         return cls(part.X.stored_column(j), part.weights, part.X.dtype, name)
 
 
 class Query(ABC):
-    """Picklable. Unless it says otherwise, answers are arrays that add up."""
+    """A question about a column, which each part answers for its own rows.
+
+    A query must be picklable. Unless a subclass overrides `merge`, answers are merged by addition.
+    """
 
     density: Density | None = None
-    # If given, the query is about this function of the column.
+    # If `view` is set, the query is about ``view(column)`` instead of the column.
     view: Callable[[Array], Array] | None = None
 
     @property
     def merges_exactly(self) -> bool:
-        """Whether, without weights, splitting the rows into parts can change no fitted bit."""
+        """Whether, without weights, the fit is the same to the last bit however rows are split."""
         return False
 
     def tally(self, values: Values) -> Any:
-        """The kernel's `Tally` that is to be fed the values; None if `answer` reads them."""
+        """Return the kernel `Tally` to feed the values to, or None if `answer` reads them."""
         return None
 
     @abstractmethod
-    def answer(self, values: Values, tally: Any) -> Any: ...
+    def answer(self, values: Values, tally: Any) -> Any:
+        """Return the answer for one part, after `tally` has been fed all its values."""
 
     def merge(self, first: Any, second: Any) -> Any:
-        """The answer for two parts, from each one's."""
+        """Return the answer for two parts together, given the answer for each."""
         return first + second
 
 
+# An inquiry yields queries about one column, is sent their answers, and returns its result.
 Inquiry: TypeAlias = Generator[Query, Any, R]
-Round: TypeAlias = dict[int, Query]  # by the column's number
+# A round holds the queries that one pass answers, keyed by column number.
+Round: TypeAlias = dict[int, Query]
 
 
 def through(view: Callable[[Array], Array], inquiry: Inquiry[R]) -> Inquiry[R]:
-    """The inquiry, about a picklable function of the column."""
+    """Run `inquiry` on ``view(column)`` instead of the column. `view` must be picklable."""
     answer = None
     while True:
         try:
@@ -103,6 +115,7 @@ def through(view: Callable[[Array], Array], inquiry: Inquiry[R]) -> Inquiry[R]:
 
 
 def _weights(query: Query, values: Values, rows: slice) -> Array | None:
+    """Return the weights of `rows` times the query's density, or None if there is neither."""
     weights = None if values.weights is None else values.weights[rows]
     if query.density is None:
         return weights
@@ -114,7 +127,7 @@ def _weights(query: Query, values: Values, rows: slice) -> Array | None:
 
 
 def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
-    """In one pass, on this thread."""
+    """Answer each query about its column, in one pass over the rows on the calling thread."""
     columns = [
         values._replace(column=Mapped(values.column, query.view), dtype=FLOAT64)
         if query.view
@@ -123,11 +136,11 @@ def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
     ]
     tallies = [query.tally(values) for query, values in zip(queries, columns, strict=True)]
     fed = [k for k, tally in enumerate(tallies) if tally is not None]
-    as_they_are = all(
+    is_read_in_place = all(
         queries[k].density is None and is_kernel_ready(columns[k].column) for k in fed
     )
     n_rows = len(columns[0].column) if fed else 0
-    for rows in row_slices(n_rows, _BLOCK_ROWS if as_they_are else _CONVERTED_ROWS):
+    for rows in row_slices(n_rows, _BLOCK_ROWS if is_read_in_place else _CONVERTED_ROWS):
         blocks = tuple(kernel_ready(columns[k].column[rows]) for k in fed)
         weights = tuple(_weights(queries[k], columns[k], rows) for k in fed)
         scan(tuple(tallies[k] for k in fed), blocks, weights)
@@ -137,7 +150,11 @@ def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
 def _advance(
     inquiries: Mapping[int, Inquiry[R]], ask: Callable[[Round], list[Any]], work: int = 0
 ) -> list[R]:
-    """Take the inquiries through their rounds. With enough `work`, threads share their own code."""
+    """Run the inquiries to completion, and return their results in order.
+
+    `ask` answers each round of queries. If `work` is large enough, the inquiries' own code between
+    rounds runs on several threads.
+    """
     results: dict[int, R] = {}
     answers = dict.fromkeys(inquiries)
 
@@ -162,42 +179,44 @@ def inquire(inquiry: Inquiry[R], values: Values) -> R:
 
 
 def _runs(columns: list[int], table: Table, n_threads: int) -> list[list[int]]:
-    """The columns in runs, each of which one thread reads together."""
+    """Split `columns` into runs, each of which one thread reads in a single pass."""
     if len(table) <= SHORT_COLUMN:
-        size = min(-(-len(columns) // (8 * n_threads)), _NEIGHBOURS)
+        size = min(-(-len(columns) // (8 * n_threads)), _ADJACENT_COLUMNS)
     else:
-        size = _NEIGHBOURS if table.is_row_major else 1
+        size = _ADJACENT_COLUMNS if table.is_row_major else 1
     return [columns[run] for run in row_slices(len(columns), size)]
 
 
-def _ask_here(part: Part[Table], names: Sequence[str], queries: Round) -> list[Any]:
+def _ask_serially(part: Part[Table], names: Sequence[str], queries: Round) -> list[Any]:
+    """Answer a round of queries for one part, on the calling thread."""
     return _answer(list(queries.values()), [Values.of(part, j, names[j]) for j in queries])
 
 
 def _fit_work(table: Table, n_columns: int) -> int:
-    """The work that threads can share, which leaves out each column's time in Python."""
+    """Estimate the work of fitting that can run in parallel, which excludes time in Python."""
     return max(len(table) - _ROWS_IN_PYTHON, 0) * n_columns * _FIT_WORK
 
 
 def _ask_part(names: Sequence[str], queries: Round, part: Part[Table]) -> list[Any]:
-    """Answer a round on all threads.
+    """Answer a round of queries for one part, on all threads.
 
-    If there are too few runs of columns to occupy them, they divide the rows where that changes
-    no answer, so that no cache line is fetched twice. Otherwise they divide the runs further.
+    If there are too few runs of columns to occupy the threads, they divide the rows instead, so
+    that no cache line is fetched twice. Where dividing the rows could change an answer, they split
+    the runs further.
     """
     table, n_threads = part.X, thread_count()
-    runs, n_shares = _runs([*queries], table, n_threads), 1
+    runs, n_subparts = _runs([*queries], table, n_threads), 1
     if len(runs) < 2 * n_threads:
         if part.weights is None and all(query.merges_exactly for query in queries.values()):
-            n_shares = max(min(n_threads, len(table) // _FEWEST_SHARED_ROWS), 1)
-        size = min(-(-len(queries) * n_shares // n_threads), len(runs[0]))
+            n_subparts = max(min(n_threads, len(table) // _FEWEST_SHARED_ROWS), 1)
+        size = min(-(-len(queries) * n_subparts // n_threads), len(runs[0]))
         runs = [[*queries][run] for run in row_slices(len(queries), size)]
-    shares = [select_rows(part, r) for r in row_slices(len(table), -(-len(table) // n_shares))]
-    tasks = [(share, {j: queries[j] for j in run}) for share in shares for run in runs]
+    subparts = [select_rows(part, r) for r in row_slices(len(table), -(-len(table) // n_subparts))]
+    tasks = [(subpart, {j: queries[j] for j in run}) for subpart in subparts for run in runs]
     work = _fit_work(table, len(queries))
-    answers = parallel_map(lambda task: _ask_here(task[0], names, task[1]), tasks, work)
+    answers = parallel_map(lambda task: _ask_serially(task[0], names, task[1]), tasks, work)
     flat, ordered = [answer for each in answers for answer in each], list(queries.values())
-    if len(shares) == 1:
+    if len(subparts) == 1:
         return flat
     return parallel_map(
         lambda k: reduce(ordered[k].merge, flat[k :: len(ordered)]), range(len(ordered)), work
@@ -214,7 +233,10 @@ def inquire_all(
     names: Sequence[str],
     threads: bool = True,
 ) -> list[R]:
-    """Run the inquiry of each column, by its number. `threads` lets their own code use several."""
+    """Run the inquiries, which are keyed by column number, and return their results in order.
+
+    If `threads` is true, the inquiries' own code may run on several threads.
+    """
     columns, whole = list(inquiries), rows.whole
     if not columns:
         return []
@@ -227,10 +249,10 @@ def inquire_all(
         n_threads = thread_count() if work >= PARALLEL_WORK else 1
         runs = _runs(columns, whole.X, n_threads)
         if len(runs) >= 2 * n_threads or n_threads == 1 or rows.n_rows <= SHORT_COLUMN:
-            # Each run then goes through all its rounds on one thread, and none waits for another.
-            ask = partial(_ask_here, whole, names)
+            # Each run of columns does all its rounds on one thread, so no run waits for another.
+            ask = partial(_ask_serially, whole, names)
             done = parallel_map(lambda js: _advance({j: inquiries[j] for j in js}, ask), runs, work)
             return [result for results in done for result in results]
-    passes = [columns[some] for some in row_slices(len(columns), _COLUMNS_PER_PASS)]
+    passes = [columns[batch] for batch in row_slices(len(columns), _COLUMNS_PER_PASS)]
     done = [_advance({j: inquiries[j] for j in js}, ask_all_parts, work) for js in passes]
     return [result for results in done for result in results]

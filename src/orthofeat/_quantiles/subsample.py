@@ -1,4 +1,4 @@
-"""Subsamples for quantiles: drawing them, and falling back on all rows where one misses."""
+"""Subsamples for quantiles, with a fallback to all rows if one does not represent a column."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -12,15 +12,17 @@ from orthofeat._data.table import Table
 from orthofeat._quantiles.queries import Density, Inquiry, Values, inquire
 from orthofeat._quantiles.totals import Totals, totals_of
 
-# A subsample that holds fewer of a column's values than this does not describe it.
+# A subsample with at least this many of a column's values is never rejected as too small.
 _ENOUGH_VALUES = 10
+# The number of swaps that `_replay_shuffle` holds at a time. Larger blocks take more memory, but
+# fewer copies of the random generator.
 _SHUFFLE_BLOCK = 1 << 20
 
 R = TypeVar("R")
 
 
 class Subsample(NamedTuple):
-    """One column's values among `size` rows that were drawn for `n_quantiles`."""
+    """One column's values in a subsample of `size` rows, drawn to fit `n_quantiles` quantiles."""
 
     values: Values
     size: int
@@ -30,7 +32,7 @@ class Subsample(NamedTuple):
 def take_subsamples(
     rows: Rows[Table], drawn: Array | None, names: Sequence[str], n_quantiles: int
 ) -> Sequence[Subsample | None]:
-    """For each column, its values in the `drawn` rows, if any were drawn."""
+    """Return each column's `Subsample` of the rows `drawn`, or None for each if `drawn` is None."""
     if drawn is None:
         return [None] * len(names)
     part = take_rows(rows, drawn)
@@ -45,9 +47,9 @@ def fit_subsample_or_all(
     density: Density | None = None,
     totals: Totals | None = None,
 ) -> Inquiry[R]:
-    """Run `fit` on the subsample if that can stand for the column, or else on all its rows.
+    """Run `fit` on the subsample if it represents the column, and otherwise on all rows.
 
-    `totals` are those of all rows, if they are known already.
+    `totals` are the totals of all rows, if they are already known.
     """
     if drawn is not None:
         values, size, n_quantiles = drawn
@@ -63,10 +65,11 @@ def fit_subsample_or_all(
 def misses_column(
     n_drawn: int, are_equal: bool, subsample: int, n_quantiles: int, zeros: int = 0
 ) -> bool:
-    """Whether a subsample's values cannot stand for their column, so all are needed.
+    """Return whether a subsample fails to represent its column, so that all rows are needed.
 
-    That is when the column is mostly empty and few were drawn, or when all are equal.
-    `zeros` counts those that a sparse subsample holds besides.
+    It fails if the column is mostly empty and few values were drawn, or if all drawn values are
+    equal. `n_drawn` counts those values, and `subsample` is the number of rows drawn. `zeros`
+    counts the implicit zeros that a sparse subsample holds in addition.
     """
     if n_drawn < min(n_quantiles, subsample / 4, _ENOUGH_VALUES):
         return True
@@ -74,18 +77,18 @@ def misses_column(
 
 
 def subsample_rows(n_rows: int, size: int, rng: np.random.RandomState) -> Array:
-    """The rows that ``sklearn.utils.resample(replace=False)`` draws, in increasing order."""
+    """Return the rows that ``sklearn.utils.resample(replace=False)`` draws, in increasing order."""
     if not 8 * _SHUFFLE_BLOCK < n_rows < 2**32:
         return np.sort(rng.permutation(n_rows)[:size])
     return _replay_shuffle(n_rows, size, rng, _SHUFFLE_BLOCK)
 
 
 def _replay_shuffle(n_rows: int, size: int, rng: np.random.RandomState, block: int) -> Array:
-    """``np.sort(rng.permutation(n_rows)[:size])``, without holding the permutation.
+    """Return ``np.sort(rng.permutation(n_rows)[:size])``, without holding the permutation.
 
-    The shuffle swaps place i with a random place j <= i, for i from the top down. Undoing
-    the swaps from i = size upwards traces the first `size` places to their rows. That
-    takes the draws in reverse, so the generator is copied at every block.
+    The shuffle swaps position i with a random position j <= i, for i from the top down. Undoing the
+    swaps from i = size upwards traces the first `size` positions back to their rows. That needs the
+    random draws in reverse order, so the generator is copied at the start of every block.
     """
 
     def draw(generator: np.random.RandomState, top: int, bottom: int) -> Array:
@@ -99,9 +102,10 @@ def _replay_shuffle(n_rows: int, size: int, rng: np.random.RandomState, block: i
 
     rows = np.arange(size)
     for top, bottom, replay in reversed(checkpoints):
-        partners = draw(replay, top, bottom)[::-1]  # of the places bottom, bottom + 1, ...
+        # Position bottom + k was swapped with position partners[k].
+        partners = draw(replay, top, bottom)[::-1]
         swaps = np.flatnonzero(partners != np.arange(bottom, top))
-        # Only swaps with a traced place, or with one in this block, can matter.
+        # Only swaps with a traced position, or with a position in this block, can matter.
         swaps = swaps[(partners[swaps] >= bottom) | np.isin(partners[swaps], rows, kind="sort")]
         places, first = np.unique(partners[swaps], return_index=True)
         while (moving := np.isin(rows, places)).any():

@@ -1,4 +1,4 @@
-"""A first look at a column: its size, its range, and a sample that guides the rest."""
+"""Queries for a column's totals (size, range and a small sample), and for sums between knots."""
 
 import math
 from typing import NamedTuple
@@ -10,32 +10,40 @@ from orthofeat._data.table import infinity_error
 from orthofeat._kernels import Extent, HatProducts, Piecewise
 from orthofeat._quantiles.queries import Density, Inquiry, Query, Values
 
+# The approximate size of the sample that guides the layout of bins. A larger sample gives more even
+# bins, but takes longer to sort and to send.
 SAMPLE_SIZE = 4096
 
 
 class Totals(NamedTuple):
-    size: int
-    weight: float
-    mass: float  # its weight times any density
+    """A summary of the values of a column that are present and have positive weight."""
+
+    size: int  # the number of values
+    weight: float  # the sum of their rows' weights
+    mass: float  # the sum of the weights times the density, or `weight` if there is no density
     low: float
     high: float
     has_gaps: bool
-    dtype: DType
-    is_weighted: bool  # or every value's mass is 1
+    dtype: DType  # the dtype in which quantiles are interpolated
+    is_weighted: bool  # whether there are weights or a density; if not, each value has mass 1
     density: Density | None
-    # It depends on how the rows are split, so it may change the work, and the rounding of sums.
+    # The sample holds values from evenly spaced rows. It depends on how the rows are split into
+    # parts, so it may affect only the amount of work and the rounding of sums.
     sample: Array
     is_single: bool  # whether the column itself is float32
 
 
-def _thinned(sample: Array, share: float) -> Array:
-    count = min(math.ceil(SAMPLE_SIZE * share), len(sample))
+def _thinned(sample: Array, fraction: float) -> Array:
+    """Return evenly spaced values of `sample`, at most ``ceil(SAMPLE_SIZE * fraction)`` of them."""
+    count = min(math.ceil(SAMPLE_SIZE * fraction), len(sample))
     return sample[np.arange(count) * len(sample) // max(count, 1)]
 
 
 class _Survey(Query):
+    """A query for a column's `Totals`, without a density. It raises if a value is infinite."""
+
     def __init__(self, guides_sums: bool) -> None:
-        """With `guides_sums`, the sample decides the order in which floats are later added."""
+        """`guides_sums` says that the sample will decide the order in which floats are added."""
         self._guides_sums = guides_sums
 
     @property
@@ -48,7 +56,7 @@ class _Survey(Query):
     def answer(self, values: Values, tally: Extent) -> Totals:
         if tally.low == -np.inf or tally.high == np.inf:
             raise infinity_error(values.name)
-        # An odd step, since a table's rows often repeat with an even period.
+        # The step is odd, since a table's rows often repeat with an even period.
         rows = slice(None, None, max(tally.size // SAMPLE_SIZE, 1) | 1)
         sample = np.array(values.column[rows], np.float64)
         if values.weights is not None:
@@ -84,6 +92,8 @@ class _Survey(Query):
 
 
 class _Mass(Query):
+    """A query for a column's total mass, which is the sum of the weights times the density."""
+
     def __init__(self, density: Density) -> None:
         self.density = density
 
@@ -95,7 +105,10 @@ class _Mass(Query):
 
 
 def totals_of(density: Density | None = None, for_moments: bool = False) -> Inquiry[Totals]:
-    """`for_moments` says that a value of the sample will be the centre of sums of squares."""
+    """Return the `Totals` of a column, whose mass includes `density` if one is given.
+
+    `for_moments` says that a value of the sample will be the centre of sums of squares.
+    """
     totals: Totals = yield _Survey(for_moments or density is not None)
     if density is None:
         return totals
@@ -104,9 +117,11 @@ def totals_of(density: Density | None = None, for_moments: bool = False) -> Inqu
 
 
 class HatSums(Query):
-    """A row for each knot, of three sums over the values from it up to the next.
+    """A query for the weighted sums of products of hat functions between consecutive knots.
 
-    They are those of (1 - t)^2, t (1 - t) and t^2 times the weight, where t runs from 0 to 1.
+    The answer has a row for each knot, with three sums over the values from that knot up to the
+    next: those of (1 - t)^2, t (1 - t) and t^2, each times the weight. Here t runs from 0 at the
+    knot to 1 at the next.
     """
 
     def __init__(self, knots: Array, density: Density | None = None) -> None:
