@@ -1,4 +1,4 @@
-"""From fitted columns and a list of terms to a kernel program that computes only those."""
+"""Compiles fitted columns and a list of terms to a kernel program that computes only those."""
 
 import math
 from collections import defaultdict
@@ -16,15 +16,18 @@ from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._features.terms import NO_COLUMN, Terms
 
-# Tables beyond this many bytes leave the second cache between one batch of rows and the next,
-_UNBROKEN_BYTES = 800_000
-# so the rows are then swept for this many bytes of them at a time, and this many columns.
+# A program is split into sections if its columns' knots and pieces take more bytes than this, since
+# they would then leave the L2 cache between one batch of rows and the next.
+_SINGLE_SECTION_BYTES = 800_000
+# The limits on a section's bytes of knots and pieces, and on its columns. Smaller sections stay in
+# cache, but each needs its own sweep over the rows.
 _SECTION_BYTES = 400_000
 _SECTION_COLUMNS = 16
-_KNOT_BYTES = 25_000  # of a typical column
+_KNOT_BYTES = 25_000  # the size of a typical column's knots
 
 
 def _runs(terms: Terms) -> Iterator[Run]:
+    """Split the terms into runs: consecutive outputs in which only the last degree rises, by 1."""
     if not terms.size:
         return
     continues = (terms.kinds[1:] == terms.kinds[:-1]) & (terms.scales[1:] == terms.scales[:-1])
@@ -43,7 +46,7 @@ def _runs(terms: Terms) -> Iterator[Run]:
 
 
 class Local(NamedTuple):
-    """The outputs of column `j` that have a local form."""
+    """The own outputs of column `j` that have a local form, together with that form."""
 
     j: int
     outputs: Array
@@ -51,29 +54,40 @@ class Local(NamedTuple):
 
 
 class _Pieces(NamedTuple):
+    """A local form that the program evaluates as a piecewise polynomial."""
+
     form: LocalForm
-    output: int  # the number of its first coefficient among the weights
+    output: int  # the position of the pieces' first coefficient among the program's weights
 
 
 class _Compiler:
+    """The state of a program while its columns and then their products are written."""
+
     def __init__(
         self, columns: Sequence[Column], names: Sequence[str], normalize: bool, smoothness: float
     ) -> None:
         self.columns, self.names = columns, names
         self.builder = ProgramBuilder(len(columns))
         x, present, t, self.spare = (self.builder.slots() for _ in range(4))
-        self.shared = normalize, smoothness, x, present, t, self.spare  # by all columns' writers
-        self.common: dict[Hashable, int] = {}  # as `Writer.kept`, within a section
-        self.kept: dict[int, int] = {}  # the slot of degree 1, for columns that keep any
+        # The arguments that are the same for the `Writer` of every column.
+        self.shared = normalize, smoothness, x, present, t, self.spare
+        # The writers' `kept` slots, which are valid only within one section.
+        self.common: dict[Hashable, int] = {}
+        # For each column that keeps polynomials in consecutive slots, the slot of degree 1.
+        self.kept: dict[int, int] = {}
 
     def load(self, j: int) -> Writer:
+        """Emit the instructions that load the variable of column `j`, and return its writer."""
         writer = Writer(self.builder, j, self.names[j], *self.shared, self.common)
         self.builder.load(j, to=writer.x)
         self.columns[j].write_value(writer)
         return writer
 
     def column(self, j: int, runs: list[Run], keep: int, pieces: _Pieces | None) -> None:
-        """Emit a column's own `runs` and any `pieces`; keep its polynomials to degree `keep`."""
+        """Emit a column's own `runs` and any `pieces`.
+
+        The column's polynomials up to degree `keep` stay in slots, as factors for products.
+        """
         column, writer = self.columns[j], self.load(j)
         polynomials = [run for run in runs if run.kind == POLYNOMIAL]
         if keep or pieces or polynomials or any(run.kind == LINEAR for run in runs):
@@ -92,14 +106,16 @@ class _Compiler:
                 column.write_run(writer, run)
 
     def polynomials(self, column: Column, writer: Writer, runs: list[Run], keep: int) -> None:
+        """Emit a column's own polynomial `runs`, and keep degrees 1 to `keep` in slots."""
         builder, j = self.builder, writer.j
-        # The recurrence is linear, so starting it from 0 at gaps, or from 1 / u, scales it all.
+        # The recurrence is linear, so its start scales every degree. The start is 0 at a gap, and 1
+        # / u for a column with a divisor u.
         start = column.write_start(writer)
-        top, is_changed = keep, bool(runs) and column.is_detrended
+        top, needs_slots = keep, bool(runs) and column.is_detrended
         for run in runs:
             top = max(top, run.degrees[0] + run.length - 1)
-            is_changed |= run.scale != 1
-        if is_changed:  # the outputs are made from the polynomials, which must be kept for that
+            needs_slots |= run.scale != 1
+        if needs_slots:  # scaled or detrended outputs are computed from polynomials in slots
             keep = top
         make = column.basis.write(writer, start, top) if top else None
         if keep and make:
@@ -121,11 +137,12 @@ class _Compiler:
                 first, output = first + count, output + count
             if first < stop and make:
                 if column.basis.is_recurrence and reached + 1 < first:
-                    make(range(reached + 1, first))  # passed through, but not stored
+                    make(range(reached + 1, first))  # advances the recurrence without storing
                 make(range(first, stop), output=output)
                 reached = stop - 1
 
     def product(self, run: Run) -> None:
+        """Emit a run of interaction terms from the polynomials that their columns have kept."""
         slots = [self.kept[j] + k - 1 for j, k in zip(run.columns, run.degrees, strict=True)]
         factor = slots[0]
         for slot in slots[1:-1]:
@@ -134,8 +151,12 @@ class _Compiler:
 
 
 def _sections(alone: list[int], factors: list[int], sizes: dict[int, int]) -> list[list[int]]:
-    """Columns in the order to compile them. Products need all their factors in the last section."""
-    if sum(sizes.values()) <= _UNBROKEN_BYTES:
+    """Divide the columns into the sections of a program, in the order to compile them.
+
+    `factors` are the columns that appear in products, and must all be in the last section. `alone`
+    are the other columns. `sizes` gives the bytes of each column's knots and pieces.
+    """
+    if sum(sizes.values()) <= _SINGLE_SECTION_BYTES:
         return [sorted(alone + factors)]
     sections: list[list[int]] = [[]]
     for j in alone:
@@ -154,7 +175,11 @@ def compile_terms(
     smoothness: float,
     in_pieces: Sequence[Local] = (),
 ) -> Routine:
-    """The coefficients of `in_pieces` follow the terms' weights, one column's after another's."""
+    """Return the routine that computes `terms`, and evaluates the forms `in_pieces` as pieces.
+
+    Among the routine's weights, the coefficients of the pieces follow those of the terms, column
+    after column.
+    """
     pieces, output = {}, terms.size
     for j, _, form in in_pieces:
         pieces[j] = _Pieces(form, output)
@@ -191,7 +216,10 @@ def compile_terms(
 
 
 def compile_variable(columns: Sequence[Column], names: Sequence[str], j: int) -> Routine:
-    """One output: the value that column `j` expands, such as a cycle's phase or a derived sum."""
+    """Return a routine whose one output is the variable that column `j` expands.
+
+    That is the phase of a cycle, for example, or the sum of a derived column.
+    """
     compiler = _Compiler(columns, names, False, 0.0)
     compiler.builder.multiply(compiler.load(j).x, output=0)
     return compiler.builder.build()
@@ -200,7 +228,10 @@ def compile_variable(columns: Sequence[Column], names: Sequence[str], j: int) ->
 def compile_positions(
     columns: Sequence[Column], names: Sequence[str], located: Sequence[Local]
 ) -> Routine:
-    """An output for each: its position among its nodes, or NaN where it has no value."""
+    """Return a routine that outputs each row's position among the nodes of each `located` form.
+
+    The position is NaN where the column has no value.
+    """
     compiler = _Compiler(columns, names, False, 0.0)
     builder = compiler.builder
     for output, (j, _, form) in enumerate(located):

@@ -1,4 +1,7 @@
-"""Fitting, from OrthogonalFeatures' parameters: rows to columns, then columns to a `Plan`."""
+"""The two stages of fitting OrthogonalFeatures.
+
+`fit_table` encodes the rows and fits each column. `make_plan` then lists and compiles the terms.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,19 +43,23 @@ from orthofeat._quantiles.subsample import Subsample, subsample_rows, take_subsa
 
 @dataclass(frozen=True)
 class FittedTable:
-    """Rows that have been encoded, and their fitted columns. Many plans can be made of it."""
+    """Encoded rows and their fitted columns, from which any number of plans can be made."""
 
     rows: Rows[Table]
     index: ColumnIndex
     columns: list[Column]
-    specs: list[ColumnSpec]  # each with the degree that its column was fitted to
+    specs: list[ColumnSpec]  # each column's settings, with the degree that it was fitted to
     context: FitContext
 
     def _converted(self, function: Callable[[Table], Table]) -> "FittedTable":
+        """Return a copy whose rows are passed through `function`."""
         return replace(self, rows=self.rows.convert(function))
 
     def reranked(self, orders: Mapping[int, Array]) -> "FittedTable":
-        """With some columns' categories in new orders, each a list of their present codes."""
+        """Return a copy in which some columns' categories are reordered.
+
+        `orders` maps a column to its current codes, listed in the new order.
+        """
         columns = list(self.columns)
         for j, order in orders.items():
             column = columns[j]
@@ -61,7 +68,7 @@ class FittedTable:
         return replace(self._converted(partial(recode, orders)), columns=columns)
 
     def with_gaps(self) -> "FittedTable":
-        """With a further column for the gaps of each input that has any."""
+        """Return a copy with a gap indicator added for each input that has gaps."""
         sources = [j for j in range(self.index.n_inputs) if self.columns[j].has_gaps]
         if not sources:
             return self
@@ -75,7 +82,7 @@ class FittedTable:
     def fit_derived(
         self, each: Sequence[Sequence[InputCurve]], specs: list[ColumnSpec]
     ) -> list[Column]:
-        """Derived columns, fitted to these rows."""
+        """Fit a derived column to these rows for each list of input curves in `each`."""
         inquiries = [fit_derived(*pair, self.context) for pair in zip(each, specs, strict=True)]
         sums = self.rows.convert(partial(sums_of, each))
         return inquire_all(sums, dict(enumerate(inquiries)), [spec.name for spec in specs])
@@ -83,13 +90,20 @@ class FittedTable:
     def with_columns(
         self, columns: Sequence[Column], names: Sequence[str] | None = None
     ) -> "FittedTable":
-        """With these derived columns or lookups too, which by default are named by number."""
+        """Return a copy with these fitted derived columns or lookups added.
+
+        The new columns take the settings of column 0. By default each is named by its number.
+        """
         numbers = range(len(self.columns), len(self.columns) + len(columns))
         specs = [self.specs[0]._replace(name=name) for name in names or map(str, numbers)]
         return self.with_derived(columns, specs) if columns else self
 
     def with_derived(self, columns: Sequence[Column], specs: list[ColumnSpec]) -> "FittedTable":
-        """With these fitted columns too. They load their inputs; their own vectors are unused."""
+        """Return a copy with these fitted derived columns or lookups added, with their `specs`.
+
+        Such a column loads the inputs that it is made of, so its own vector in the rows is an
+        unused placeholder.
+        """
         sources = [self.index.source(column.made_of[0]) for column in columns]
         each = zip(sources, specs, columns, strict=True)
         added = [Derived(j, spec.name, column.made_of) for j, spec, column in each]
@@ -104,7 +118,10 @@ class FittedTable:
 def _refuse_if_too_large(
     encoded: Encoded, specs: list[ColumnSpec], interactions: list[Interaction]
 ) -> None:
-    """Count terms before any column is fitted, from degrees that each is sure to reach."""
+    """Raise, before any column is fitted, if the request is certain to have too many terms.
+
+    The terms are counted from degrees that each column is certain to reach.
+    """
     rows, index, categories = encoded.rows, encoded.index, encoded.categories
     most = sum(s.degree for s in specs) + sum(entry._count(index) for entry in interactions)
     if most <= MAX_TERMS:
@@ -128,7 +145,11 @@ def _refuse_if_too_large(
 def _needed_degrees(
     specs: Sequence[ColumnSpec], categorical: Collection[int], asked: Sequence[dict[int, int]]
 ) -> list[int]:
-    """The highest degree of each column in any term. Categories have no polynomials alone."""
+    """Return the highest degree that any term needs of each column.
+
+    `asked` holds the degrees that each interaction needs. A categorical column has polynomials only
+    in interactions.
+    """
     degrees = [0 if j in categorical else spec.degree for j, spec in enumerate(specs)]
     for entry in asked:
         for j, degree in entry.items():
@@ -143,6 +164,7 @@ def _fit_columns(
     context: FitContext,
     subsamples: Sequence[Subsample | None],
 ) -> list[Column]:
+    """Fit each column of `specs`: short numeric columns together, and the others by queries."""
     numeric = [j for j in range(encoded.index.n_inputs) if j not in encoded.fitters]
     columns = fit_short_columns(rows, {j: specs[j] for j in numeric if not subsamples[j]}, context)
     inquiries = {
@@ -158,7 +180,10 @@ def _fit_columns(
 
 
 def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) -> None:
-    """As when a file was read with the wrong separator, and each line is one long label."""
+    """Raise if identifiers that kept no labels, and empty columns, are all that the table has.
+
+    This happens when a file was read with the wrong separator, so that each line is one long label.
+    """
     dropped = [
         name
         for name, column in zip(index.names, columns, strict=True)
@@ -173,6 +198,7 @@ def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) ->
 
 
 def _check_new_names(parameters: Mapping[str, Collection[Any]], index: ColumnIndex) -> None:
+    """Raise unless every name that these parameters give is a string that no other column has."""
     taken = set(index.names)
     for parameter, names in parameters.items():
         for name in names:
@@ -188,16 +214,17 @@ def fit_table(
     index: ColumnIndex,
     search_degree: int | None = None,
 ) -> FittedTable:
-    """Fit each column to the degree that `features` needs of it.
+    """Encode the rows, and fit each column to the degree that `features` needs of it.
 
-    For a search, each is fitted to `search_degree` at least, and dates and their cycles are found.
+    The search passes `search_degree`. Each column is then fitted to at least that degree, and dates
+    and their cycles are detected automatically.
     """
     encoded = read_rows(features, rows, weighting, index, search_degree is not None)
     categories, derived = encoded.categories, features.derived or {}
     index, count = encoded.index, len(encoded.index.names)
     lookups = features.lookups or {}
     _check_new_names({"derived": derived, "lookups": lookups}, index)
-    # Stand-ins, by which other parameters can name them.
+    # Placeholders for the derived columns and lookups let other parameters refer to them by name.
     index = index.with_added([Derived(0, name, (0,)) for name in [*derived, *lookups]])
     specs = column_specs(features, index)
     interactions = check_interactions(features.interactions)
@@ -214,7 +241,7 @@ def fit_table(
         for spec, degree in zip(specs, degrees, strict=True)
     ]
 
-    index, specs, of_derived = encoded.index, specs[:count], specs[count:]
+    index, specs, derived_specs = encoded.index, specs[:count], specs[count:]
 
     allow_gaps = features.handle_missing != "error"
     context = FitContext(
@@ -236,13 +263,16 @@ def fit_table(
     added: list[Column] = []
     if derived:
         each = [read_derived(name, given, index, columns) for name, given in derived.items()]
-        added = table.fit_derived(each, of_derived[: len(derived)])
+        added = table.fit_derived(each, derived_specs[: len(derived)])
     added += [read_lookup(name, given, index, columns) for name, given in lookups.items()]
-    return table.with_derived(added, of_derived) if added else table
+    return table.with_derived(added, derived_specs) if added else table
 
 
 def make_plan(features: Any, table: FittedTable) -> Plan:
-    """The terms of `features`, on columns that were fitted to degrees at least as high."""
+    """Return the plan of the terms that `features` asks for.
+
+    The columns of `table` must have been fitted to at least the degrees that those terms need.
+    """
     index = table.index
     specs = column_specs(features, index)
     interactions = check_interactions(features.interactions)

@@ -18,25 +18,29 @@ from orthofeat._data.names import ColumnIndex
 
 
 class Interaction(ABC):
-    """`caps` below holds each column's highest degree, such as its categories less one."""
+    """A set of interaction terms, as one entry of the parameter `interactions` describes it.
+
+    In the methods, `caps` holds the highest degree that each column can have, such as its number of
+    categories minus one.
+    """
 
     penalty: float
 
     @abstractmethod
     def _degrees(self, index: ColumnIndex) -> dict[int, int]:
-        """The highest degree asked of each column."""
+        """Return the highest degree that the terms ask of each column."""
 
     @abstractmethod
     def _count(self, index: ColumnIndex) -> int:
-        """The number of terms, if no column has a cap."""
+        """Return the number of terms if no column has a cap."""
 
     @abstractmethod
     def _fewest(self, index: ColumnIndex, caps: Array) -> int:
-        """A lower bound on the number of terms, which is exact if no cap is reached."""
+        """Return a lower bound on the number of terms, which is exact if no cap is reached."""
 
     @abstractmethod
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
-        """Batches of columns and degrees, with a row for each term."""
+        """Yield batches of terms, as matrices of columns and degrees with a row for each term."""
 
 
 @public
@@ -47,12 +51,14 @@ class Tensor(Interaction):
     Parameters
     ----------
     columns : sequence of str, int or tuple
-        Two or more names or positions. Every term has a factor of each. A pair such as
-        ``("time", "day")`` is a cycle of a date, and ``("age", "missing")`` a column's gaps.
+        The names or positions of two or more columns. Every term has one factor from each. A pair
+        such as ``("time", "day")`` is a cycle of a date, and ``("age", "missing")`` is the
+        indicator of a column's missing values.
     degree : int or sequence of int
-        The highest degree, for all columns or for each. Of a periodic column, the harmonics.
+        The highest degree, either one for all columns or one for each. For a periodic column it is
+        the number of harmonics.
     penalty : float, default=1.0
-        Scales the terms by ``penalty ** -0.5``, so that a ridge penalises them that much more.
+        The terms are scaled by ``penalty ** -0.5``, so that a ridge penalises them that much more.
 
     Examples
     --------
@@ -77,6 +83,7 @@ class Tensor(Interaction):
         check_penalty(self.penalty)
 
     def _each_degree(self) -> list[int]:
+        """Return the validated highest degree of each column."""
         each = self.degree if isinstance(self.degree, tuple) else [self.degree] * len(self.columns)
         return [check_degree(degree) for degree in each]
 
@@ -100,40 +107,46 @@ class Tensor(Interaction):
 
 
 class _Budgeted(Interaction):
-    """Terms of any columns whose degrees fit a budget, which each factor uses up in turn."""
+    """The products of any columns whose degrees fit within a budget.
+
+    Each factor in turn uses up some of the budget, by a rule that the subclass defines.
+    """
 
     max_columns: int
 
     @property
     @abstractmethod
-    def _budget(self) -> int: ...
+    def _budget(self) -> int:
+        """The validated budget of a term before any factor is chosen."""
 
     @abstractmethod
-    def _affordable(self, budget: Any) -> Any:
-        """The highest degree of the next factor."""
+    def _max_next_degree(self, budget: Any) -> Any:
+        """Return the highest degree that the next factor can have within `budget`."""
 
     @abstractmethod
-    def _spend(self, budget: Any, degree: Any) -> Any: ...
+    def _budget_after(self, budget: Any, degree: Any) -> Any:
+        """Return what is left of `budget` after a factor of this degree."""
 
     @abstractmethod
-    def _ways(self, n_factors: int) -> int:
-        """The terms of one choice of columns."""
+    def _terms_per_choice(self, n_factors: int) -> int:
+        """Return the number of terms for one choice of `n_factors` columns without caps."""
 
     @abstractmethod
-    def _even_share(self, n_factors: int) -> int:
-        """A degree that all factors of a term can have at once."""
+    def _common_degree(self, n_factors: int) -> int:
+        """Return a degree that all `n_factors` factors of a term can have at once."""
 
     def __post_init__(self) -> None:
-        _ = self._budget  # checks it
+        _ = self._budget  # reading the property validates it
         if check_degree(self.max_columns, "max_columns") < 2:
             raise ValueError(f"max_columns must be 2 or more, got {self.max_columns}.")
         check_penalty(self.penalty)
 
     def _degrees(self, index: ColumnIndex) -> dict[int, int]:
-        highest = max(self._affordable(self._spend(self._budget, 1)), 0)
+        highest = max(self._max_next_degree(self._budget_after(self._budget, 1)), 0)
         return {j: highest for j in range(len(index.names)) if not index.is_gaps(j)}
 
     def _usable(self, index: ColumnIndex, caps: Array) -> Array:
+        """Return the columns that can be factors: not gap indicators, and with a cap above 0."""
         return np.array([j for j in self._degrees(index) if caps[j]], np.int32)
 
     def _count(self, index: ColumnIndex) -> int:
@@ -143,26 +156,26 @@ class _Budgeted(Interaction):
         caps = caps[self._usable(index, caps)]
 
         def choices(degree: int, n_factors: int) -> int:
-            """Of columns that all reach `degree`."""
+            """Return the number of ways to choose `n_factors` columns that all reach `degree`."""
             return math.comb(int(np.count_nonzero(caps >= degree)), n_factors)
 
         budget, total = self._budget, 0
         for k in range(2, min(int(self.max_columns), len(caps)) + 1):
-            budget, ways = self._spend(budget, 1), self._ways(k)
-            if not ways or total > 10**100:
+            budget, per_choice = self._budget_after(budget, 1), self._terms_per_choice(k)
+            if not per_choice or total > 10**100:
                 break
-            uncapped = choices(self._affordable(budget), k) * ways
-            shares = np.unique(np.minimum(caps, self._even_share(k))).tolist()
-            total += max(uncapped, *(choices(share, k) * share**k for share in shares))
+            uncapped = choices(self._max_next_degree(budget), k) * per_choice
+            common_degrees = np.unique(np.minimum(caps, self._common_degree(k))).tolist()
+            total += max(uncapped, *(choices(d, k) * d**k for d in common_degrees))
         return total
 
     def _terms(self, index: ColumnIndex, caps: Array) -> Iterator[tuple[Array, Array]]:
         usable = self._usable(index, caps)
-        columns = degrees = np.empty((1, 0), np.int32)  # columns count within `usable`
+        columns = degrees = np.empty((1, 0), np.int32)  # `columns` holds indices into `usable`
         budget, total = np.array([self._budget]), 0
 
         def expand(repeats: Array) -> tuple[Array, Array]:
-            """For each copy of each row: the row, and which copy it is."""
+            """Repeat row i ``repeats[i]`` times; return each copy's row and its number from 0."""
             if total + repeats.sum() > MAX_TERMS:
                 raise too_many_terms(self._count(index), self, at_most=True)
             rows = np.repeat(np.arange(len(repeats)), repeats)
@@ -170,16 +183,16 @@ class _Budgeted(Interaction):
 
         for n_factors in range(1, min(int(self.max_columns), len(usable)) + 1):
             first = columns[:, -1] + 1 if n_factors > 1 else np.zeros(1, np.int32)
-            affordable = self._affordable(budget)
-            rows, offset = expand(np.where(affordable > 0, len(usable) - first, 0))
+            max_next = self._max_next_degree(budget)
+            rows, offset = expand(np.where(max_next > 0, len(usable) - first, 0))
             column = first[rows] + offset
-            pairs, offset = expand(np.minimum(affordable[rows], caps[usable[column]]))
+            pairs, offset = expand(np.minimum(max_next[rows], caps[usable[column]]))
             rows = rows[pairs]
             if not len(rows):
                 return
             columns = np.column_stack([columns[rows], column[pairs].astype(np.int32)])
             degrees = np.column_stack([degrees[rows], offset.astype(np.int32) + 1])
-            budget = self._spend(budget[rows], offset + 1)
+            budget = self._budget_after(budget[rows], offset + 1)
             if n_factors > 1:
                 total += len(rows)
                 order = np.lexsort(columns.T[::-1])  # stable, so degrees stay in order
@@ -187,7 +200,7 @@ class _Budgeted(Interaction):
 
 
 def _quotients(number: int) -> Array:
-    """The distinct values of ``number // k`` for k from 1 to `number`, in increasing order."""
+    """Return the distinct values of ``number // k`` for k from 1 to `number`, sorted."""
     small = np.arange(1, math.isqrt(number) + 1)
     large = number // small[::-1]
     return np.append(small, large[large > len(small)])
@@ -195,11 +208,12 @@ def _quotients(number: int) -> Array:
 
 @lru_cache(64)
 def _factorisations(limit: int) -> list[int]:
-    """Entry k counts the tuples of k integers from 2 up whose product is at most `limit`."""
+    """Return a list whose entry k counts the k-tuples of integers >= 2 with product <= `limit`."""
     limits = _quotients(limit)
     counts = np.ones((len(limits), limit.bit_length()), np.int64)
     for row, each in zip(counts, limits.tolist(), strict=True):
-        # The first factors above one quotient, up to the next, all leave the same limit.
+        # All values of a tuple's first factor above one quotient, up to the next quotient, leave
+        # the same limit for the other factors. So they are counted together.
         factors = _quotients(each)
         row[1:] = np.diff(factors) @ counts[limits.searchsorted(each // factors[1:]), :-1]
     return counts[-1].tolist() if limit else []
@@ -208,17 +222,18 @@ def _factorisations(limit: int) -> list[int]:
 @public
 @dataclass(frozen=True)
 class Hyperbolic(_Budgeted):
-    """Terms whose degrees, each plus one, have a product of at most `limit`.
+    """Interaction terms whose degrees, each plus one, have a product of at most `limit`.
 
     This favours a high degree in one factor over high degrees in all.
 
     Parameters
     ----------
     limit : int
+        The largest allowed product of (degree + 1) over the factors of a term.
     max_columns : int, default=2
-        The most factors in a term. The fewest is 2.
+        The maximum number of factors in a term. Every term has at least two.
     penalty : float, default=1.0
-        Scales the terms by ``penalty ** -0.5``.
+        The terms are scaled by ``penalty ** -0.5``, so that a ridge penalises them that much more.
 
     Examples
     --------
@@ -236,32 +251,33 @@ class Hyperbolic(_Budgeted):
     def _budget(self) -> int:
         return check_degree(self.limit, "limit")
 
-    def _affordable(self, budget: Any) -> Any:
+    def _max_next_degree(self, budget: Any) -> Any:
         return budget - 1
 
-    def _spend(self, budget: Any, degree: Any) -> Any:
+    def _budget_after(self, budget: Any, degree: Any) -> Any:
         return budget // (degree + 1)
 
-    def _ways(self, n_factors: int) -> int:
+    def _terms_per_choice(self, n_factors: int) -> int:
         counts = _factorisations(self._budget)
         return counts[n_factors] if n_factors < len(counts) else 0
 
-    def _even_share(self, n_factors: int) -> int:
+    def _common_degree(self, n_factors: int) -> int:
         return max(int(self._budget ** (1 / n_factors)) - 1, 1)
 
 
 @public
 @dataclass(frozen=True)
 class TotalDegree(_Budgeted):
-    """Terms whose degrees have a sum of at most `degree`.
+    """Interaction terms whose degrees have a sum of at most `degree`.
 
     Parameters
     ----------
     degree : int
+        The largest allowed sum of the degrees of a term's factors.
     max_columns : int, default=2
-        The most factors in a term. The fewest is 2.
+        The maximum number of factors in a term. Every term has at least two.
     penalty : float, default=1.0
-        Scales the terms by ``penalty ** -0.5``.
+        The terms are scaled by ``penalty ** -0.5``, so that a ridge penalises them that much more.
 
     Examples
     --------
@@ -279,20 +295,21 @@ class TotalDegree(_Budgeted):
     def _budget(self) -> int:
         return check_degree(self.degree)
 
-    def _affordable(self, budget: Any) -> Any:
+    def _max_next_degree(self, budget: Any) -> Any:
         return budget
 
-    def _spend(self, budget: Any, degree: Any) -> Any:
+    def _budget_after(self, budget: Any, degree: Any) -> Any:
         return budget - degree
 
-    def _ways(self, n_factors: int) -> int:
+    def _terms_per_choice(self, n_factors: int) -> int:
         return math.comb(self._budget, n_factors)
 
-    def _even_share(self, n_factors: int) -> int:
+    def _common_degree(self, n_factors: int) -> int:
         return self._budget // n_factors
 
 
 def check_interactions(interactions: Any) -> list[Interaction]:
+    """Validate the parameter `interactions`, and return it as a list."""
     if isinstance(interactions, Interaction):
         return [interactions]
     entries = [] if interactions is None else interactions

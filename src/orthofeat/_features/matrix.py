@@ -20,20 +20,25 @@ from orthofeat._features.labels import OneHot, dominant_labels, label_outputs
 from orthofeat._features.moments import add_moments, worth_spreading
 from orthofeat._features.plan import Plan
 
+# How many values an ordinary block of features holds, and how many a block that should stay in
+# cache holds. Larger blocks need fewer calls, but more memory.
 _BLOCK_VALUES, _CACHED_VALUES = 1 << 20, 1 << 15
-# With more columns than this, BLAS is quicker than a sum in pieces for each.
+# The most columns of a cross product that are summed through pieces. With more, one BLAS product is
+# quicker than a sum through the pieces for each column.
 _MOST_PROJECTED = 32
-# Multiply-adds in one call to BLAS, during which Ctrl-C cannot be heard.
+# The multiply-adds in one call to BLAS. Longer calls are more efficient, but Ctrl-C cannot
+# interrupt one.
 _CALL_WORK = 1 << 34
 
+# Columns to append to the features, each a vector or a constant.
 Extra: TypeAlias = Sequence[Array | float]
 
 
 class FeatureMatrix:
-    """Computed in float64 from blocks of rows whenever it is used.
+    """The feature matrix F of a table, computed in float64 block by block whenever it is used.
 
-    `_glm.design.DesignMatrix` says what each method does. Sums run over blocks in a fixed
-    order, so they do not depend on the thread count.
+    The class implements `_glm.design.DesignMatrix`, which documents most methods. Sums run over
+    blocks in a fixed order, so they do not depend on the thread count.
     """
 
     def __init__(self, plan: Plan, table: Table) -> None:
@@ -60,9 +65,11 @@ class FeatureMatrix:
         return out
 
     def grouped_dot(self, coef: Array, groups: Array, count: int) -> Array:
-        """`dot` for each of `count` groups of outputs, which is the middle axis.
+        """Return F @ coef as a separate sum for each of `count` sets of outputs.
 
-        A column's own polynomials must be in one group, and so must its categories.
+        `groups` gives the set of each output. The result has the shape (rows, `count`, columns of
+        `coef`). All of a column's own polynomials must be in one set, and so must all its
+        categories.
         """
         table, products = self._table, self._plan.products(coef.shape[1], transposed=False)
         out = allocate((len(table), count * coef.shape[1]), FLOAT64, "F")
@@ -81,25 +88,27 @@ class FeatureMatrix:
             return sums
 
         work = products.work(shape[0])
-        # Each block clears and adds up all the sums, which its rows must repay.
+        # Each block zeroes and then adds a full array of sums, so it needs enough rows to repay
+        # that.
         step = max(cached_rows(work), products.width // 4)
         return products.per_output(sum_rows(project, len(self), step, work, shape))
 
     def squared_transposed_dot(self, values: Array) -> Array:
         terms, sums = self._plan.terms, np.zeros((self.shape[1], values.shape[1]))
-        # A one-hot output is its own square, so many labels need no wide block.
+        # The square of a one-hot output is that output times its scale, so a column with many
+        # labels needs no wide dense block.
         one_hot = np.flatnonzero(terms.kinds == CATEGORY)
         labels, others = (FeatureMatrix(plan, self._table) for plan in self._plan.split(one_hot))
         sums[one_hot] = labels.transposed_dot(values) * terms.scales[one_hot, None]
 
-        def of_others(rows: slice) -> Array:
+        def squared_sums(rows: slice) -> Array:
             block = others._block(rows)
             return np.asarray(np.square(block, out=block).T @ values[rows])
 
         shape = others.shape[1], values.shape[1]
         step = max(_BLOCK_VALUES // 8 // (shape[0] + 1), 8)
         with single_threaded_blas():
-            sums[terms.kinds != CATEGORY] = sum_rows(of_others, len(self), step, shape[0], shape)
+            sums[terms.kinds != CATEGORY] = sum_rows(squared_sums, len(self), step, shape[0], shape)
         return sums
 
     def block_rows(self, n_sums: int) -> int:
@@ -114,12 +123,19 @@ class FeatureMatrix:
     def _block(
         self, rows: slice, extra: Extra = (), factors: Array | None = None, order: Order = "C"
     ) -> Array:
-        """Features and `extra` columns, with each row times its factor."""
+        """Return a new array of these rows' features and `extra` columns, times `factors`.
+
+        `factors` has an entry for each row of the whole table.
+        """
         block = allocate((rows.stop - rows.start, self.shape[1] + len(extra)), FLOAT64, order)
         self._fill(block, rows, extra, None if factors is None else factors[rows])
         return block
 
     def _fill(self, block: Array, rows: slice, extra: Extra, factors: Array | None) -> None:
+        """Write these rows' features and `extra` columns to `block`, times `factors`.
+
+        `factors` has an entry for each row of the block.
+        """
         size = self.shape[1]
         self._plan.store(self._table[rows], block[:, :size], Destination.READ_SOON)
         for k, column in enumerate(extra, size):
@@ -128,24 +144,30 @@ class FeatureMatrix:
             block *= factors[:, None]
 
     def gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
-        """From moments for the columns where that is quicker, and densely for the rest."""
+        """Return the weighted Gram matrix of the features followed by the `extra` columns.
+
+        The entries come from joint moments for the columns where that is quicker, and from dense
+        products for the rest. A column with very many labels goes through `bordered_gram`.
+        """
         if len(labels := dominant_labels(self._plan)):
             return self.bordered_gram(labels, weights, extra).dense()
         chosen = [
-            local for local in worth_spreading(self._plan.locals, len(self)) if self._holds(local)
+            local
+            for local in worth_spreading(self._plan.locals, len(self))
+            if self._is_valid_form(local)
         ]
         if not chosen:
             return self.dense_gram(weights, extra)
         plan, size = self._plan, self.shape[1]
         own = np.sort(np.concatenate([local.outputs for local in chosen]))
         rest = np.delete(np.arange(size + len(extra)), own)
-        gram = _zeros(size + len(extra), " for the Gram matrix").T
+        gram = _square_zeros(size + len(extra), " for the Gram matrix").T
         with single_threaded_blas():
             add_moments(gram, plan, self._table, weights, chosen)
         if len(rest):
-            spread, others = (FeatureMatrix(part, self._table) for part in plan.split(own))
+            by_moments, others = (FeatureMatrix(part, self._table) for part in plan.split(own))
             gram[np.ix_(rest, rest)] = others.dense_gram(weights, extra)
-            between = spread._against(others, weights, extra)
+            between = by_moments._cross_gram_by_pieces(others, weights, extra)
             gram[np.ix_(own, rest)], gram[np.ix_(rest, own)] = between, between.T
         return gram
 
@@ -158,25 +180,32 @@ class FeatureMatrix:
         table, one_hot = self._table, OneHot(self._plan, labels)
         others = self._plan.split(labels)[1]
         border = np.zeros((len(labels), others.size + len(extra)))
-        crossed = label_outputs(others)
-        for outputs in crossed:
+        other_labels = label_outputs(others)
+        for outputs in other_labels:
             one_hot.add_against_labels(table, weights, OneHot(others, outputs), border, outputs)
-        apart = np.concatenate([labels[:0], *crossed])
-        if len(rest := np.delete(np.arange(border.shape[1]), apart)):
-            block = partial(FeatureMatrix(others.split(apart)[1], table)._block, extra=extra)
+        all_other_labels = np.concatenate([labels[:0], *other_labels])
+        if len(rest := np.delete(np.arange(border.shape[1]), all_other_labels)):
+            block = partial(
+                FeatureMatrix(others.split(all_other_labels)[1], table)._block, extra=extra
+            )
             border[:, rest] = one_hot.against_blocks(table, weights, block, len(rest))
         corner = FeatureMatrix(others, table).gram(weights, extra)
         return Bordered(labels, one_hot.squares(table, weights), border, corner)
 
-    def _holds(self, local: Local) -> bool:
-        """Whether a local form holds for all the rows."""
+    def _is_valid_form(self, local: Local) -> bool:
+        """Return whether a local form is valid for all rows: its variable must lie in [-1, 1]."""
         if self._plan.columns[local.j].basis.is_clipped:
             return True
         values = self._table.column(local.j)
         return not (np.fmin.reduce(values) < -1 or np.fmax.reduce(values) > 1)
 
-    def _against(self, other: "FeatureMatrix", weights: Array | None, extra: Extra) -> Array:
-        """`cross_gram` with `other` and the `extra` columns; through the pieces if they are few."""
+    def _cross_gram_by_pieces(
+        self, other: "FeatureMatrix", weights: Array | None, extra: Extra
+    ) -> Array:
+        """Return the same matrix as `cross_gram`, through this plan's pieces if that is quicker.
+
+        The pieces are used only if `other` and `extra` have few columns between them.
+        """
         width = other.shape[1] + len(extra)
         products = self._plan.products(width, transposed=True)
         if not products.has_pieces or width > _MOST_PROJECTED:
@@ -193,15 +222,17 @@ class FeatureMatrix:
         return products.per_output(sum_rows(project, len(self), step, work, shape))
 
     def dense_gram(self, weights: Array | None = None, extra: Extra = ()) -> Array:
+        """Return the weighted Gram matrix, with `extra` columns, from products of dense blocks."""
         n_rows, width = len(self), self.shape[1] + len(extra)
         if self.shape[1] > THREADED_BLAS_SIZE:
-            gram = _zeros(width, " for the Gram matrix")
+            gram = _square_zeros(width, " for the Gram matrix")
             step = min(max(_CALL_WORK // width**2, 64), 2048)
             for block in self._weighted_blocks(slice(0, n_rows), step, weights, extra):
                 blas.dsyrk(1.0, block.T, 1.0, gram, overwrite_c=True)
             return _mirror(gram)
 
-        # Narrow blocks stay in cache. Wide ones must be long, to repay adding up their products.
+        # Narrow blocks are sized to stay in cache. Wide blocks need many rows, to repay the cost of
+        # adding up their products.
         block_rows = max(512, _CACHED_VALUES // (width + 1)) if width <= 256 else 2048
 
         def narrow_gram(rows: slice) -> Array:
@@ -227,9 +258,10 @@ class FeatureMatrix:
             return sum_rows(product, len(self), step, work, shape)
 
     def last_gram_columns(self, weights: Array, first: int, dtype: DType) -> Array:
-        """Those from `first` on, of a Gram matrix for each column of `weights`.
+        """Return the columns from `first` on of a Gram matrix for each column of `weights`.
 
-        Blocks of rows are multiplied in `dtype`, and rows of zero weight cost nothing.
+        The result has the shape (columns of `weights`, features, features - `first`). Blocks of
+        rows are multiplied in `dtype`, and rows of zero weight are left out of the products.
         """
         size, roots = self.shape[1], np.sqrt(weights).astype(dtype)
         shape = (weights.shape[1], size, size - first)
@@ -254,7 +286,10 @@ class FeatureMatrix:
     def _weighted_blocks(
         self, rows: slice, step: int, weights: Array | None, extra: Extra
     ) -> Iterator[Array]:
-        """Features and `extra` columns times the root of the weights, in one reused buffer."""
+        """Yield blocks of the features and `extra` columns, times the square root of the weights.
+
+        All blocks share one buffer, so each is valid only until the next is requested.
+        """
         size = self.shape[1]
         buffer = allocate((min(step, rows.stop - rows.start), size + len(extra)), FLOAT64)
         for start in range(rows.start, rows.stop, step):
@@ -265,7 +300,7 @@ class FeatureMatrix:
 
     def row_gram(self) -> Array:
         n_rows, size = self.shape
-        gram = _zeros(n_rows, " for the Gram matrix of the rows")
+        gram = _square_zeros(n_rows, " for the Gram matrix of the rows")
         step = min(max(_CALL_WORK // (n_rows**2 + 1), 64), 2048)
         for outputs in row_slices(size, step):
             plan = self._plan.select(np.arange(outputs.start, outputs.stop))
@@ -275,14 +310,15 @@ class FeatureMatrix:
         return _mirror(gram)
 
 
-def _zeros(size: int, why: str) -> Array:
+def _square_zeros(size: int, why: str) -> Array:
+    """Return a square matrix of zeros in Fortran order. `why` names it in a MemoryError."""
     matrix = allocate((size, size), FLOAT64, "F", why)
     matrix[:] = 0
     return matrix
 
 
 def _mirror(upper: Array) -> Array:
-    """Fill in the lower triangle, with no copy of the whole."""
+    """Copy the upper triangle into the zero lower one, in place, and return the transpose."""
     for band in row_slices(len(upper), 128):
         upper[band, band] += np.triu(upper[band, band], 1).T
         upper[band.stop :, band] = upper[band, band.stop :].T

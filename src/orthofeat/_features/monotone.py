@@ -1,7 +1,7 @@
-"""What the weights of a column's own terms must satisfy for its curve to rise.
+"""The linear inequalities on a column's coefficients that make its curve non-decreasing.
 
-The curve of an "empirical" column is straight between knots, so it is enough that it rises from
-each knot to the next, and beyond them if it runs on.
+The curve of an "empirical" column is linear between knots. So it is enough that the curve does not
+fall from any knot to the next, nor beyond the knots if the column extrapolates linearly.
 """
 
 import numpy as np
@@ -13,11 +13,13 @@ from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.table import Table
 from orthofeat._features.plan import Plan
 
-# A rise of less than this share of the terms' size is rounding.
+# A change between two knots that is below this fraction of every term's size is rounding error, and
+# gives no inequality.
 _ROUNDING = 1e-13
 
 
 def require_ordered(column: Column, name: str) -> None:
+    """Raise a ValueError if the column cannot take a monotone constraint."""
     if column.basis.returns_to_mean:
         raise ValueError(
             f"monotonic_cst names column {name!r}, whose extrapolation goes back to a mean beyond "
@@ -31,7 +33,10 @@ def require_ordered(column: Column, name: str) -> None:
 
 
 def _knots(column: Column, name: str) -> Array:
-    """Values of the column, or of the one input of a derived column."""
+    """Return the input values between which the column's features are linear, or raise.
+
+    For a derived column, these are values of its one input.
+    """
     if (knots := column.breakpoints()) is None:
         raise ValueError(
             f"monotonic_cst needs family='empirical' and no divisor for column {name!r}. Give "
@@ -41,7 +46,12 @@ def _knots(column: Column, name: str) -> Array:
 
 
 def rises(plan: Plan, j: int) -> tuple[Array, Array]:
-    """The outputs of input `j`, which is in no interaction, and a row for each of their rises."""
+    """Return the outputs of input `j`, and a matrix R of their increases from knot to knot.
+
+    The input's curve is non-decreasing if ``R @ coef[outputs] >= 0``. The outputs include those of
+    columns derived from `j` alone. With linear extrapolation, a last row constrains the slope of
+    the linear term. The input must not appear in any interaction.
+    """
     index, column, firsts = plan.index, plan.columns[j], plan.terms.columns[:, 0]
     if column.value_range is None:
         return np.empty(0, np.intp), np.empty((0, 0))

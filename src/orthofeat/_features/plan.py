@@ -1,4 +1,4 @@
-"""A fitted set of features, ready to run on tables."""
+"""The plan: a fitted, compiled set of features that is ready to run on tables."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,14 +22,15 @@ from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
 from orthofeat._onnx.description import InputDescription
 
-# Values checked at a time.
+# How many values `Plan.check` examines at a time. More need fewer calls, but more memory.
 _BLOCK_VALUES = 1 << 19
-# Fewer are quicker to make than to locate.
+# The fewest terms for which a column gets a local form. Fewer are quicker to compute directly than
+# to find a row's position in the form.
 _FEWEST_LOCAL_TERMS = 3
 
 
 class TransformOptions(NamedTuple):
-    """The parameters that act in `transform`. Its fields are pickled."""
+    """The parameters that take effect in `transform`. The fields are pickled."""
 
     normalize: bool
     smoothness: float
@@ -38,7 +39,10 @@ class TransformOptions(NamedTuple):
 
 
 class Plan:
-    """Immutable, so that threads and copies of an estimator can share it."""
+    """Fitted columns, a list of terms, and the kernel program that computes those terms.
+
+    A plan is immutable, so that threads and copies of an estimator can share it.
+    """
 
     def __init__(
         self,
@@ -48,7 +52,11 @@ class Plan:
         options: TransformOptions,
         is_short_lived: bool = False,
     ) -> None:
-        """A short-lived plan sees too few rows to repay compiling any terms as pieces."""
+        """Compile the terms.
+
+        Pass `is_short_lived` if the plan will see too few rows to repay compiling any terms as
+        pieces. `products` then computes every term directly.
+        """
         self._is_short_lived = is_short_lived
         self.columns, self.terms, self.index, self.options = columns, terms, index, options
         self.names, self.inputs, self.size = index.names, columns[: index.n_inputs], terms.size
@@ -60,7 +68,7 @@ class Plan:
         self.routine = compile_terms(
             columns, terms, self.names, options.normalize, options.smoothness
         )
-        self._in_python = sorted({each.column for each in self.routine.derived})
+        self._python_columns = sorted({each.column for each in self.routine.derived})
 
     @cached_property
     def used(self) -> list[int]:
@@ -71,10 +79,12 @@ class Plan:
 
     @cached_property
     def encode(self) -> Encoder:
+        """The encoder that turns a user's table into the `Table` that the program reads."""
         readers = [column.reader for column in self.inputs]
         return Encoder(self.index, readers, self.options.handle_unknown, self.used)
 
     def export_inputs(self) -> InputDescription:
+        """Return the description of the inputs that ONNX export needs."""
         readers, options = [column.reader for column in self.inputs], self.options
         return InputDescription(
             self.index,
@@ -85,7 +95,7 @@ class Plan:
         )
 
     def to_state(self) -> dict[str, Any]:
-        """Plain Python and NumPy, for pickles."""
+        """Return the plan as plain Python and NumPy objects, for a pickle."""
         return {
             "columns": [column.to_state() for column in self.columns],
             "terms": self.terms._asdict(),
@@ -103,7 +113,8 @@ class Plan:
             TransformOptions(*(state[name] for name in TransformOptions._fields)),
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:  # for Dask's workers; estimators pickle the state
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the plan for Dask's workers. Estimators pickle `to_state` instead."""
         return Plan.from_state, (self.to_state(),)
 
     def with_columns(self, columns: Sequence[Column]) -> "Plan":
@@ -113,32 +124,40 @@ class Plan:
         return Plan(self.columns, terms, self.index, self.options)
 
     def select(self, outputs: Array) -> "Plan":
-        """The last selection is remembered, since a solver repeats it for every part."""
+        """Return a plan of only these outputs, in this order.
+
+        The last selection is cached, since a solver repeats it for every part.
+        """
         key, last = outputs.astype(np.intp, copy=False).tobytes(), self._last_selected
         if last is None or last[0] != key:
             last = self._last_selected = key, self.with_terms(self.terms.take(outputs))
         return last[1]
 
     def pruned(self, is_used: Array) -> tuple["Plan", Array]:
-        """A plan for sums in which only these outputs have weights, and the outputs that it has.
+        """Return a smaller plan for sums in which only the `is_used` outputs have coefficients.
 
-        A recurrence passes through the lower degrees anyway, and unbroken it is summed quicker.
+        The second result lists the outputs that were kept. They include the unused lower degrees of
+        a recurrence, which passes through them anyway and is summed quicker if no degree is
+        skipped. The last result is cached.
         """
         key, last = is_used.tobytes(), self._last_pruned
         if last is None or last[0] != key:
             columns, degrees = self.terms.columns[:, 0], self.terms.degrees[:, 0]
             in_series = (self.terms.kinds == POLYNOMIAL) & (self.terms.n_factors == 1)
             in_series &= np.array([column.basis.is_recurrence for column in self.columns])[columns]
-            tops = np.zeros(len(self.columns), int)
-            np.maximum.at(tops, columns[in_series & is_used], degrees[in_series & is_used])
+            highest_used = np.zeros(len(self.columns), int)
+            np.maximum.at(highest_used, columns[in_series & is_used], degrees[in_series & is_used])
             outputs = np.flatnonzero(
-                is_used | (in_series & (degrees > 0) & (degrees <= tops[columns]))
+                is_used | (in_series & (degrees > 0) & (degrees <= highest_used[columns]))
             )
             last = self._last_pruned = key, (self.with_terms(self.terms.take(outputs)), outputs)
         return last[1]
 
     def split(self, outputs: Array) -> tuple["Plan", "Plan"]:
-        """These outputs and all others. The last split is remembered, for folds and Hessians."""
+        """Return a plan of these outputs, and a plan of all the others.
+
+        The last split is cached, since folds and Hessians repeat it.
+        """
         key, last = outputs.tobytes(), self._last_split
         if last is None or last[0] != key:
             others = np.delete(np.arange(self.size), outputs)
@@ -148,7 +167,7 @@ class Plan:
 
     @cached_property
     def locals(self) -> list[Local]:
-        """For each column whose own terms have a local form."""
+        """The local forms of the columns' own terms, for each column that has such a form."""
         terms, found = self.terms, []
         single = np.flatnonzero(terms.n_factors == 1)
         single = single[np.argsort(terms.columns[single, 0], kind="stable")]
@@ -168,7 +187,11 @@ class Plan:
         return found
 
     def products(self, n_sums: int, transposed: bool) -> Products:
-        """The quickest way to that many products with weights, whatever the rows."""
+        """Return the quickest way to multiply the features by `n_sums` vectors.
+
+        With `transposed`, the product is F.T @ values instead of F @ coef. The choice does not
+        depend on the rows.
+        """
         key = n_sums, transposed
         if key not in self._products:
             chosen = [
@@ -180,10 +203,14 @@ class Plan:
         return self._products[key]
 
     def tabulated_products(self) -> Products:
-        """With pieces wherever they are straight, which makes the fewest rows."""
+        """Return products that use every piecewise linear local form, for ONNX export.
+
+        This choice leaves the fewest features to be computed one by one.
+        """
         return self._with_pieces([local for local in self.locals if local.form.window is None])
 
     def _with_pieces(self, chosen: list[Local]) -> Products:
+        """Return products that evaluate the `chosen` forms as pieces, and other terms directly."""
         routine, plain = self.routine, np.arange(self.size)
         if chosen:
             plain = np.delete(plain, np.concatenate([local.outputs for local in chosen]))
@@ -200,7 +227,7 @@ class Plan:
             self.report(status, table)
 
     def report(self, status: int, table: Table) -> None:
-        """Raise or warn about what the kernel saw in `table`."""
+        """Raise or warn about the infinities, gaps or overflow that the kernel's `status` flags."""
         if status & SAW_INFINITY or (status & SAW_NAN and not self.options.allow_gaps):
             self.check(table)
         if status & SAW_OVERFLOW:
@@ -218,14 +245,17 @@ class Plan:
                         raise infinity_error(name)
                     if not self.options.allow_gaps and np.isnan(block.column(j)).any():
                         raise gap_error(name)
-            for j in self._in_python:
+            for j in self._python_columns:
                 self.columns[j].check(block.column(j), self.names[j])
 
         map_rows(check_rows, len(table), len(self.columns), _BLOCK_VALUES // len(self.columns) + 1)
 
 
 def _is_finite(array: Vector) -> bool:
-    """Or False, for a vector that is not spelt out."""
+    """Return whether `array` is a NumPy array of finite values.
+
+    Any other kind of vector, such as a coded one, gives False, so the caller must check its values.
+    """
     return isinstance(array, np.ndarray) and (
         array.dtype.kind != "f" or bool(np.isfinite(array).all())
     )

@@ -1,4 +1,8 @@
-"""Products of the features with weights, in which a column's own terms act as one function."""
+"""Products of the feature matrix with vectors, at a cost that need not grow with the degree.
+
+A weighted sum of a column's own terms is one function of that column. Where it is quicker, the
+kernel evaluates that function as a piecewise polynomial ("pieces") and does not compute each term.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,13 +15,17 @@ from orthofeat._core.arrays import Array
 from orthofeat._core.routine import Routine
 from orthofeat._features.compiler import Local
 
-# For a row, in nanoseconds: a term times one more weight, and a term in Clenshaw's sum.
+# The cost per row, in nanoseconds, of multiplying a term by one more coefficient, and of one term
+# of Clenshaw's sum. They decide between pieces and computing the terms.
 _PRODUCT_COST = 0.15
 _SERIES_COST = 0.14
 
 
 def is_quicker(form: LocalForm, n_sums: int, transposed: bool) -> bool:
-    """Whether pieces beat making the terms. Rows are not counted: no result may depend on them."""
+    """Return whether pieces are quicker than computing the terms, for `n_sums` products.
+
+    The number of rows is not considered, because a row's result must not depend on its batch.
+    """
     plain = form.plain_cost + _PRODUCT_COST * len(form.degrees) * n_sums
     if form.window is not None and n_sums == 1 and not transposed:
         plain = _SERIES_COST * int(form.degrees.max())
@@ -25,22 +33,30 @@ def is_quicker(form: LocalForm, n_sums: int, transposed: bool) -> bool:
 
 
 class Products:
-    """`routine` makes the `plain` outputs, and takes the others as the pieces of `in_pieces`."""
+    """A routine for products with the features, and the conversion of coefficients for it.
+
+    `routine` computes the `plain` outputs one by one, and evaluates the others as the pieces of the
+    forms `in_pieces`. Its weights are the plain outputs' coefficients followed by those of the
+    pieces.
+    """
 
     def __init__(self, routine: Routine, plain: Array, in_pieces: Sequence[Local]) -> None:
         self.routine, self._plain, self._in_pieces = routine, plain, in_pieces
         sizes = [len(plain)] + [math.prod(local.form.pieces) for local in in_pieces]
         self._ends = np.cumsum(sizes).tolist()
-        self.width: int = self._ends[-1]  # of the routine's weights
+        self.width: int = self._ends[-1]  # the number of the routine's weights
         self.has_pieces = bool(in_pieces)
         self._last: tuple[bytes, Array] | None = None
 
     def work(self, n_sums: int) -> int:
-        """For a row, in the unit of `PARALLEL_WORK`."""
+        """Return the cost per row of `n_sums` products, in the unit of `PARALLEL_WORK`."""
         return self.routine.work + (len(self._plain) + 16 * len(self._in_pieces)) * n_sums // 2
 
     def weights(self, coef: Array) -> Array:
-        """The routine's, with a row for each column of `coef`. The last are remembered."""
+        """Convert the outputs' coefficients to the routine's weights.
+
+        The result has a row for each column of `coef`. The last conversion to pieces is cached.
+        """
         if not self._in_pieces:
             return np.ascontiguousarray(coef.T, dtype=np.float64)
         coef = coef.astype(np.float64, copy=False)
@@ -52,12 +68,19 @@ class Products:
         return last[1]
 
     def spread(self, by_output: Array) -> Array:
-        """For each of the routine's weights, the entry of an output that it stands for."""
+        """Expand a value for each output to a value for each of the routine's weights.
+
+        All pieces of a column take the value of that column's first output.
+        """
         firsts = by_output[[local.outputs[0] for local in self._in_pieces]]
         return np.append(by_output[self._plain], np.repeat(firsts, np.diff(self._ends)))
 
     def per_output(self, sums: Array) -> Array:
-        """The transpose of `weights`."""
+        """Convert sums for the routine's weights to sums for the outputs.
+
+        This linear map is the transpose of `weights`. The result has a column for each row of
+        `sums`.
+        """
         if not self._in_pieces:
             return sums.T
         size = len(self._plain) + sum(len(local.outputs) for local in self._in_pieces)

@@ -1,8 +1,9 @@
-"""A weighted sum of features, split into the shares of columns and of sets of columns.
+"""Splits a weighted sum of features into the contributions of columns and of sets of columns.
 
-A lookup counts as the columns of its keys, and a column derived from one input as that input. One
-that sums the scores of several would hide their effects. So the straight part of its curve, a slope
-times that sum, is handed back to the inputs, each by its own score, and it keeps only its bend.
+A lookup counts as the columns of its keys, and a column derived from one input counts as that
+input. A derived column that adds up the scores of several inputs, here called a sum, would hide
+their effects. So the linear part of its curve, which is a slope times the sum, is credited to the
+inputs, each by its own score. The sum keeps only the nonlinear remainder.
 """
 
 import itertools
@@ -25,18 +26,18 @@ class ModelTerm(NamedTuple):
 
     name: str
     columns: tuple[int, ...]
-    outputs: Array  # of `Shares.plan`
+    outputs: Array  # the numbers of the term's outputs in `Shares.plan`
 
 
 class _Sum(NamedTuple):
-    """A column that is derived from several inputs."""
+    """The outputs, in `Shares.plan`, of a derived column that adds up several inputs' scores."""
 
-    own: Array  # its own outputs
-    added: slice  # those for its value and then its scores
+    own: Array  # the column's own outputs among the features
+    added: slice  # the extra outputs: the value of the sum, and then each input's score
 
 
-def _unique(names: Iterable[str]) -> list[str]:
-    """A name that comes again gets a number, as in "a:b (2)"."""
+def _distinct_names(names: Iterable[str]) -> list[str]:
+    """Make the names distinct by numbering each repeat, as in "a:b (2)"."""
     names = list(names)
     taken, seen = set(names), set()
     for k, name in enumerate(names):
@@ -49,7 +50,7 @@ def _unique(names: Iterable[str]) -> list[str]:
 
 
 def factors_of(plan: Plan) -> list[tuple[int, ...]]:
-    """For each output, the columns that it counts as made of, in increasing order."""
+    """Return, for each output, the columns that it is attributed to, in increasing order."""
     owners: dict[int, tuple[int, ...]] = {NO_COLUMN: ()}
     for j, column in enumerate(plan.columns):
         is_sum = len(column.summed_curves) > 1
@@ -59,7 +60,13 @@ def factors_of(plan: Plan) -> list[tuple[int, ...]]:
 
 
 class Shares:
-    """`plan` has the features, the values and scores of sums, and a constant for each term."""
+    """The decomposition of a plan's weighted sum into model terms.
+
+    `plan` extends the original plan. Its outputs are the `n_features` features, then the value and
+    the scores of each sum, and from `n_varying` on a constant for each model term, which centres
+    that term. Except in `slopes`, `weights` are coefficients of these outputs, with a column for
+    each output of the loss.
+    """
 
     def __init__(self, plan: Plan) -> None:
         index, terms, self.n_features = plan.index, plan.terms, plan.size
@@ -81,23 +88,30 @@ class Shares:
 
         order = np.argsort(groups, kind="stable")
         outputs = np.split(order, np.searchsorted(groups[order], np.arange(len(sets))))[1:]
-        names = _unique(":".join(plan.names[j] for j in columns) for columns in sets)
+        names = _distinct_names(":".join(plan.names[j] for j in columns) for columns in sets)
         self.terms = list(map(ModelTerm, names, sets, outputs))
         pieces.append(make_terms(BIAS, NO_COLUMN, np.arange(len(sets)), 1.0))
         self.plan = plan.with_terms(concatenate_terms(pieces))
 
     def slopes(self, table: Table, weights: Array) -> dict[int, Array]:
-        """For each sum, the slopes of its own outputs against its value, on these rows."""
+        """Return, for each sum, the least-squares slopes of its own outputs against its value.
+
+        The slopes are fitted to the rows of `table` with these row weights. They are 0 if the sum
+        is constant.
+        """
         slopes, matrix = {}, FeatureMatrix(self.plan, table)
         for j, (own, added) in self._sums.items():
             gram = matrix.take_columns(np.append(own, added.start)).dense_gram(weights, [1.0])
-            spreads = gram[-2, :-1] - gram[-1, :-1] * gram[-1, -2] / (gram[-1, -1] or 1)
-            is_flat = spreads[-1] <= 1e-10 * gram[-2, -2]
-            slopes[j] = spreads[:-1] / (np.inf if is_flat else spreads[-1])
+            covariances = gram[-2, :-1] - gram[-1, :-1] * gram[-1, -2] / (gram[-1, -1] or 1)
+            is_flat = covariances[-1] <= 1e-10 * gram[-2, -2]
+            slopes[j] = covariances[:-1] / (np.inf if is_flat else covariances[-1])
         return slopes
 
     def expand(self, coef: Array, slopes: Mapping[int, Array]) -> Array:
-        """From the features' weights to those of `plan`, with none for any constant."""
+        """Convert the features' coefficients to those of `plan`, with zero for every constant.
+
+        The linear part of each sum's curve moves from the sum to its inputs' scores.
+        """
         weights = np.zeros((self.plan.size, coef.shape[1]))
         weights[: len(coef)] = coef
         weights[self._constants] = 0
@@ -108,18 +122,25 @@ class Shares:
         return weights
 
     def centre(self, weights: Array, means: Array) -> Array:
-        """Give each term's constant the weight that cancels its mean; return the sum of those."""
+        """Set each model term's constant in `weights` so that the term has mean zero.
+
+        `means` holds the mean of each of the first `n_varying` outputs. Return the total of the
+        terms' means that was removed, which belongs in the baseline.
+        """
         count, centres = self.n_varying, weights[self.n_varying :]
         if self.terms:
             np.subtract.at(centres, self._groups[:count], means[:, None] * weights[:count])
         return np.asarray(-centres.sum(axis=0))
 
     def constant(self, coef: Array) -> Array:
-        """What the features' own constant adds to every row."""
+        """Return what the features' bias output, if there is one, adds to every row."""
         return np.asarray(self.plan.terms.scales[self._constants] @ coef[self._constants])
 
     def compute(self, weights: Array, read: Callable[[Plan], Table]) -> Array:
-        """With the axes row, term and column of weights. `read` gives a plan its table."""
+        """Return the contributions, with the shape (rows, model terms, columns of `weights`).
+
+        `read` returns the encoded table for a plan. It may be given a pruned plan.
+        """
         plan, groups, used = self.plan, self._groups, np.asarray(weights.any(axis=1))
         if not used.all():
             plan, outputs = plan.pruned(used)
@@ -130,21 +151,26 @@ class Shares:
         return FeatureMatrix(plan, table).grouped_dot(weights, groups, len(self.terms))
 
     def inputs_of(self, term: ModelTerm) -> Array:
-        """How much of it each input accounts for: its columns alike, and in a sum by its score."""
+        """Return the fraction of a model term that is attributed to each input.
+
+        The term's columns count equally. Within a sum, each input counts in proportion to the
+        standard deviation of its scores.
+        """
         index = self.plan.index
-        parts = np.zeros(index.n_inputs)
+        fractions = np.zeros(index.n_inputs)
         for j in term.columns:
             column, sizes = self.plan.columns[j], np.ones(1)
             if column.summed_curves:
                 sizes = np.array([curve.values.std() for curve in column.summed_curves]) + 1e-300
-            parts[list(index.sources(j))] += sizes / sizes.sum() / len(term.columns)
-        return parts
+            fractions[list(index.sources(j))] += sizes / sizes.sum() / len(term.columns)
+        return fractions
 
 
-_made: WeakKeyDictionary[Plan, Shares] = WeakKeyDictionary()
+_shares_by_plan: WeakKeyDictionary[Plan, Shares] = WeakKeyDictionary()
 
 
 def shares_of(plan: Plan) -> Shares:
-    if plan not in _made:
-        _made[plan] = Shares(plan)
-    return _made[plan]
+    """Return the `Shares` of a plan, which is cached for as long as the plan lives."""
+    if plan not in _shares_by_plan:
+        _shares_by_plan[plan] = Shares(plan)
+    return _shares_by_plan[plan]

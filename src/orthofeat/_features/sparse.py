@@ -1,8 +1,9 @@
-"""The features as a CSR matrix, made without the zeros of one-hot outputs.
+"""The features as a CSR matrix, computed without the zeros of one-hot outputs.
 
-A narrow plan computes a block of rows in which one code stands for all of a column's labels.
-The kernel's `Packer` turns that block into rows of the result. A long table is swept twice: once
-to count the non-zeros, so that the result is allocated at its final size, and once to store them.
+A narrow plan computes a dense block of rows in which a single code replaces all the one-hot outputs
+of a column. The kernel's `Packer` turns that block into rows of the result. A long table is swept
+twice: once to count the non-zeros, so that the result is allocated at its final size, and once to
+store them.
 """
 
 from itertools import accumulate
@@ -22,11 +23,12 @@ from orthofeat._features.plan import Plan
 from orthofeat._features.terms import Terms
 from orthofeat._kernels import SAW_OVERFLOW, Packer
 
-# Values in a block of rows. Fewer stay in cache until they are packed; more repay the calls.
+# How many values a block of rows holds. A smaller block stays in cache until it is packed, and a
+# larger one needs fewer calls.
 _BLOCK_VALUES = 1 << 17
-# The blocks of a wide table are longer, since each call has a cost for every column,
+# The fewest rows in a block of a wide table, where each call has a fixed cost for every column.
 _FEWEST_ROWS = 256
-# but they hold no more values than this.
+# The most values in a block. This limit on memory takes precedence over _FEWEST_ROWS.
 _MOST_BLOCK_VALUES = 1 << 20
 _LARGEST_INT32 = 2**31 - 1
 
@@ -35,12 +37,12 @@ class _Count(NamedTuple):
     """What the first sweep found in a block of rows."""
 
     rows: slice
-    size: int  # its number of non-zeros
-    status: int
+    size: int  # the number of non-zeros in the block
+    status: int  # the kernel's status bits
 
 
 def _label_outputs(terms: Terms) -> list[Array]:
-    """For each column that has one-hot outputs, their numbers in increasing order."""
+    """Return the numbers of the one-hot outputs of each column that has any, sorted."""
     outputs = np.flatnonzero(terms.kinds == CATEGORY)
     outputs = outputs[np.argsort(terms.columns[outputs, 0], kind="stable")]
     starts = np.flatnonzero(np.diff(terms.columns[outputs, 0])) + 1
@@ -48,7 +50,10 @@ def _label_outputs(terms: Terms) -> list[Array]:
 
 
 def _entries_by_code(terms: Terms, outputs: Array) -> tuple[Array, Array]:
-    """Each code's output and value, for one column. A code that has no output has the value 0."""
+    """Return the output number and the value for each code of one column.
+
+    A code that has no output has the value 0.
+    """
     codes = terms.degrees[outputs, 0]
     indices, values = np.zeros(codes.max() + 1, np.int32), np.zeros(codes.max() + 1)
     indices[codes], values[codes] = outputs, terms.scales[outputs]
@@ -56,23 +61,27 @@ def _entries_by_code(terms: Terms, outputs: Array) -> tuple[Array, Array]:
 
 
 class _SparsePlan:
-    """A plan's features as CSR. A column's code takes the place of its first one-hot output."""
+    """The narrow plan and the packer that compute a plan's features as CSR.
+
+    In the narrow plan, a column's code takes the place of its first one-hot output.
+    """
 
     def __init__(self, plan: Plan) -> None:
-        terms, groups = plan.terms, _label_outputs(plan.terms)
-        firsts = np.array([outputs[0] for outputs in groups], np.intp)
+        terms, by_column = plan.terms, _label_outputs(plan.terms)
+        firsts = np.array([outputs[0] for outputs in by_column], np.intp)
         kept = np.union1d(np.flatnonzero(terms.kinds != CATEGORY), firsts)
         narrow = terms.take(kept)
         narrow.kinds[narrow.kinds == CATEGORY] = CODE
         coded = [
             (np.searchsorted(kept, outputs[0]), *_entries_by_code(terms, outputs))
-            for outputs in sorted(groups, key=lambda outputs: outputs[0])
+            for outputs in sorted(by_column, key=lambda outputs: outputs[0])
         ]
         self._narrow, self._size = plan.with_terms(narrow), plan.size
         self._packer = Packer(kept.astype(np.int32), tuple(coded))
-        self._largest_label = float(terms.scales[terms.kinds == CATEGORY].max(initial=0))
-        # `select` may have put other outputs between a column's labels.
-        self._packs_in_order = all(g[-1] - g[0] + 1 == len(g) for g in groups)
+        self._largest_one_hot = float(terms.scales[terms.kinds == CATEGORY].max(initial=0))
+        # `select` may have put other outputs between a column's one-hot outputs. The indices of the
+        # result must then be sorted afterwards.
+        self._packs_in_order = all(g[-1] - g[0] + 1 == len(g) for g in by_column)
 
     def features(self, table: Table, dtype: DType) -> Any:
         width = max(self._narrow.size, 1)
@@ -88,6 +97,7 @@ class _SparsePlan:
         return result
 
     def _pack_at_once(self, table: Table, dtype: DType) -> tuple[Array, Array, Array]:
+        """Return the data, indices and row starts of a table that fits in one block."""
         block, status = self._block(table, dtype)
         self._report(status, table, dtype)
         data, indices, starts = _allocate_csr(len(table), self._packer.count(block), dtype)
@@ -97,6 +107,8 @@ class _SparsePlan:
     def _pack_in_two_sweeps(
         self, table: Table, dtype: DType, max_rows: int
     ) -> tuple[Array, Array, Array]:
+        """Return the data, indices and row starts of a long table, counting before storing."""
+
         def count(rows: slice) -> _Count:
             block, status = self._block(table[rows], dtype)
             return _Count(rows, self._packer.count(block), status)
@@ -116,24 +128,34 @@ class _SparsePlan:
         return data, indices, starts
 
     def _block(self, table: Table, dtype: DType) -> tuple[Array, int]:
-        """The narrow features and the kernel's status. float32 holds codes up to MAX_TERMS."""
+        """Return the narrow plan's features and the kernel's status.
+
+        The codes are exact even in float32, which holds every integer up to MAX_TERMS.
+        """
         block = np.empty((len(table), self._narrow.size), dtype)
         return block, self._narrow.routine.store(table.arrays, block, Destination.READ_SOON)
 
     def _report(self, status: int, table: Table, dtype: DType) -> None:
-        if self._largest_label > float(np.finfo(dtype).max):
+        """Raise or warn about the kernel's `status`, and about one-hot values that overflow."""
+        if self._largest_one_hot > float(np.finfo(dtype).max):
             status |= SAW_OVERFLOW
         if status:
             self._narrow.report(status, table)
 
 
 def _index_dtype(n_rows: int, size: int) -> DType:
-    """For a matrix with `size` non-zeros. The number of outputs always fits int32."""
+    """Return the dtype of the indices of a CSR matrix with `size` non-zeros.
+
+    The number of outputs need not be considered, since it always fits int32.
+    """
     return np.dtype(np.int32 if max(n_rows, size) <= _LARGEST_INT32 else np.int64)
 
 
 def _allocate_csr(n_rows: int, size: int, dtype: DType) -> tuple[Array, Array, Array]:
-    """The three arrays of a matrix with `size` non-zeros. Only the first row's start is set."""
+    """Allocate the data, indices and row starts of a CSR matrix with `size` non-zeros.
+
+    Only the start of the first row is set.
+    """
     index_dtype = _index_dtype(n_rows, size)
     data = allocate((size,), dtype, why=" non-zeros")
     indices = allocate((size,), index_dtype, why=" indices of non-zeros")
@@ -146,20 +168,23 @@ _sparse_plans: WeakKeyDictionary[Plan, _SparsePlan] = WeakKeyDictionary()
 
 
 def sparse_features(plan: Plan, table: Table, dtype: DType) -> Any:
-    """The values that ``plan.store`` would write, as canonical CSR with no stored zeros."""
+    """Return the values that ``plan.store`` would write, as canonical CSR without stored zeros."""
     if plan not in _sparse_plans:
         _sparse_plans[plan] = _SparsePlan(plan)
     return _sparse_plans[plan].features(table, dtype)
 
 
 def csr_class() -> Any:
-    """The class of ``OneHotEncoder``'s results, which newer releases take from a setting."""
+    """Return the class of ``OneHotEncoder``'s results, which newer releases take from a setting."""
     is_array = get_config().get("sparse_interface") == "sparray"
     return sparse.csr_array if is_array else sparse.csr_matrix
 
 
 def sparse_advice(plan: Plan, n_rows: int, dtype: DType) -> str:
-    """A sentence for the error of a dense result; empty unless CSR is sure to be smaller."""
+    """Return a sentence that recommends sparse output, for the MemoryError of a dense result.
+
+    The sentence is empty unless the CSR matrix is certain to be smaller.
+    """
     n_plain = int(np.count_nonzero(plan.terms.kinds != CATEGORY))
     most = n_rows * (n_plain + len(_label_outputs(plan.terms)))
     n_bytes = most * dtype.itemsize + (most + n_rows + 1) * _index_dtype(n_rows, most).itemsize

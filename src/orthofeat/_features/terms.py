@@ -1,4 +1,4 @@
-"""The list of output features: what each is made of, and what it is called."""
+"""The list of output features: the factors that each is made of, and its name."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,14 +17,16 @@ NO_COLUMN = -1
 
 
 class Terms(NamedTuple):
-    """A row for each output. Its fields are pickled, so they belong to the pickle format."""
+    """The outputs of a plan, as arrays with a row for each output.
 
-    kinds: Array
-    columns: Array  # of each factor, then NO_COLUMN
-    degrees: (
-        Array  # the number of each factor among its column's polynomials; for a category, its code
-    )
-    scales: Array
+    An output is its scale times a product of factors, each from a different column. The fields are
+    pickled, so they belong to the pickle format.
+    """
+
+    kinds: Array  # the kind of each output, such as POLYNOMIAL
+    columns: Array  # the column of each factor, padded on the right with NO_COLUMN
+    degrees: Array  # each factor's number among its column's polynomials, or a category's code
+    scales: Array  # the constant that multiplies each output
 
     @property
     def size(self) -> int:
@@ -39,12 +41,19 @@ class Terms(NamedTuple):
         return Terms(*(array[rows] for array in self))
 
     def true_degrees(self, columns: Sequence[Column]) -> Array:
-        """Of each factor. Outputs that are no polynomials count as degree 1."""
+        """Return the degree of each factor. Outputs that are not polynomials count as degree 1.
+
+        The result differs from `degrees` where a column has several polynomials of each degree, as
+        a periodic column does.
+        """
         per_degree = np.array([column.per_degree for column in columns])[self.columns]
         return np.where((self.kinds == POLYNOMIAL)[:, None], -(-self.degrees // per_degree), 1)
 
     def degree_matrix(self, columns: Sequence[Column], index: ColumnIndex) -> Array:
-        """A column for each input, in which the degrees of its cycles and gaps add up."""
+        """Return the degree of each output in each input, for ``degrees_``.
+
+        The degree of an added column is added to that of every input that it is made of.
+        """
         matrix = allocate((self.size, index.n_inputs), np.dtype(np.intp), why=" for degrees_")
         matrix[:] = 0
         sources = np.array([index.source(j) for j in range(len(columns))])
@@ -57,14 +66,15 @@ class Terms(NamedTuple):
         return matrix
 
     def kind_names(self, columns: Sequence[Column]) -> Array:
-        """A product is periodic if all its factors are."""
+        """Return the name of each output's kind. A product is periodic if all its factors are."""
         names: Array = np.array(KINDS, dtype=object)[self.kinds]
         for name in {column.polynomial_kind for column in columns} - set(KINDS):
-            is_such = np.array([*(column.polynomial_kind == name for column in columns), True])
-            names[(self.kinds == POLYNOMIAL) & is_such[self.columns].all(axis=1)] = name
+            has_kind = np.array([*(column.polynomial_kind == name for column in columns), True])
+            names[(self.kinds == POLYNOMIAL) & has_kind[self.columns].all(axis=1)] = name
         return names
 
     def names(self, columns: Sequence[Column], inputs: Sequence[str]) -> Array:
+        """Return the name of each output, given the name of each column in `inputs`."""
         names = []
         for kind, js, degrees in zip(*(array.tolist() for array in self[:3]), strict=True):
             factors = [(j, k) for j, k in zip(js, degrees, strict=True) if j != NO_COLUMN]
@@ -73,7 +83,7 @@ class Terms(NamedTuple):
         return np.array(names, dtype=object)
 
     def identities(self) -> list[tuple[int, ...]]:
-        """For each term, a key that ignores its scale and the order of its factors."""
+        """Return a key for each term that ignores its scale and the order of its factors."""
         factors = _factor_keys(self).tolist()
         return [
             (kind, *(key for key in keys if key >= 0))
@@ -82,6 +92,11 @@ class Terms(NamedTuple):
 
 
 def make_terms(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
+    """Return terms of one kind, each scaled by ``penalty ** -0.5``.
+
+    `degrees` has a row for each term, or is a vector for terms of one factor. `columns` is
+    broadcast to that matrix.
+    """
     degrees = np.asarray(degrees, np.int32)
     degrees = degrees[:, None] if degrees.ndim == 1 else degrees
     return Terms(
@@ -93,7 +108,7 @@ def make_terms(kind: int, columns: Any, degrees: Any, penalty: float) -> Terms:
 
 
 def _single_terms(blocks: Sequence[tuple[int, int, float, Array]]) -> Terms:
-    """Terms of one factor, from blocks that each give a kind, a column, a scale and degrees."""
+    """Return terms of one factor each, from tuples of a kind, a column, a scale and degrees."""
     kinds, js, scales, degrees = zip(*blocks, strict=True)
     sizes = list(map(len, degrees))
     return Terms(
@@ -105,6 +120,7 @@ def _single_terms(blocks: Sequence[tuple[int, int, float, Array]]) -> Terms:
 
 
 def concatenate_terms(pieces: Sequence[Terms]) -> Terms:
+    """Join lists of terms in order, padding those with fewer factors with NO_COLUMN."""
     size = sum(piece.size for piece in pieces)
     width = max(piece.columns.shape[1] for piece in pieces)
     columns, degrees = (
@@ -121,11 +137,14 @@ def concatenate_terms(pieces: Sequence[Terms]) -> Terms:
 
 
 def _factor_keys(terms: Terms) -> Array:
-    """Each factor's column and degree as one number, negative for NO_COLUMN; sorted."""
+    """Return each factor's column and degree as one integer, sorted within each term.
+
+    The key is negative for NO_COLUMN.
+    """
     return np.sort(terms.columns.astype(np.int64) << 32 | terms.degrees, axis=1)
 
 
-def _first_of_each(terms: Terms) -> Terms:
+def _drop_duplicates(terms: Terms) -> Terms:
     """Drop terms that repeat an earlier one, whatever the order of their factors."""
     keys = _factor_keys(terms)
     order = np.lexsort(keys.T)
@@ -138,9 +157,10 @@ def _first_of_each(terms: Terms) -> Terms:
 def check_size(
     main: int, interactions: Sequence[Interaction], index: ColumnIndex, caps: Array | None = None
 ) -> None:
-    """Refuse a request that is sure to be too large, without listing its terms.
+    """Raise if a request is certain to exceed MAX_TERMS, without listing its terms.
 
-    `caps` holds a degree that each column is known to reach. By default none has a limit.
+    `main` is the number of terms outside the interactions. `caps` holds a degree that each column
+    is known to reach. By default no column has a limit.
     """
     caps = np.full(len(index.names), MAX_DEGREE) if caps is None else caps
     # Entries may overlap, but tensors of different columns never do.
@@ -160,10 +180,15 @@ def check_size(
         raise too_many_terms(total, "This request")
 
 
-def _numbered(
+def _expand_degrees(
     js: Array, degrees: Array, columns: Sequence[Column], entry: Interaction
 ) -> tuple[Array, Array]:
-    """From terms by degree to all that have those degrees, where a column has several of each."""
+    """Convert terms given by degree to terms given by the numbers of their polynomials.
+
+    A periodic column has several polynomials of each degree, so one term becomes a term for every
+    combination of them. `js` holds each factor's column, and `entry` is named in the error if there
+    are too many terms.
+    """
     per_degree = np.array([column.per_degree for column in columns])
     if (per_degree == 1).all():
         return js, degrees
@@ -188,7 +213,7 @@ def list_terms(
     include_linear: bool,
     indicate_gaps: bool,
 ) -> Terms:
-    """The bias, then each column's own terms, then the interactions."""
+    """Return all terms in output order: the bias, each column's own, then the interactions."""
     caps = np.array([column.max_degree for column in columns])
     own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, specs, strict=True)]
     check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
@@ -212,12 +237,12 @@ def list_terms(
     products = [make_terms(POLYNOMIAL, NO_COLUMN, [], 1.0)]
     for entry in interactions:
         products += [
-            make_terms(POLYNOMIAL, *_numbered(*piece, columns, entry), entry.penalty)
+            make_terms(POLYNOMIAL, *_expand_degrees(*piece, columns, entry), entry.penalty)
             for piece in entry._terms(index, caps)
         ]
         if main + sum(piece.size for piece in products) > MAX_TERMS:
-            products = [_first_of_each(concatenate_terms(products))]
+            products = [_drop_duplicates(concatenate_terms(products))]
             check_size(main + products[0].size, [], index)
     if len(interactions) > 1:
-        products = [_first_of_each(concatenate_terms(products))]
+        products = [_drop_duplicates(concatenate_terms(products))]
     return concatenate_terms([singles, *products])

@@ -1,4 +1,4 @@
-"""OrthogonalFeatures: scikit-learn's conventions around a `Plan`."""
+"""The OrthogonalFeatures transformer, which wraps a `Plan` in scikit-learn's conventions."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -70,7 +70,7 @@ from orthofeat._features.sparse import csr_class, sparse_advice, sparse_features
 from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
 
-# Of the parameters that the models pass on to their automatic features.
+# The constraints on the parameters that the models pass on to their automatic features.
 COLUMN_CONSTRAINTS: dict[str, Any] = {
     "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
     "period": [dict, None],
@@ -81,7 +81,8 @@ COLUMN_CONSTRAINTS: dict[str, Any] = {
 def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> Table:
     """Check that `X` has the columns that `estimator` was fitted on, and encode it.
 
-    With `any_dtype`, the table may claim float64 features where they would be float32.
+    Pass `any_dtype` if the table's dtype will not be used. A short frame may then take a quicker
+    path, which reports float64 even where the features would be float32.
     """
     if not needs_no_validation(estimator, X):
         few = few_rows(X)
@@ -102,7 +103,7 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
 
 
 class _Abbreviated:
-    """Stands for a lookup's table in a repr."""
+    """A placeholder that prints a lookup's table as its number of entries, to shorten a repr."""
 
     def __init__(self, table: Any) -> None:
         self._table = table
@@ -110,7 +111,7 @@ class _Abbreviated:
     def __repr__(self) -> str:
         try:
             return f"<{len(self._table['values']):,} entries>"
-        except (KeyError, TypeError, IndexError):  # `fit` will say what is wrong with it
+        except (KeyError, TypeError, IndexError):  # `fit` reports a malformed table
             return repr(self._table)
 
 
@@ -120,115 +121,146 @@ class OrthogonalFeatures(
 ):
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
-    Each column goes through its own CDF, which makes it uniform, and is expanded in
-    Legendre polynomials. The outputs are the bias, each column's own, and then the
-    interactions. Unless `dtype` is given, float32 input gives float32 output.
+    By default, each column is mapped through its own CDF, which makes it uniform, and is then
+    expanded in Legendre polynomials. The outputs are the bias if one is requested, then each
+    column's own terms, then the interactions. Dates, times and durations are treated as numbers of
+    seconds. Unless `dtype` is given, float32 input gives float32 output.
 
-    `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict.
-    A string key is a column name, an integer key a position, a pair such as
-    ``("time", "day")`` a cycle of a date, and the key None covers all other columns, which
-    otherwise get the default. Dates, times and durations are numbers of seconds.
+    `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict that
+    gives each column its own value. A string key is a column name, an integer key is a position,
+    and a pair such as ``("time", "day")`` is a cycle of a date. The key None covers all other
+    columns, which otherwise get the default.
 
     Parameters
     ----------
     degree : int or dict, default=8
         The highest degree of a column's own polynomials.
     family : str, Jacobi, Gegenbauer, GeneralizedLaguerre or dict, default="legendre"
-        Any family of `orthovander`, or "empirical": polynomials orthonormal on the column's
-        own distribution, ties included, up to its distinct values less one.
+        The family of polynomials: any that `orthovander` accepts, or "empirical". Empirical
+        polynomials are orthonormal on the column's own distribution, ties included. Their degree is
+        at most the number of distinct values minus one.
     mapping : str, frozen scipy.stats distribution, None or dict, default="quantile"
-        A CDF, which is then carried to the family's weight: "quantile" is the empirical one,
-        and "best_fit" that of the best of several distributions. Or no CDF: "minmax" scales
-        and clips to [-1, 1], and None takes values as they are.
+        How a column's values are mapped to the domain of the polynomials.
+
+        - "quantile" applies the column's empirical CDF.
+        - "best_fit" applies the CDF of the best-fitting of several distributions.
+        - A frozen distribution applies its own CDF.
+        - "minmax" scales and clips the values to [-1, 1], without a CDF.
+        - None takes the values as they are.
+
+        A CDF is followed by the inverse CDF of the family's weight function.
     normalize : bool, default=False
-        Scale the polynomials to unit variance under the family's weight.
+        Whether to scale the polynomials to unit variance under the family's weight function.
     include_bias : bool, default=False
-        Start with one column of ones.
+        Whether the outputs start with a column of ones.
     include_linear : bool, default=False
-        Add each numeric column, clipped to its training range and standardised.
+        Whether to add each numeric column itself as an output, clipped to its training range and
+        standardised.
     smoothness : float, default=0.0
-        Scale a polynomial feature by (product of its degrees) ** (-smoothness / 2), so that
-        a ridge penalises high degrees more.
+        Each polynomial feature is scaled by ``(product of its degrees) ** (-smoothness / 2)``, so
+        that a ridge penalises high degrees more.
     divisor : {"linear", "exp"}, callable, None or dict, default=None
-        A positive function u; "linear" is 1 + x. The column's polynomials, from degree 0,
-        are divided by u(x), and its CDF is weighted to keep them orthogonal. A callable is
-        given arrays, possibly on several threads at once.
+        A positive function u by which the column's polynomials, from degree 0, are divided;
+        "linear" is u(x) = 1 + x. The column's CDF is weighted to keep the results orthogonal. A
+        callable is given arrays, possibly on several threads at once.
     interactions : list of Tensor, Hyperbolic and TotalDegree, default=None
-        Products across columns. A term appears once, under the first entry that yields it.
+        The products of polynomials of different columns to add. A term that several entries yield
+        appears once, under the first of them.
     handle_missing : {"indicator", "zeros", "error"}, default="indicator"
-        A gap gives zeros. "indicator" adds a 0/1 output for each column with gaps in `fit`.
-    categorical_features : "from_dtype", list of str, int or bool, or None
-        The columns to one-hot encode. The default, "from_dtype", takes a frame's categorical
-        and text columns. Of text that looks like an identifier it keeps the labels seen ten
-        times or more.
+        How to treat a gap (a missing value). With "zeros", the column's features are zero in that
+        row. "indicator" does the same, and adds a 0/1 output for each column that had gaps in
+        `fit`. "error" raises a ValueError.
+    categorical_features : "from_dtype", list of str, int or bool, or None, default="from_dtype"
+        The columns to one-hot encode, as names, positions or a mask. "from_dtype" takes a frame's
+        categorical and text columns. If a text column looks like an identifier, it keeps only the
+        labels that were seen ten times or more.
     category_order : dict, default=None
-        From a column to all its categories, in order. In interactions a category stands for
-        its rank. ``...`` stands for all that are not listed. The default order is the
-        dtype's, or else sorted.
+        Maps a column to all its categories, in order. In interactions, a category is represented by
+        its rank in this order. The entry ``...`` stands for all categories that are not listed. By
+        default the order is that of the dtype, or else sorted.
     n_quantiles : int, default=1000
-        The knots of each empirical CDF; at most the number of rows are used.
+        The number of knots of each empirical CDF. No more knots than rows are used.
     subsample : int or None, default=None
-        How many rows to draw for "quantile" and "best_fit". None uses all.
+        How many rows to draw for fitting the "quantile" and "best_fit" mappings. None uses all
+        rows.
     random_state : int, RandomState or None, default=None
-        Seeds the subsample.
+        The seed for drawing the subsample.
     order : {"C", "F"}, default="C"
         The memory order of a dense output.
     penalty : float, None or dict, default=1.0
-        Scale a column's own outputs by ``penalty ** -0.5``, as interactions scale theirs.
-        None leaves them out, so that the column serves only in interactions and lookups.
+        A column's own outputs are scaled by ``penalty ** -0.5``, so that a ridge penalises them
+        that much more. Interactions have a `penalty` of their own. None omits the column's own
+        outputs, so that it serves only in interactions and lookups.
     period : dict, default=None
-        From a column to its period. A number gets `degree` harmonics in place of
-        polynomials: twice as many outputs, orthonormal on the training data. For a date,
-        "day", "week", "month", "year" or a list of these adds such cycles of local time to its
-        trend. Naming a text column, even with an empty list, declares it a date in ISO 8601.
+        Maps a column to its period. A numeric column then gets `degree` harmonics in place of
+        polynomials, which makes twice as many outputs, orthonormal on the training data. For a
+        date, give "day", "week", "month", "year" or a list of these, to add those cycles of local
+        time to its trend. Naming a text column, even with an empty list, declares that it holds
+        dates in ISO 8601.
     extrapolation : {"constant", "linear"} or dict, default="constant"
-        "linear" adds a linear term that runs on beyond the training range, and takes its
-        share out of the column's own polynomials, so that it carries the whole trend.
-        A dict can also give an "empirical" column a share, such as 0.25. Beyond either end of the
-        training range, its features are then their means over that share of its knots.
+        How the features behave beyond the training range. With "constant", they keep their values
+        at the nearer end, provided that the mapping clips, as "quantile" and "minmax" do. "linear"
+        adds a linear term that extrapolates, and removes the linear component from the column's own
+        polynomials, so that this term carries the whole trend. A dict can also give an "empirical"
+        column a fraction, such as 0.25. Beyond either end of the range, its features are then their
+        means over that fraction of its knots at that end.
     handle_unknown : {"ignore", "warn", "error"}, default="ignore"
-        An unseen category gives zeros, with or without a warning; or an error.
+        How to treat a category that was not seen in `fit`. "ignore" gives zeros, "warn" gives zeros
+        and a warning, and "error" raises a ValueError.
     min_frequency : int or float, default=None
-        Labels with fewer rows, or less than this share of them, share one output.
+        Labels with fewer rows than this number, or than this fraction of all rows, share one
+        output.
     max_categories : int, default=None
-        The most outputs for a column's labels, counting the one that the rarest share.
+        The maximum number of outputs for a column's labels, including the output that the rarest
+        labels share.
     derived : dict, default=None
-        Further columns by name, each the sum of scores of some inputs, and expanded like any
-        column. Its entry is a dict from an input to a pair ``(values, scores)``, between
-        which the score is straight; or for categories to a dict from label to score. Gaps
-        and other labels score 0. So ``{"adult": {"age": ([17, 18], [0, 1])}}`` is a step.
+        Maps a name to a derived column, which is a sum of scores of some inputs and is expanded
+        like any other column. A derived column is a dict from each input to its scores. For numbers
+        these are a pair ``(values, scores)``, which is interpolated linearly. For categories they
+        are a dict from label to score. Gaps and unlisted labels score 0. For example,
+        ``{"adult": {"age": ([17, 18], [0, 1])}}`` is a step.
     dtype : {numpy.float32, numpy.float64} or None, default=None
-        The type of the output. The input is still mapped in its own precision, and each
-        feature is computed in float64 and rounded once. None follows the input.
+        The dtype of the output. None follows the input. In either case the input is mapped in its
+        own precision, and each feature is computed in float64 and rounded once.
     sparse_output : bool, default=False
-        Return the same values as CSR, in the class that ``OneHotEncoder`` gives. The zeros of
-        one-hot outputs are never made, so time and memory do not grow with the labels.
+        Whether to return the features as a CSR matrix, of the class that ``OneHotEncoder`` returns.
+        The values are the same. The zeros of one-hot outputs are never computed, so time and memory
+        do not grow with the number of labels.
     lookups : dict, default=None
-        Fixed tables by name. Each gives one output: the value of the entry that a row's keys
-        name, or 0 if there is none. A table is a dict of three items. "columns" is a dict from
-        one to four columns or cycles to their keys: ``{"labels": [...]}``, the distinct numbers
-        ``{"values": [...]}``, or the bins around ``{"edges": [...]}``. "entries" has a row for
-        each entry, with the position of its key in each column, or -1 for a gap. "values" has a
-        number for each entry, or a row of numbers for several outputs.
+        Maps a name to a fixed table. Each table gives one output: the value of the entry that
+        matches a row's keys, or 0 if no entry does. A table is a dict of three items.
+
+        - "columns" maps one to four columns or cycles to their keys. Keys are categories,
+        ``{"labels": [...]}``; distinct numbers, ``{"values": [...]}``; or the bins around some
+        edges, ``{"edges": [...]}``.
+        - "entries" has a row for each entry, with the position of its key in each column, or -1 for
+        a gap.
+        - "values" has a number for each entry, or a row of numbers to give several outputs.
 
     Attributes
     ----------
     n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only after a fit on a frame whose column names are all strings.
+        The number of input columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (``n_features_in_``,)
+        The names of the input columns. Defined only after a fit on a frame whose column names are
+        all strings.
     n_output_features_ : int
-    degrees_ : ndarray of shape (n_output_features_, n_features_in_)
-        The degree of each factor, or its harmonic. Linear, missing, category and lookup
-        outputs count as degree 1.
-    kinds_ : ndarray of str
-        For each output: "bias", "polynomial", "periodic", "linear", "missing", "category" or
-        "lookup".
+        The number of outputs.
+    degrees_ : ndarray of shape (``n_output_features_``, ``n_features_in_``)
+        The degree of each output in each input, or the harmonic for a periodic column. Linear,
+        missing, category and lookup outputs count as degree 1.
+    kinds_ : ndarray of shape (``n_output_features_``,)
+        The kind of each output: "bias", "polynomial", "periodic", "linear", "missing", "category"
+        or "lookup".
     categories_ : list
-        For each column, the categories that have outputs of their own, in order; or None.
+        For each input, the categories that have outputs of their own, in order. The entry is None
+        for an input that is not categorical.
     infrequent_categories_ : list
-        For each column, the categories that share an output, or None.
+        For each input, the rare categories that share one output, or None if it has no such
+        categories.
     distributions_ : list
-        For each column, the given or best-fitting SciPy distribution, or None.
+        For each input, the given or best-fitting SciPy distribution, or None if its mapping uses no
+        distribution.
 
     Examples
     --------
@@ -248,7 +280,7 @@ class OrthogonalFeatures(
     _refuses_moved_columns = True
     _takes_streams = True
 
-    # Those that may vary by column are checked in _columns/specs.py.
+    # The parameters that may vary by column are checked in _columns/specs.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
         **dict.fromkeys(["family", "mapping", "divisor", "penalty", "dtype"], "no_validation"),
@@ -338,11 +370,21 @@ class OrthogonalFeatures(
 
         Parameters
         ----------
-        X : array, memmap, data frame, Dask collection, polars LazyFrame or pyarrow dataset
-            For the last two, `y` and `sample_weight` are names of columns, which are no inputs.
-        y : ignored
+        X : array_like or data frame of shape (n_samples, n_features)
+            The training table. It may also be a memmap, a Dask collection, a polars LazyFrame or a
+            pyarrow dataset.
+        y : array_like or str, default=None
+            The target, whose values are ignored. If `X` is a LazyFrame or a dataset, `y` is the
+            name of a column, which is then not an input.
         sample_weight : array_like of shape (n_samples,) or str, default=None
-            Whole weights count as repeated rows. Of others, only the ratios matter.
+            The weight of each row. If all weights are whole numbers, they count as repeated rows;
+            otherwise only their ratios matter. If `X` is a LazyFrame or a dataset, this is the name
+            of a column, which is then not an input.
+
+        Returns
+        -------
+        self : OrthogonalFeatures
+            The fitted transformer.
         """
         self._fit(X, y, sample_weight)
         return self
@@ -356,15 +398,36 @@ class OrthogonalFeatures(
         self, X: TableInMemory, y: object = None, **fit_params: Any
     ) -> FloatArray: ...
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Fit to `X`, then transform it. A frame is read only once."""
+        """Fit to `X`, and return its features.
+
+        A frame in memory is read only once.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (n_samples, n_features)
+            The training table. It may also be a memmap, a Dask collection, a polars LazyFrame or a
+            pyarrow dataset.
+        y : array_like or str, default=None
+            The target, whose values are ignored. If `X` is a LazyFrame or a dataset, `y` is the
+            name of a column, which is then not an input.
+        **fit_params : dict
+            Keyword arguments for `fit`, such as `sample_weight`.
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, ``n_output_features_``)
+            The features of `X`. They are a CSR matrix with `sparse_output`, a data frame if
+            `set_output` asks for one, and lazy if `X` is lazy.
+        """
         methods = [getattr(method, "__func__", None) for method in (self.fit, self.transform)]
-        is_replaced = methods != [OrthogonalFeatures.fit, OrthogonalFeatures.transform]
-        if is_replaced or fit_params.keys() - {"sample_weight"}:
+        is_overridden = methods != [OrthogonalFeatures.fit, OrthogonalFeatures.transform]
+        if is_overridden or fit_params.keys() - {"sample_weight"}:
             return self.fit(X, y, **fit_params).transform(X)
         whole = self._fit(X, y, **fit_params).whole
         return self.transform(X) if whole is None else self._features_of(whole.X)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Rows[Table]:
+        """Fit to `X`, and return its encoded rows, which `fit_transform` reuses."""
         return fit_to_rows(self, *weigh(open_inputs(as_table_like(X, self), y, sample_weight)))
 
     @overload
@@ -374,14 +437,30 @@ class OrthogonalFeatures(
     @overload
     def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
-        """Return the features of `X`; lazily, if `X` is lazy."""
+        """Return the features of `X`.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (n_samples, n_features)
+            A table with the columns seen in `fit`. It may also be a memmap, a Dask collection, a
+            polars LazyFrame, or a pyarrow dataset or ``RecordBatchReader``.
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, ``n_output_features_``)
+            The features of `X`. They are a CSR matrix with `sparse_output`, and a data frame if
+            `set_output` asks for one. Lazy input gives a lazy result: a Dask collection for a Dask
+            collection, a LazyFrame for a LazyFrame, and a ``RecordBatchReader`` for a pyarrow
+            dataset or reader.
+        """
         return self._features_of(read_table(self, plan_of(self), X, self.dtype is not None))
 
     def _output_dtype(self, table: Table) -> DType:
-        asked = _asked_dtype(self.dtype)
-        return table.dtype if asked is None else asked
+        requested = _requested_dtype(self.dtype)
+        return table.dtype if requested is None else requested
 
     def _features_of(self, table: Table) -> Any:
+        """Return the dense or sparse features of a table that is already encoded."""
         plan, dtype = self._plan, self._output_dtype(table)
         if self.sparse_output:
             self._refuse_frame_output()
@@ -395,6 +474,7 @@ class OrthogonalFeatures(
         return out
 
     def _refuse_frame_output(self) -> None:
+        """Raise if `set_output` asks for a data frame, which cannot hold sparse output."""
         if (container := output_container(self)) != "default":
             raise ValueError(
                 f"{container.capitalize()} output does not support sparse data. Set "
@@ -403,10 +483,21 @@ class OrthogonalFeatures(
             )
 
     def transform_into(self, X: TableInMemory, out: Array) -> Array:
-        """Write the features of `X` to `out`, and return it.
+        """Write the features of `X` into an existing array.
 
-        `out` is an array or memmap of float32 or float64, with the shape of ``transform(X)``
-        and any strides. All input is checked before anything is written.
+        All input is checked before anything is written.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (n_samples, n_features)
+            A table in memory, with the columns seen in `fit`.
+        out : ndarray or memmap of shape (n_samples, ``n_output_features_``)
+            The array to write to. It must be float32 or float64, and may have any strides.
+
+        Returns
+        -------
+        out : ndarray or memmap of shape (n_samples, ``n_output_features_``)
+            The array that was passed in, now holding the features.
         """
         plan = plan_of(self)
         check_labels(self, X, may_refuse=True)
@@ -418,10 +509,20 @@ class OrthogonalFeatures(
         return out
 
     def operator(self, X: TableInMemory) -> FeatureOperator:
-        """Return the features of `X` as a ``LinearOperator`` that never stores them.
+        """Return the features of `X` as a SciPy ``LinearOperator`` that never stores them.
 
-        It computes in float64, and reads `X` whenever it is used. It also has
-        ``gram(sample_weight=None)``, ``row_gram()`` and ``blocks()``.
+        Parameters
+        ----------
+        X : array_like or data frame of shape (n_samples, n_features)
+            A table in memory, with the columns seen in `fit`. The operator reads it whenever it is
+            used.
+
+        Returns
+        -------
+        operator : FeatureOperator
+            A ``LinearOperator`` of shape (n_samples, ``n_output_features_``) that computes in
+            float64. It also has the methods ``gram(sample_weight=None)``, ``row_gram()`` and
+            ``blocks()``.
         """
         plan = plan_of(self)
         check_labels(self, X, may_refuse=True)
@@ -430,9 +531,18 @@ class OrthogonalFeatures(
         return FeatureOperator(FeatureMatrix(plan, table))
 
     def select(self, mask_or_indices: ArrayLike | slice) -> Self:
-        """Return a fitted transformer that computes only these outputs, in this order.
+        """Return a fitted transformer that computes only the chosen outputs.
 
-        It takes the same input. Fitting it again brings back all outputs.
+        Parameters
+        ----------
+        mask_or_indices : array_like of bool or int, or slice
+            The outputs to keep, as a mask with an entry for each output, as positions in the order
+            wanted, or as a slice. An output may be chosen only once.
+
+        Returns
+        -------
+        selected : OrthogonalFeatures
+            A new transformer that takes the same input. Fitting it again restores all outputs.
         """
         plan = plan_of(self)
         return with_plan(
@@ -440,7 +550,19 @@ class OrthogonalFeatures(
         )
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
-        """Return names such as ``P3(income)`` and ``P2(latitude) P5(longitude)``."""
+        """Return the names of the outputs.
+
+        Parameters
+        ----------
+        input_features : array_like of str, default=None
+            The names of the input columns, which must equal ``feature_names_in_`` if that is
+            defined. The default is ``feature_names_in_``, or else "x0", "x1" and so on.
+
+        Returns
+        -------
+        names : ndarray of shape (``n_output_features_``,)
+            Strings such as ``P3(income)`` and ``P2(latitude) P5(longitude)``.
+        """
         plan = plan_of(self)
         index = ColumnIndex(input_names(self, input_features), False, plan.index.added)
         return plan.terms.names(plan.columns, index.names)
@@ -449,43 +571,52 @@ class OrthogonalFeatures(
         return self.get_feature_names_out(), self._output_dtype(plan_of(self).encode(template))
 
     def _empty_sparse_output(self, template: Any = None) -> Any:
-        """Without a `template` of the input or a `dtype`, it is declared as float64."""
+        """Return the sparse result for zero rows, or None if the output is dense.
+
+        Without a `template` of the input or the `dtype` parameter, the result is float64.
+        """
         if not self.sparse_output:
             return None
         self._refuse_frame_output()
-        plan, dtype = plan_of(self), _asked_dtype(self.dtype)
+        plan, dtype = plan_of(self), _requested_dtype(self.dtype)
         if template is not None:
             dtype = self._output_dtype(plan.encode(template))
         return csr_class()((0, plan.size), dtype=dtype)
 
     def _describe_export(self, n_columns: int) -> Description:
         plan = self._plan
-        return Description(plan.export_inputs(), plan.routine, dtype=_asked_dtype(self.dtype))
+        return Description(plan.export_inputs(), plan.routine, dtype=_requested_dtype(self.dtype))
 
     @property
     def n_output_features_(self) -> int:
+        """The number of outputs."""
         return plan_of(self).size
 
     @property
     def degrees_(self) -> NDArray[np.integer[Any]]:
+        """The degree of each output (row) in each input (column)."""
         plan = plan_of(self)
         return plan.terms.degree_matrix(plan.columns, plan.index)
 
     @property
     def kinds_(self) -> Array:
+        """The kind of each output, such as "polynomial" or "category"."""
         plan = plan_of(self)
         return plan.terms.kind_names(plan.columns)
 
     @property
     def categories_(self) -> list[list[Any] | None]:
+        """The categories of each input that have outputs of their own; None if not categorical."""
         return [copy.copy(column.own_labels) for column in plan_of(self).inputs]
 
     @property
     def infrequent_categories_(self) -> list[list[Any] | None]:
+        """The rare categories of each input that share one output; None if there are none."""
         return [list(column.pooled_labels) or None for column in plan_of(self).inputs]
 
     @property
     def distributions_(self) -> list[Any]:
+        """The SciPy distribution that maps each input; None for an input mapped without one."""
         return [column.basis.scipy_distribution() for column in plan_of(self).inputs]
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
@@ -510,49 +641,53 @@ class OrthogonalFeatures(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.handle_missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        with suppress(InvalidParameterError):  # `fit` reports it
-            if (dtype := _asked_dtype(self.dtype)) is not None:
+        with suppress(InvalidParameterError):  # `fit` reports an invalid dtype
+            if (dtype := _requested_dtype(self.dtype)) is not None:
                 tags.transformer_tags.preserves_dtype = [dtype.name]
         return tags
 
 
 print_like_an_estimator(OrthogonalFeatures)
 
-# The package's own ways in. As methods they would look public.
+# The functions below are for the rest of the package. As methods they would look public.
 
 Features = TypeVar("Features", bound=OrthogonalFeatures)
 
 
 def plan_of(features: OrthogonalFeatures) -> Plan:
+    """Return the plan of a fitted transformer, or raise NotFittedError."""
     require_fitted(features, "_plan")
     return features._plan
 
 
 def with_plan(features: Features, plan: Plan) -> Features:
-    """A twin with copies of the parameters and any output setting, fitted as `plan`."""
-    twin = object.__new__(type(features))
-    twin.__dict__.update({k: copy.copy(v) for k, v in vars(features).items() if k != "_plan"})
-    twin._plan = plan
-    return twin
+    """Return a copy of `features` that has `plan` as its fitted state.
+
+    The parameters and any `set_output` setting are copied too.
+    """
+    duplicate = object.__new__(type(features))
+    duplicate.__dict__.update({k: copy.copy(v) for k, v in vars(features).items() if k != "_plan"})
+    duplicate._plan = plan
+    return duplicate
 
 
 def fit_to_rows(features: OrthogonalFeatures, rows: Rows[Raw], weighting: Weighting) -> Rows[Table]:
-    """Fit, and return the rows as the features read them."""
+    """Fit `features` to rows that are already opened and weighed, and return them encoded."""
     check_parameters(features)
-    _asked_dtype(features.dtype)
+    _requested_dtype(features.dtype)
     with all_or_nothing(features):
         table = fit_table(features, rows, weighting, note_columns(features, rows.template))
         features._plan = make_plan(features, table)
     return table.rows
 
 
-def _asked_dtype(dtype: DTypeLike | None) -> DType | None:
-    """The `dtype` parameter, checked."""
+def _requested_dtype(dtype: DTypeLike | None) -> DType | None:
+    """Validate the `dtype` parameter, and return it as a NumPy dtype or None."""
     if dtype is None:
         return None
-    with suppress(TypeError, ValueError, SyntaxError):  # what NumPy raises for no dtype at all
-        if (asked := np.dtype(dtype)) in (FLOAT32, FLOAT64):
-            return asked
+    with suppress(TypeError, ValueError, SyntaxError):  # NumPy's errors for an invalid dtype
+        if (requested := np.dtype(dtype)) in (FLOAT32, FLOAT64):
+            return requested
     raise InvalidParameterError(
         "The 'dtype' parameter of OrthogonalFeatures must be numpy.float32, numpy.float64 or "
         f"None. Got {dtype!r} instead."
@@ -560,6 +695,7 @@ def _asked_dtype(dtype: DTypeLike | None) -> DType | None:
 
 
 def _output_indices(selection: Any, size: int) -> Array:
+    """Return the argument of `select` as distinct, non-negative indices below `size`."""
     chosen = np.arange(size)[selection] if isinstance(selection, slice) else np.asarray(selection)
     if chosen.dtype == bool and chosen.shape == (size,):
         return np.flatnonzero(chosen)

@@ -1,4 +1,4 @@
-"""Pictures of features and models. They need matplotlib, which the ``plot`` extra installs."""
+"""Plots of features and models. They need matplotlib, which the ``plot`` extra installs."""
 
 from orthofeat.plot._effects import effects
 from orthofeat.plot._features import basis, correlation

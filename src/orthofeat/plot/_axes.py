@@ -1,4 +1,4 @@
-"""What all plots share: axes to draw on, and names that stay text."""
+"""Helpers for all plots: creating axes, and labelling them with plain text and dates."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def get_axes(ax: "Axes | None") -> "Axes":
-    """`ax`, or the axes of a new figure."""
+    """Return `ax`, or the axes of a new figure if it is None."""
     if ax is not None:
         return ax
     try:
@@ -21,7 +21,7 @@ def get_axes(ax: "Axes | None") -> "Axes":
 
 
 def as_text(name: object) -> str:
-    """`name` as a label that matplotlib does not take for mathematics."""
+    """Return `name` as a string with dollar signs escaped, so matplotlib sees no mathematics."""
     return str(name).replace("$", r"\$")
 
 
@@ -30,7 +30,7 @@ def axis_label(name: str, unit: str) -> str:
 
 
 def label_dates(axis: Any, shown: Any) -> None:
-    """If these values are dates, give their axis short labels that do not overprint."""
+    """Give `axis` short date labels that do not overlap, if the values `shown` are dates."""
     from matplotlib import dates
 
     if shown.dtype.kind == "M":
@@ -40,7 +40,8 @@ def label_dates(axis: Any, shown: Any) -> None:
 
 
 def add_legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
-    """A legend of plain text, including names that start with an underscore."""
+    """Add a legend of plain text. It includes names that start with an underscore."""
+    # matplotlib hides labels that start with an underscore, so the texts are set afterwards.
     legend = ax.legend(handles, [" "] * len(names), **options)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(as_text(name))

@@ -1,4 +1,4 @@
-"""Each column's own curve, with its bands and the density of the data."""
+"""The plot of each column's own curve, with its band and the density of the training data."""
 
 import math
 from collections.abc import Sequence
@@ -15,17 +15,20 @@ from orthofeat.plot._columns import Model, effect_label, label_column, view_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_PANELS = 24
-_PANELS_ACROSS = 4
-_LABELS_PER_PANEL = 19
-_BINS = 36
-# As shares of a panel: the height of the density, and the width that is kept for the gap.
+_MOST_PANELS = 24  # the most columns that are drawn by default
+_PANELS_ACROSS = 4  # the most panels in a row of the figure
+_LABELS_PER_PANEL = 19  # the categories that fit in one panel's width; more get a wider panel
+_BINS = 36  # the bins of the density; a curve with no more values than this gets bars instead
+# The height of the density, and the width reserved for the gap's marker, as fractions of a panel.
 _DENSITY_HEIGHT, _GAP_WIDTH = 0.14, 0.14
 _GREY = "0.78"
 
 
-def _panels(spans: list[int], ax: Any) -> Array:
-    """In reading order, each as wide as its span."""
+def _make_panels(spans: list[int], ax: Any) -> Array:
+    """Return the axes for each column, taken from `ax` or else laid out in a new figure.
+
+    New panels are placed in reading order, and each is as many standard widths wide as its span.
+    """
     if ax is not None:
         axes: Array = np.ravel(ax)
         if len(axes) < len(spans):
@@ -46,8 +49,8 @@ def _panels(spans: list[int], ax: Any) -> Array:
     return np.array([figure.add_subplot(grid[place]) for place in places])
 
 
-def _points(panel: Any, x: Any, curve: Curve, rows: Any, **style: Any) -> list[Any]:
-    """With their bands as bars."""
+def _draw_points(panel: Any, x: Any, curve: Curve, rows: Any, **style: Any) -> list[Any]:
+    """Draw some `rows` of a curve as markers, with their bands as bars, and return the lines."""
     lines: list[Any] = []
     for k, (effect, low, high) in enumerate(zip(*(a[rows].T for a in curve[1:4]), strict=True)):
         lines += panel.plot(x, effect, **{"marker": "o", **style}, ls="", ms=4, color=f"C{k}")
@@ -57,16 +60,19 @@ def _points(panel: Any, x: Any, curve: Curve, rows: Any, **style: Any) -> list[A
     return lines
 
 
-def _spread_out(panel: Any, x: Array, masses: Array) -> None:
-    """Use a logarithmic axis if a long tail would squeeze the rows into its first fifth."""
+def _log_scale_if_skewed(panel: Any, x: Array, masses: Array) -> None:
+    """Use a logarithmic axis if a long tail would squeeze most rows into the axis's first fifth."""
     levels, positive = np.cumsum(masses), np.cumsum(masses * (x > 0))
     if x[0] >= 0 and positive[-1] and x[np.searchsorted(levels, 0.97 * levels[-1])] < x[-1] / 5:
         low = x[np.searchsorted(positive, 0.25 * positive[-1])]
         panel.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(max(low, x[-1] / 1e4))))
 
 
-def _density(panel: Any, x: Array, masses: Array, as_bars: bool) -> None:
-    """Along the foot of the panel. `x` is in the axis's numbers."""
+def _draw_density(panel: Any, x: Array, masses: Array, as_bars: bool) -> None:
+    """Draw the density of the training rows along the bottom of the panel.
+
+    `x` is in the axis's numeric units, so dates must already be converted.
+    """
     style = {"color": _GREY, "zorder": 0, "transform": panel.get_xaxis_transform()}
     if as_bars:
         heights = masses / (masses.max() or 1) * _DENSITY_HEIGHT
@@ -76,7 +82,7 @@ def _density(panel: Any, x: Array, masses: Array, as_bars: bool) -> None:
     places = scale.transform(x)
     edges = np.linspace(places[0], places[-1], _BINS + 1)
     borders = np.concatenate([places[:1], places[1:] / 2 + places[:-1] / 2, places[-1:]])
-    # A value's mass reaches halfway to its neighbours, but no further than a bin.
+    # Each value's mass is spread halfway to its neighbours, but no further than one bin's width.
     reach = edges[1] - edges[0]
     ends = np.maximum(borders[:-1], places - reach), np.minimum(borders[1:], places + reach)
     levels = np.append(0, np.cumsum(masses)).repeat(2)[1:-1]
@@ -87,8 +93,8 @@ def _density(panel: Any, x: Array, masses: Array, as_bars: bool) -> None:
     )
 
 
-def _gap(panel: Any, curve: Curve) -> None:
-    """To the right of the values, and apart from them."""
+def _draw_gap(panel: Any, curve: Curve) -> None:
+    """Draw the effect of a gap as a diamond, in a separate strip to the right of the values."""
     scale, middle = panel.xaxis.get_transform(), 1 - _GAP_WIDTH / 2
     low, high = scale.transform(np.array(panel.get_xlim()))
     ticks = [t for t in panel.get_xticks() if low <= scale.transform(np.array([t]))[0] <= high]
@@ -96,14 +102,15 @@ def _gap(panel: Any, curve: Curve) -> None:
     panel.set_xlim(
         scale.inverted().transform(np.array([low, low + (high - low) / (1 - _GAP_WIDTH)]))
     )
-    _points(
+    _draw_points(
         panel, [middle], curve, slice(-1, None), marker="D", transform=panel.get_yaxis_transform()
     )
     panel.plot([1 - _GAP_WIDTH] * 2, [0, 1], ":", color="0.6", lw=0.8, transform=panel.transAxes)
     panel.text(middle, 0.02, "gap", ha="center", fontsize=8, transform=panel.transAxes)
 
 
-def _draw(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
+def _draw_panel(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
+    """Draw the panel of column `j`, and return a line for each column of the linear predictor."""
     column, known = view.features.columns[j], ~np.isnan(curve.values)
     x, masses = (
         column.shown(curve.values[known]),
@@ -111,7 +118,7 @@ def _draw(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
     )
     is_discrete = column.labels is not None or len(x) <= 2
     if is_discrete:
-        lines = _points(panel, x, curve, known)
+        lines = _draw_points(panel, x, curve, known)
     else:
         lines = []
         for k, (effect, low, high) in enumerate(
@@ -123,23 +130,27 @@ def _draw(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
         if x.dtype.kind != "M":
             panel.locator_params(axis="x", nbins=4, integer=bool((x % 1 == 0).all()))
             if masses is not None and len(x) > _BINS:
-                _spread_out(panel, x, masses)
+                _log_scale_if_skewed(panel, x, masses)
     places = np.asarray(panel.xaxis.convert_units(x), np.float64)
     if masses is not None and len(x):
-        _density(panel, places, masses, is_discrete or len(x) <= _BINS)
+        _draw_density(panel, places, masses, is_discrete or len(x) <= _BINS)
     if is_discrete and len(x):
         margin = 0.6 * ((places[-1] - places[0]) / max(len(x) - 1, 1) or max(abs(places[0]), 1))
         panel.set_xlim(places[0] - margin, places[-1] + margin)
         panel.set_xticks(places[:2])
     panel.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     if not known.all():
-        _gap(panel, curve)
+        _draw_gap(panel, curve)
     label_column(panel.xaxis, view.features, j)
     return lines
 
 
 def _y_range(curves: list[Curve]) -> tuple[float, float]:
-    """All curves, as much of their bands as leaves them readable, and room for the density."""
+    """Return the vertical limits that all panels share.
+
+    They cover all curves, as much of the bands as leaves the curves readable, and room for the
+    density.
+    """
     effects = np.concatenate([[0], *(curve.effect.ravel() for curve in curves)])
     bands = np.concatenate([effects, *(np.ravel([curve.lower, curve.upper]) for curve in curves)])
     reach = 0.3 * np.ptp(effects) or np.inf
@@ -162,25 +173,30 @@ def effects(
     level: float = 0.95,
 ) -> "Axes | Array": ...
 def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float = 0.95) -> Any:
-    """Draw each column's own curve in the column's units, all on one scale.
+    """Draw each column's own curve in the column's units, all on one vertical scale.
 
-    A curve is that of ``model.effect``, with its band. The training rows' density is grey, and a
-    diamond marks the effect of a gap. Interactions are left out; see `interaction`.
+    Each curve and its band are those of ``model.effect``. The density of the training rows is shown
+    in grey, and a diamond marks the effect of a missing value. Interactions are left out;
+    `interaction` draws those.
 
     Parameters
     ----------
-    model : fitted OrthogonalRegressor or OrthogonalClassifier
-    columns : str, int or list of them, optional
-        By default those that have a term, largest first, up to 24.
-    ax : Axes or array of Axes, optional
-        One for each column.
+    model : OrthogonalRegressor or OrthogonalClassifier
+        A fitted model.
+    columns : str, int, tuple or list of these, default=None
+        The columns to draw, by name or position. A pair such as ``("time", "day")`` is a cycle of a
+        date. The default is up to 24 columns that have a term of their own, the most important
+        first.
+    ax : matplotlib.axes.Axes or array of Axes, default=None
+        The axes to draw on, one for each column. By default a new figure is created.
     level : float, default=0.95
-        Of the bands.
+        The probability level of the bands, between 0 and 1.
 
     Returns
     -------
-    Axes or ndarray of Axes
-        One Axes if `columns` is a single name or position, or `ax` a single Axes.
+    ax : matplotlib.axes.Axes or ndarray of Axes
+        The axes of each column. The result is a single Axes if `columns` names one column without a
+        list, or if `ax` is a single Axes.
 
     Examples
     --------
@@ -204,10 +220,10 @@ def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float =
         raise ValueError("columns is empty; name at least one column.")
     curves = [view.curve(j, level) for j in chosen]
     counts = (len(features.columns[j].labels or "1") for j in chosen)
-    axes = _panels([min(math.ceil(n / _LABELS_PER_PANEL), _PANELS_ACROSS) for n in counts], ax)
+    axes = _make_panels([min(math.ceil(n / _LABELS_PER_PANEL), _PANELS_ACROSS) for n in counts], ax)
     y_range = _y_range(curves)
     for panel, j, curve in zip(axes, chosen, curves, strict=True):
-        lines = _draw(panel, view, j, curve)
+        lines = _draw_panel(panel, view, j, curve)
         panel.set_ylim(y_range)
         if ax is not None or panel.get_subplotspec().is_first_col():
             panel.set_ylabel(effect_label(model, view))

@@ -1,4 +1,4 @@
-"""The correlations between features, and a column's basis functions."""
+"""Plots of the correlations between features, and of a column's basis functions."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -27,10 +27,10 @@ from orthofeat.plot._axes import add_legend, as_text, axis_label, get_axes, labe
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_FEATURES = 5000
-_MOST_LABELS = 30
-_DEFAULT_CURVES = 6
-_POINTS = 1001
+_MOST_FEATURES = 5000  # the most features in a correlation matrix, whose memory is quadratic
+_MOST_LABELS = 30  # the most tick labels that stay readable along an axis
+_DEFAULT_CURVES = 6  # the number of polynomials that `basis` draws by default
+_POINTS = 1001  # the number of evenly spaced points on each curve
 
 
 def correlation(
@@ -45,19 +45,23 @@ def correlation(
 
     Parameters
     ----------
-    features : fitted OrthogonalFeatures, or a dense or sparse matrix or frame of features
-    X : array or data frame, default=None
-        The rows for a transformer. Their features are never stored all at once.
+    features : OrthogonalFeatures, array_like, sparse matrix or data frame
+        A fitted transformer, which needs `X`, or a matrix of features that are already computed.
+    X : array_like or data frame, default=None
+        The rows to transform, if `features` is a transformer. Their features are never stored all
+        at once.
     center : bool, default=True
-        False draws uncentred cosines, in which features with a divisor are orthogonal.
+        Whether to subtract each feature's mean. False draws uncentred cosines, which is the sense
+        in which features with a divisor are orthogonal.
     colorbar : bool, default=True
-    ax : matplotlib Axes, default=None
-        Where to draw. The default is a new figure.
+        Whether to add a colour bar.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    ax : matplotlib Axes
-        The matrix is ``ax.images[-1].get_array()``.
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on. The matrix is ``ax.images[-1].get_array()``.
 
     Examples
     --------
@@ -71,7 +75,7 @@ def correlation(
     blocks: Iterable[Array]
     if isinstance(features, OrthogonalFeatures) and X is not None:
         names = features.get_feature_names_out().tolist()
-        owners = _owners(FeatureView(features))
+        column_labels = _column_labels(FeatureView(features))
         blocks = (block for _, block in features.operator(X).blocks())
     elif X is not None or isinstance(features, BaseEstimator):
         raise TypeError("Pass a fitted OrthogonalFeatures and X, or a matrix of features alone.")
@@ -79,7 +83,7 @@ def correlation(
         F = check_array(features, accept_sparse="csr", input_name="features")
         labels = getattr(features, "column_names", getattr(features, "columns", None))
         names = [str(name) for name in (range(F.shape[1]) if labels is None else labels)]
-        owners = names
+        column_labels = names
         parts = (F[rows].astype(np.float64) for rows in row_slices(F.shape[0], 1024))
         blocks = (part.toarray() if sparse.issparse(part) else part for part in parts)
     if not 0 < len(names) <= _MOST_FEATURES:
@@ -94,15 +98,20 @@ def correlation(
     image.set_cmap(image.get_cmap().with_extremes(bad="0.8"))
     if colorbar:
         axes.figure.colorbar(image, ax=axes, label="correlation" if center else "cosine")
-    _label_features(axes, names if len(names) <= _MOST_LABELS else owners)
+    _label_features(axes, names if len(names) <= _MOST_LABELS else column_labels)
     return axes
 
 
 def _cosines(blocks: Iterable[Array], size: int, center: bool) -> Array:
+    """Return the cosines between `size` features, which arrive in blocks of rows.
+
+    With `center`, the cosines are correlations. A feature whose norm is zero gets NaN.
+    """
     gram, sums, count = np.zeros((size, size)), np.zeros(size), 0
     origin, scale = np.zeros(size), np.full(size, np.finfo(np.float64).tiny)
     for block in blocks:
-        # A shift keeps the centring from cancelling, and a scale keeps squares in range.
+        # Shifting by the first row avoids cancellation in the centring. Scaling by the largest
+        # magnitude so far keeps the squares from overflowing or underflowing.
         if center and not count:
             origin = block[0] / 2
         block = block / 2 - origin
@@ -120,8 +129,8 @@ def _cosines(blocks: Iterable[Array], size: int, center: bool) -> Array:
     return matrix
 
 
-def _owners(view: FeatureView) -> list[str]:
-    """For each output, its column's name, or what stands in for one."""
+def _column_labels(view: FeatureView) -> list[str]:
+    """Return a label for each output: its column's name, "interactions", or "" for the bias."""
     return [
         "interactions" if len(columns) > 1 else "".join(view.names[j] for j in columns)
         for columns in view.factors()
@@ -154,19 +163,23 @@ def basis(
 
     Parameters
     ----------
-    features : fitted OrthogonalFeatures, or a family such as "legendre" or Jacobi(1, 2)
+    features : OrthogonalFeatures, str, Jacobi, Gegenbauer or GeneralizedLaguerre
+        A fitted transformer, or a family such as "legendre" or ``Jacobi(1, 2)``.
     column : int or str, default=0
-        The position or name of one of the transformer's numeric columns.
+        The position or name of one of the transformer's numeric columns. It is ignored for a
+        family.
     degrees : int or list of int, default=None
-        The highest degree to draw, or the degrees. The default is the first six.
+        The highest degree to draw, or a list of the degrees. The default is the first six.
     limits : pair of float, default=None
-        The range of x. The default is the training range, or where the family's weight lies.
-    ax : matplotlib Axes, default=None
-        Where to draw. The default is a new figure.
+        The range of x. The default is the column's training range. For a family it is [-1, 1], or
+        the middle 99% of the weight function if the domain is unbounded.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    ax : matplotlib Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on, with a line for each degree.
 
     Examples
     --------
@@ -194,12 +207,13 @@ def basis(
         line.set_label(as_text(name))
     axes.set_xlabel(x_label)
     label_dates(axes.xaxis, x)
-    if len(lines) <= 10:  # beyond that, colours repeat
+    if len(lines) <= 10:  # with more lines the colours repeat, so a legend would be ambiguous
         add_legend(axes, lines, names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return axes
 
 
-def _listed(degrees: int | Iterable[int], lowest: int) -> list[int]:
+def _degrees_to_draw(degrees: int | Iterable[int], lowest: int) -> list[int]:
+    """Return the distinct degrees to draw. One integer means all from `lowest` up to it."""
     if isinstance(degrees, Iterable):
         listed = [check_degree(degree, "degrees") for degree in degrees]
     else:
@@ -215,6 +229,7 @@ def _column_curves(
     degrees: int | Iterable[int] | None,
     limits: tuple[float, float] | None,
 ) -> tuple[Array, Array, list[str]]:
+    """Return a grid of column `j`'s values, its polynomial features there, and their names."""
     outputs, x = view.own_polynomials(j), view.columns[j].grid(_POINTS)
     if not outputs or not len(x):
         raise ValueError(
@@ -222,7 +237,9 @@ def _column_curves(
             "has values and a degree of 1 or more."
         )
     wanted = (
-        sorted(outputs)[:_DEFAULT_CURVES] if degrees is None else _listed(degrees, min(outputs))
+        sorted(outputs)[:_DEFAULT_CURVES]
+        if degrees is None
+        else _degrees_to_draw(degrees, min(outputs))
     )
     if absent := [degree for degree in wanted if degree not in outputs]:
         raise ValueError(
@@ -243,14 +260,15 @@ def _column_curves(
 def _family_curves(
     name: Any, degrees: int | Iterable[int] | None, limits: tuple[float, float] | None
 ) -> tuple[Array, Array, list[str]]:
+    """Return a grid of x, the family's polynomials there, and their names."""
     family = resolve_family(name, also="a fitted OrthogonalFeatures, ")
-    wanted = _listed(_DEFAULT_CURVES if degrees is None else degrees, 1)
+    wanted = _degrees_to_draw(_DEFAULT_CURVES if degrees is None else degrees, 1)
     x = even_grid(*(limits or _domain(family)), _POINTS)
     return x, orthovander(x, max(wanted), family)[:, wanted], [f"P{k}" for k in wanted]
 
 
 def _domain(family: Family) -> tuple[float, float]:
-    """[-1, 1], or else the middle 99% of the weight."""
+    """Return [-1, 1] for a bounded family, and otherwise the middle 99% of its weight function."""
     if is_bounded(family):
         return -1.0, 1.0
     low, high = weight_quantiles(family, np.array([0.005, 0.995]))

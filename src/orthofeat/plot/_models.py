@@ -1,7 +1,7 @@
-"""Pictures of a fitted model's surfaces, candidates and weights."""
+"""Plots of a fitted model's interaction surfaces, candidate degrees and coefficients."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -22,23 +22,29 @@ def interaction(
     label: object = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw the surface of a pair of columns, in their units.
+    """Draw a model's joint effect of two columns as a heat map, in the columns' units.
 
     Parameters
     ----------
-    model : fitted OrthogonalRegressor or OrthogonalClassifier
+    model : OrthogonalRegressor or OrthogonalClassifier
+        A fitted model.
     columns : pair of str or int
-        The horizontal and the vertical column. Or just the first, followed by `second`.
-    second : str or int, optional
+        The names or positions of the horizontal and the vertical column. It may also be the
+        horizontal column alone, if `second` is given.
+    second : str or int, default=None
+        The vertical column, if `columns` gives only the horizontal one.
     main_effects : bool, default=True
-        Add both columns' own curves to their products.
-    label : optional
-        With more than two classes, the one to draw. The default is the first.
-    ax : Axes, optional
+        Whether to add both columns' own curves to their interaction terms.
+    label : object, default=None
+        The class to draw, for a classifier with more than two classes. The default is the first
+        class.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -54,7 +60,7 @@ def interaction(
         raise ValueError(f"interaction needs two columns, got {pair!r}.")
     i, j = view.features.index.find_all(pair, "columns")
     for k in filter(view.features.index.is_derived, (i, j)):
-        view.features.find_curve(view.features.names[k], "columns")  # which names its inputs
+        view.features.find_curve(view.features.names[k], "columns")  # raises, naming its inputs
     output = output_of(view, label, default=0)
     x, y = (view.features.grid(k, 200) for k in (i, j))
     if not (len(x) and len(y)):
@@ -65,9 +71,9 @@ def interaction(
     surface = view.joint_effect(values, 1 if main_effects else 2)[:, output].reshape(len(y), len(x))
 
     ax = get_axes(ax)
-    reach = float(np.percentile(np.abs(surface), 99)) or 1.0
+    limit = float(np.percentile(np.abs(surface), 99)) or 1.0
     x, y = view.features.columns[i].shown(x), view.features.columns[j].shown(y)
-    mesh = ax.pcolormesh(x, y, surface, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)
+    mesh = ax.pcolormesh(x, y, surface, shading="nearest", cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(mesh, ax=ax, label=effect_label(model, view, output), extend="both")
     label_column(ax.xaxis, view.features, i)
     label_column(ax.yaxis, view.features, j)
@@ -80,12 +86,14 @@ def degree_curve(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     Parameters
     ----------
     model : OrthogonalRegressor or OrthogonalClassifier
-        Fitted with a list for `degree`.
-    ax : Axes, optional
+        A model that was fitted with a list of two or more candidates for `degree`.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -118,16 +126,21 @@ def degree_curve(model: Model, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def weights(model: Model, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the sizes of a linear model's weights, largest first, and the share of zeros.
+    """Draw the absolute values of a linear model's coefficients, largest first.
+
+    The title gives the percentage of coefficients that are zero.
 
     Parameters
     ----------
-    model : fitted estimator with ``coef_``, or a pipeline that ends in one
-    ax : Axes, optional
+    model : estimator or Pipeline
+        Any fitted estimator with ``coef_``, or a pipeline that ends in one.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Why one row got its score."""
+"""The plot that explains one row's score by the contributions of the model's terms."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def _one_row(X: Any, row: int) -> Any:
+    """Return row number `row` of `X` as a table of one row. A 1-D `X` is taken as one row."""
     if len(getattr(X, "shape", ())) == 1:
         X = X.to_frame().T if hasattr(X, "to_frame") else X[None]
     if not -len(X) <= row < len(X):
@@ -22,11 +23,13 @@ def _one_row(X: Any, row: int) -> Any:
     return X[row % len(X) : row % len(X) + 1]
 
 
-def _number(value: float, sign: str = "") -> str:
+def _format_number(value: float, sign: str = "") -> str:
+    """Format a number without decimals from 100 to 1e9, and otherwise to 3 significant digits."""
     return format(value, sign + (",.0f" if 100 <= abs(value) < 1e9 else ".3g"))
 
 
 def _value_text(view: FeatureView, j: int, values: Array) -> str:
+    """Return the first of the encoded `values` of column `j` as a label, a date or a number."""
     column = view.columns[j]
     if np.isnan(values[0]):
         return "(gap)"
@@ -49,23 +52,30 @@ def reasons(
 ) -> "Axes":
     """Draw the terms that move one row's score furthest from the baseline, largest first.
 
-    The bars are its entries of ``model.predict_terms``. A last one holds all other terms.
+    The bars are the row's entries of ``model.predict_terms``. If there are more than `top` terms, a
+    last bar shows the sum of the others.
 
     Parameters
     ----------
-    model : fitted OrthogonalRegressor or OrthogonalClassifier
-    X : array or data frame, as for ``predict``; or one row of it
+    model : OrthogonalRegressor or OrthogonalClassifier
+        A fitted model.
+    X : array_like or data frame
+        A table in memory with the columns that the model was fitted on, or a single row of such a
+        table.
     row : int, default=0
-        The row's position in `X`.
+        The position in `X` of the row to explain.
     top : int, default=12
         How many terms get a bar of their own.
-    label : optional
-        With more than two classes, the one to explain. The default is the predicted one.
-    ax : Axes, optional
+    label : object, default=None
+        The class to explain, for a classifier with more than two classes. The default is the
+        predicted class.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is created.
 
     Returns
     -------
-    Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -80,23 +90,23 @@ def reasons(
     X = _one_row(X, row)
     if top < 1:
         raise ValueError(f"top must be 1 or more, got {top!r}.")
-    shares, table = model.predict_terms(X)[0].reshape(-1, len(view.baseline)), view.read(X)
-    scores = view.baseline + shares.sum(axis=0)
+    contributions, table = model.predict_terms(X)[0].reshape(-1, len(view.baseline)), view.read(X)
+    scores = view.baseline + contributions.sum(axis=0)
     output = output_of(view, label, default=int(scores.argmax()))
-    order = np.argsort(-np.abs(shares[:, output]), kind="stable")
-    sizes, names = shares[order[:top], output].tolist(), []
+    order = np.argsort(-np.abs(contributions[:, output]), kind="stable")
+    sizes, names = contributions[order[:top], output].tolist(), []
     for name, (j, *others), _ in (view.terms[k] for k in order[:top]):
         has_value = not others and j in view.features.with_curves
         names.append(
             f"{name} = {_value_text(view.features, j, table.column(j))}" if has_value else name
         )
     if len(order) > top:
-        sizes.append(shares[order[top:], output].sum())
+        sizes.append(contributions[order[top:], output].sum())
         names.append(f"{len(order) - top} more")
 
     ax = get_axes(ax)
     bars = ax.barh(range(len(sizes)), sizes, color=["C3" if size > 0 else "C0" for size in sizes])
-    ax.bar_label(bars, [_number(size, "+") for size in sizes], padding=3, fontsize="small")
+    ax.bar_label(bars, [_format_number(size, "+") for size in sizes], padding=3, fontsize="small")
     ax.set_yticks(range(len(sizes)), list(map(as_text, names)))
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.use_sticky_edges = False
@@ -107,9 +117,10 @@ def reasons(
         k = output if view.classes else 1
         outcome = f"probability {model.predict_proba(X)[0, k]:.3g}"
     else:
-        outcome = f"prediction {_number(model.predict(X)[0])}"
+        outcome = f"prediction {_format_number(model.predict(X)[0])}"
     ax.set_title(
-        f"From {_number(view.baseline[output])} to {_number(scores[output])}: {outcome}",
+        f"From {_format_number(view.baseline[output])} "
+        f"to {_format_number(scores[output])}: {outcome}",
         fontsize="medium",
     )
     return ax
