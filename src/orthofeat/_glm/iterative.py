@@ -14,22 +14,30 @@ from orthofeat._glm.solver import FoldLosses, Solution, Solver, Start
 
 
 class IterativeSolver(Solver):
+    """The solver that runs Newton's method for each fit, guided by a sample on a long table."""
+
     def _penalty(self, alpha: float, outputs: Array) -> Penalty:
         return Penalty.elastic_net(alpha, self.options.l1_ratio, len(outputs))
 
-    def _solved(self, problem: Problem) -> Problem:
+    def _for_solving(self, problem: Problem) -> Problem:
+        """Return `problem` with the loss that is actually minimised; see `Loss.for_solving`."""
         return replace(problem, loss=problem.loss.for_solving(problem.target))
 
     @cached_property
     def _sample(self) -> Problem | None:
-        return guiding_sample(self._solved(self.problem))
+        """The sample that guides fits to all rows, or None if the table is too short for one."""
+        return guiding_sample(self._for_solving(self.problem))
 
     def _sample_for(self, problem: Problem, outputs: Array) -> Problem:
+        """Return the guiding sample with the features in `outputs` and the cone of `problem`."""
         assert self._sample is not None
         return replace(self._sample.with_outputs(outputs), cone=problem.cone)
 
     def _fold_newton(self, train: Problem, start: Start | None = None) -> Newton:
-        """A fold has a sample of its own, since it may lack a whole range of the rows."""
+        """Return the minimiser for a fold's training rows.
+
+        A fold has a guiding sample of its own, since it may lack a whole range of the rows.
+        """
         # Comparing candidates needs half the digits of the final fit.
         options = replace(self.options, tol=max(self.options.tol, self.options.tol**0.5))
         if (sample := guiding_sample(train)) is None:
@@ -37,9 +45,9 @@ class IterativeSolver(Solver):
         return GuidedNewton(train, sample, options, start)
 
     def _fold(self, fold: int, outputs: Array) -> tuple[Problem, Problem]:
-        """A fold's training and held-out problems."""
+        """Return the problems for a fold's training rows and for its held-out rows."""
         assert self.folds is not None
-        problem = self._solved(self.problem).with_outputs(outputs)
+        problem = self._for_solving(self.problem).with_outputs(outputs)
         return problem.restrict(self.folds, fold, False), problem.restrict(self.folds, fold, True)
 
     def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:
@@ -51,15 +59,15 @@ class IterativeSolver(Solver):
 
     def omitted_losses(self, fold: int) -> tuple[float, float]:
         assert self.folds is not None
-        if self._solved(self.problem).loss is self.problem.loss:
+        if self._for_solving(self.problem).loss is self.problem.loss:
             return 0.0, 0.0
         sides = (self.problem.restrict(self.folds, fold, held_out) for held_out in (False, True))
-        train, test = (s.null_loss().loss - self._solved(s).null_loss().loss for s in sides)
+        train, test = (s.null_loss().loss - self._for_solving(s).null_loss().loss for s in sides)
         return train, test
 
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
         start = None if start is None else start.of_outputs(outputs)
-        problem = self._solved(self.problem).with_outputs(outputs)
+        problem = self._for_solving(self.problem).with_outputs(outputs)
         if (start is not None and start.hessians is not None) or self._sample is None:
             newton = Newton(problem, self.options, start)
         else:
@@ -74,5 +82,6 @@ class IterativeSolver(Solver):
 
 
 def fit_and_score(newton: Newton, test: Problem, penalty: Penalty) -> FoldLosses:
+    """Fit the rows of `newton` under `penalty`, and return the losses on them and on `test`."""
     coef, _, converged = newton.minimise(penalty)
     return FoldLosses(newton.loss, newton.null.weight, *test.total_loss(coef), converged)

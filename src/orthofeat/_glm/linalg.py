@@ -1,4 +1,4 @@
-"""Dense factorisations, with Ctrl-C heard during the long ones."""
+"""Dense factorisations and solves, arranged so that Ctrl-C can interrupt the long ones."""
 
 import threading
 from collections.abc import Callable
@@ -17,16 +17,24 @@ from orthofeat._core.threads import row_slices, sum_rows
 R = TypeVar("R")
 
 EPSILON = float(np.finfo(np.float64).eps)
-# Up to this size an eigendecomposition takes under a second.
+# The largest order of a matrix whose eigendecomposition takes under a second.
 QUICK_SIZE = 1200
-# Normal equations lose the digits of this condition number; beyond it, use something else.
+# The largest condition number at which the normal equations are solved directly. They lose as many
+# digits as it has, so beyond it a slower and more accurate method takes over.
 WORST_CONDITION = 1e9
+# The largest order that is factorised in one LAPACK call, which Ctrl-C cannot interrupt. A larger
+# float64 matrix is factorised band by band.
 _ONE_CALL_CHOLESKY = 4000
+# The number of entries of a border that `Elimination` multiplies at a time. More takes more
+# temporary memory, and fewer takes more calls.
 _BAND_VALUES = 1 << 19
 
 
 def interruptibly(function: Callable[[Array], R], matrix: Array) -> R:
-    """Wait for a NumPy factorisation on another thread, where an interrupt abandons it."""
+    """Return ``function(matrix)``, for a NumPy factorisation, without blocking Ctrl-C.
+
+    A large matrix is factorised on another thread, which an interrupt abandons.
+    """
     if len(matrix) <= QUICK_SIZE // 2:
         return function(matrix)
     future: Future[R] = Future()
@@ -45,15 +53,15 @@ def interruptibly(function: Callable[[Array], R], matrix: Array) -> R:
 
 
 def cholesky(matrix: Array) -> Array | None:
-    """The upper factor of a symmetric matrix, which is overwritten; None if it has none.
+    """Return a symmetric matrix's upper Cholesky factor, or None if it is not positive definite.
 
-    The factor's lower triangle is zero.
+    The matrix is overwritten. The factor's lower triangle is zero.
     """
     upper = matrix if matrix.flags.f_contiguous else matrix.T
     if len(upper) <= _ONE_CALL_CHOLESKY or upper.dtype != np.float64:
         factor, failed = lapack.get_lapack_funcs("potrf", [upper])(upper, overwrite_a=True)
         return None if failed else np.asarray(factor)
-    for band in row_slices(len(upper), 256):  # in short calls
+    for band in row_slices(len(upper), 256):  # short calls, between which Ctrl-C is handled
         rest = slice(band.start, None)
         upper[band, rest] -= upper[: band.start, band].T @ upper[: band.start, rest]
         pivot, failed = lapack.dpotrf(upper[band, band])
@@ -65,11 +73,13 @@ def cholesky(matrix: Array) -> Array | None:
 
 
 def cholesky_solve(factor: Array, right: Array) -> Array:
+    """Return the x that solves ``factor.T @ factor @ x = right``, for an upper factor."""
     solution: Array = linalg.cho_solve((factor, False), right, check_finite=False)
     return solution
 
 
 def add_to_diagonal(matrix: Array, values: Array | float) -> Array:
+    """Add `values` to the diagonal of `matrix` in place, and return the matrix."""
     matrix[np.diag_indices(len(matrix))] += values
     return matrix
 
@@ -79,7 +89,11 @@ def overflow_error() -> ValueError:
 
 
 def damped_cholesky(matrix: Array, ridge: Array | float = 0.0) -> Array:
-    """The factor of a semi-definite matrix and a ridge, with the least damping that gives one."""
+    """Return the upper Cholesky factor of a semi-definite matrix plus `ridge` on its diagonal.
+
+    The diagonal is also raised by the least fraction, from a rising series, at which the
+    factorisation succeeds. `matrix` is not changed.
+    """
     diagonal = matrix.diagonal() + ridge
     diagonal = np.maximum(diagonal, diagonal.max() * 1e-20 + 1e-200)
     for damping in 10.0 ** np.arange(-12 if matrix.dtype == np.float64 else -6, 3, 2):
@@ -90,9 +104,10 @@ def damped_cholesky(matrix: Array, ridge: Array | float = 0.0) -> Array:
 
 
 class Elimination:
-    """A bordered matrix with a ridge on its labels, which are solved for in terms of the others.
+    """The elimination of the label features from a bordered matrix, with a ridge on those features.
 
-    `reduced` is the matrix that is left for those others: the Schur complement.
+    `pivots` is their diagonal plus the ridge. `reduced` is the Schur complement: the matrix that is
+    left for the other features once the labels' coefficients are expressed in terms of theirs.
     """
 
     def __init__(self, matrix: Bordered, ridge: Array | float) -> None:
@@ -111,17 +126,17 @@ class Elimination:
         band = self.matrix.border[rows] * self.pivots[rows, None] ** -0.5
         return np.asarray(band.T @ band)
 
-    def pull(self, others: Array) -> Array:
-        """How the labels' weights follow given weights of the others."""
+    def back_substitute(self, others: Array) -> Array:
+        """Return the labels' coefficients that minimise the quadratic, given the `others`."""
         return np.asarray(-(self.matrix.border @ others).T / self.pivots).T
 
     def rounding(self) -> Array:
-        """A ridge for `reduced` that covers what its subtraction may have lost."""
+        """Return a ridge for `reduced` that covers the rounding error of the elimination."""
         return np.asarray(self.matrix.corner.diagonal() * (16 * EPSILON * bool(len(self.pivots))))
 
 
 class Factor:
-    """The Cholesky factor R of a bordered matrix and a ridge, in the matrix's precision."""
+    """The upper Cholesky factor R of a bordered matrix plus a ridge, in the matrix's precision."""
 
     def __init__(self, matrix: Bordered, ridge: Array) -> None:
         self._matrix, self._labels = matrix, Elimination(matrix, ridge[matrix.labels])
@@ -129,32 +144,34 @@ class Factor:
         self.corner = damped_cholesky(self._labels.reduced, ridge)
 
     def _solve_corner(self, vector: Array, transposed: bool) -> Array:
-        size = np.abs(vector).max() + 1e-300  # so that float32 can hold it
+        """Solve with the factor of the Schur complement, or its transpose, and return float64."""
+        size = np.abs(vector).max() + 1e-300  # a scale that brings the vector into float32's range
         solve = blas.get_blas_funcs("trsv", [self.corner])
         solved: Array = solve(self.corner, vector / size, trans=transposed)
         return solved.astype(np.float64) * float(size)
 
     def solve(self, vector: Array, transposed: bool) -> Array:
-        """``inverse(R) @ vector``, or that with the transpose of R."""
+        """Return ``inverse(R) @ vector``, or ``inverse(R.T) @ vector`` if `transposed`."""
         matrix, pivots = self._matrix, self._labels.pivots
         if not len(pivots):
             return self._solve_corner(vector, transposed)
-        own, rest = vector[matrix.labels], vector[matrix.others]
+        of_labels, rest = vector[matrix.labels], vector[matrix.others]
         if transposed:
-            rest = self._solve_corner(rest - (own / pivots) @ matrix.border, True)
-            return matrix.joined(own * pivots**-0.5, rest)
+            rest = self._solve_corner(rest - (of_labels / pivots) @ matrix.border, True)
+            return matrix.joined(of_labels * pivots**-0.5, rest)
         rest = self._solve_corner(rest, False)
-        return matrix.joined(own * pivots**-0.5 + self._labels.pull(rest), rest)
+        return matrix.joined(of_labels * pivots**-0.5 + self._labels.back_substitute(rest), rest)
 
 
 class Inverse(NamedTuple):
-    """Of a symmetric matrix, as the Cholesky factor of a copy with unit diagonal."""
+    """The inverse of a symmetric matrix, held as the Cholesky factor of a rescaled copy."""
 
-    factor: Array
-    scale: Array
-    condition: float
+    factor: Array  # the upper factor of diag(scale) @ matrix @ diag(scale)
+    scale: Array  # the scales that bring the diagonal, before any centring, to 1
+    condition: float  # an estimate of the rescaled matrix's condition number
 
     def times(self, right: Array) -> Array:
+        """Return the inverse times the vector `right`."""
         if not len(right):
             return right
         solution: Array = self.scale * cholesky_solve(self.factor, self.scale * right)
@@ -162,9 +179,10 @@ class Inverse(NamedTuple):
 
 
 def invert_if_well_conditioned(matrix: Array, diagonal: Array) -> Inverse | None:
-    """Overwrites the matrix. None if solving with it would be inaccurate.
+    """Return the inverse of a symmetric matrix, or None if solving with it would be inaccurate.
 
-    `diagonal` is the scale of the matrix's rounding errors: its diagonal before centring.
+    The matrix is overwritten. `diagonal` is its diagonal before centring, which is the scale of its
+    rounding errors.
     """
     if not len(matrix):
         return Inverse(matrix, diagonal, 1.0)
@@ -181,9 +199,10 @@ def invert_if_well_conditioned(matrix: Array, diagonal: Array) -> Inverse | None
 
 
 def spectral_solver(matrix: Array, right: Array, size: float) -> Callable[[float], Array]:
-    """Solves (matrix + alpha I) x = right for any alpha, by one eigendecomposition.
+    """Return a function of alpha that solves ``(matrix + alpha I) x = right``.
 
-    Directions lost in the rounding of entries as large as `size` are left out.
+    One eigendecomposition serves every alpha. Directions that are lost in the rounding of entries
+    as large as `size` are left out.
     """
     values, vectors = np.linalg.eigh(matrix)
     kept = values > 4 * EPSILON * len(matrix) ** 0.5 * values.max(initial=size)
@@ -193,10 +212,13 @@ def spectral_solver(matrix: Array, right: Array, size: float) -> Callable[[float
 
 
 def solve_singular(matrix: Array, right: Array, alpha: float, size: float) -> Array:
-    """Like `spectral_solver` for one alpha, in place and in short calls, for large matrices.
+    """Solve ``(matrix + alpha I) x = right`` for x, where the matrix is large and ill-conditioned.
 
-    With a small shift d, the filter M (M + d)^-1 is 1 on the range of M and 0 on its null
-    space. Repeated corrections remove the shift's bias.
+    As in `spectral_solver`, directions that are lost in the rounding of entries as large as `size`
+    are left out. This function overwrites the matrix, and works in short calls that allow Ctrl-C.
+
+    For the matrix M and a small shift d, the filter M (M + d)^-1 is 1 on the range of M and 0 on
+    its null space. Repeated corrections remove the bias of the shift.
     """
     shift = 1000 * EPSILON * max(float(np.linalg.norm(matrix)), size, 1e-200)
     factor = cholesky(add_to_diagonal(matrix, max(alpha, shift)))

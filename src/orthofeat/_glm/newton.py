@@ -1,5 +1,7 @@
-"""The Newton solver, for any loss: whitened L-BFGS for a ridge, proximal steps with an L1 term,
-and projected steps in a cone.
+"""Newton's method for any loss, with a ridge, an L1 term or linear inequalities.
+
+A ridge takes whitened L-BFGS, an L1 term takes proximal Newton steps, and the inequalities of a
+cone take projected Newton steps.
 
 With a ridge, each round whitens by a Hessian and runs L-BFGS, whose first step is then
 Newton's, for as long as measuring another Hessian would take. How a round ends sets the next:
@@ -9,9 +11,9 @@ State      When                                                  Next
 =========  ====================================================  ===========================
 converged  No whitened slope is above the tolerance              Stop
 gaining    The round gained, or its Hessian was an older one     New Hessian, less damping
-slow       No gain to speak of, but a ridge used all its steps   New Hessian
-misled     No gain, and it gave up: as where classes separate    New Hessian, more damping
-exhausted  The same, although the damping is large               Stop. It has converged if a
+slow       Negligible gain, but a ridge used all of its steps    New Hessian
+misled     No gain, and L-BFGS quit, as when classes separate    New Hessian, more damping
+exhausted  No gain, and L-BFGS quit, despite large damping       Stop. It has converged if a
                                                                  step promises next to nothing
 =========  ====================================================  ===========================
 
@@ -34,22 +36,27 @@ from orthofeat._glm.problem import Problem, Slope
 from orthofeat._glm.solver import DENSE_SIZE, VISIBLE_GAIN, Solution, SolverOptions, Start
 from orthofeat._glm.whitening import DenseWhitening, Whitening, measure_curvature
 
-# As shares of the loss with no features.
+# The first damping that is tried, and the damping beyond which the solver gives up, as fractions of
+# the loss with no features. A wider range takes more rounds on a fit that cannot improve.
 _LEAST_DAMPING = 1e-13
 _MOST_DAMPING = 1e-6
-# In a cone, a Hessian is replaced if a step promises more than this share of what the last did,
+# In a cone, progress is slow if a step predicts more than this fraction of the gain that the last
+# step predicted, and the Hessian is then replaced. Lower means more Hessians and fewer steps.
 _SLOW_RATE = 0.05
-# once it has served for as many passes as it costs: one for so many features.
+# A Hessian costs about one pass over the rows for every this many features. In a cone, it is not
+# replaced until it has served for as many passes as it costs.
 _FEATURES_PER_PASS = 64
 
 
 class Outcome(NamedTuple):
+    """The number of steps that a minimisation took, and whether it converged."""
+
     steps: int
     converged: bool
 
 
 class _State(Enum):
-    """How a round that did not converge ended; see the table above."""
+    """How a round that did not converge ended; see the table in the module's docstring."""
 
     GAINING = auto()
     SLOW = auto()
@@ -58,7 +65,7 @@ class _State(Enum):
 
 
 class _Point:
-    """Coefficients, for which the rows are read at most once, and only if that is needed."""
+    """Coefficients whose loss and gradient are computed on first use, in at most one pass."""
 
     def __init__(self, problem: Problem, coef: Array, loss: float | None = None) -> None:
         self._problem, self.coef, self._loss = problem, coef, loss
@@ -75,7 +82,7 @@ class _Point:
 
 
 class Newton:
-    """Minimises one problem for one penalty after another, each from the last solution.
+    """A minimiser of one problem under one penalty after another, each from the last solution.
 
     It stops when a Newton step would gain less than tol^2 times the loss with no features.
     """
@@ -91,16 +98,18 @@ class Newton:
             else _Point(problem, start.coef)
         )
         self._hessians = None if start is None else start.hessians
-        # The curvature that led to `coef`, if that is a ridge's optimum.
+        # The whitening that the next round reuses: that of the start's Hessians, or the one that
+        # led to `coef` if that is a ridge's optimum.
         self.whitening: Whitening | None = None
         if self._hessians is not None:
             self.whitening = DenseWhitening(self._hessians)
-        self._promised = 0.0  # the gain of a Newton step, at the start of the last round
-        self._in_cone = ConeSolver(problem.cone, problem.size + 1) if problem.cone else None
-        self._is_inside = start is None
+        self._predicted_gain = 0.0  # the predicted gain of the last round's first Newton step
+        self._cone_solver = ConeSolver(problem.cone, problem.size + 1) if problem.cone else None
+        self._is_feasible = start is None  # whether `coef` is known to lie in the cone
 
     @property
     def coef(self) -> Array:
+        """The best coefficients so far."""
         return self._best.coef
 
     @property
@@ -109,35 +118,41 @@ class Newton:
         return self._best.loss
 
     @property
-    def _null_loss(self) -> float:
-        """The size of the loss. It can fall below 0 where a constant is left out of it."""
+    def _loss_scale(self) -> float:
+        """The scale for tolerances: the loss with no features, or minus the current loss if larger.
+
+        A loss can fall below 0 where a constant is left out of it.
+        """
         return max(self.null.loss, -self.loss, 0)
 
     @property
     def _tolerance(self) -> float:
-        return float(self.options.tol * self._null_loss**0.5)
+        """The largest whitened gradient that counts as converged."""
+        return float(self.options.tol * self._loss_scale**0.5)
 
     def _is_negligible(self, gain: float) -> bool:
-        """Whether a fit that can go no further has converged, if it misses this much."""
-        return gain <= max(VISIBLE_GAIN * self._null_loss, 4 * self._tolerance**2, 1e-200)
+        """Return whether a fit that can go no further counts as converged, if it misses `gain`."""
+        return gain <= max(VISIBLE_GAIN * self._loss_scale, 4 * self._tolerance**2, 1e-200)
 
     def consider(self, coef: Array, penalty: Penalty) -> None:
-        """Move to `coef` if it is better."""
+        """Move to `coef` if its penalised loss is lower than the current one."""
         with np.errstate(under="ignore"):
             point = self._visit(coef)
             if point.loss + penalty.value(coef) < self.loss + penalty.value(self.coef):
-                self._best, self._is_inside = point, False
+                self._best, self._is_feasible = point, False
 
     def minimise(self, penalty: Penalty) -> Solution:
+        """Return the fit under `penalty`. With several classes, its intercepts sum to zero."""
         method = self._proximal if penalty.l1.any() else self._ridge
         with np.errstate(under="ignore"):
-            steps, converged = (self._projected if self._in_cone else method)(penalty)
+            steps, converged = (self._projected if self._cone_solver else method)(penalty)
         coef = self.coef.copy()
         if coef.shape[1] > 1:
             coef[-1] -= coef[-1].mean()
         return Solution(coef, max(steps, 1), converged)
 
     def _visit(self, coef: Array) -> _Point:
+        """Return the point for `coef`, which is the best or the last one if it equals either."""
         if np.array_equal(coef, self.coef):
             return self._best
         if not np.array_equal(coef, self._tried.coef):
@@ -146,8 +161,8 @@ class Newton:
                 self.options.on_iteration()
         return self._tried
 
-    def _smooth(self, coef: Array, penalty: Penalty) -> Slope:
-        """The loss plus the ridge penalty, and its gradient."""
+    def _smooth_objective(self, coef: Array, penalty: Penalty) -> Slope:
+        """Return the loss plus the L2 penalty at `coef`, and the gradient of that sum."""
         loss, gradient = self._visit(coef).slope
         value, shrinkage = penalty.ridge(coef)
         return Slope(loss + value, gradient + shrinkage)
@@ -156,66 +171,74 @@ class Newton:
         return measure_curvature(self.problem, self.coef)
 
     def _ridge(self, penalty: Penalty) -> Outcome:
+        """Minimise under a ridge, in the rounds that the module's docstring describes."""
         total, damping = 0, 0.0
         while total < self.options.max_iter:
             is_older = self.whitening is not None
             whitening = self.whitening or self._measure_curvature()
             budget = min(whitening.patience, self.options.max_iter - total)
-            before = self._smooth(self.coef, penalty).loss
+            before = self._smooth_objective(self.coef, penalty).loss
             steps, converged = self.descend(whitening, penalty, budget, damping)
             total += steps
             self.whitening = whitening if converged else None
-            del whitening  # before the next is measured, as both may be large
+            del whitening  # free it before the next is measured, as both may be large
             if converged:
                 return Outcome(total, True)
 
-            gain = before - self._smooth(self.coef, penalty).loss
-            state = self._judge(is_older, gain, steps == budget and bool(penalty.l2.any()), damping)
+            gain = before - self._smooth_objective(self.coef, penalty).loss
+            state = self._round_state(
+                is_older, gain, steps == budget and bool(penalty.l2.any()), damping
+            )
             if state is _State.EXHAUSTED:
-                return Outcome(total, self._is_negligible(self._promised))
+                return Outcome(total, self._is_negligible(self._predicted_gain))
             if state is _State.GAINING:
                 damping /= 10
             elif state is _State.MISLED:
-                damping = max(100 * damping, _LEAST_DAMPING * self._null_loss) + 1e-200
+                damping = max(100 * damping, _LEAST_DAMPING * self._loss_scale) + 1e-200
         return Outcome(total, False)
 
-    def _judge(self, is_older: bool, gain: float, ran_out: bool, damping: float) -> _State:
-        if is_older or gain > self.options.tol * self._null_loss:
+    def _round_state(self, is_older: bool, gain: float, ran_out: bool, damping: float) -> _State:
+        """Return the state of a round that did not converge. `is_older` means a reused Hessian."""
+        if is_older or gain > self.options.tol * self._loss_scale:
             return _State.GAINING
         if ran_out:
             return _State.SLOW
-        return _State.EXHAUSTED if damping > _MOST_DAMPING * self._null_loss else _State.MISLED
+        return _State.EXHAUSTED if damping > _MOST_DAMPING * self._loss_scale else _State.MISLED
 
     def descend(
         self, whitening: Whitening, penalty: Penalty, budget: int, damping: float = 0.0
     ) -> Outcome:
-        """One round: up to `budget` steps on a ridge penalty, with the given curvature."""
+        """Run one round: up to `budget` steps of L-BFGS under a ridge, with the given whitening.
+
+        A budget of 0 only tests whether the current coefficients have converged.
+        """
         whitening.penalise(penalty.damped(damping))
         start = self.coef
-        value, gradient = self._smooth(start, penalty)
+        value, gradient = self._smooth_objective(start, penalty)
         first_slope = whitening.slope(gradient).ravel()
         tolerance = self._tolerance
         if (converged := bool(np.abs(first_slope).max() <= tolerance)) or not budget:
             return Outcome(0, converged)
         # SciPy's first step has length 1, which this scale makes the Newton step.
         scale = float(np.linalg.norm(first_slope))
-        self._promised = scale**2 / 2
+        self._predicted_gain = scale**2 / 2
 
         def position(z: Array) -> Array:
             return start + whitening.step(scale * z.reshape(start.shape))
 
         def objective(z: Array) -> tuple[float, Array]:
-            new_value, gradient = self._smooth(position(z), penalty)
+            new_value, gradient = self._smooth_objective(position(z), penalty)
             slope = whitening.slope(gradient).ravel()
             change = new_value - value
-            # Gains too small to see in the loss are exact from the slopes of a quadratic.
+            # A gain that is too small to see in the loss is taken from the gradients at both ends
+            # of the step, which is exact for a quadratic.
             by_slopes = float((first_slope + slope) @ z) * scale / 2
-            if abs(change - by_slopes) < 1e-13 * self._null_loss:
+            if abs(change - by_slopes) < 1e-13 * self._loss_scale:
                 change = by_slopes
             return change / scale**2, slope / scale
 
         options = {"maxiter": budget, "maxcor": 30, "ftol": 0, "gtol": tolerance / scale}
-        with single_threaded_blas():  # whose threads would spin while ours read the rows
+        with single_threaded_blas():  # idle BLAS threads would spin while ours read the rows
             result = optimize.minimize(
                 objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
             )
@@ -226,15 +249,19 @@ class Newton:
         return Outcome(max(result.nit, 1), converged)
 
     def _proximal(self, penalty: Penalty) -> Outcome:
-        """Each step sees only the features that are in the model or want to be."""
+        """Minimise with an L1 term, by proximal Newton steps on a working set of features.
+
+        The set holds the features with a non-zero coefficient, and those that most violate the
+        conditions for an optimum. If it grows too large for a Hessian, `_split_lbfgs` takes over.
+        """
         n_outputs, l1 = self.coef.shape[1], penalty.l1[:, None]
         for n_iter in range(1, self.options.max_iter + 1):
-            value, gradient = self._smooth(self.coef, penalty)
-            urgency = np.abs(steepest_slope(self.coef, gradient, l1))[:-1].max(axis=1)
+            value, gradient = self._smooth_objective(self.coef, penalty)
+            violation = np.abs(steepest_slope(self.coef, gradient, l1))[:-1].max(axis=1)
             active = self.coef[:-1].any(axis=1)
-            entering = np.flatnonzero(~active & (urgency > 0))
+            entering = np.flatnonzero(~active & (violation > 0))
             entering = entering[
-                np.argsort(-urgency[entering])[: max(200, np.count_nonzero(active))]
+                np.argsort(-violation[entering])[: max(200, np.count_nonzero(active))]
             ]
             outputs = np.union1d(np.flatnonzero(active), entering)
             if len(outputs) * n_outputs > DENSE_SIZE // 2:
@@ -246,52 +273,64 @@ class Newton:
             thresholds = np.tile(penalty.l1[rows], n_outputs)
             hessian = self.problem.with_outputs(outputs).full_hessian(self.coef[rows])
             add_to_diagonal(hessian, np.tile(penalty.l2[rows], n_outputs))
-            aim = minimise_l1_quadratic(
+            optimum = minimise_l1_quadratic(
                 hessian, hessian @ w - slope, thresholds, w, self._tolerance / 100, 1000
             )[0]
-            promised = float(slope @ (aim - w) + thresholds @ (np.abs(aim) - np.abs(w)))
+            predicted = float(slope @ (optimum - w) + thresholds @ (np.abs(optimum) - np.abs(w)))
             step = np.zeros_like(self.coef)
-            step[rows] = (aim - w).reshape(n_outputs, -1).T
-            if self._advance(step, promised, value, penalty):
-                return Outcome(n_iter, self._is_negligible(-promised))
+            step[rows] = (optimum - w).reshape(n_outputs, -1).T
+            if self._line_search(step, predicted, value, penalty):
+                return Outcome(n_iter, self._is_negligible(-predicted))
         return Outcome(self.options.max_iter, False)
 
-    def _advance(self, step: Array, promised: float, value: float, penalty: Penalty) -> bool:
-        """Take as much of a step as keeps its promise; return whether it gained nothing."""
+    def _line_search(self, step: Array, predicted: float, value: float, penalty: Penalty) -> bool:
+        """Move along `step` by backtracking, and return whether the predicted gain is negligible.
+
+        `value` is the current result of `_smooth_objective`, and `predicted` is the change in the
+        objective, to first order, for the full step. The step is halved until Armijo's condition
+        holds.
+        """
         for length in 0.5 ** np.arange(30):
             trial = self.coef + length * step
-            change = self._smooth(trial, penalty).loss - value
+            change = self._smooth_objective(trial, penalty).loss - value
             change += float((penalty.l1[:, None] * (np.abs(trial) - np.abs(self.coef))).sum())
-            if change <= 1e-4 * length * promised or -promised <= 1e-12 * abs(value):
+            if change <= 1e-4 * length * predicted or -predicted <= 1e-12 * abs(value):
                 self._best = self._visit(trial)
                 break
-        return bool(-length * promised <= max(self._tolerance**2, 1e-15 * abs(value)))
+        return bool(-length * predicted <= max(self._tolerance**2, 1e-15 * abs(value)))
 
     def _projected(self, penalty: Penalty) -> Outcome:
-        """Each step aims at the best point of the cone. A Hessian is kept while it does well."""
-        solver, last, age = self._in_cone, -np.inf, 0
+        """Minimise within the cone, by steps towards the quadratic model's best point in it.
+
+        A Hessian is reused for as long as progress is fast.
+        """
+        solver, last, age = self._cone_solver, -np.inf, 0
         assert solver is not None
         for n_iter in range(1, self.options.max_iter + 1):
             if not age:
                 if self._hessians is None:
                     self._hessians = self.problem.hessians(self.coef)
                 solver.factorise(self._hessians[0].dense(), penalty.l2)
-            if not self._is_inside:
+            if not self._is_feasible:
                 nearest = solver.minimise(self.coef[:, 0], np.zeros(len(self.coef)))
-                self._best, self._is_inside = self._visit(nearest[:, None]), True
-            value, gradient = self._smooth(self.coef, penalty)
+                self._best, self._is_feasible = self._visit(nearest[:, None]), True
+            value, gradient = self._smooth_objective(self.coef, penalty)
             step = solver.minimise(self.coef[:, 0], gradient[:, 0])[:, None] - self.coef
-            promised = float(np.vdot(gradient, step))
-            if self._advance(step, promised, value, penalty):
-                return Outcome(n_iter, self._is_negligible(-promised))
+            predicted = float(np.vdot(gradient, step))
+            if self._line_search(step, predicted, value, penalty):
+                return Outcome(n_iter, self._is_negligible(-predicted))
             age += 1
-            if promised < _SLOW_RATE * last and age > len(step) // _FEATURES_PER_PASS:
+            if predicted < _SLOW_RATE * last and age > len(step) // _FEATURES_PER_PASS:
                 self._hessians, age = None, 0
-            last = promised
+            last = predicted
         return Outcome(self.options.max_iter, False)
 
     def _split_lbfgs(self, penalty: Penalty, budget: int) -> Outcome:
-        """For too many non-zeros to form a Hessian: w = u - v, with u and v at least 0."""
+        """Minimise with an L1 term by L-BFGS-B, if the non-zeros are too many for a Hessian.
+
+        The coefficients are split as u - v, with u and v at least 0, which makes the L1 term
+        linear.
+        """
         l1, curvature = penalty.l1[:, None], self.problem.curvature_moments(self.coef).second
         scales = (curvature + penalty.l2[:, None] + 1e-200) ** -0.5
 
@@ -300,7 +339,7 @@ class Newton:
             return np.asarray((up - down) * scales)
 
         def objective(z: Array) -> tuple[float, Array]:
-            value, gradient = self._smooth(position(z), penalty)
+            value, gradient = self._smooth_objective(position(z), penalty)
             value += float((z.reshape(2, *scales.shape) * l1 * scales).sum())
             return value, (np.array([l1 + gradient, l1 - gradient]) * scales).ravel()
 

@@ -1,7 +1,11 @@
-"""All that solvers may ask of the data: a few sums over rows, each made by a design matrix.
+"""The data as the solvers see it: a few sums over rows, each computed by a design matrix.
 
-Coefficients are a matrix with a row for each feature, a last row of intercepts, and a
-column for each output of the loss.
+The coefficients `coef` are a matrix of shape (n_features + 1, n_outputs). It has a row for each
+feature, a last row of intercepts, and a column for each output of the loss, that is, for each
+column of the linear predictor.
+
+Each method of `Problem` that sums over rows applies one of the private functions of this module to
+every part, and adds up the results.
 """
 
 import operator
@@ -23,15 +27,20 @@ from orthofeat._glm.folds import Folds
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
 
+# A part whose X is a design matrix.
 Piece: TypeAlias = Part[DesignMatrix]
-# Gives zero weight to the rows that it leaves out.
+# A function that selects rows of a part by giving zero weight to all the others.
 Selection: TypeAlias = Callable[[Piece], Piece]
 
+# The number of values to copy at a time when rows of zero weight are dropped. More takes more
+# memory, and fewer takes more calls.
 _COPIED_VALUES = 1 << 21
 
 
 class LossTotal(NamedTuple):
-    loss: float  # the weighted sum
+    """The loss and the row weights, each summed over rows."""
+
+    loss: float  # the weighted sum of the rows' losses
     weight: float
 
 
@@ -43,31 +52,37 @@ class Slope(NamedTuple):
 
 
 class CurvatureMoments(NamedTuple):
-    """The last row and the diagonal of each output's Hessian, each shaped like `coef`."""
+    """The last row and the diagonal of the Hessian for each output of the loss.
 
-    first: Array
-    second: Array
+    Both are shaped like `coef`. The last row of a Hessian is that of the intercept.
+    """
+
+    first: Array  # the sum over rows of weight * curvature * feature
+    second: Array  # the sum over rows of weight * curvature * feature**2
 
 
 @dataclass(frozen=True)
 class Problem:
-    rows: Rows[DesignMatrix]  # y is ready for the loss
+    """A model to fit, without its penalty: the rows, their features, the loss and any cone."""
+
+    rows: Rows[DesignMatrix]  # the features and weights, with y encoded as the loss expects
     size: int  # the number of features
     loss: Loss
     target: Target
     # How far the features behind a Gram matrix may be from the true ones, beyond rounding.
     gram_error: float = 0.0
-    cone: Cone | None = None  # that the coefficients of a single output must stay in
-    # Features of which a row has at most one, so that their block of a Gram matrix is diagonal.
+    cone: Cone | None = None  # inequalities on the coefficients, for a loss with one output
+    # The numbers of the label features: one-hot features, of which at most one is non-zero in any
+    # row, so that their block of a Gram matrix is diagonal.
     labels: Array = field(default_factory=NO_LABELS.copy)
 
     @property
     def dense_size(self) -> int:
-        """The number of features besides the `labels`."""
+        """The number of features that are not in `labels`."""
         return self.size - len(self.labels)
 
     def with_outputs(self, outputs: Array) -> "Problem":
-        """The problem with only these features, in increasing order."""
+        """Return the problem with only the features in `outputs`, which must be increasing."""
         if len(outputs) == self.size:
             return self
         rows = self.rows.convert(operator.methodcaller("take_columns", outputs))
@@ -76,27 +91,31 @@ class Problem:
         return replace(self, rows=rows, size=len(outputs), cone=cone, labels=labels)
 
     def sampled(self, n_rows: int) -> "Problem":
-        """Some of the rows, in memory, with weights that make their sums estimate those of all."""
+        """Return the problem on a sample in memory, weighted to estimate sums over all rows."""
         part = sample_rows(self.rows, n_rows, seed=0)
         sample = replace(self, rows=MemoryRows(part, len(part.X), self.rows.template))
         return sample.reweighted(self.rows.n_rows / len(part.X))
 
     def reweighted(self, factor: float) -> "Problem":
-        return replace(self, rows=self.rows.map(partial(_times, factor)))
+        """Return the problem with every row's weight multiplied by `factor`."""
+        return replace(self, rows=self.rows.map(partial(_scale_weights, factor)))
 
     def restrict(self, folds: Folds, fold: int, held_out: bool) -> "Problem":
+        """Return the problem with zero weight outside a fold's held-out or training rows."""
         return replace(self, rows=self.rows.map(partial(folds.restrict, fold, held_out)))
 
     def null_coefficients(self) -> Array:
+        """Return the coefficients of the best fit that has only intercepts."""
         coef = np.zeros((self.size + 1, self.loss.n_outputs))
         coef[-1] = self.loss.null_intercept(self.target)
         return coef
 
     def _sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """Return the sum of ``function(*arguments, part)`` over all parts."""
         return self.rows.reduce(partial(function, *arguments), operator.add)
 
     def null_loss(self) -> LossTotal:
-        """The summed loss with no features, none of which is computed."""
+        """Return the summed loss of the intercept-only fit, without computing any feature."""
         intercept = self.loss.null_intercept(self.target)
         return LossTotal(*self._sum(_constant_loss, self.loss, intercept).tolist())
 
@@ -107,36 +126,40 @@ class Problem:
         return LossTotal(*self._sum(_total_loss, self.loss, coef).tolist())
 
     def slope(self, coef: Array) -> Slope:
+        """Return the summed loss at `coef` and its gradient, in one pass."""
         sums = self._sum(_loss_and_gradient, self.loss, coef)
         return Slope(float(sums[0]), sums[1:].reshape(coef.shape))
 
     def slopes_by_fold(self, folds: Folds, coef: Array) -> list[Slope]:
-        """The `slope` of each fold's held-out rows, in one pass."""
+        """Return the summed loss and gradient of each fold's held-out rows, in one pass."""
         each = self._sum(_slopes_by_fold, self.loss, coef, folds)
         return [Slope(float(sums[0]), sums[1:].reshape(coef.shape)) for sums in each]
 
     def hessians(self, coef: Array) -> list[Bordered]:
-        """For each output, the Hessian in its own coefficients."""
+        """Return, for each output of the loss, the Hessian in that output's column of `coef`."""
         return self.rows.reduce(partial(_hessians, self.loss, coef, self.labels), _add_each)
 
     def hessian_products(self, coef: Array, vectors: Array) -> Array:
-        """Each of the `hessians` times its column of `vectors`, for the cost of a gradient."""
+        """Return each of the `hessians` times its column of `vectors`, at a gradient's cost."""
         return self._sum(_hessian_products, self.loss, coef, vectors).reshape(coef.shape)
 
     def full_hessian(self, coef: Array) -> Array:
-        """The Hessian in ``coef.T.ravel()``."""
+        """Return the Hessian in ``coef.T.ravel()``, with the blocks between outputs of the loss."""
         return self._sum(_full_hessian, self.loss, coef)
 
     def curvature_moments(self, coef: Array) -> CurvatureMoments:
         return CurvatureMoments(*self._sum(_curvature_moments, self.loss, coef))
 
     def moments(self, selections: Sequence[Selection | None] = (None,)) -> list[Bordered]:
-        """Gram matrices of [features, 1, y less its mean], in one pass. None selects all rows."""
+        """Return the weighted Gram matrix of [features, 1, y - mean] for each of the `selections`.
+
+        All are computed in one pass. A selection of None takes all rows.
+        """
         of_part = partial(_moments, float(self.target.mean[0]), self.labels, selections)
         return self.rows.reduce(of_part, _add_each)
 
 
-def _times(factor: float, part: Piece) -> Piece:
+def _scale_weights(factor: float, part: Piece) -> Piece:
     return part._replace(weights=part.each_weight() * factor)
 
 
@@ -145,19 +168,23 @@ def _add_each(first: list[Bordered], second: list[Bordered]) -> list[Bordered]:
 
 
 def linear_predictor(features: DesignMatrix, coef: Array) -> Array:
+    """Return the features times their coefficients plus the intercepts, as (n_rows, n_outputs)."""
     eta = features.dot(coef[:-1])
     eta += coef[-1]
     return eta
 
 
 def _without_weightless(part: Piece) -> Iterator[Piece]:
-    """Copies of the rows that count, a bounded number at a time, if that saves much work."""
+    """Yield copies of the rows of non-zero weight, a bounded number at a time.
+
+    If dropping the other rows would save little work, yield the part as it is.
+    """
     if part.weights is None or np.count_nonzero(part.weights) > 0.6 * len(part.weights):
         yield part
         return
     counted = np.flatnonzero(part.weights)
     if not len(counted):
-        yield select_rows(part, slice(0, 1))  # so that its sums have their shapes
+        yield select_rows(part, slice(0, 1))  # one row of zero weight gives the sums their shapes
     for rows in row_slices(len(counted), max(_COPIED_VALUES // part.X.row_size, 2048)):
         yield select_rows(part, counted[rows])
 
@@ -167,11 +194,15 @@ def _weighted(values: Array, part: Piece) -> Array:
 
 
 def _unless_ones(weights: Array | None) -> Array | None:
+    """Return `weights`, or None if all are 1, so that a Gram matrix can skip the weighting."""
     return None if weights is None or (weights == 1).all() else weights
 
 
 def _sum_blocks(function: Callable[[Piece], Array], part: Piece, size: int, n_sums: int) -> Array:
-    """Add up vectors of `size`, from blocks that stay in cache for all their products."""
+    """Return the sum of `function`, a vector of length `size`, over the blocks of a part.
+
+    A block is small enough to stay in cache for all of its products with `n_sums` columns.
+    """
     step, work = part.X.block_rows(n_sums), part.X.row_work
     return sum_rows(lambda rows: function(select_rows(part, rows)), len(part.X), step, work, [size])
 
@@ -181,6 +212,8 @@ def _total_weight(part: Piece) -> Array:
 
 
 def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
+    """Return a part's summed loss and summed weight, if `intercept` is every row's `eta`."""
+
     def of_block(block: Piece) -> Array:
         values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
         return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
@@ -189,6 +222,8 @@ def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
 
 
 def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
+    """Return a part's summed loss at `coef`, and its summed weight."""
+
     def of_block(block: Piece) -> Array:
         values = loss.evaluate(linear_predictor(block.X, coef), block.y)[0]
         return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
@@ -198,7 +233,7 @@ def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
 
 
 def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
-    """As one vector, so that blocks and parts add up as they are."""
+    """Return a part's loss and flattened gradient as one vector, so that results simply add up."""
 
     def of_block(block: Piece) -> Array:
         values, slopes = loss.evaluate(linear_predictor(block.X, coef), block.y)
@@ -210,12 +245,14 @@ def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
 
 
 def _slopes_by_fold(loss: Loss, coef: Array, folds: Folds, part: Piece) -> Array:
+    """Return a matrix whose row k is `_loss_and_gradient` of the rows that fold k holds out."""
+
     def of_rows(rows: slice) -> Array:
         block, sums = select_rows(part, rows), np.zeros((folds.count, coef.size + 1))
         held_out = folds.held_out_rows(part.start + rows.start, part.start + rows.stop)
-        for own, its_rows in zip(sums, held_out, strict=True):
-            if len(its_rows):
-                own += _loss_and_gradient(loss, coef, select_rows(block, its_rows))
+        for fold_sums, fold_rows in zip(sums, held_out, strict=True):
+            if len(fold_rows):
+                fold_sums += _loss_and_gradient(loss, coef, select_rows(block, fold_rows))
         return sums
 
     step = folds.count * part.X.block_rows(loss.n_outputs)
@@ -223,7 +260,7 @@ def _slopes_by_fold(loss: Loss, coef: Array, folds: Folds, part: Piece) -> Array
 
 
 def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
-    """Each row's, times its weight."""
+    """Return each row's curvature times its weight, of shape (n_rows, n_outputs)."""
     if loss.is_least_squares:
         return part.each_weight()[:, None]
     return _weighted(loss.curvature_at(linear_predictor(part.X, coef), part.y), part)

@@ -1,4 +1,4 @@
-"""Choosing a solver, and choosing alpha and the degree by cross-validation."""
+"""The choice of a solver, and the choice of alpha and the degree by cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,21 +30,27 @@ from orthofeat._glm.solver import (
 
 _Candidate: TypeAlias = tuple[Any, float]  # a degree and an alpha
 
+# The most rows for `DualSolver`, whose memory grows with their square. Beyond it another solver
+# runs.
 _MOST_DUAL_ROWS = 12_000
-_NEARBY_SHARES = (5, 1, 0.2)
-# The automatic grid goes on, by so many decades and so many times at most, while its last decade
-# takes this share off the held-out loss.
+# With monotone constraints, the alphas to try, as multiples of the best alpha without them. Each
+# further multiple would cost a constrained fit for every fold and degree.
+_NEARBY_FACTORS = (5, 1, 0.2)
+# The automatic grid of alphas is extended by `_MORE_DECADES` decades, at most `_MOST_EXTENSIONS`
+# times, while its last decade takes more than the fraction `_STILL_FALLING` off the held-out loss.
+# Extensions cost fits, and help targets with little noise.
 _MORE_DECADES, _MOST_EXTENSIONS, _STILL_FALLING = 4, 8, 0.1
 
 
 def choose_solver(
     problem: Problem, folds: Folds | None, options: SolverOptions, start: Start | None = None
 ) -> Solver:
+    """Return the solver that suits the problem's loss, size, penalty and folds."""
     n_rows, size = problem.rows.n_rows, problem.size
     if problem.cone and size > DENSE_SIZE:
         raise ValueError(f"monotonic_cst needs at most {DENSE_SIZE} features, got {size}.")
     is_ridge = not (options.l1_ratio or problem.cone)
-    if not is_ridge and size > DENSE_SIZE:  # its Gram matrix would have to be written out
+    if not is_ridge and size > DENSE_SIZE:  # with label features it would form a dense Gram matrix
         problem = replace(problem, labels=NO_LABELS)
     # A few passes with a Hessian at hand cost far less than a Gram matrix.
     can_iterate = start is not None and start.hessians is not None and options.max_iter >= 100
@@ -61,7 +67,7 @@ def choose_solver(
 
 
 def _is_past_its_best(path: Sequence[FoldLosses]) -> bool:
-    """Whether the held-out loss has risen three times running, and clearly."""
+    """Return whether the held-out loss has risen three times running, to well above its minimum."""
     losses = np.array([scores.test_loss for scores in path])
     rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
     return bool(rising and losses[-1] - losses.min() > 0.1 * abs(losses.min()))
@@ -74,19 +80,19 @@ def cross_validate(
     n_rows: int,
     progress: Progress,
 ) -> tuple[dict[str, Any], bool]:
-    """Results named as in ``GridSearchCV.cv_results_``, and whether all fits converged.
+    """Return results named as in ``GridSearchCV.cv_results_``, and whether all fits converged.
 
-    `degrees` maps each candidate to its features' numbers. Without `alphas` the solver
+    `degrees` maps each candidate degree to the numbers of its features. Without `alphas` the solver
     gives a grid, and where fits are costly the first fold decides how far down it to go. A target
-    with little noise may need less than the grid's smallest alpha, and then the grid goes on.
+    with little noise may need less than the grid's smallest alpha, and then the grid is extended.
     """
     assert solver.folds is not None
-    if alphas is None and solver.problem.cone:  # fits without it show where to look
-        free = cross_validate(solver.unbound(), degrees, None, n_rows, progress)[0]
-        best = float(free["param_alpha"][free["rank_test_score"].argmin()])
-        alphas = [best * share for share in _NEARBY_SHARES]
+    if alphas is None and solver.problem.cone:  # unconstrained fits show which alphas to try
+        unconstrained = cross_validate(solver.unbound(), degrees, None, n_rows, progress)[0]
+        best = float(unconstrained["param_alpha"][unconstrained["rank_test_score"].argmin()])
+        alphas = [best * multiple for multiple in _NEARBY_FACTORS]
     if alphas is not None:
-        return _summarised(solver, *_compare(solver, degrees, alphas, False, progress))
+        return _cv_results(solver, *_compare(solver, degrees, alphas, False, progress))
     grid = solver.alpha_grid(n_rows)
     candidates, table = _compare(solver, degrees, grid, not solver.path_is_cheap, progress)
     for _ in range(_MOST_EXTENSIONS * (not solver.problem.loss.can_separate and len(grid) > 1)):
@@ -98,11 +104,11 @@ def cross_validate(
         candidates, table = candidates + more, np.hstack([table, scores])
     places = list(degrees)
     order = np.argsort([places.index(degree) for degree, _ in candidates], kind="stable")
-    return _summarised(solver, [candidates[i] for i in order], table[:, order])
+    return _cv_results(solver, [candidates[i] for i in order], table[:, order])
 
 
 def _is_still_falling(candidates: list[_Candidate], table: Array, least: float) -> bool:
-    """Whether the `least` alpha is the best, and clearly better than one ten times as large."""
+    """Return whether the `least` alpha is the best, and clearly beats one ten times as large."""
     losses = np.array([FoldLosses(*sums).test_loss for sums in table.sum(axis=0)])
     degree, alpha = candidates[losses.argmin()]
     is_larger = [other == degree and value > 9 * alpha for other, value in candidates]
@@ -117,7 +123,12 @@ def _compare(
     may_stop_early: bool,
     progress: Progress,
 ) -> tuple[list[_Candidate], Array]:
-    """The candidates that were tried, and their `FoldLosses` by fold, candidate and field."""
+    """Cross-validate each degree and alpha, and return the candidates tried and their losses.
+
+    The losses are an array of shape (n_folds, n_candidates, 5), whose last axis holds the fields of
+    `FoldLosses`. With `may_stop_early`, the first fold ends a degree's path once it is past its
+    best.
+    """
     assert solver.folds is not None
     n_folds = solver.folds.count
     progress.start("cross-validating", len(degrees) * n_folds)
@@ -156,31 +167,34 @@ def _compare(
     return candidates, np.hstack(tables)
 
 
-def _summarised(
+def _cv_results(
     solver: Solver, candidates: list[_Candidate], table: Array
 ) -> tuple[dict[str, Any], bool]:
+    """Return `cv_results_` for the losses from `_compare`, and whether the fits converged."""
     train_loss, train_weight, test_loss, test_weight, converged = table.T
     usable = train_weight > 1e-12 * (train_weight + test_weight)
     factor = solver.problem.loss.score_factor
 
     def scores(name: str, loss: Array, weight: Array) -> dict[str, Array]:
-        return _summarise(name, factor * np.where(usable, loss, 0), np.where(usable, weight, 0))
+        return _score_entries(name, factor * np.where(usable, loss, 0), np.where(usable, weight, 0))
 
-    # Ranks come first, since the differences may be lost in the rounding of what was omitted.
+    # Rank before the omitted constants are added back, since their rounding may hide the
+    # differences.
     ranks = _ranks(scores("test", test_loss, test_weight)["mean_test_score"])
     of_train, of_test = np.transpose([solver.omitted_losses(fold) for fold in range(len(table))])
-    results = _describe(candidates) | scores("train", train_loss + of_train, train_weight)
+    results = _parameter_entries(candidates) | scores("train", train_loss + of_train, train_weight)
     results |= scores("test", test_loss + of_test, test_weight) | ranks
     return results, bool(converged[usable].all())
 
 
 def single_candidate(degree: Any, alpha: float) -> dict[str, Any]:
-    """Results where there was nothing to compare."""
+    """Return `cv_results_` for one candidate that was not cross-validated, with NaN for scores."""
     scores = {f"mean_{name}_score": np.array([np.nan]) for name in ("train", "test")}
-    return _describe([(degree, alpha)]) | scores | _ranks(scores["mean_test_score"])
+    return _parameter_entries([(degree, alpha)]) | scores | _ranks(scores["mean_test_score"])
 
 
-def _describe(candidates: Sequence[_Candidate]) -> dict[str, Any]:
+def _parameter_entries(candidates: Sequence[_Candidate]) -> dict[str, Any]:
+    """Return the entries of `cv_results_` that give the candidates' parameters."""
     degrees, alphas = zip(*candidates, strict=True)
     return {
         "params": [{"degree": degree, "alpha": alpha} for degree, alpha in candidates],
@@ -189,13 +203,17 @@ def _describe(candidates: Sequence[_Candidate]) -> dict[str, Any]:
     }
 
 
-def _summarise(name: str, totals: Array, weights: Array) -> dict[str, Array]:
-    """Scores of candidates (rows) on folds (columns), in which each row counts by its weight."""
+def _score_entries(name: str, totals: Array, weights: Array) -> dict[str, Array]:
+    """Return the entries of `cv_results_` for the `name` scores: by fold, their mean and their std.
+
+    `totals` and `weights` have shape (n_candidates, n_folds). Each fold counts in proportion to its
+    weight, so that every row of the table counts by its own.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
         scores = totals / weights
         mean = totals.sum(axis=1) / weights.sum(axis=1)
-        shares = weights / weights.sum(axis=1, keepdims=True)
-        deviations = np.where(weights > 0, scores - mean[:, None], 0) * np.sqrt(shares)
+        fractions = weights / weights.sum(axis=1, keepdims=True)
+        deviations = np.where(weights > 0, scores - mean[:, None], 0) * np.sqrt(fractions)
     spread = np.hypot.reduce(deviations, axis=1, initial=0)  # squares could overflow
     splits = {f"split{fold}_{name}_score": column for fold, column in enumerate(scores.T)}
     return {**splits, f"mean_{name}_score": mean, f"std_{name}_score": spread}

@@ -1,4 +1,4 @@
-"""What every solver offers: fits along a path of penalties, on all rows or on a fold."""
+"""The interface of the solvers: fits along a path of penalties, on all rows or on a fold."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -13,45 +13,52 @@ from orthofeat._core.bordered import Bordered
 from orthofeat._glm.folds import Folds
 from orthofeat._glm.problem import Problem
 
-# The most coefficients whose Gram matrix or Hessian is formed: 290 MB.
+# The most coefficients whose Gram matrix or Hessian is formed. Such a matrix takes 290 MB, and
+# larger problems use methods that need less memory but more passes or fewer rows.
 DENSE_SIZE = 6000
-# A fit has stopped short if it misses more than this share of the loss with no features.
+# A fit counts as not converged if it could still gain more than this fraction of the loss with no
+# features. A lower value would report shortfalls that make no visible difference.
 VISIBLE_GAIN = 1e-6
 
 
 def has_room_for_hessians(problem: Problem) -> bool:
-    """Whether one for each output takes no more memory than a matrix of `DENSE_SIZE`."""
+    """Return whether a Hessian for each output of the loss fits in `DENSE_SIZE` squared entries."""
     return problem.loss.n_outputs * problem.size * max(problem.dense_size, 1) <= DENSE_SIZE**2
 
 
 @dataclass(frozen=True)
 class SolverOptions:
+    """The settings of a solver that stay the same along a path of alphas."""
+
     l1_ratio: float = 0.0
     max_iter: int = 1000
     tol: float = 1e-8
-    on_iteration: Callable[[], object] | None = None
+    on_iteration: Callable[[], object] | None = None  # called for each new point that is tried
 
 
 class Solution(NamedTuple):
+    """The result of a fit. The last row of `coef` holds the intercepts."""
+
     coef: Array
     n_iter: int = 1
     converged: bool = True
 
 
 class Start(NamedTuple):
-    """What an earlier fit hands on to save work. It need only be roughly right."""
+    """A warm start: what an earlier fit hands on to save work. It need only be roughly right."""
 
     coef: Array
-    hessians: list[Bordered] | None = None  # as `Problem.hessians`
+    hessians: list[Bordered] | None = None  # in the form that `Problem.hessians` returns
 
     def of_outputs(self, outputs: Array) -> "Start":
+        """Return the start for the features in `outputs`, without Hessians if any is dropped."""
         if len(outputs) + 1 == len(self.coef):
             return self
         return Start(self.coef[np.append(outputs, -1)])
 
 
 class FoldLosses(NamedTuple):
-    """Summed losses and weights of a fold's training and held-out rows."""
+    """The summed losses and weights of a fold's training rows and of its held-out rows."""
 
     train_loss: float
     train_weight: float
@@ -61,9 +68,14 @@ class FoldLosses(NamedTuple):
 
 
 class Solver(ABC):
-    """`outputs` are the numbers of the features to use, so one solver serves all degrees."""
+    """The base class of solvers, which fit a `Problem` at given strengths `alpha` of the penalty.
 
-    # What it keeps between calls to `validate` serves one degree; or else all degrees of a fold.
+    The argument `outputs` of a method holds the numbers of the features to use, so that one solver
+    serves all degrees.
+    """
+
+    # Whether what the solver caches between calls to `validate` serves all folds of one degree,
+    # rather than all degrees of one fold. Cross-validation orders its calls to match.
     holds_one_degree = False
 
     def __init__(self, problem: Problem, folds: Folds | None, options: SolverOptions) -> None:
@@ -71,44 +83,47 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, outputs: Array, alpha: float, start: Start | None = None) -> Solution:
-        """Fit all rows. `start` is for all features."""
+        """Return the fit to all rows. `start` covers all features, not only those in `outputs`."""
 
     @abstractmethod
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
-        """Fit and score a fold at each of the decreasing `alphas`."""
+        """Fit a fold's training rows at each of the decreasing `alphas`, and yield the losses."""
 
     def hessians(self, outputs: Array, coef: Array, alpha: float) -> list[Bordered]:
-        """As `Problem.hessians`, or close enough to them for the bands of a ridge `alpha`."""
+        """Return `Problem.hessians`, or an estimate good enough for confidence bands at `alpha`."""
         return self.problem.with_outputs(outputs).hessians(coef)
 
     def omitted_losses(self, fold: int) -> tuple[float, float]:
-        """What `validate` leaves out of a fold's training and held-out losses, for every fit."""
+        """Return the constants that `validate` omits from the training and held-out losses."""
         return 0.0, 0.0
 
     def unbound(self) -> Self:
-        """The solver of the problem without its cone."""
+        """Return a copy of the solver for the problem without the inequalities of its cone."""
         twin = copy.copy(self)
         twin.problem = replace(self.problem, cone=None)
         return twin
 
     @property
     def path_is_cheap(self) -> bool:
-        """Whether more values of alpha cost next to nothing."""
+        """Whether further values of alpha cost next to nothing."""
         return False
 
     def folds_at_once(self) -> int:
-        """How many threads may call `validate` together from now on."""
+        """Return how many threads may call `validate` at the same time from now on."""
         return 1
 
     def _null_scales(self) -> tuple[Array, Array]:
-        """With no features: the loss's gradient in each, and its centred curvature."""
+        """Return each feature's gradient and centred curvature at the fit that has only intercepts.
+
+        Only an L1 term needs the gradient, so without one it may be returned as zeros.
+        """
         coef = self.problem.null_coefficients()
         first, second = self.problem.curvature_moments(coef)
         gradient = self.problem.slope(coef).gradient if self.options.l1_ratio else coef
         return gradient[:-1], (second - first**2 / first[-1])[:-1]
 
     def alpha_grid(self, n_rows: int) -> list[float]:
-        """Decreasing penalties, from one that leaves little to one that hardly matters."""
+        """Return decreasing alphas, from one that shrinks nearly all to one that hardly matters."""
         gradient, curvature = self._null_scales()
         curvature = curvature[curvature > 1e-12 * curvature.max(initial=0)]
         steepest = np.abs(gradient).max(initial=0)

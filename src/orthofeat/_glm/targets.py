@@ -1,4 +1,4 @@
-"""Checking targets, and what a fit needs to know of them before it starts."""
+"""Checks and encoding of the target, and the summary of it that a fit needs before it starts."""
 
 from functools import partial
 from numbers import Integral
@@ -15,9 +15,13 @@ from orthofeat._data.rows import Part, Raw, Rows
 
 
 class Target(NamedTuple):
-    """Of the rows that have positive weight."""
+    """The mean and the range of the target, over the rows that have positive weight.
 
-    mean: Array  # an entry for each output of the loss
+    For classes, `low` and `high` are infinite, and `mean` holds the classes' fractions of the
+    weight. With two classes it holds only that of the second.
+    """
+
+    mean: Array  # the weighted mean, with an entry for each output of the loss
     low: float = -np.inf
     high: float = np.inf
 
@@ -27,21 +31,23 @@ class Target(NamedTuple):
         return 1 if np.isfinite(self.low) else max(len(self.mean), 2)
 
     def with_mean_of(self, part: Part[Any]) -> "Target":
-        """The target with the mean, or the classes' shares, of some of its rows."""
+        """Return the summary with the mean, or the class fractions, of the rows in `part`."""
         if self.n_classes == 1:
             mean = np.clip([np.average(part.y, weights=part.weights)], self.low, self.high)
             return self._replace(mean=mean)
-        shares = np.bincount(part.y, part.weights, self.n_classes) / part.each_weight().sum()
-        return self._replace(mean=shares[-len(self.mean) :])
+        fractions = np.bincount(part.y, part.weights, self.n_classes) / part.each_weight().sum()
+        return self._replace(mean=fractions[-len(self.mean) :])
 
 
 def _counted(part: Part[Raw]) -> tuple[Array, Array]:
+    """Return y and the weights of the rows that have positive weight."""
     if part.weights is None:
         return part.y, np.broadcast_to(1.0, len(part.y))
     return part.y[part.weights > 0], part.weights[part.weights > 0]
 
 
-def _flat(y: Array) -> Array:
+def _checked_1d(y: Array) -> Array:
+    """Return `y` as a 1-D array, or raise ValueError if it has gaps or infinite floats."""
     flat: Array = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
     if flat.dtype == object and any(map(is_gap, flat)):
         raise ValueError("Input y contains NaN or missing values. Drop those rows.")
@@ -51,7 +57,8 @@ def _flat(y: Array) -> Array:
 
 
 def as_numbers(part: Part[Raw]) -> Part[Raw]:
-    y = _flat(part.y)
+    """Return the part with y as finite float64 numbers, or raise ValueError."""
+    y = _checked_1d(part.y)
     try:
         if y.dtype.kind in "Mm":
             raise TypeError(f"it has dtype {y.dtype}")
@@ -60,10 +67,12 @@ def as_numbers(part: Part[Raw]) -> Part[Raw]:
         is_blank = y.dtype.kind in "OSU" and any(map(is_blank_text, y.tolist()))
         cause = "it has a blank cell. Drop that row" if is_blank else error
         raise ValueError(f"y must hold numbers, but {cause}.") from None
-    return part._replace(y=numbers if numbers is y else _flat(numbers))
+    return part._replace(y=numbers if numbers is y else _checked_1d(numbers))
 
 
 class _Summary(NamedTuple):
+    """The total weight, the weighted sum and the range of a numeric target in some rows."""
+
     weight: float
     total: float
     low: float
@@ -82,6 +91,7 @@ def _summarise(part: Part[Raw]) -> _Summary:
 
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
+    """Return the rows with y as checked numbers, and the summary of y."""
     rows = rows.map(as_numbers)
     weight, total, low, high = rows.without_inputs().reduce(_summarise, _Summary.merge)
     if max(-low, high) > 1e140:
@@ -92,16 +102,18 @@ def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
 
 
 class Classes(NamedTuple):
-    labels: Array  # all that y holds, sorted
-    have_weight: Array  # for each. The others are no part of the problem
+    """The classes of a target. Those whose rows all have zero weight are left out of the fit."""
+
+    labels: Array  # the distinct labels in y, sorted
+    have_weight: Array  # for each label, whether any of its rows has positive weight
 
 
 def as_classes(part: Part[Raw]) -> Part[Raw]:
-    """With checked labels, which are objects only if they are strings."""
-    y = _flat(part.y)
+    """Return the part with checked labels for y, of dtype object only if they are strings."""
+    y = _checked_1d(part.y)
     if y.dtype == object and not all(isinstance(label, str) for label in y):
         if all(isinstance(label, Integral | np.bool_) for label in y):
-            y = np.array(y.tolist())  # as pandas leaves them once the gaps are dropped
+            y = np.array(y.tolist())  # pandas leaves integers as objects once gaps are dropped
         if y.dtype == object:
             raise ValueError(
                 "Unknown label type: y holds objects. Use all integers or all strings."
@@ -111,7 +123,8 @@ def as_classes(part: Part[Raw]) -> Part[Raw]:
     return part._replace(y=y)
 
 
-def _class_weights(part: Part[Raw]) -> tuple[Array, Array]:
+def _class_totals(part: Part[Raw]) -> tuple[Array, Array]:
+    """Return the sorted labels of a part's classes, and the total row weight of each."""
     classes = np.unique(part.y)
     return classes, np.bincount(np.searchsorted(classes, part.y), part.weights, len(classes))
 
@@ -122,34 +135,35 @@ def _merge_classes(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Arra
 
 
 def _as_codes(classes: Array, part: Part[Raw]) -> Part[Raw]:
-    # A class that only weightless rows have takes any code.
+    # A label that occurs only in rows of zero weight is not in `classes`, and may take any code.
     return part._replace(y=np.minimum(np.searchsorted(classes, part.y), len(classes) - 1))
 
 
 def class_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target, Classes]:
-    """The rows with class numbers for y, the classes' shares, and the classes.
+    """Return the rows with class codes for y, the summary of y, and the classes.
 
-    Only classes that have weight are numbered. If that is one, y is the constant 0.
+    Only classes that have weight get a code. If there is just one such class, y is the constant 0.
     """
     rows = rows.map(as_classes)
-    labels, weights = rows.without_inputs().reduce(_class_weights, _merge_classes)
+    labels, weights = rows.without_inputs().reduce(_class_totals, _merge_classes)
     if len(labels) < 2:
         raise ValueError(
             f"y has only one class, {labels.tolist()[0]!r}; a classifier needs at least 2 classes."
         )
     have_weight = weights > 0
-    shares = weights[have_weight] / weights.sum()
-    if len(shares) == 1:
+    fractions = weights[have_weight] / weights.sum()
+    if len(fractions) == 1:
         target = Target(np.zeros(1), 0.0, 0.0)
     else:
-        target = Target(shares[1:] if len(shares) == 2 else shares)
+        target = Target(fractions[1:] if len(fractions) == 2 else fractions)
     return rows.map(partial(_as_codes, labels[have_weight])), target, Classes(labels, have_weight)
 
 
 def _class_factors(class_weight: Any, labels: Array, totals: Array) -> Array:
+    """Return the factor that `class_weight` gives each class, whose total weights are `totals`."""
     if isinstance(class_weight, str):
-        shares = totals / totals.sum() * np.count_nonzero(totals)
-        return np.asarray(1 / np.where(shares > 0, shares, np.inf))
+        fractions = totals / totals.sum() * np.count_nonzero(totals)
+        return np.asarray(1 / np.where(fractions > 0, fractions, np.inf))
     factors: Array = compute_class_weight(class_weight, classes=labels, y=labels)
     if not ((factors >= 0).all() and 0 < factors @ totals < np.inf):
         raise ValueError(
@@ -164,7 +178,7 @@ def _times_factors(labels: Array, factors: Array, part: Part[Raw]) -> Part[Raw]:
 
 
 def with_class_weights(rows: Rows[Raw], class_weight: Any) -> Rows[Raw]:
-    """Each row's weight times its class's, from a dict or "balanced"."""
+    """Return the rows with each weight multiplied by its class's, from a dict or "balanced"."""
     rows = rows.map(as_classes)
-    labels, totals = rows.without_inputs().reduce(_class_weights, _merge_classes)
+    labels, totals = rows.without_inputs().reduce(_class_totals, _merge_classes)
     return rows.map(partial(_times_factors, labels, _class_factors(class_weight, labels, totals)))

@@ -13,7 +13,8 @@ def regression_losses(
 ) -> dict[str, Loss]:
     """Return every regression loss by name, for a target that runs from `low` to `high`.
 
-    The first one is what ``loss="auto"`` keeps unless another validates clearly better.
+    `power` is that of the Tweedie loss, and `quantile` is the level of the pinball loss.
+    ``loss="auto"`` keeps the first loss unless another validates clearly better.
     """
     losses = [
         SquaredError(),

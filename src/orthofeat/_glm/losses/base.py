@@ -1,7 +1,7 @@
 """The interface that the solvers, the search and the export use for every loss.
 
-A loss is a function of the target `y` and of the linear predictor `eta`, which is an array of shape
-(n_rows, n_outputs). All but the pinball loss are half a deviance, which is 0 for a perfect fit.
+A loss is a function of the target `y` and of the linear predictor `eta`. Every loss but the pinball
+loss is half a deviance, which is 0 for a perfect fit.
 """
 
 from abc import ABC, abstractmethod
@@ -16,96 +16,203 @@ from orthofeat._onnx.description import Link
 
 
 class Loss(ABC):
-    """Everything that depends on the loss is a member, so no caller asks which one it has."""
+    """The base class of losses. It holds all that depends on the loss, so no caller tests for one.
 
+    To add a regression loss, subclass this class, set `name`, `score_label` and `effect_label`,
+    implement `mean`, `link`, `evaluate` and `curvature`, and list the loss in `regression_losses`.
+    Every other member has a default, and says when to override it.
+
+    The methods share these arguments, and must not write to them:
+
+        eta      (n_rows, n_outputs)  the linear predictor: a column for each output of the loss
+        y        (n_rows,)            the target: numbers, or the integer codes of classes
+        weights  (n_rows,)            the row weights
+        target   a `Target`           the range of y, and its mean, of shape (n_outputs,)
+
+    Results for each row are unweighted: the caller applies the row weights.
+    """
+
+    # The string that selects the loss in `loss=`, and that `loss_` stores. Every loss must set it.
     name: ClassVar[str]
+    # The number of columns of `eta`. Override it if a row has several linear predictors, as the
+    # multinomial loss has one for each class. The solvers then assume that adding one value to a
+    # whole row of `eta` leaves the loss unchanged.
     n_outputs = 1
-    # A mean loss times this is scikit-learn's score: negative MSE, deviance or log-loss.
+    # The scalar that turns a mean loss into scikit-learn's score: the negative mean squared error,
+    # deviance or log-loss. The default suits half a deviance. Set it to -1 if the score is the
+    # negative of the loss itself.
     score_factor: ClassVar[float] = -2.0
-    score_label: ClassVar[str]  # what that is the negative of
-    effect_label: ClassVar[str]  # what a change in eta is
-    # Whether the curvature is 1 everywhere, so that least squares solves it in closed form.
+    # The axis label for the negative of the score, such as "mean squared error". Every loss must
+    # set it.
+    score_label: ClassVar[str]
+    # The axis label for a change in `eta`, such as "effect on log(mean)". Every loss must set it.
+    effect_label: ClassVar[str]
+    # Whether the curvature is 1 everywhere, so that least squares gives the fit in closed form. Set
+    # it only for ``(eta - y)**2 / 2``, since the closed-form solvers assume that formula.
     is_least_squares: ClassVar[bool] = False
-    # Whether eta is a logarithm or a logit, and not in the unit of the target.
+    # Whether `eta` is a logarithm or a logit, rather than in the unit of the target. If so, the
+    # search caps its prior variances in absolute terms. Set it to False if `mean` is the identity.
     has_link: ClassVar[bool] = True
-    # Whether it has a scale of its own, which `prepared` and `adapted` must set.
+    # Whether the loss has a scale of its own, such as a smoothing width, to estimate from the data.
+    # If so, set it to True and override `prepared` and `adapted`, which set that scale.
     has_scale: ClassVar[bool] = False
-    # Whether one row's target can pull at a fit without bound.
+    # Whether one row's target can pull on a fit without bound. If so, the search winsorises the
+    # largest errors, and reports a row that dominates the loss. Set it to False if no target,
+    # however extreme, can make the gradient large, as with the log-loss and the pinball loss.
     can_be_wild: ClassVar[bool] = True
-    # Whether the noise has a level of its own to estimate, besides the mean.
+    # Whether the noise has a level of its own, which must be estimated besides the mean. Set it to
+    # False if the mean determines the variance, as it does for classes.
     has_dispersion: ClassVar[bool] = True
-    # Whether the best fit can lie at infinity, as when classes are separable.
+    # Whether the best fit can lie at infinity, as when classes are separable. Set it to True for
+    # such a loss, so that cross-validation does not extend its grid to ever smaller alphas, and the
+    # search allows for gains that a quadratic approximation understates.
     can_separate: ClassVar[bool] = False
-    # Whether the mean grows exponentially with eta, so that an unusual row can be far off.
+    # Whether the mean grows exponentially with `eta`, so that the prediction for an unusual row can
+    # be far off. Set it to True for a log link: ``loss="auto"`` then needs a wider margin to choose
+    # the loss.
     can_explode: ClassVar[bool] = False
-    # Whether a whole target is a count of events, which is at least as noisy as the loss says.
+    # Whether a target of whole numbers is a count of events, and so at least as noisy as the loss
+    # implies. Set it to True for a loss on counts: where the row weights count as repeats, the
+    # confidence bands of such a target then use a dispersion of at least 1.
     counts_events: ClassVar[bool] = False
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
-        """The expected target: the inverse link."""
+        """Return the prediction for `eta`, by the inverse link. Every loss must implement this.
+
+        The result has the shape of `eta`: (n_rows, n_outputs), or also (n_rows,) for a regression
+        loss. `predict` rebuilds the loss from its name and the target's range, so the result must
+        not depend on any other parameter of the loss.
+        """
 
     @abstractmethod
-    def link(self, mean: Array) -> Array: ...
+    def link(self, mean: Array) -> Array:
+        """Return the linear predictor that predicts `mean`. Every loss must implement this.
+
+        `null_intercept` calls it with the target's mean. The argument and the result both have
+        shape (n_outputs,).
+        """
 
     @abstractmethod
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        """Each row's loss, and its gradient in `eta`."""
+        """Return each row's loss and its gradient in `eta`. Every loss must implement this.
+
+        The losses have shape (n_rows,), and the gradient has shape (n_rows, n_outputs).
+        """
 
     @abstractmethod
     def curvature(self, eta: Array) -> Array:
-        """The diagonal of each row's Hessian in `eta`; if that depends on y, its expected value."""
+        """Return the diagonal of each row's Hessian in `eta`. Every loss must implement this.
+
+        The result has the shape of `eta`, (n_rows, n_outputs). If the Hessian depends on y, return
+        its expected value.
+        """
 
     def curvature_at(self, eta: Array, y: Array) -> Array:
-        """The curvature that a solver uses, which may depend on the target."""
+        """Return the curvature that the solvers use, of shape (n_rows, n_outputs).
+
+        The default is `curvature`. Override it if Newton's method needs each row's observed
+        curvature, which depends on `y`, to converge quickly.
+        """
         return self.curvature(eta)
 
     @property
     def longest_step(self) -> float:
-        """The change in `eta` beyond which a quadratic approximation misleads."""
+        """The change in one entry of `eta` beyond which a quadratic approximation misleads.
+
+        The search clips its Newton steps for lookups and heavy rows to this scalar. The default is
+        infinite for least squares and otherwise 1, which suits a logarithm or a logit. Override it
+        if `eta` is on another scale, such as the target's.
+        """
         return np.inf if self.is_least_squares else 1.0
 
     def prepared(self, y: Array, weights: Array) -> Self:
-        """The loss with any scale of its own set for a fit with no features."""
+        """Return the loss with its own scale set for a fit that has no features.
+
+        `y` and `weights` have shape (n_rows,). This is called before the first fit. Override it if
+        `has_scale` is true, and return a new loss rather than changing this one.
+        """
         return self
 
     def adapted(self, eta: Array, y: Array, weights: Array, effective: float) -> Self:
-        """The loss with any scale of its own set from a fit of so many effective weights."""
+        """Return the loss with its own scale set from the errors of a fit.
+
+        `eta`, of shape (n_rows, n_outputs), is the fit's linear predictor, and `effective` is its
+        effective number of coefficients. `y` and `weights` have shape (n_rows,). Override this if
+        `has_scale` is true, and return a new loss: the search takes `self` to mean no change.
+        """
         return self
 
     def for_final_fit(self) -> Self:
-        """The loss once its scale is settled, and only the weights are left to fit."""
+        """Return the loss to use once its scale is settled, and only coefficients are left to fit.
+
+        The default is `self`. Override it if the final fit needs another scale than the fits that
+        led to it, as the pinball loss narrows its smoothing.
+        """
         return self
 
     def compared(self, eta: Array, y: Array) -> Array:
-        """Each row's loss in a form that is free of that scale, so that fits can be compared."""
+        """Return each row's loss, of shape (n_rows,), in the form that the search compares.
+
+        The default is the loss from `evaluate`. Override it if `has_scale` is true: the result must
+        not depend on the scale that `adapted` sets, which differs from fit to fit.
+        """
         return self.evaluate(eta, y)[0]
 
     def hessian_terms(self, eta: Array, y: Array) -> Iterator[tuple[Array, Array]]:
-        """Pairs (h, v) such that the Hessian of row i is the sum of ``h[i] * outer(v, v)``."""
+        """Yield pairs (h, v) such that the Hessian of row i is the sum of ``h[i] * outer(v, v)``.
+
+        Each h has shape (n_rows,) and each v has shape (n_outputs,). Every pair costs one Gram
+        matrix. The default handles a single output, so override it if `n_outputs` is above 1.
+        """
         yield self.curvature_at(eta, y)[:, 0], np.ones(1)
 
     def hessian_times(self, eta: Array, moves: Array) -> Array:
-        """Each row's Hessian times its row of `moves`."""
+        """Return each row's expected Hessian times that row of `moves`, which are changes in `eta`.
+
+        `eta`, `moves` and the result have shape (n_rows, n_outputs). The default takes the Hessian
+        to be diagonal, so override it if the outputs of the loss interact, as classes do.
+        """
         return np.asarray(self.curvature(eta) * moves)
 
     def null_intercept(self, target: Target) -> Array:
-        """The best fit with no features."""
+        """Return the intercepts of the best fit that has no features, of shape (n_outputs,).
+
+        The default is the link of the target's mean. Override it if the best constant prediction is
+        not the mean, as for a quantile.
+        """
         return self.link(target.mean)
 
     def check_target(self, target: Target) -> None:  # noqa: B027
-        """Refuse a target outside the loss's range."""
+        """Raise ValueError if the target is outside the domain of the loss.
+
+        The default accepts any target. Override it if the domain is limited, with a message that
+        gives the remedy. It is called only if the user named the loss in `loss=`.
+        """
 
     def is_worth_trying(self, target: Target) -> bool:
-        """Whether ``loss="auto"`` should fit it, to compare it with the others that are."""
+        """Return whether ``loss="auto"`` should fit this loss and compare it with other candidates.
+
+        The default is False. Override it to make the loss a candidate. ``loss="auto"`` does not
+        call `check_target`, so return False for any target outside the domain of the loss.
+        """
         return False
 
     def for_solving(self, target: Target) -> "Loss":
-        """This loss, or one with the same optimum that a solver finds faster or more precisely."""
+        """Return the loss that an iterative solver should minimise in place of this one.
+
+        The default is `self`. Override it if a solver finds the same optimum faster or more
+        precisely with another loss. That loss takes and returns the same shapes, and its values may
+        differ from these only by a term that does not depend on `eta`.
+        """
         return self
 
     def export_link(self) -> Link:
-        """Describe `mean` to the ONNX export. A regression loss with a link overrides this."""
+        """Return the description of `mean` that the ONNX export needs: an operator and scalars.
+
+        The default describes the identity, and raises NotImplementedError if `has_link` is true.
+        Override it in a regression loss that has a link.
+        """
         if self.has_link:
             raise NotImplementedError(f"loss={self.name!r} cannot be exported to ONNX.")
         return Link()

@@ -12,6 +12,8 @@ from orthofeat._glm.losses.base import Loss
 
 
 class LogLoss(Loss):
+    """The negative logarithm of the probability that the model gives to a row's class."""
+
     name = "log_loss"
     score_factor = -1.0
     score_label = "mean log-loss"
@@ -22,15 +24,15 @@ class LogLoss(Loss):
 
     @abstractmethod
     def probabilities(self, eta: Array) -> Array:
-        """A column for each class."""
+        """Return the probabilities of the classes, of shape (n_rows, n_classes)."""
 
     @abstractmethod
     def log_probabilities(self, eta: Array) -> Array:
-        """Accurate however small the probabilities are."""
+        """Return the logarithms of `probabilities`, accurate even for tiny probabilities."""
 
 
 class BinaryLogLoss(LogLoss):
-    """y is 0 or 1."""
+    """The log-loss for two classes: y is 0 or 1, and `eta` is the log-odds of class 1."""
 
     def mean(self, eta: Array) -> Array:
         probability: Array = special.expit(eta)
@@ -42,10 +44,10 @@ class BinaryLogLoss(LogLoss):
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
         sign = 1.0 - 2.0 * y
-        against = eta[:, 0] * sign  # the log-odds of the wrong class
-        odds = np.exp(-np.abs(against))
-        wrong = np.where(against > 0, 1.0, odds) / (1 + odds)
-        return np.log1p(odds) + np.maximum(against, 0), (wrong * sign)[:, None]
+        wrong_log_odds = eta[:, 0] * sign  # the log-odds of the wrong class
+        odds = np.exp(-np.abs(wrong_log_odds))
+        wrong_probability = np.where(wrong_log_odds > 0, 1.0, odds) / (1 + odds)
+        return np.log1p(odds) + np.maximum(wrong_log_odds, 0), (wrong_probability * sign)[:, None]
 
     def curvature(self, eta: Array) -> Array:
         odds = np.exp(-np.abs(eta))
@@ -61,7 +63,10 @@ class BinaryLogLoss(LogLoss):
 
 
 class MultinomialLogLoss(LogLoss):
-    """y is the class number. Adding one value to a whole row of `eta` changes nothing."""
+    """The log-loss for three or more classes: y is a code, and `eta` has a column per class.
+
+    The probabilities are the softmax of `eta`, so adding one value to a whole row changes nothing.
+    """
 
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
@@ -75,13 +80,13 @@ class MultinomialLogLoss(LogLoss):
         return eta
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        own = np.arange(len(y)), y
+        true_class = np.arange(len(y)), y
         shifted = eta - eta.max(axis=1, keepdims=True)
         gradient = np.exp(shifted)
         total = gradient.sum(axis=1)
         gradient /= total[:, None]
-        gradient[own] -= 1
-        return np.log(total) - shifted[own], gradient
+        gradient[true_class] -= 1
+        return np.log(total) - shifted[true_class], gradient
 
     def curvature(self, eta: Array) -> Array:
         probabilities = self.mean(eta)
@@ -94,7 +99,11 @@ class MultinomialLogLoss(LogLoss):
         return np.asarray(probabilities * centred)
 
     def hessian_terms(self, eta: Array, y: Array) -> Iterator[tuple[Array, Array]]:
-        """diag(p) - outer(p, p) is the sum over pairs of p[k] p[m] (e[k] - e[m]) squared."""
+        """Yield one term of the Hessian, ``diag(p) - outer(p, p)``, for each pair of classes.
+
+        For the probabilities p and the unit vectors e, the pair (k, m) contributes
+        ``p[k] * p[m] * outer(v, v)``, where ``v = e[k] - e[m]``.
+        """
         probabilities, axes = self.mean(eta), np.eye(self.n_outputs)
         for k, m in combinations(range(self.n_outputs), 2):
             yield probabilities[:, k] * probabilities[:, m], axes[k] - axes[m]

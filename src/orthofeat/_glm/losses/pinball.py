@@ -19,34 +19,43 @@ from orthofeat._core.arrays import Array
 from orthofeat._glm.losses.base import Loss
 from orthofeat._glm.targets import Target
 
-# The width is the radius of the errors times `_WIDTH * (weights / rows) ** 0.4`, within a range. A
-# wider loss is less noisy and converges sooner, and a narrower one is less biased.
+# The smoothing width is the radius of the errors times ``_WIDTH * (coefficients / rows) ** 0.4``,
+# with that factor clipped to `_WIDTH_RANGE`. A wider loss is less noisy and converges sooner, and a
+# narrower one is less biased.
 _WIDTH, _WIDTH_RANGE = 3.0, (0.15, 1.0)
-_FINAL_SHARE = 0.4  # the least share of that width which the final fit keeps
-# Many tied targets can be fitted exactly, and would drive the radius to 0. It stays above the first
-# share of a large error, which is the size that four in five stay below, and above the second share
-# of the target's usual distance from its quantile.
+# The least fraction of the smoothing width that the final fit keeps. Lower means less bias, but
+# more noise and slower convergence.
+_FINAL_FRACTION = 0.4
+# Two floors on the radius, which many tied targets would drive to 0, since they can be fitted
+# exactly. The first is a fraction of a large error: the size that four errors in five stay below.
+# The second is a fraction of the target's usual distance from its quantile.
 _OF_LARGE_ERROR, _OF_TARGET = 0.03, 1e-4
-# A target's distance beyond this many usual distances is left out of its loss. That part is the
-# same for every fit, and would hide the gains on all other rows.
-_WILD = 30
-# This share of the expected curvature keeps a Hessian regular where no error is near 0.
-_FLOOR = 1e-3
-# That curvature is measured in bins of the prediction, which need this many small errors each.
+# A target is an outlier beyond this many usual distances from the quantile, and the excess is left
+# out of its loss. The excess is the same for every fit, and would hide the gains on all other rows.
+_OUTLIER_DISTANCE = 30
+# The fraction of the expected curvature that is added to the observed one. It keeps a Hessian
+# non-singular where no error is near 0, at the cost of slightly shorter Newton steps.
+_CURVATURE_FLOOR = 1e-3
+# The expected curvature is measured in at most this many bins of the prediction, each with about
+# this many errors within the radius or more. More bins follow it better, but each is noisier.
 _MOST_BINS, _ERRORS_PER_BIN = 8, 50
 
 
 def _quantiles(values: Array, weights: Array, levels: list[float]) -> list[float]:
-    """The least values with these shares of the weight at or below them."""
+    """Return, for each level, the least value with that fraction of the weight at or below it."""
     order = np.argsort(values)
-    shares = np.cumsum(weights[order]) / weights.sum()
-    found: list[float] = values[order[np.searchsorted(shares, np.array(levels) - 1e-9)]].tolist()
+    fractions = np.cumsum(weights[order]) / weights.sum()
+    found: list[float] = values[order[np.searchsorted(fractions, np.array(levels) - 1e-9)]].tolist()
     return found
 
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """Its `curvature` is the expected one: the density of the errors at 0, given the prediction."""
+    """The smoothed pinball loss, whose optimum is the quantile at `level`.
+
+    `curvature` returns the expected curvature, which is the density of the errors at 0, given the
+    prediction. `prepared` and `adapted` set all fields but `level` from the data.
+    """
 
     name = "quantile"
     score_factor = -1.0
@@ -56,16 +65,18 @@ class Pinball(Loss):
     can_be_wild = False
     has_scale = True
 
-    level: float = 0.5
+    level: float = 0.5  # the level of the quantile to predict, between 0 and 1
     constant: float = 0.0  # the quantile of the target itself
-    radius: float = 1.0  # the distance from 0 within which `_share` of the errors lie
-    usual: float = 1.0  # the median distance from it, of the targets that differ from it
-    smoothing: float = 1.0  # the width of a median's loss, as a share of the radius
-    # Some predictions, and the density of the errors there over that in all rows.
+    radius: float = 1.0  # the size that `_radius_fraction` of the errors stay within
+    usual: float = 1.0  # the median of the targets' non-zero distances from `constant`
+    smoothing: float = 1.0  # the `width` at level 0.5, as a fraction of the radius
+    # The mean prediction in each bin, and the density of the errors at 0 in that bin relative to
+    # their density in all rows.
     profile: tuple[tuple[float, ...], tuple[float, ...]] = (0.0,), (1.0,)
 
     @cached_property
     def width(self) -> float:
+        """The scale of the logistic noise that smooths the loss, in the unit of the target."""
         # Smoothing moves an outer quantile by up to logit(level) widths, and so adds to the radius.
         return float(self.radius * self.smoothing / (1 + abs(special.logit(self.level)) / 2))
 
@@ -78,7 +89,8 @@ class Pinball(Loss):
         return loss.adapted(np.full((len(y), 1), constant), y, weights, 0)
 
     @property
-    def _share(self) -> float:
+    def _radius_fraction(self) -> float:
+        """The fraction of the errors that `radius` covers, which is smaller for outer quantiles."""
         return min(0.25, 1.5 * self.level, 1.5 * (1 - self.level))
 
     @property
@@ -86,15 +98,19 @@ class Pinball(Loss):
         return 4 * self.radius
 
     def adapted(self, eta: Array, y: Array, weights: Array, effective: float) -> "Pinball":
-        """A fit passes through about one row for each of its weights, so those are set aside."""
+        """Return the loss with its radius, smoothing and profile set from the errors of a fit.
+
+        A quantile fit passes through about one row for each effective coefficient, so that many of
+        the smallest errors are set aside.
+        """
         count, predictions, sizes = float(weights.sum()), eta[:, 0], np.abs(eta[:, 0] - y)
         fitted = min(effective / count, 0.5)
-        levels = [fitted + (1 - fitted) * share for share in (self._share, 0.8)]
+        levels = [fitted + (1 - fitted) * fraction for fraction in (self._radius_fraction, 0.8)]
         radius, large = _quantiles(sizes, weights, levels)
         radius = max(radius, _OF_LARGE_ERROR * large, _OF_TARGET * self.usual)
         smoothing = float(np.clip(_WIDTH * ((effective + 10) / count) ** 0.4, *_WIDTH_RANGE))
 
-        n_bins = int(min(_MOST_BINS, count * self._share / _ERRORS_PER_BIN))
+        n_bins = int(min(_MOST_BINS, count * self._radius_fraction / _ERRORS_PER_BIN))
         edges = _quantiles(predictions, weights, [k / n_bins for k in range(1, n_bins)])
         bins, centres, densities = np.searchsorted(edges, predictions), [], []
         for k in np.flatnonzero(np.bincount(bins, weights)):
@@ -107,8 +123,11 @@ class Pinball(Loss):
         return replace(self, radius=radius, smoothing=smoothing, profile=profile)
 
     def for_final_fit(self) -> "Pinball":
-        """Narrower where there are many rows for each weight, since only there the bias shows."""
-        return replace(self, smoothing=self.smoothing * max(self.smoothing, _FINAL_SHARE))
+        """Return the loss with less smoothing if each coefficient has many rows.
+
+        Only then does the bias of the smoothing show.
+        """
+        return replace(self, smoothing=self.smoothing * max(self.smoothing, _FINAL_FRACTION))
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -123,28 +142,34 @@ class Pinball(Loss):
         errors = eta[:, 0] - y
         odds = np.exp(np.abs(errors) / -self.width)
         slopes = np.where(errors > 0, 1.0, odds) / (1 + odds) - self.level
-        tame = y.clip(self.constant - _WILD * self.usual, self.constant + _WILD * self.usual)
-        sides = np.where(y < tame, -1, 1)  # the formula that leaves a wild y out of the sum
-        losses = np.maximum(sides * errors, 0) + ((sides < 0) - self.level) * (eta[:, 0] - tame)
+        clipped = y.clip(
+            self.constant - _OUTLIER_DISTANCE * self.usual,
+            self.constant + _OUTLIER_DISTANCE * self.usual,
+        )
+        # Each row uses the form of the loss in which an outlying y is not added to the sum.
+        sides = np.where(y < clipped, -1, 1)
+        losses = np.maximum(sides * errors, 0) + ((sides < 0) - self.level) * (eta[:, 0] - clipped)
         return losses + self.width * np.log1p(odds), slopes[:, None]
 
     def compared(self, eta: Array, y: Array) -> Array:
-        """The pinball loss, in which the size of a wild error counts by its logarithm."""
-        errors, reach = eta[:, 0] - y, _WILD * self.usual
-        sizes = np.minimum(np.abs(errors), reach)
-        sizes += reach * np.log(np.maximum(np.abs(errors), reach) / reach)
+        """Return the unsmoothed pinball loss, with outlying errors counted by their logarithm."""
+        errors, cutoff = eta[:, 0] - y, _OUTLIER_DISTANCE * self.usual
+        sizes = np.minimum(np.abs(errors), cutoff)
+        sizes += cutoff * np.log(np.maximum(np.abs(errors), cutoff) / cutoff)
         return np.asarray(sizes * np.where(errors > 0, 1 - self.level, self.level))
 
     def curvature(self, eta: Array) -> Array:
-        return np.interp(eta, *self.profile) * (self._share / (2 * self.radius))
+        return np.interp(eta, *self.profile) * (self._radius_fraction / (2 * self.radius))
 
     def for_solving(self, target: Target) -> Loss:
-        return _Observed(*astuple(self))
+        return _ObservedPinball(*astuple(self))
 
 
-class _Observed(Pinball):
-    """With each row's own curvature, which Newton's method needs to converge quickly."""
+class _ObservedPinball(Pinball):
+    """The pinball loss with each row's observed curvature, so that Newton steps converge fast."""
 
     def curvature_at(self, eta: Array, y: Array) -> Array:
         odds = np.exp(np.abs(eta - y[:, None]) / -self.width)
-        return np.asarray(odds / (1 + odds) ** 2 / self.width + _FLOOR * self.curvature(eta))
+        return np.asarray(
+            odds / (1 + odds) ** 2 / self.width + _CURVATURE_FLOOR * self.curvature(eta)
+        )

@@ -9,13 +9,17 @@ from orthofeat._glm.losses.classification import BinaryLogLoss
 from orthofeat._glm.targets import Target
 from orthofeat._onnx.description import Link
 
-# Keeps exp finite; a line search steps back long before it matters. No target is as large.
+# The cap on the argument of exp, which keeps the result finite. A line search steps back long
+# before the cap matters, and no accepted target has so large a logarithm.
 LARGEST_LOG = 330.0
-# The logarithm of how many times one row's constant may outweigh the loss of a usual row.
+# The logarithm of the factor by which the constant term of one row's Tweedie deviance may outweigh
+# the loss of a usual row. Beyond it, rounding would hide gains, so solvers use `_RelativeTweedie`.
 _LARGEST_CONSTANT = 9.0
 
 
 class SquaredError(Loss):
+    """Half the squared error, ``(eta - y)**2 / 2``."""
+
     name = "squared_error"
     score_label = "mean squared error"
     effect_label = "effect"
@@ -40,9 +44,11 @@ class SquaredError(Loss):
 
 
 class _LogLink(Loss):
+    """The base class of losses whose mean is ``exp(eta)``."""
+
     effect_label = "effect on log(mean)"
     can_explode = True
-    _takes_zero = True
+    _takes_zero = True  # whether the target may be 0 in some rows
 
     def check_target(self, target: Target) -> None:
         if target.low < 0 or target.mean[0] <= 0 or not (target.low or self._takes_zero):
@@ -66,12 +72,14 @@ class _LogLink(Loss):
 
 
 class Poisson(_LogLink):
+    """Half the Poisson deviance, ``mean - y + y * log(y / mean)``."""
+
     name = "poisson"
     score_label = "mean Poisson deviance"
     counts_events = True
 
     def is_worth_trying(self, target: Target) -> bool:
-        # Over a narrow range the logarithm is a straight line, and only adds rounding.
+        # Over a narrow range the logarithm is nearly linear, and only adds rounding.
         return bool(target.mean[0] > 0 and 0 <= 1.001 * target.low < target.high)
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
@@ -83,13 +91,13 @@ class Poisson(_LogLink):
         return self.mean(eta)
 
 
-def _rise(rate: float, x: Array) -> Array:
-    """The integral of exp(rate * t) from 0 to x, which keeps its digits as `rate` nears 0."""
+def _exp_integral(rate: float, x: Array) -> Array:
+    """Return the integral of exp(rate * t) from 0 to x, accurately even as `rate` nears 0."""
     return np.expm1(np.minimum(rate * x, LARGEST_LOG)) / rate if rate else x
 
 
 class Tweedie(_LogLink):
-    """The variance is the mean to a power of 1 or more."""
+    """Half the Tweedie deviance, for a variance proportional to ``mean**power`` (power >= 1)."""
 
     name = "tweedie"
     score_label = "mean Tweedie deviance"
@@ -107,14 +115,19 @@ class Tweedie(_LogLink):
             )
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        """In terms of x = log(mean / y). Where y is 0, the loss is its slope over the rate."""
+        """Return each row's loss and gradient, computed from ``x = log(mean / y)``.
+
+        With ``rate = 2 - power``, the loss is ``y**rate`` times the integral of
+        ``exp(rate * t) - exp((rate - 1) * t)`` from 0 to x. Where y is 0, it is
+        ``mean**rate / rate``, which is its gradient divided by the rate.
+        """
         rate, is_positive = self._rate, y > 0
         log_y = np.log(np.where(is_positive, y, 1.0))
         x, unit = eta[:, 0] - log_y, self.curvature(log_y)
-        up, down = _rise(rate, x), _rise(rate - 1, x)
+        up, down = _exp_integral(rate, x), _exp_integral(rate - 1, x)
         at_zero = self.curvature(eta[:, 0])
         losses = np.where(is_positive, unit * (up - down), at_zero / (rate or 1))
-        slopes = np.where(is_positive, -at_zero * _rise(1, -x), at_zero)
+        slopes = np.where(is_positive, -at_zero * _exp_integral(1, -x), at_zero)
         return losses, slopes[:, None]
 
     def curvature(self, eta: Array) -> Array:
@@ -129,10 +142,11 @@ class Tweedie(_LogLink):
 
 
 class _RelativeTweedie(Tweedie):
-    """For a power above 2, where a tiny target has a huge deviance whatever is predicted.
+    """The Tweedie loss for a power above 2, without the constant term that swamps it.
 
-    That constant would hide all gains in its rounding. Here a row's loss at `mean` is its squared
-    relative error instead, and the loss changes from there as the deviance does.
+    At such a power a tiny target has a huge deviance whatever is predicted, and the rounding of
+    that constant would hide all gains. Here a row's loss at the prediction `mean` is proportional
+    to its squared relative error instead, and changes from there as the deviance does.
     """
 
     def __init__(self, power: float, mean: float) -> None:
@@ -141,12 +155,14 @@ class _RelativeTweedie(Tweedie):
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
         rate, x, ratio = self._rate, eta[:, 0] - np.log(self._mean), y / self._mean
-        losses = (1 - ratio) ** 2 / 2 + _rise(rate, x) - ratio * _rise(rate - 1, x)
-        slopes = -self.curvature(eta[:, 0]) * _rise(1, np.log(y) - eta[:, 0])
+        losses = (1 - ratio) ** 2 / 2 + _exp_integral(rate, x) - ratio * _exp_integral(rate - 1, x)
+        slopes = -self.curvature(eta[:, 0]) * _exp_integral(1, np.log(y) - eta[:, 0])
         return self._mean**rate * losses, slopes[:, None]
 
 
 class Gamma(Tweedie):
+    """Half the gamma deviance, which is the Tweedie loss at power 2."""
+
     name = "gamma"
     score_label = "mean gamma deviance"
 
@@ -155,7 +171,10 @@ class Gamma(Tweedie):
 
 
 class Bounded(Loss):
-    """A logit link between the ends of the target, and the binomial deviance of its share."""
+    """Half the binomial deviance of y as a fraction of the range from `low` to `high`.
+
+    The link is the logit of that fraction, so predictions stay within the range.
+    """
 
     name = "bounded"
     score_label = "mean binomial deviance"
@@ -171,7 +190,7 @@ class Bounded(Loss):
     def is_worth_trying(self, target: Target) -> bool:
         return bool(target.low < target.mean[0] < target.high)
 
-    def _share(self, y: Array) -> Array:
+    def _fraction_of_range(self, y: Array) -> Array:
         return np.clip((y - self._low) / (self._high - self._low), 0, 1)
 
     def mean(self, eta: Array) -> Array:
@@ -186,10 +205,10 @@ class Bounded(Loss):
         return Link("Sigmoid", self._low, self._high - self._low)
 
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        share, odds = self._share(y), np.exp(-np.abs(eta[:, 0]))
-        losses = np.log1p(odds) + np.maximum(eta[:, 0], 0) - share * eta[:, 0]
-        slopes = np.where(eta[:, 0] > 0, 1.0, odds) / (1 + odds) - share
-        return losses - special.entr(share) - special.entr(1 - share), slopes[:, None]
+        fraction, odds = self._fraction_of_range(y), np.exp(-np.abs(eta[:, 0]))
+        losses = np.log1p(odds) + np.maximum(eta[:, 0], 0) - fraction * eta[:, 0]
+        slopes = np.where(eta[:, 0] > 0, 1.0, odds) / (1 + odds) - fraction
+        return losses - special.entr(fraction) - special.entr(1 - fraction), slopes[:, None]
 
     def curvature(self, eta: Array) -> Array:
         return BinaryLogLoss().curvature(eta)
