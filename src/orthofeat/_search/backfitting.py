@@ -1,4 +1,4 @@
-"""Fitting a state's lookups to its residuals, one after another, with its groups held fixed.
+"""Backfitting: a state's lookups are fitted to its residuals in turn, with its groups fixed.
 
 Every lookup is fitted four times at once, each time without one fold of the rows. A row's offset
 comes from the fit that left it out. So the loss at that offset estimates the loss on new rows,
@@ -16,22 +16,32 @@ from orthofeat._kernels import backfit
 from orthofeat._search.sample import N_FOLDS
 from orthofeat._search.state import Fit, LookupFit
 
+# Penalties and working weights are clipped to these bounds, so that float32 can compute with them.
 _FLOAT32_RANGE = 1e-12, 1e12
-# Working residuals are held to this size, by raising their curvature, so that float32 can add them.
+# Working residuals are limited to this size, by raising their curvature, so that float32 can sum
+# them.
 _LARGEST_RESIDUAL = 1e3
-# Penalties are tuned on this many residuals, in damped steps of their logarithms up to this long.
+# Penalties are tuned on about `_TUNING_VALUES` residuals at most. Each step in their logarithms is
+# damped by `_DAMPING`, and is no longer than `_LONGEST_STEP`.
 _TUNING_VALUES, _DAMPING, _LONGEST_STEP = 100_000, 2.0, 0.7
 
 
 class _Working(NamedTuple):
-    """The weighted least squares that stands in for the loss, laid out like a lookup's effects."""
+    """The weighted least-squares problem that approximates the loss.
+
+    Both arrays have the shape (outputs of the loss, rows, folds).
+    """
 
     residuals: Array
     weights: Array
-    scale: float  # a weight of 1 is this much curvature
+    scale: float  # the curvature that a weight of 1 stands for
 
 
 def _linearised(fit: Fit, by_fold: Array, is_counted: Array) -> _Working:
+    """Return the working residuals and weights in each fold, at the lookups' sums `by_fold`.
+
+    `is_counted` holds each row's weight in each fold's fit, which is 0 where the row is left out.
+    """
     root, loss, n_outputs = fit.unit**0.5, fit.loss, fit.loss.n_outputs
     if loss.is_least_squares:
         residuals = ((fit.y - fit.smooth[:, 0]) / root).astype(np.float32)[:, None] - by_fold
@@ -41,7 +51,8 @@ def _linearised(fit: Fit, by_fold: Array, is_counted: Array) -> _Working:
     for fold in range(N_FOLDS):
         eta = fit.smooth + root * by_fold[:, :, fold].T.astype(np.float64)
         slopes = loss.evaluate(eta, fit.y)[1]
-        # Classes move at the same time, and two that share their rows would each go all the way.
+        # All classes move at once, so two that compete for the same rows would each take the full
+        # step and overshoot. Doubling the curvature prevents that.
         curvature = loss.curvature(eta) * min(n_outputs, 2)
         curvature = np.maximum(curvature, np.abs(slopes) / (_LARGEST_RESIDUAL * root) + 1e-300)
         residuals[:, :, fold] = (slopes / curvature).T / -root
@@ -50,9 +61,9 @@ def _linearised(fit: Fit, by_fold: Array, is_counted: Array) -> _Working:
 
 
 def _swept(fit: Fit, lookup: LookupFit, working: _Working) -> tuple[LookupFit, Array]:
-    """Refit one lookup, and return the derivative of its effects in the logarithm of its penalty.
+    """Refit one lookup, and return it with the derivative of its effects in its log penalty.
 
-    The working residuals change to match.
+    The working residuals are updated in place.
     """
     penalty = float(np.clip(lookup.penalty / working.scale, *_FLOAT32_RANGE))
     longest = fit.loss.longest_step / fit.unit**0.5
@@ -67,10 +78,10 @@ def _swept(fit: Fit, lookup: LookupFit, working: _Working) -> tuple[LookupFit, A
 def _tuned(
     fit: Fit, lookups: Sequence[LookupFit], derivatives: Sequence[Array], working: _Working
 ) -> list[LookupFit]:
-    """Take a Gauss-Newton step in the logarithms of the penalties, on the left-out rows' loss."""
+    """Tune the lookups' log penalties by one Gauss-Newton step on the out-of-fold loss."""
     rows = np.arange(0, len(fit.y), -(-len(fit.y) * fit.loss.n_outputs // _TUNING_VALUES))
     folds = fit.sample.folds[rows]
-    # A row has no weight in its own fold, so its weight in the next stands in.
+    # A row has no weight in its own fold, so its weight in a neighbouring fold is used.
     roots = np.sqrt(working.weights[:, rows, folds - 1])
     moves = np.empty((len(lookups), *roots.shape), np.float32)
     for move, lookup, derivative in zip(moves, lookups, derivatives, strict=True):
@@ -79,8 +90,8 @@ def _tuned(
         move[:] = flat.take(entries * N_FOLDS + folds, axis=1) * (roots * (entries >= 0))
     moves = moves.reshape(len(lookups), -1)
     damping = _DAMPING * fit.noise / fit.unit / working.scale * np.eye(len(lookups))
-    pulls = moves @ (working.residuals[:, rows, folds] * roots).ravel()
-    steps = np.linalg.lstsq(moves @ moves.T + damping, pulls, rcond=1e-5)[0]
+    right_side = moves @ (working.residuals[:, rows, folds] * roots).ravel()
+    steps = np.linalg.lstsq(moves @ moves.T + damping, right_side, rcond=1e-5)[0]
     factors = np.exp(steps.clip(-_LONGEST_STEP, _LONGEST_STEP)).tolist()
     return [
         each._replace(penalty=each.penalty * f) for each, f in zip(lookups, factors, strict=True)
@@ -88,6 +99,10 @@ def _tuned(
 
 
 def _backfit(fit: Fit, is_counted: Array, tunes: bool) -> Fit:
+    """Sweep over all lookups several times, and tune their penalties if `tunes` is true.
+
+    `is_counted`, of shape (rows, folds), says which rows each fold's fit uses.
+    """
     lookups, by_fold = list(fit.lookups), fit.by_fold
     is_counted = (is_counted * fit.sample.weights[:, None]).astype(np.float32)
     for sweeps_left in reversed(range(fit.settings.solver_steps)):
@@ -103,7 +118,7 @@ def _backfit(fit: Fit, is_counted: Array, tunes: bool) -> Fit:
 
 
 def refit_lookups(fit: Fit) -> Fit:
-    """Improve the effects in each fold, and the penalties."""
+    """Return the state with its lookups refitted in each fold, and their penalties tuned."""
     if not fit.lookups:
         return fit
     return _backfit(fit, fit.sample.folds[:, None] != np.arange(N_FOLDS), tunes=True)

@@ -1,4 +1,4 @@
-"""A column of the sample as small integer codes, over which candidates are screened."""
+"""The sample's columns as small integer codes, over which candidates are screened."""
 
 import hashlib
 from collections.abc import Hashable
@@ -12,18 +12,19 @@ from orthofeat._columns.column import Column
 from orthofeat._columns.lookup_axes import GAP_KEY, Axis
 from orthofeat._core.arrays import Array
 
-# A column with more distinct values than this is keyed by bins alone.
+# A numeric column with more distinct values than this has no exact coding, only bins.
 _MOST_VALUES = 1 << 16
 
 
 class Partition(NamedTuple):
-    """Rows in runs that share some codes. Run k is ``order[stops[k - 1]:stops[k]]``."""
+    """Rows sorted into runs that have equal codes. Run k is ``order[stops[k - 1]:stops[k]]``."""
 
     order: Array
     stops: Array
 
     @classmethod
     def whole(cls, n_rows: int) -> "Partition":
+        """Return the partition that has all rows in one run."""
         return cls(np.arange(n_rows, dtype=np.int32), np.array([n_rows], np.int32))
 
     @property
@@ -31,7 +32,7 @@ class Partition(NamedTuple):
         return np.diff(self.stops, prepend=0)
 
     def split(self, coding: "Coding") -> "Partition":
-        """The runs that also share this coding's codes. Rows that have no code are left out."""
+        """Return the partition with each run split by a coding. Rows with code -1 are left out."""
         codes, runs = coding.codes[self.order], np.arange(len(self.stops)).repeat(self.lengths)
         # NumPy sorts 16-bit integers by radix.
         short = (codes + 1).astype(np.uint16 if coding.size < 1 << 16 else np.int32)
@@ -40,7 +41,7 @@ class Partition(NamedTuple):
         return Partition(self.order[moves], (np.flatnonzero(is_last) + 1).astype(np.int32))
 
     def run_of_each_row(self, n_rows: int) -> Array:
-        """The number of each row's run, or -1 for a row that is in none."""
+        """Return the number of each row's run, or -1 for a row that is in no run."""
         runs = np.full(n_rows, -1, np.int32)
         runs[self.order] = np.arange(len(self.stops)).repeat(self.lengths)
         return runs
@@ -48,11 +49,14 @@ class Partition(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """The code 0 is a gap, and -1 a label that the column does not know."""
+    """One column of the sample as integer codes, which stand for bins, distinct values or labels.
+
+    Code 0 is a gap, and code -1 is a label that the column does not know.
+    """
 
     axis: Axis
-    codes: Array  # for each row: its key on the axis, less `GAP_KEY`
-    middles: Array  # for each code: a row in the middle of those that have it, or else any row
+    codes: Array  # each row's key on the axis, minus `GAP_KEY`
+    middles: Array  # each code's median row by value, or an arbitrary row if the code has none
 
     @property
     def size(self) -> int:
@@ -64,20 +68,21 @@ class Coding:
 
 
 class Ranked:
-    """A column's values in the sample, sorted once, and the codings that are made of them."""
+    """A column's values in the sample, sorted once, with a cache of the codings made from them."""
 
     def __init__(self, j: int, column: Column, values: Array) -> None:
         self._j, self._column, self._n_rows = j, column, len(values)
         is_gap = np.isnan(values)
         self._gap_row = int(is_gap.argmax())
-        # The rows that have a value, from the least to the greatest.
+        # `order` lists the rows without a gap, by increasing value.
         self.order = np.argsort(values)[: len(values) - np.count_nonzero(is_gap)].astype(np.int32)
         ordered = values[self.order]
-        # The places in that order where a greater value begins, and the distinct values.
+        # `starts` holds the position in `order` at which each distinct value begins.
         self.starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
         self.distinct = ordered[self.starts]
         self._counts = np.diff(self.starts, append=len(ordered))
-        self._codings: dict[Hashable, Coding] = {}  # by their bins; None for the exact one
+        # The cache is keyed by the number or the edges of the bins, and by None for `exact`.
+        self._codings: dict[Hashable, Coding] = {}
 
     def _coding(self, axis: Axis) -> Coding:
         of_values = axis.keys_of(self.distinct) - GAP_KEY
@@ -90,7 +95,7 @@ class Ranked:
         return Coding(axis, codes, middles)
 
     def bins(self, count: int) -> Coding:
-        """About `count` bins of equal size, in which a heavily tied value counts as one bin."""
+        """Return a coding by about `count` quantile bins. A heavily tied value is one bin."""
         count = min(count, len(self.distinct))
         if count not in self._codings:
             firsts = np.arange(1, len(self.distinct))
@@ -112,19 +117,22 @@ class Ranked:
 
     @cached_property
     def identity(self) -> bytes:
-        """A digest of the rows' ranks, which columns share if one rises with the other."""
+        """A digest of the rows' ranks, which is equal for columns that order the rows alike."""
         ranks = np.full(self._n_rows, -1, np.int32)
         ranks[self.order] = np.arange(len(self.distinct)).repeat(self._counts)
         return hashlib.sha1(ranks.data, usedforsecurity=False).digest()
 
     def between(self, edges: Array) -> Coding:
-        """The bins below, between and above these edges."""
+        """Return the coding by the bins below, between and above these edges."""
         if (key := edges.tobytes()) not in self._codings:
             self._codings.setdefault(key, self._coding(Axis.of_bins(self._j, self._column, edges)))
         return self._codings[key]
 
     def exact(self) -> Coding | None:
-        """A code for each label or distinct value; None if too few values come twice."""
+        """Return the coding with a code for each label or distinct value.
+
+        Return None for a numeric column that has too many distinct values, or too few that repeat.
+        """
         if None not in self._codings:
             if self._column.labels is not None:
                 axis = Axis.of_labels(self._j, np.arange(len(self._column.labels)))

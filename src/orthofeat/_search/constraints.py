@@ -1,4 +1,4 @@
-"""A model's `monotonic_cst` and `interaction_cst`: reading them, and which terms they permit."""
+"""A model's `monotonic_cst` and `interaction_cst`: how they are read, and the terms they permit."""
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
@@ -8,16 +8,20 @@ import numpy as np
 
 from orthofeat._data.names import ColumnIndex
 
+# Each string value of `interaction_cst` allows at most this many columns in one term.
 MOST_COLUMNS = {"pairwise": 2, "no_interactions": 1}
 
 
 class Constraints(NamedTuple):
-    signs: Mapping[int, int]  # of the inputs that are monotone
-    sets: list[frozenset[int]]  # of inputs that may interact
-    most_columns: float  # in one term
+    """The monotonicity and interaction constraints of a model, by input number."""
+
+    signs: Mapping[int, int]  # 1 for each increasing input, and -1 for each decreasing one
+    sets: list[frozenset[int]]  # the sets of inputs that may interact with each other
+    most_columns: float  # the largest number of columns in one term
 
     @classmethod
     def read(cls, monotonic: Any, interactions: Any, index: ColumnIndex) -> "Constraints":
+        """Parse the two parameters. Inputs that `interactions` does not list form one more set."""
         everything = frozenset(range(index.n_inputs))
         if interactions is None or isinstance(interactions, str):
             sets, most = [everything], MOST_COLUMNS.get(interactions or "", np.inf)
@@ -31,10 +35,11 @@ class Constraints(NamedTuple):
         return not self.signs and len(self.sets) == 1 and self.most_columns == np.inf
 
     def monotone_among(self, index: ColumnIndex, columns: Iterable[int]) -> set[int]:
+        """Return the monotone inputs that any of these columns is made of."""
         return self.signs.keys() & {i for j in columns for i in index.sources(j)}
 
     def permits(self, index: ColumnIndex, columns: Collection[int]) -> bool:
-        """Whether a term may be made of these columns."""
+        """Return whether a term may be made of these columns. A monotone input never interacts."""
         inputs = {i for j in columns for i in index.sources(j)}
         size = max(len(columns), len(inputs))
         return size <= 1 or (
@@ -45,12 +50,14 @@ class Constraints(NamedTuple):
 
 
 def _read_set(entry: Any, index: ColumnIndex) -> frozenset[int]:
+    """Return the input numbers that one entry of `interaction_cst` names."""
     if isinstance(entry, str) or not isinstance(entry, Iterable):
         raise ValueError(f"interaction_cst must hold lists of columns, but has {entry!r}.")
     return frozenset(index.find_input(key, "interaction_cst") for key in entry)
 
 
 def _read_signs(given: Any, index: ColumnIndex) -> dict[int, int]:
+    """Validate `monotonic_cst`, and return its non-zero signs by input number."""
     if isinstance(given, Mapping):
         signs = index.by_position(given, "monotonic_cst")
     elif np.shape(given) == (index.n_inputs,):

@@ -1,7 +1,7 @@
-"""The entries of the lookups that the search chose, fitted to all rows and then thinned.
+"""The entries of the lookups that the search chose, fitted to all rows and then pruned.
 
-If the sample is the whole table, its backfit is the result. Otherwise that starts conjugate
-gradients, with the diagonal as preconditioner and one pass over the rows for each step.
+If the sample is the whole table, the entries from backfitting are final. Otherwise they are the
+start for conjugate gradients, with a diagonal preconditioner and one pass over the rows per step.
 """
 
 import operator
@@ -31,7 +31,8 @@ from orthofeat._search.sampling import uniform_by_row
 from orthofeat._search.state import Fit, LookupFit
 
 _BLOCK_ROWS = 1 << 16
-# The passes stop once one gains less than this share of the loss, or after this many.
+# Conjugate gradients stop once a pass gains less than this fraction of the loss, or after this many
+# passes.
 _LEAST_GAIN, _MOST_PASSES = 1e-4, 20
 
 
@@ -39,16 +40,17 @@ class Effects(NamedTuple):
     """A lookup's effects on the linear predictor, with a row for each entry."""
 
     axes: list[Axis]
-    numbers: Array  # of the entries' combinations of keys
-    values: Array
-    curvatures: Array  # of the loss in each value
-    penalty: float
+    numbers: Array  # each entry's combination of keys, as numbered by `combination_numbers`
+    values: Array  # the effects, of shape (entries, outputs of the loss)
+    curvatures: Array  # the second derivative of the summed loss in each effect
+    penalty: float  # the ridge penalty on the effects
 
     def column(self, values: Array) -> LookupColumn:
+        """Return a lookup column that holds `values` at these entries."""
         return LookupColumn.of(self.axes, entries_of(self.axes, self.numbers), values)
 
     def variances_at(self, x: Array) -> Array:
-        """The posterior variances at a noise of 1, at some values of a lookup's only column."""
+        """Return a one-column lookup's posterior variances at the values `x`, for a noise of 1."""
         (axis,) = self.axes
         curvatures = np.zeros((axis.size, self.values.shape[1]))
         curvatures[self.numbers.astype(np.intp)] = self.curvatures
@@ -61,7 +63,10 @@ class Effects(NamedTuple):
 
 
 def effects_of(fit: Fit, lookup: LookupFit, weight_scale: float) -> Effects:
-    """From a lookup that has been fitted to all folds. Its sums are scaled to the rows' weights."""
+    """Return the effects of a lookup that has been fitted to all folds.
+
+    `weight_scale` converts the curvatures and the penalty to the rows' original weights.
+    """
     order, stops = lookup.partition
     axes = [coding.axis for coding in lookup.codings]
     keys = np.column_stack([coding.codes[order[stops - 1]] - 1 for coding in lookup.codings])
@@ -73,8 +78,11 @@ def effects_of(fit: Fit, lookup: LookupFit, weight_scale: float) -> Effects:
     )
 
 
-def _limited(limit: int, *each: Array) -> Array:
-    """The union of some numbers, or a random part of it that no order of merging changes."""
+def _limited_union(limit: int, *each: Array) -> Array:
+    """Return the union of some arrays of numbers, or a random subset of `limit` of them.
+
+    The subset is chosen by a hash, so it does not depend on the order of merging.
+    """
     numbers = np.unique(np.concatenate(each))
     if len(numbers) > limit:
         numbers = np.sort(numbers[np.argpartition(uniform_by_row(numbers, 0), limit)[:limit]])
@@ -82,11 +90,11 @@ def _limited(limit: int, *each: Array) -> Array:
 
 
 def _merge_numbers(limit: int, first: list[Array], second: list[Array]) -> list[Array]:
-    return list(map(partial(_limited, limit), first, second))
+    return list(map(partial(_limited_union, limit), first, second))
 
 
 def _numbers_in(plan: Plan, limit: int, part: Part[Table]) -> list[Array]:
-    """For each lookup of a plan, the combinations of keys that rows with weight have."""
+    """Return, for each lookup of a plan, the key combinations in the rows of positive weight."""
 
     def of_lookup(j: int) -> Iterator[Array]:
         routine = compile_variable(plan.columns, plan.names, j)
@@ -94,15 +102,16 @@ def _numbers_in(plan: Plan, limit: int, part: Part[Table]) -> list[Array]:
             block = select_rows(part, rows)
             numbers = np.empty((len(block.y), 1))
             routine.store(block.X.arrays, numbers)
-            yield _limited(limit, numbers[block.each_weight() > 0, 0])
+            yield _limited_union(limit, numbers[block.each_weight() > 0, 0])
 
     return [
-        reduce(partial(_limited, limit), of_lookup(j)) for j in plan.terms.columns[:, 0].tolist()
+        reduce(partial(_limited_union, limit), of_lookup(j))
+        for j in plan.terms.columns[:, 0].tolist()
     ]
 
 
 def _with_numbers(effects: Effects, found: Array) -> Effects:
-    """With an entry of zeros for each new combination."""
+    """Return the effects with a zero entry added for each new key combination in `found`."""
     new = np.setdiff1d(found, effects.numbers, assume_unique=True)
     new = new[(entries_of(effects.axes, new) != NO_KEY).all(axis=1)]
     padding = (0, len(new)), (0, 0)
@@ -113,24 +122,31 @@ def _with_numbers(effects: Effects, found: Array) -> Effects:
 
 
 class _Model(NamedTuple):
-    """What a pass needs. The entries of all lookups lie end to end."""
+    """What a pass over the rows needs. The entries of all lookups are numbered end to end."""
 
     loss: Loss
-    smooth: Plan
-    coef: Array  # of the smooth plan
-    places: Plan  # whose outputs are the numbers of a row's entries, from 1
-    starts: Array  # of each lookup among all entries
+    smooth: Plan  # the plan of all terms but the lookups
+    coef: Array  # the coefficients of `smooth`, which stay fixed
+    entry_numbers: Plan  # a plan that outputs a row's entry in each lookup, from 1, or 0 for none
+    starts: Array  # the index of each lookup's first entry
 
     def indicators(self, table: Table, size: int) -> sparse.csr_array:
-        places = np.empty((len(table), self.places.size))
-        self.places.store(table, places)
-        columns = (np.maximum(places - 1, 0) + self.starts).astype(np.int32).ravel()
-        row_starts = np.arange(0, places.size + 1, self.places.size, dtype=np.int32)
-        return sparse.csr_array((np.sign(places).ravel(), columns, row_starts), (len(table), size))
+        """Return the sparse matrix of shape (rows, `size`) with a 1 at each entry of each row."""
+        entry_numbers = np.empty((len(table), self.entry_numbers.size))
+        self.entry_numbers.store(table, entry_numbers)
+        columns = (np.maximum(entry_numbers - 1, 0) + self.starts).astype(np.int32).ravel()
+        row_starts = np.arange(0, entry_numbers.size + 1, self.entry_numbers.size, dtype=np.int32)
+        return sparse.csr_array(
+            (np.sign(entry_numbers).ravel(), columns, row_starts), (len(table), size)
+        )
 
 
 def _sums(model: _Model, values: Array, direction: Array, part: Part[Table]) -> Array:
-    """By entry: the gradient, the curvature, and its product with `direction`. Last, the loss."""
+    """Return one part's sums for a step of conjugate gradients, as a flat array.
+
+    Each entry has its gradient, its curvature, and its element of the Hessian times `direction`.
+    The last value is the summed loss.
+    """
 
     def of_rows(rows: slice) -> Array:
         block = select_rows(part, rows)
@@ -143,38 +159,48 @@ def _sums(model: _Model, values: Array, direction: Array, part: Part[Table]) -> 
         return np.append(indicators.T @ (by_row * weights), losses @ weights)
 
     both = np.hstack([values, direction])
-    work = model.smooth.routine.work + model.places.routine.work
+    work = model.smooth.routine.work + model.entry_numbers.routine.work
     return sum_rows(of_rows, len(part.y), _BLOCK_ROWS, work, [3 * values.size + 1])
 
 
 def fitted_to_all_rows(
     each: Sequence[Effects], table: FittedTable, smooth: Plan, coef: Array, loss: Loss
 ) -> list[Effects]:
-    """Refit the lookups beside the fixed predictor of `smooth`, with the entries of all rows."""
+    """Refit the lookups to all rows, adding entries for the key combinations that are new.
+
+    The linear predictor of the plan `smooth` with `coef` is held fixed.
+    """
     first = len(table.columns)
     table = table.with_columns([effects.column(effects.values) for effects in each])
     codes = make_terms(CODE, np.arange(first, len(table.columns))[:, None], [0] * len(each), 1.0)
-    places, limit = Plan(table.columns, codes, table.index, smooth.options), MAX_MODEL_ENTRIES
+    entry_numbers, limit = (
+        Plan(table.columns, codes, table.index, smooth.options),
+        MAX_MODEL_ENTRIES,
+    )
     limit = 2 * limit // len(each)
-    found = table.rows.reduce(partial(_numbers_in, places, limit), partial(_merge_numbers, limit))
+    found = table.rows.reduce(
+        partial(_numbers_in, entry_numbers, limit), partial(_merge_numbers, limit)
+    )
     each = list(map(_with_numbers, each, found))
 
     sizes = np.array([len(effects.values) for effects in each])
-    places = places.with_columns([*table.columns[:first], *(e.column(e.values) for e in each)])
-    model = _Model(loss, smooth, coef, places, np.cumsum(sizes) - sizes)
+    entry_numbers = entry_numbers.with_columns(
+        [*table.columns[:first], *(e.column(e.values) for e in each)]
+    )
+    model = _Model(loss, smooth, coef, entry_numbers, np.cumsum(sizes) - sizes)
     values = np.vstack([effects.values for effects in each])
     penalties = np.repeat([effects.penalty for effects in each], sizes)[:, None]
     direction, last = np.zeros_like(values), np.inf
-    for number in range(_MOST_PASSES):
+    for iteration in range(_MOST_PASSES):
         sums = table.rows.reduce(partial(_sums, model, values, direction), operator.add)
         gradient, curvatures, product = np.hsplit(sums[:-1].reshape(len(values), -1), 3)
         gradient, product = gradient + penalties * values, product + penalties * direction
-        if number:
+        if iteration:
             slope = np.vdot(gradient, direction)
             length = -slope / (np.vdot(product, direction) or np.inf)
             length /= max(abs(length) * np.abs(direction).max() / loss.longest_step, 1)
             values, gradient = values + length * direction, gradient + length * product
-            if number > 2 and -slope * length / 2 < _LEAST_GAIN * sums[-1]:
+            if iteration > 2 and -slope * length / 2 < _LEAST_GAIN * sums[-1]:
                 break
         scaled = (gradient / (curvatures + penalties)).clip(-loss.longest_step, loss.longest_step)
         size = np.vdot(scaled, gradient)
@@ -183,8 +209,12 @@ def fitted_to_all_rows(
     return [e._replace(values=v, curvatures=c) for e, v, c in zip(each, *pieces, strict=True)]
 
 
-def thinned(each: Sequence[Effects], allowed_loss: float) -> list[Effects]:
-    """Without the entries that matter least, as far as `allowed_loss` or the limit on entries."""
+def without_small_entries(each: Sequence[Effects], allowed_loss: float) -> list[Effects]:
+    """Return the lookups without the entries that matter least.
+
+    Entries are dropped until the estimated rise in the penalised loss reaches `allowed_loss`, and
+    further if more than `MAX_MODEL_ENTRIES` remain. A lookup with no entries left is dropped too.
+    """
     costs = [((e.curvatures + e.penalty) * e.values**2).sum(axis=1) / 2 for e in each]
     ordered = np.sort(np.concatenate(costs))
     dropped = int(np.searchsorted(np.cumsum(ordered), allowed_loss, side="right"))
@@ -195,17 +225,21 @@ def thinned(each: Sequence[Effects], allowed_loss: float) -> list[Effects]:
 
 
 def as_outputs(effects: Effects, alpha: float) -> tuple[LookupColumn, Array]:
-    """A lookup's column and its coefficients, on which a ridge `alpha` is the lookup's own penalty.
+    """Return a lookup's column and coefficients, scaled so that a ridge `alpha` is its own penalty.
 
-    With the table T = U V' sqrt(alpha / penalty), for the effects' singular values U S V', the
-    penalty on the effects T C is alpha |C|^2 for any coefficients C. So a ridge on these outputs is
-    the ridge on all entries, restricted to a subspace that holds its optimum.
+    Let U S V' be the SVD of the effects. The column holds T = U V' sqrt(alpha / penalty), so the
+    penalty on the effects T C is alpha |C|^2 for any coefficients C. A ridge on these outputs is
+    therefore the ridge on all entries, restricted to a subspace that holds its optimum.
     """
     values = effects.values
     if values.shape[1] > 1:  # the optimum sums to zero over the classes, and the solver stays there
         values = values - values.mean(axis=1, keepdims=True)
-    left, sizes, right = np.linalg.svd(values, full_matrices=False)
-    is_real = sizes > 1e-6 * sizes[0]
-    left, sizes, right = left[:, is_real], sizes[is_real], right[is_real]
+    left, singular_values, right = np.linalg.svd(values, full_matrices=False)
+    is_significant = singular_values > 1e-6 * singular_values[0]
+    left, singular_values, right = (
+        left[:, is_significant],
+        singular_values[is_significant],
+        right[is_significant],
+    )
     scale = (alpha / effects.penalty) ** 0.5
-    return effects.column(left @ right * scale), right.T * sizes @ right / scale
+    return effects.column(left @ right * scale), right.T * singular_values @ right / scale

@@ -1,4 +1,4 @@
-"""Choosing the link of a regression, by giving the likeliest other one a short search."""
+"""The choice of a regression's link, by a short trial search with the best alternative."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from orthofeat._search.state import Fit
 from orthofeat._search.validation import squared_error
 
 
-def _bent_share(fit: Fit) -> float:
-    """The share of an additive fit's squared error that a cubic of its prediction would explain.
+def _nonlinear_fraction(fit: Fit) -> float:
+    """Return the fraction of an additive fit's squared error that a cubic in `eta` would explain.
 
-    Only the part of the cubic that the model's own terms cannot imitate is counted.
+    The cubic counts only as far as the model's own terms cannot imitate it.
     """
     assert fit.posterior is not None
     eta, weights = fit.eta - fit.eta.mean(), fit.sample.weights[:, None]
@@ -30,21 +30,26 @@ def _bent_share(fit: Fit) -> float:
     return float(gain / (np.square(fit.slopes) / weights).sum()) if gain > 0 else 0.0
 
 
-def _handicapped_error(search: Search) -> float:
+def _error_with_margin(search: Search) -> float:
+    """Return the estimated squared error, inflated by the margin by which the link must win."""
     loss, margin = search.fit.loss, search.fit.settings.link_margin
     margin = 1 if loss.is_least_squares else margin**2 if loss.can_explode else margin
     return float(np.nan_to_num(squared_error(search.fit, search.validation) / margin, nan=np.inf))
 
 
 def with_best_link(search: Search, others: Sequence[Loss], progress: Progress) -> Search:
-    """The search that starts from an additive fit, or one with another loss that does better."""
+    """Return `search`, which holds an additive fit, or a better one with a loss from `others`."""
     fit, settings = search.fit, search.fit.settings
-    if not others or "links" in settings.without or _bent_share(fit) <= settings.min_bend:
+    if (
+        not others
+        or "links" in settings.without
+        or _nonlinear_fraction(fit) <= settings.min_nonlinearity
+    ):
         return search
     starts = (Search.of(fit_additive(fit.sample, loss)) for loss in others)
-    rival = min(starts, key=_handicapped_error)
-    # Interactions take away most of a link's lead, so a small one is not worth a trial.
-    if _handicapped_error(rival) > settings.link_margin**2 * _handicapped_error(search):
+    alternative = min(starts, key=_error_with_margin)
+    # Interactions remove most of a link's advantage, so a small advantage is not worth a trial.
+    if _error_with_margin(alternative) > settings.link_margin**2 * _error_with_margin(search):
         return search
-    trials = (improve(each, settings.trial_rounds, progress) for each in (search, rival))
-    return min(trials, key=_handicapped_error)
+    trials = (improve(each, settings.trial_rounds, progress) for each in (search, alternative))
+    return min(trials, key=_error_with_margin)

@@ -1,4 +1,4 @@
-"""The public parameters that make OrthogonalFeatures give the plan that a search found."""
+"""The public parameters with which `OrthogonalFeatures` reproduces the plan that a search found."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +19,7 @@ from orthofeat._search.state import Fit
 def _possible_names(
     column: Column, columns: Sequence[Column], names: Sequence[str]
 ) -> Iterator[str]:
+    """Return an endless series of names for a direction, step or lookup, in order of preference."""
     if len(column.summed_curves) > 1:
         return (f"direction{k}" for k in itertools.count(1))
     name = f"lookup({':'.join(names[j] for j in column.made_of)})"
@@ -32,7 +33,7 @@ def _possible_names(
 
 
 def names_for(columns: Sequence[Column], table: FittedTable) -> list[str]:
-    """New names for some steps, directions and lookups, which follow a table's columns."""
+    """Return unique names for the steps, directions and lookups to be appended to a table."""
     names = list(table.index.names)
     for column in columns:
         possible = _possible_names(column, table.columns, names)
@@ -43,7 +44,11 @@ def names_for(columns: Sequence[Column], table: FittedTable) -> list[str]:
 def parameters_for(
     table: FittedTable, fit: Fit, penalties: Mapping[Group, float], given: dict[str, Any]
 ) -> dict[str, Any]:
-    """`penalties` are those of the groups, relative to alpha. `given` are the user's parameters."""
+    """Return the keyword arguments of `OrthogonalFeatures` that describe a state's model.
+
+    `penalties` holds each group's penalty as a multiple of alpha, and `given` the user's
+    parameters.
+    """
     index, columns, sample = table.index, table.columns, fit.sample
     own = {group.columns[0]: group for group in penalties if not group.interacts}
     lookups = {j: column for j, column in enumerate(columns) if isinstance(column, LookupColumn)}
@@ -74,7 +79,7 @@ def parameters_for(
             for k, v in rules.items()
             if k is None or index.find(k, "extrapolation") not in levels
         }
-        extrapolation = kept | {index.key(j): share for j, share in levels.items()}
+        extrapolation = kept | {index.key(j): fraction for j, fraction in levels.items()}
     return given | {
         "extrapolation": extrapolation,
         "family": "empirical",
@@ -87,7 +92,7 @@ def parameters_for(
             for group, penalty in penalties.items()
             if group.interacts
         ],
-        # An order would declare an identifier categorical, in a fit on other rows.
+        # An identifier gets no order, which would declare it categorical in a fit on other rows.
         "category_order": {
             index.key(j): [*column.own_labels, ...]
             for j, column in enumerate(columns)

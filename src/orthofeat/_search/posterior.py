@@ -1,4 +1,4 @@
-"""The factorised Hessians of a state's groups, and what they say of its weights and its rows."""
+"""The factorised Hessians of a state's groups, and the posterior variances that they give."""
 
 from functools import cached_property
 
@@ -18,9 +18,10 @@ _BLOCK_ROWS, _BLOCK_TERMS = 512, 256
 
 
 class Posterior:
-    """With H a Hessian and P the penalties, the weights have the covariance inverse(H + P).
+    """The Laplace approximation to the posterior of the groups' coefficients.
 
-    The classes are taken one at a time, with an allowance for their weights' summing to zero.
+    With H a Hessian and P the penalties, the coefficients have the covariance inverse(H + P).
+    Classes are treated one at a time, with a correction because their coefficients sum to zero.
     """
 
     def __init__(self, sample: Sample, plan: Plan, hessians: Hessians, penalty: Penalty) -> None:
@@ -28,25 +29,28 @@ class Posterior:
         self.whitening = DenseWhitening(list(map(Bordered.of, hessians.matrices)), hessians.unit)
         self.whitening.penalise(penalty.l2)
         self._roots = self.whitening.roots()
-        self._free_share = 1 - 1 / len(self._roots) or 1.0
+        self._free_fraction = 1 - 1 / len(self._roots) or 1.0
 
     @cached_property
     def determined(self) -> Array:
-        """For each term, how many of its weights the data determine."""
+        """Each term's effective number of coefficients, summed over the outputs of the loss.
+
+        For one output, this is the diagonal of ``1 - P @ inverse(H + P)``.
+        """
         variances = sum(np.einsum("ij,ij->i", root, root) for root in self._roots) / self._unit
-        shares = np.maximum(len(self._roots) - self.penalty.l2 * variances, 0)
-        return np.asarray(shares[:-1] * self._free_share)
+        effective = np.maximum(len(self._roots) - self.penalty.l2 * variances, 0)
+        return np.asarray(effective[:-1] * self._free_fraction)
 
     @cached_property
     def row_variances(self) -> Array:
-        """``x @ inverse(H + P) @ x`` for the features x of each of the sample's validation rows."""
+        """The value ``x @ inverse(H + P) @ x`` for the features x of each validation row."""
         plan, table = self.plan, self._sample.part.X[self._sample.validation_rows]
 
         def of_rows(rows: slice) -> Array:
             block = np.ones((rows.stop - rows.start, plan.size + 1), self._roots[0].dtype)
             plan.store(table[rows], block[:, :-1], Destination.READ_SOON)
             variances = np.zeros((len(block), len(self._roots)))
-            for k, root in enumerate(self._roots):  # each is upper triangular
+            for k, root in enumerate(self._roots):  # each root is upper triangular
                 for terms in row_slices(len(root), _BLOCK_TERMS):
                     product = block[:, : terms.stop] @ root[: terms.stop, terms]
                     variances[:, k] += np.einsum("ij,ij->i", product, product)
@@ -54,4 +58,4 @@ class Posterior:
 
         work = len(table) * len(self._roots) * plan.size**2 // 16
         blocks = parallel_map(of_rows, row_slices(len(table), _BLOCK_ROWS), work)
-        return np.asarray(np.vstack(blocks) * (self._free_share / self._unit))
+        return np.asarray(np.vstack(blocks) * (self._free_fraction / self._unit))

@@ -1,4 +1,4 @@
-"""Improving the weights and the variances of a state's groups, with its lookups held fixed."""
+"""Refitting the coefficients and prior variances of a state's groups, with its lookups fixed."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,32 +15,38 @@ from orthofeat._search.priors import with_updated_priors
 from orthofeat._search.state import Fit
 from orthofeat._search.thresholds import move_steps
 
-# As shares of the noise with no features: below the first, the rounding of a float32 Hessian would
-# show; and the second bounds the digits of an exact fit.
+# Both constants are fractions of the noise with no features. Below `_PRECISE_NOISE`, Hessians are
+# computed in float64, since the rounding of float32 would show. `_LEAST_NOISE` is a floor on the
+# noise, which limits the digits of an exact fit.
 _PRECISE_NOISE, _LEAST_NOISE = 1e-4, 1e-9
 
 
 class _Point(NamedTuple):
+    """Some coefficients, with the objective and its gradient in the linear predictor there."""
+
     coef: Array
     smooth: Array  # the linear predictor without the lookups
     value: float  # the penalised loss
-    slopes: Array  # of each row's weighted loss
+    slopes: Array  # the gradient of each row's weighted loss
 
 
-def _visit(fit: Fit, penalty: Penalty, coef: Array, smooth: Array) -> _Point:
+def _evaluate(fit: Fit, penalty: Penalty, coef: Array, smooth: Array) -> _Point:
     losses, slopes = fit.loss.evaluate(smooth + fit.offset, fit.y)
     value = float(losses @ fit.sample.weights) + penalty.value(coef)
     return _Point(coef, smooth, value, slopes * fit.sample.weights[:, None])
 
 
 def _line_search(fit: Fit, penalty: Penalty, at: _Point, step: Array, moves: Array) -> _Point:
-    """Take Newton's step along a line, and halve it while the loss rises."""
+    """Take a Newton step along `step`, and halve it while the penalised loss rises.
+
+    `moves` is the change that `step` makes in the linear predictor.
+    """
     eta, weights = at.smooth + fit.offset, fit.sample.weights
     slope = float(np.vdot(at.slopes, moves) + np.vdot(penalty.ridge(at.coef)[1], step))
     curvature = float(weights @ (fit.loss.hessian_times(eta, moves) * moves).sum(axis=1))
     curvature += 2 * penalty.value(step)
     for length in -slope / (curvature or np.inf) * 0.5 ** np.arange(12):
-        point = _visit(fit, penalty, at.coef + length * step, at.smooth + length * moves)
+        point = _evaluate(fit, penalty, at.coef + length * step, at.smooth + length * moves)
         if point.value <= at.value:
             return point
     return at
@@ -50,13 +56,13 @@ def _descend(fit: Fit, posterior: Posterior) -> _Point:
     """Take a few steps of preconditioned conjugate gradients, by Polak and Ribière's rule."""
     whitening, penalty = posterior.whitening, posterior.penalty
     matrix = FeatureMatrix(posterior.plan, fit.sample.part.X)
-    point = _visit(fit, penalty, fit.coefficients, fit.smooth)
+    point = _evaluate(fit, penalty, fit.coefficients, fit.smooth)
     direction, last = np.zeros((2, *point.coef.shape))
     for _ in range(1 if fit.loss.is_least_squares else fit.settings.solver_steps):
         gradient = np.vstack([matrix.transposed_dot(point.slopes), point.slopes.sum(axis=0)])
         slope = whitening.slope(gradient + penalty.ridge(point.coef)[1])
-        carried = max(np.vdot(slope, slope - last), 0) / (np.vdot(last, last) or np.inf)
-        direction, last = carried * direction - slope, slope
+        beta = max(np.vdot(slope, slope - last), 0) / (np.vdot(last, last) or np.inf)
+        direction, last = beta * direction - slope, slope
         step, before = whitening.step(direction), point.value
         point = _line_search(fit, penalty, point, step, linear_predictor(matrix, step))
         if before - point.value < fit.settings.min_gain * point.value:
@@ -65,12 +71,12 @@ def _descend(fit: Fit, posterior: Posterior) -> _Point:
 
 
 def refit_weights(fit: Fit) -> Fit:
-    """Fit the weights at the penalties of the state's posterior, and measure the noise."""
+    """Refit the coefficients at the penalties of the state's posterior, and estimate the noise."""
     assert fit.posterior is not None
     coef, smooth, _, _ = _descend(fit, fit.posterior)
     determined, stops = fit.posterior.determined, np.cumsum(fit.sizes)
     groups = {
-        group: fitted._replace(weights=coef[terms], effective=float(determined[terms].sum()))
+        group: fitted._replace(coef=coef[terms], effective=float(determined[terms].sum()))
         for (group, fitted), terms in zip(
             fit.groups.items(), map(slice, stops - fit.sizes, stops), strict=True
         )
@@ -81,9 +87,10 @@ def refit_weights(fit: Fit) -> Fit:
 
 
 def _pruned(fit: Fit) -> Fit:
-    """Without the tensors that the data hardly determine.
+    """Return the state without the tensors whose coefficients the data hardly determine.
 
-    Only a set's outermost group can go, since the terms of a `Tensor` start from degree 1.
+    Only the outermost group of a set of columns can be dropped, since the terms of a `Tensor` start
+    from degree 1.
     """
     weak = {
         group
@@ -94,7 +101,7 @@ def _pruned(fit: Fit) -> Fit:
 
 
 def _adapted(fit: Fit) -> Fit:
-    """With any scale of the loss set from the present errors, and Hessians rescaled to match."""
+    """Return the state with any scale of its loss re-estimated, and its Hessians rescaled."""
     sample = fit.sample
     loss = fit.loss.adapted(fit.eta, sample.y, sample.weights, fit.effective)
     if loss is fit.loss:
@@ -105,9 +112,9 @@ def _adapted(fit: Fit) -> Fit:
 
 
 def refit_groups(fit: Fit, n_updates: int) -> Fit:
-    """Fit the weights and then update the priors, several times.
+    """Refit the coefficients and then update the priors, `n_updates` times.
 
-    In between, steps move to better thresholds and weak tensors are dropped.
+    Between updates, steps move to better thresholds and weak tensors are dropped.
     """
     plan = None
     fit = replace(fit, y=winsorised(fit.sample, fit.loss, fit.eta, fit.unexplained))
@@ -116,11 +123,11 @@ def refit_groups(fit: Fit, n_updates: int) -> Fit:
         sample, hessians, smooth = fit.sample, fit.hessians, fit.smooth
         if plan is None or plan.size != fit.size or plan.columns is not sample.columns:
             plan, is_precise = sample.plan(fit.terms), fit.noise < _PRECISE_NOISE * fit.null_noise
-            if update:  # new terms start at zero, so only these changes move the predictor
+            if update:  # new terms start at zero, so only moving or pruning changes the predictor
                 smooth = linear_predictor(FeatureMatrix(plan, sample.part.X), fit.coefficients)
         hessians = hessians.of(sample, fit.terms, fit.curvature, is_precise)
         variances = np.array([fitted.variance for fitted in fit.groups.values()])
-        penalty = Penalty.of(fit.penalty(variances).repeat(fit.sizes) * fit.steepening)
+        penalty = Penalty.of(fit.penalty(variances).repeat(fit.sizes) * fit.smoothness_factors)
         posterior = Posterior(sample, plan, hessians, penalty)
         fit = refit_weights(replace(fit, hessians=hessians, posterior=posterior, smooth=smooth))
         fit = with_updated_priors(fit, posterior.determined)

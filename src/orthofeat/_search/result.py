@@ -1,4 +1,4 @@
-"""From the last state of a search to a plan, with weights and Hessians to start from."""
+"""The conversion of a search's last state to a plan, with starting coefficients and Hessians."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,13 +19,15 @@ from orthofeat._search.state import Fit
 
 
 def weight_scale(fit: Fit) -> float:
-    """The noise under the rows' own weights, over that under the sample's."""
-    pulls = np.square(fit.slopes / (np.abs(fit.slopes).max() or 1)).sum(axis=1) + 1e-100
-    return float(np.average(fit.sample.counted.own_weights / fit.sample.weights, weights=pulls))
+    """Return the ratio of the noise under the rows' original weights to that under the sample's."""
+    squared_slopes = np.square(fit.slopes / (np.abs(fit.slopes).max() or 1)).sum(axis=1) + 1e-100
+    return float(
+        np.average(fit.sample.counted.own_weights / fit.sample.weights, weights=squared_slopes)
+    )
 
 
 def _with_derived(table: FittedTable, fit: Fit) -> FittedTable:
-    """The table with the state's steps and directions, standardised on all of its own rows."""
+    """Return the table with the state's steps and directions, standardised on all of its rows."""
     derived = fit.sample.columns[len(table.columns) :]
     if derived and len(fit.y) < table.rows.n_rows:
         each = [column.summed_curves for column in derived]
@@ -35,19 +37,19 @@ def _with_derived(table: FittedTable, fit: Fit) -> FittedTable:
 
 
 class Result(NamedTuple):
-    """What a search found. Its terms are in the order in which OrthogonalFeatures lists them."""
+    """The model that a search found, with its terms in the order of `OrthogonalFeatures`."""
 
-    table: FittedTable  # of all rows
-    terms: Terms  # scaled so that one ridge penalty serves them all
+    table: FittedTable  # the fitted columns, over all rows
+    terms: Terms  # the terms, scaled so that one ridge penalty serves them all
     smoothness: float
-    alpha: float  # that penalty
-    penalties: dict[Group, float]  # of the groups, as multiples of it
-    coef: Array  # with a last row of intercepts
-    lookups: dict[int, Effects]  # by the numbers of their columns
+    alpha: float  # the ridge penalty on the scaled terms
+    penalties: dict[Group, float]  # each group's penalty, as a multiple of `alpha`
+    coef: Array  # the coefficients, with a last row of intercepts
+    lookups: dict[int, Effects]  # the lookups' effects, by column number
 
     @classmethod
     def of_groups(cls, fit: Fit, table: FittedTable) -> "Result":
-        """The result without any lookups."""
+        """Return the result for a state's groups, without its lookups."""
         table = _with_derived(table, fit)
         own = [group for group in fit.groups if not group.interacts]
         own.sort(key=lambda group: table.index.output_order(*group.columns))
@@ -57,11 +59,14 @@ class Result(NamedTuple):
         least = float(fit.penalty(variances.max() if order else fit.unit))
         penalties = dict(zip(order, (fit.penalty(variances) / least).tolist(), strict=True))
         scales = np.array([penalty**-0.5 for penalty in penalties.values()]).repeat(ordered.sizes)
-        coef = ordered.coefficients / np.append(scales * ordered.steepening**-0.5, 1)[:, None]
+        coef = (
+            ordered.coefficients / np.append(scales * ordered.smoothness_factors**-0.5, 1)[:, None]
+        )
         terms, alpha = ordered.terms._replace(scales=scales), least * weight_scale(fit)
         return cls(table, terms, fit.smoothness, alpha, penalties, coef, {})
 
     def with_lookups(self, each: Sequence[Effects]) -> "Result":
+        """Return the result with lookups added, whose outputs go just before the interactions."""
         if not each:
             return self
         columns, coefs = zip(*(as_outputs(effects, self.alpha) for effects in each), strict=True)
@@ -76,16 +81,16 @@ class Result(NamedTuple):
         )
 
     def plan(self) -> Plan:
-        """The plan, whose columns keep only the polynomials that its terms use."""
+        """Return the plan, whose columns keep only the polynomials that its terms use."""
         columns, polynomials = self.table.columns, self.terms.take(self.terms.kinds == POLYNOMIAL)
-        degrees = np.zeros(len(columns) + 1, int)  # the last is for factors that are absent
+        degrees = np.zeros(len(columns) + 1, int)  # the last element takes absent factors
         np.maximum.at(degrees, polynomials.columns, polynomials.true_degrees(columns))
         columns = [column.up_to(k) for column, k in zip(columns, degrees.tolist(), strict=False)]
         options = TransformOptions(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
         return Plan(columns, self.terms, self.table.index, options)
 
     def hessians(self, fit: Fit) -> list[Bordered]:
-        """The state's Hessians, for the result's outputs on all rows."""
+        """Return the state's Hessians, rescaled to the result's outputs and to all rows' weight."""
         sample, terms = fit.sample, self.terms
         sample = sample.with_columns(self.table.columns[len(sample.columns) :])
         unscaled = terms._replace(scales=np.ones(terms.size))

@@ -1,4 +1,4 @@
-"""The rows that the search holds, and the terms that it can make of their columns."""
+"""The sample of rows that the search works on, and the terms that it can make of the columns."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -30,15 +30,19 @@ from orthofeat._search.settings import SearchSettings
 
 T = TypeVar("T")
 
-N_FOLDS = 4  # the kernel backfits this many at once
+N_FOLDS = 4  # the number of folds for lookups, which the kernel backfits all at once
+# From this many rows, a plan may compile terms as pieces, which take time to set up but save time
+# on each row.
 _ROWS_FOR_PIECES = 50_000
 
 
 class Group(NamedTuple):
-    """Terms that share a penalty: products of some columns' polynomials up to `box`, less `inner`.
+    """A set of terms that share a penalty.
 
-    Both count polynomials, of which a cycle has two to a degree. A single column's group has all of
-    its own outputs, and no `inner`.
+    The terms are the products of the columns' polynomials up to `box`, without those that lie
+    within `inner`. Both tuples count polynomials, not degrees: a cycle has two polynomials per
+    degree. The group of a single column holds all of that column's own outputs, and its `inner` is
+    (0,).
     """
 
     columns: tuple[int, ...]
@@ -52,15 +56,17 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    table: FittedTable  # whose rows are those of `counted`
+    """The rows that the search fits, their columns, and a cache of what is computed from them."""
+
+    table: FittedTable  # the fitted columns, over the rows of `counted`
     counted: Counted
-    folds: Array  # for each row, the fit of the lookups that leaves it out
+    folds: Array  # each row's fold, for the cross-validation of lookups
     target: Target
     settings: SearchSettings
     constraints: Constraints
     unused: frozenset[int] = frozenset()  # cycles that no term may use
-    # What has been computed of some columns. Samples that share a column share this too.
-    _known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    # The cache is keyed by column objects, so samples that share a column share its results.
+    _cache: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -71,6 +77,7 @@ class Sample:
         constraints: Constraints,
         seed: int,
     ) -> "Sample":
+        """Draw a sample of the table's rows, merge its copies, and assign its folds."""
         n_inputs = table.index.n_inputs
         inputs = table.columns[:n_inputs]
         size = max(min(settings.sample_rows, settings.sample_values // n_inputs), 2000)
@@ -97,7 +104,7 @@ class Sample:
 
     @cached_property
     def count(self) -> float:
-        """The number of rows that the weights amount to."""
+        """The sum of the rows' weights, which is the number of rows that they stand for."""
         return float(self.weights.sum())
 
     @property
@@ -114,11 +121,12 @@ class Sample:
         return labels is not None and len(labels) <= self.settings.max_one_hot
 
     def has_many_labels(self, j: int) -> bool:
+        """Return whether column `j` has too many labels for one-hot outputs."""
         return self.columns[j].labels is not None and not self.is_one_hot(j)
 
     @cached_property
-    def caps(self) -> list[int]:
-        """For each column, the most polynomials that a term may use."""
+    def polynomial_limits(self) -> list[int]:
+        """The largest number of each column's polynomials that terms may use."""
         return [
             0 if self.has_many_labels(j) or j in self.unused else c.n_polynomials
             for j, c in enumerate(self.columns)
@@ -126,7 +134,7 @@ class Sample:
 
     @cached_property
     def _date_pairs(self) -> list[set[int]]:
-        """A month's cycle with the week's or the year's, which together name single days."""
+        """The pairs of cycles that identify single days: a date's month with its week or year."""
         index = self.table.index
         cycles = {index.added_at(j): j for j in range(len(self.columns)) if index.is_cycle(j)}
         pairs = (
@@ -137,24 +145,27 @@ class Sample:
         return [{cycles[a], cycles[b]} for a, b in pairs if a in cycles and b in cycles]
 
     def permits(self, columns: Sequence[int]) -> bool:
-        """Whether a term may be made of these columns."""
+        """Return whether a term may be made of these columns."""
         if any(pair.issubset(columns) for pair in self._date_pairs):
-            return False  # it would learn those days' noise, and repeat it in the future
+            return False  # the term would learn single days' noise, and repeat it in the future
         return self.constraints.are_absent or self.constraints.permits(self.table.index, columns)
 
-    # Other samples
+    # Modified samples
 
     def reranked(self, orders: Mapping[int, Array]) -> "Sample":
-        """With some columns' categories in new orders, as `FittedTable.reranked` takes them."""
+        """Return the sample with some columns' categories reordered, by `FittedTable.reranked`."""
         counted = self.counted._replace(part=self.part._replace(X=recode(orders, self.part.X)))
         return replace(self, table=self.table.reranked(orders), counted=counted)
 
     def with_columns(self, columns: Sequence[Column]) -> "Sample":
-        """With these derived columns or lookups after the others. They are named at the end."""
+        """Return the sample with derived columns or lookups appended.
+
+        The new columns get their names only when the search has ended.
+        """
         return replace(self, table=self.table.with_columns(columns))
 
     def with_column_at(self, j: int, column: Column) -> "Sample":
-        """With another derived column of the same inputs in the place of column `j`."""
+        """Return the sample with derived column `j` replaced by another of the same inputs."""
         columns = [*self.columns[:j], column, *self.columns[j + 1 :]]
         return replace(self, table=replace(self.table, columns=columns))
 
@@ -162,19 +173,21 @@ class Sample:
         return self.table.specs[0]._replace(degree=degree, extrapolation="constant")
 
     def fit_derived(self, scores: Sequence[InputCurve], degree: int) -> Column:
+        """Fit a derived column that is the sum of the curves in `scores`."""
         return self.table.fit_derived([scores], [self.derived_spec(degree)])[0]
 
     # Terms
 
-    def _remembered(self, columns: Sequence[int], what: Any, compute: Callable[[], T]) -> T:
+    def _cached(self, columns: Sequence[int], what: Any, compute: Callable[[], T]) -> T:
+        """Return ``compute()``, cached under `what` and the objects of these columns."""
         key = (what, *(self.columns[j] for j in columns))
-        if key not in self._known:
-            self._known.setdefault(key, compute())  # threads that race all get the first result
-        known: T = self._known[key]
+        if key not in self._cache:
+            self._cache.setdefault(key, compute())  # threads that race all get the first result
+        known: T = self._cache[key]
         return known
 
     def _list_terms(self, group: Group) -> Terms:
-        """In the order in which `OrthogonalFeatures` lists them."""
+        """Return a group's terms, in the order in which `OrthogonalFeatures` lists them."""
         if not group.interacts:
             (j,), column = group.columns, self.columns[group.columns[0]]
             own = column.own_terms(self.degrees(group)[0], include_linear=True)
@@ -186,17 +199,19 @@ class Sample:
         return terms.take(np.lexsort(terms.true_degrees(self.columns).T[::-1]))
 
     def terms(self, group: Group) -> Terms:
-        return self._remembered(group.columns, group, lambda: self._list_terms(group))
+        return self._cached(group.columns, group, lambda: self._list_terms(group))
 
     def log_degrees(self, group: Group) -> Array:
+        """Return the logarithm of the product of the degrees of each term in a group."""
+
         def compute() -> Array:
             degrees = self.terms(group).true_degrees(self.columns)
             return np.asarray(np.log(np.maximum(degrees, 1)).sum(axis=1))
 
-        return self._remembered(group.columns, ("log degrees", group), compute)
+        return self._cached(group.columns, ("log degrees", group), compute)
 
     def are_shared(self, group: Group) -> Array:
-        """For each of a group's terms, False if it is a label that only one row has."""
+        """Return a mask of a group's terms, which is False for a label that only one row has."""
 
         def compute() -> Array:
             terms, j = self.terms(group), group.columns[0]
@@ -208,19 +223,25 @@ class Sample:
                 )
             return shared
 
-        return self._remembered(group.columns, ("shared", group), compute)
+        return self._cached(group.columns, ("shared", group), compute)
 
     def box(self, columns: Sequence[int], degrees: Any) -> tuple[int, ...]:
-        """The number of each column's polynomials up to a degree, or up to one for each."""
+        """Return the number of polynomials that each column may use up to a degree.
+
+        `degrees` is one degree for all columns, or one for each.
+        """
         pairs = zip(columns, np.broadcast_to(degrees, len(columns)).tolist(), strict=True)
-        return tuple(min(k * self.columns[j].per_degree, self.caps[j]) for j, k in pairs)
+        return tuple(
+            min(k * self.columns[j].per_degree, self.polynomial_limits[j]) for j, k in pairs
+        )
 
     def degrees(self, group: Group) -> list[int]:
-        """The degrees that hold a group's box."""
+        """Return the lowest degree of each column that covers a group's box."""
         pairs = zip(group.columns, group.box, strict=True)
         return [-(-count // self.columns[j].per_degree) for j, count in pairs]
 
     def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
+        """Compile terms into a plan, on the sample's columns unless others are given."""
         options = TransformOptions(False, self.settings.smoothness, True, "quiet")
         return Plan(
             columns or self.columns,
@@ -234,7 +255,7 @@ class Sample:
         return FeatureMatrix(self.plan(terms), self.part.X)
 
     def entries(self, plan: Plan, rows: Array) -> Array:
-        """A plan's outputs in some rows."""
+        """Return a plan's outputs in some rows of the sample, as a dense array."""
         entries = np.empty((len(rows), plan.size))
         plan.store(self.part.X[rows], entries)
         return entries
@@ -242,6 +263,8 @@ class Sample:
     # Columns as codes
 
     def ranked(self, j: int) -> Ranked:
+        """Return the sorted values of column `j`, from which its codings are made."""
+
         def rank() -> Ranked:
             values = np.empty((len(self.y), 1))
             compile_variable(self.columns, self.table.index.names, j).store(
@@ -249,33 +272,36 @@ class Sample:
             )
             return Ranked(j, self.columns[j], values[:, 0])
 
-        return self._remembered([j], "ranked", rank)
+        return self._cached([j], "ranked", rank)
 
     def factors(self, j: int, coding: Coding) -> Array:
-        """Column j's polynomials as they enter products: a row for each code, at its middle."""
+        """Return column `j`'s polynomials as they enter products, at each code's middle row.
+
+        The shape is (codes, polynomials). The row for code 0, a gap, is zero.
+        """
 
         def plan() -> Plan:
             columns = [*self.columns[:j], self.columns[j].as_factor(), *self.columns[j + 1 :]]
             return self.plan(
-                make_terms(POLYNOMIAL, j, np.arange(1, self.caps[j] + 1), 1.0), columns
+                make_terms(POLYNOMIAL, j, np.arange(1, self.polynomial_limits[j] + 1), 1.0), columns
             )
 
         def tabulate() -> Array:
-            table = self.entries(self._remembered([j], "factors", plan), coding.middles)
+            table = self.entries(self._cached([j], "factors", plan), coding.middles)
             table[0] = 0
             return table
 
-        return self._remembered([j], coding, tabulate)
+        return self._cached([j], coding, tabulate)
 
     def own_terms(self, j: int, coding: Coding) -> Array:
-        """All of column j's own terms: a row for each code, at its middle."""
-        terms = self.terms(Group((j,), (self.caps[j],), (0,)))
-        return self._remembered(
+        """Return all of column `j`'s own terms at each code's middle row, as (codes, terms)."""
+        terms = self.terms(Group((j,), (self.polynomial_limits[j],), (0,)))
+        return self._cached(
             [j], ("own", coding), lambda: self.entries(self.plan(terms), coding.middles)
         )
 
     def curve_terms(self, j: int) -> tuple[Array, Array]:
-        """A few knots of an input of numbers, and its own terms there less those at a gap."""
+        """Return knots for numeric input `j`, and its own terms there minus those at a gap."""
 
         def tabulate() -> tuple[Array, Array]:
             ranked = self.ranked(j)
@@ -283,26 +309,30 @@ class Sample:
             knots = np.union1d(middles, ranked.distinct[[0, -1]])
             x, plan = (
                 np.append(knots, np.nan),
-                self.plan(self.terms(Group((j,), (self.caps[j],), (0,)))),
+                self.plan(self.terms(Group((j,), (self.polynomial_limits[j],), (0,)))),
             )
             entries = np.empty((len(x), plan.size))
             plan.store(Table((x,) * len(self.columns), x.dtype), entries)
             return knots, entries[:-1] - entries[-1]
 
-        return self._remembered([j], "curve", tabulate)
+        return self._cached([j], "curve", tabulate)
 
-    def breadth(self, group: Group) -> float:
-        """Below 1 if a group's terms rest on few rows, where unit variance makes them large."""
+    def variance_factor(self, group: Group) -> float:
+        """Return a factor of at most 1 on a group's typical prior variance.
+
+        The factor is below 1 for columns of high kurtosis. Their terms depend on few rows, and
+        scaling to unit variance makes them large in those rows.
+        """
         if not group.interacts and self.is_one_hot(group.columns[0]):
             return 1.0
 
         def of_column(j: int) -> float:
-            if not self.caps[j]:
+            if not self.polynomial_limits[j]:
                 return 1.0
             coding = self.ranked(j).bins(32)
-            shares = np.bincount(coding.codes, self.weights, coding.size) / self.count
-            kurtosis = float(f"{shares @ self.factors(j, coding)[:, 0] ** 4:.2g}")
+            fractions = np.bincount(coding.codes, self.weights, coding.size) / self.count
+            kurtosis = float(f"{fractions @ self.factors(j, coding)[:, 0] ** 4:.2g}")
             return 1 / max(kurtosis / self.settings.usual_kurtosis, 1)
 
-        each = (self._remembered([j], "breadth", partial(of_column, j)) for j in group.columns)
+        each = (self._cached([j], "breadth", partial(of_column, j)) for j in group.columns)
         return float(math.prod(each))

@@ -1,8 +1,9 @@
-"""Whether a month's or a year's pattern comes again, or was only seen once.
+"""A test of whether a monthly or yearly pattern recurs, or was only seen once.
 
-Rows that are close in time share their noise. A cycle with few turns can learn that noise, and rows
-that are held out at random cannot tell. So the turns are compared with each other: at their true
-alignment, and at every circular shift, which keeps the autocorrelation within each turn.
+Rows that are close in time share their noise. A cycle with few turns (repetitions of its period)
+can learn that noise, and rows held out at random cannot reveal it. So the turns are compared with
+each other, both at their true alignment and at every circular shift. A shift keeps the
+autocorrelation within each turn.
 """
 
 from dataclasses import replace
@@ -16,11 +17,16 @@ from orthofeat._search.state import Fit
 
 # The agreement is measured up to each of these harmonics, so that smooth and sharp patterns show.
 _HARMONICS = (2, 12, 366)
-_MEAN_LENGTHS = {"month": 365.2425 / 12 / 31, "year": 365.2425 / 366}  # as shares of their periods
+# The mean lengths of a month and a year are these fractions of their cycles' periods.
+_MEAN_LENGTHS = {"month": 365.2425 / 12 / 31, "year": 365.2425 / 366}
 
 
 def _means_by_turn(fit: Fit, j: int, period: str) -> tuple[Array, float]:
-    """What the date alone explains and leaves, by turn, day and output; and the number of turns."""
+    """Return the detrended partial residuals of cycle `j`, and the number of turns in the data.
+
+    The partial residuals are the residuals plus the fitted effects of the cycle and its date. They
+    are averaged into an array of shape (turns, days, outputs of the loss).
+    """
     sample, source = fit.sample, fit.sample.table.index.source(j)
     day_starts = sample.columns[j].calendar_edges[-1]
     own = replace(fit, groups={g: f for g, f in fit.groups.items() if g.columns[0] in (j, source)})
@@ -38,7 +44,7 @@ def _means_by_turn(fit: Fit, j: int, period: str) -> tuple[Array, float]:
     # A moving mean over one whole turn holds the trend, and nothing of the pattern.
     means, n_days = totals / (weights + 1e-300), days.max() + 1
     seen = np.flatnonzero(weights[:, 0])
-    # Years without rows are no turns, though they lie within the range of the dates.
+    # Years without rows do not count as turns, even if they lie within the range of the dates.
     fullest = np.bincount(seen // n_days).max()
     n_turns = float(min(np.ptp(seconds[rows]) / length, len(seen) / fullest))
     width = min(max(round(len(seen) / max(n_turns, 1)), 1), len(seen))
@@ -49,7 +55,11 @@ def _means_by_turn(fit: Fit, j: int, period: str) -> tuple[Array, float]:
 
 
 def _agreement(means: Array) -> float:
-    """The products of different turns, in standard deviations of those at random alignments."""
+    """Return a z-score for the agreement between turns.
+
+    The score is the sum of the products of different turns, divided by its standard deviation under
+    random circular shifts.
+    """
     spectra = np.fft.rfft(means / (np.abs(means).max() or 1), axis=1)[:, 1:]
     powers = np.abs(spectra) ** 2
     products = (np.abs(spectra.sum(axis=0)) ** 2 - powers.sum(axis=0)).sum(axis=1)
@@ -59,15 +69,19 @@ def _agreement(means: Array) -> float:
     )
 
 
-def passing_cycles(fit: Fit, columns: list[int]) -> frozenset[int]:
-    """Those of some columns of an additive fit that are cycles whose turns do not agree."""
-    passing = set()
+def non_recurring_cycles(fit: Fit, columns: list[int]) -> frozenset[int]:
+    """Return those of `columns` that are monthly or yearly cycles whose turns do not agree.
+
+    `fit` must be additive.
+    """
+    rejected = set()
     for j in columns:
         period = fit.sample.columns[j].cycle_period
         if isinstance(period, str) and period in _MEAN_LENGTHS:
             means, n_turns = _means_by_turn(fit, j, period)
-            # Even a perfect wave reaches only the root of the number of ordered pairs of turns.
+            # Even a perfect wave scores only the square root of the number of ordered pairs of
+            # turns.
             needed = min(fit.settings.season_evidence, 0.8 * max(n_turns * (n_turns - 1), 0) ** 0.5)
             if _agreement(means) <= needed:
-                passing.add(j)
-    return frozenset(passing)
+                rejected.add(j)
+    return frozenset(rejected)

@@ -1,6 +1,7 @@
-"""The tuned numbers of the search, each with what it trades.
+"""The tuned constants of the search, each with what it trades.
 
-Numbers that only keep arithmetic in range, or size a block of work, stand beside their code.
+Constants that only keep arithmetic in range, or size a block of work, are defined beside the code
+that uses them.
 """
 
 from dataclasses import dataclass
@@ -10,139 +11,174 @@ from dataclasses import dataclass
 class SearchSettings:
     # Rows
 
-    # The search holds at most this many rows and values. More show weaker terms, and cost time and
-    # memory in proportion. The weights and the lookups' entries are fitted to all rows afterwards.
+    """The limits, priors and thresholds of a search. `SETTINGS` holds the values in use."""
+
+    # The sample holds at most this many rows and cells. A larger sample reveals weaker terms, and
+    # costs time and memory in proportion. The coefficients and the lookups' entries are fitted to
+    # all rows afterwards.
     sample_rows: int = 400_000
     sample_values: int = 10_000_000
-    # Leverages are computed for this many rows. More give a steadier estimate of the test loss.
+    # Leverages are computed for at most this many rows. More rows give a steadier estimate of the
+    # test loss, and take longer.
     leverage_rows: int = 2000
-    # Identical rows are not copies if this share of the repeated inputs have targets that differ.
+    # Identical rows are not merged as copies if at least this fraction of the repeated inputs have
+    # targets that differ. A higher value merges more rows that are really independent.
     disagreement: float = 0.1
-    # Nor are they copies if the distinct rows fill this share of the grid of their values.
+    # Identical rows are not merged as copies if the distinct rows fill more than this fraction of
+    # the grid of their values, since rows then coincide by chance.
     crowded_grid: float = 0.02
 
     # Size
 
-    # The most features besides lookups, for one output. Time grows with their square.
+    # A model has at most this many features besides its lookups, and fewer if the loss has several
+    # outputs. Time grows with the square of the number of features.
     max_features: int = 2000
-    # The fraction of that limit which the first, additive model may use.
-    additive_share: float = 0.7
-    # Columns start at this degree, and directions stay at it. Lower hides curves from the start.
+    # The initial additive model may use this fraction of the limit on features. The rest is left
+    # for the terms that the search adds.
+    additive_fraction: float = 0.7
+    # Columns start at this degree, and directions stay at it. A lower degree hides curves from the
+    # initial model.
     first_degree: int = 6
-    # Higher degrees follow finer detail, and cost time in fitting the columns.
+    # No column goes above this degree. Higher degrees follow finer detail, and cost time in fitting
+    # the columns.
     max_degree: int = 48
-    # A column with more labels gets no one-hot outputs. A lookup then holds their effects.
+    # A column with more labels than this gets no one-hot outputs. A lookup then holds the labels'
+    # effects.
     max_one_hot: int = 256
-    # A table that is too wide starts with one column for this many rows. More lose weak columns.
+    # A table too wide for the additive model starts with at most one column for this many rows. A
+    # higher value loses more weak columns.
     rows_per_column: float = 20
-    # Only this many of the strongest columns interact. Screening grows with their square.
+    # Only this many of the strongest columns interact. Screening time grows with the square of this
+    # number.
     interacting_columns: int = 32
 
     # Priors
 
-    # The prior variance of degree k falls as k ** -smoothness. More blurs steps; less fits noise.
+    # The prior variance of degree k falls as k ** -smoothness. A higher value blurs steps, and a
+    # lower one fits noise.
     smoothness: float = 2.0
     # The marginal likelihood moves the smoothness within this range.
     smoothness_range: tuple[float, float] = (0.75, 3)
-    # The columns' variances start at this share of what would explain the whole target. From
-    # below, noise stays out of the model; from above it is slow to leave.
+    # The columns' prior variances start at this fraction of what would explain the whole target. A
+    # low start keeps noise out of the model; after a high start, noise is slow to leave.
     first_variance: float = 0.03
-    # The variance of a column's own terms is pulled towards the typical one as if by this many
-    # weights. Less lets columns switch themselves on by chance; more shrinks strong ones too far.
+    # The prior variance of a column's own terms is pulled towards the typical variance, as if by
+    # this many coefficients. A lower value lets columns enter by chance, and a higher one shrinks
+    # strong columns too far.
     pooling: float = 0.5
-    # The variance of a tensor is pulled towards the typical one as if by this many weights.
+    # The prior variance of a tensor is pulled towards the typical variance of tensors, as if by
+    # this many coefficients. The trade is that of `pooling`.
     tensor_pooling: float = 1.5
-    # A column of higher kurtosis rests on few rows, and its typical variance is that much less.
+    # A column with a kurtosis above this depends on few rows, so its typical prior variance is
+    # reduced in proportion.
     usual_kurtosis: float = 5
-    # Under a log or logit link, an effect on m rows has a variance of at most this times m ** 2.
+    # Under a log or logit link, an effect on m rows has a prior variance of at most this times m **
+    # 2.
     link_variance: float = 0.5
-    # A tensor is dropped if the data determine fewer of its weights. More loses weak terms.
+    # A tensor is dropped if its effective number of coefficients is below this. A higher value
+    # loses weak terms.
     min_effective: float = 0.5
 
     # Noise
 
-    # This many of the largest errors are cut back to the next, so that they look like no signal.
+    # This many of the largest errors are clipped to the next largest, so that outliers are not
+    # mistaken for signal.
     winsorised_rows: int = 3
-    # No error is cut back once less than this share of the loss is left, since it is often real.
+    # No error is clipped once less than this fraction of the loss is unexplained, since a large
+    # error is then often real.
     winsorised_above: float = 0.4
-    # Penalties rise by this over the effective number of errors. More is safer for rare events
-    # and heavy tails, and shrinks weak signals further.
+    # Penalties rise by up to this value divided by the effective number of errors. A higher value
+    # is safer for rare events and heavy tails, and shrinks weak signals further.
     noise_margin: float = 12
-    # They also rise by this times log(the columns of a wide table / those that it started with).
+    # In a wide table, penalties also rise by up to this value times log(the number of columns / the
+    # number that the additive model kept).
     selection_margin: float = 0.5
 
     # The loop
 
-    # The k-th best of m candidates must promise this many nats, and log(m / k) more.
+    # The k-th best of m candidates must have a predicted gain of base_price + log(m / k) nats. A
+    # lower value admits weaker terms, and more that are due to chance.
     base_price: float = 2
-    # Each term of a tensor must add this many nats. Less makes larger boxes.
+    # Each term of a tensor must gain this many nats. A lower value gives tensors higher degrees.
     term_price: float = 0.03
     # A change is kept if the estimated test loss falls by this many standard errors.
     standard_errors: float = 0.5
-    # New lookups need this many, since a few rows that meet by chance can make one look good.
+    # New lookups must lower the estimated test loss by this many standard errors, since a few rows
+    # that share an entry by chance can make a lookup look good.
     lookup_standard_errors: float = 2
-    # A proposer rests after a change that gained less than this share of the loss, or more in a
-    # large model. Lower gains a little, in many more rounds. Half of it is also what dropping the
-    # lookups' smallest entries may cost.
+    # A proposer is paused after a change that gained less than this fraction of the loss, or a
+    # larger fraction in a large model. A lower value gains a little, in many more rounds. Dropping
+    # the lookups' smallest entries may cost half of this fraction.
     min_gain: float = 0.002
-    # The share of the loss that a feature must gain for its time, in a model of 1,000 features.
+    # In a model of 1,000 features, a new feature must gain this fraction of the loss to be worth
+    # the time that it takes.
     feature_cost: float = 2e-5
-    # A resting proposer is asked again once others have taken this share off the loss.
-    waking_gain: float = 0.15
-    # A round may double the features, or add this many. Larger batches need fewer refits.
+    # A paused proposer is resumed once the others have lowered the loss by this fraction. A lower
+    # value costs more screening.
+    resume_gain: float = 0.15
+    # A round may double the number of features, or add this many if that is more. Larger batches
+    # need fewer refits.
     min_batch: int = 200
-    # A Hessian is kept until this share of the curvature has moved. More saves Gram matrices,
-    # and misjudges how many weights the data determine.
+    # A Hessian is reused until the rows' curvatures have changed by this fraction. A higher value
+    # saves Gram matrices, and misjudges the effective number of coefficients.
     curvature_drift: float = 0.2
-    # The most steps of conjugate gradients, or sweeps of backfitting, in one refit.
+    # One refit takes at most this many steps of conjugate gradients, or sweeps of backfitting.
     solver_steps: int = 4
 
-    # A month's or a year's cycle is used if its turns agree by this many standard deviations. By
-    # chance the agreement has an exponential tail, so this is a chance of about 1 in 400.
+    # A monthly or yearly cycle is used if its repetitions agree by this many standard deviations.
+    # Chance agreement has an exponential tail, so about 1 false cycle in 400 passes.
     season_evidence: float = 5
-    # The level beyond the dates is the mean of them all, unless a shorter window leaves this share
-    # of the forecasts' excess loss. Lower carries on fewer excursions, and fewer small shifts.
+    # Beyond the training dates, a trend takes its mean over all dates, unless a shorter window cuts
+    # the forecasts' excess loss to this fraction. A lower value extrapolates fewer temporary
+    # excursions, but also fewer small shifts.
     window_margin: float = 0.67
 
     # Links
 
-    # Other links are tried if a cubic of the additive fit explains this share of its error.
-    min_bend: float = 0.1
-    # Each link gets this many rounds before one is chosen. All of the loser's work is lost.
+    # Other links are tried if a cubic in the additive fit's prediction explains more than this
+    # fraction of its squared error. A lower value spends time on more trials.
+    min_nonlinearity: float = 0.1
+    # Each link gets this many rounds before one is chosen. The rounds spent on the other are lost.
     trial_rounds: int = 2
-    # Another link must leave this share of the squared error. A log link, which can blow up on
-    # unusual rows, must leave its square.
+    # Another link must cut the squared error to this fraction. A log link, which can blow up on
+    # unusual rows, must cut it to the square of this fraction.
     link_margin: float = 0.95
-    # Classes count as separable below this share of the loss with no features. There the Laplace
-    # approximation penalises too much, so folds choose the penalty.
+    # Classes count as separable if the loss is below this fraction of the loss with no features.
+    # The Laplace approximation then penalises too much, so cross-validation chooses the penalty.
     separable_loss: float = 0.25
 
     # Proposers
 
-    # The degree at which a new tensor of 2, 3 or 4 columns is screened. Higher sees more detail.
+    # New tensors of 2, 3 and 4 columns are screened at these degrees. Higher degrees see more
+    # detail, and take longer.
     screening_degrees: tuple[int, ...] = (8, 4, 2)
     # This many of the best tensors or lookups of each size are tried with one more column.
     beam_width: int = 6
-    # A tensor's degrees double unscreened if the data determine this share of its outer weights.
+    # A tensor's degrees are doubled without screening if the data determine at least this fraction
+    # of the coefficients of its outermost group.
     saturation: float = 0.2
-    # All pairs' products are tried at once only if less than this share of the loss is left. In a
-    # noisier target a few rows can make them all look real.
+    # The products of all pairs are tried together only if at most this fraction of the loss is
+    # unexplained. In a noisier target, a few rows can make them all look real.
     products_below: float = 0.75
-    # The curves in a direction may hold this many weights for each row, times the square of the
-    # explained share. More lets a direction pass their noise off as signal.
+    # The curves in a direction may have this many effective coefficients per row, times the square
+    # of the explained fraction of the loss. A higher value lets a direction mistake the curves'
+    # noise for signal.
     direction_leak: float = 0.2
-    # A number's keys in lookups are its quantile bins, at each of these resolutions. Counts that
-    # do not divide each other have different edges, so that their lookups add up more smoothly.
+    # A numeric column's keys in lookups are its quantile bins, at each of these bin counts. Counts
+    # that do not divide each other have different edges, so their lookups add up more smoothly.
     lookup_bins: tuple[int, ...] = (5, 13, 40, 256)
-    # Only this many of the strongest columns share lookups. Screening grows with their square.
+    # Only this many of the strongest columns are combined in lookups. Screening time grows with the
+    # square of this number.
     lookup_columns: int = 12
-    # Lookups can imitate smooth terms, badly, and then keep them out. So their promise counts at
-    # the sample's share of `sample_rows`, but at no less than this.
+    # Lookups can imitate smooth terms, badly, and then keep those terms out. So their predicted
+    # gain is multiplied by the sample's size as a fraction of `sample_rows`, but by at least this.
     lookup_priority: float = 0.1
-    # More lookups gain a little, and each costs time in every pass and in `predict`.
+    # The search adds at most this many lookups. More gain a little, and each costs time in every
+    # pass over the rows and in `predict`.
     max_lookups: int = 32
 
-    # Not a tuned number: the mechanisms that are switched off, which `make accuracy` compares.
+    # `without` is not tuned. It names the mechanisms that are switched off, so that `make accuracy`
+    # can measure what each is worth.
     without: tuple[str, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""Where the search starts: a model of each column's own terms, and the order of categories."""
+"""The start of the search: an additive model of the columns, and the order of their categories."""
 
 from dataclasses import replace
 
@@ -15,21 +15,27 @@ from orthofeat._search.state import Fit, GroupFit
 
 
 def max_features(sample: Sample, loss: Loss) -> int:
-    """The limit for this sample. Beyond one feature for each row, terms would only share noise."""
+    """Return the limit on the number of features for this sample and loss.
+
+    The limit grows with the rows, since features beyond about one per row would only fit noise.
+    """
     settings = sample.settings
     for_one_output = min(settings.max_features, 2 * settings.min_batch + sample.count)
-    return int(for_one_output / loss.n_outputs**0.5)  # each output has a Hessian of its own
+    return int(for_one_output / loss.n_outputs**0.5)  # each output of the loss has a Hessian
 
 
 def _own_groups(sample: Sample, columns: list[int], degree: int) -> tuple[list[Group], Array]:
-    """The columns' own groups, and their sizes."""
+    """Return the group of each column's own terms at this degree, and the groups' sizes."""
     boxes = {j: (0,) if sample.is_one_hot(j) else sample.box([j], degree) for j in columns}
     groups = [Group((j,), box, (0,)) for j, box in boxes.items()]
     return groups, np.array([sample.terms(group).size for group in groups], np.intp)
 
 
 def _most_related(fit: Fit, columns: list[int], room: int) -> list[int]:
-    """The columns of a wide table whose own terms are most correlated with the target."""
+    """Return the columns of a wide table whose own terms correlate most with the target.
+
+    The columns' terms of degree 1 must fit in `room` features.
+    """
     sample, settings = fit.sample, fit.settings
     groups, counts = _own_groups(sample, columns, settings.first_degree)
     matrix = sample.matrix(concatenate_terms(list(map(sample.terms, groups))))
@@ -41,19 +47,23 @@ def _most_related(fit: Fit, columns: list[int], room: int) -> list[int]:
 
 
 def fit_additive(sample: Sample, loss: Loss) -> Fit:
-    """Every column's own terms at a low degree; of a wide table, those of the most promising."""
+    """Fit a model of each column's own terms, at a low degree.
+
+    If the table is too wide for that, only the columns most related to the target are used.
+    """
     fit, settings, index = Fit.constant(sample, loss), sample.settings, sample.table.index
-    # The least ripple in a cycle would make a monotone date fall, so it must earn its place later.
+    # Any ripple in a cycle would break a date's monotonicity, so the cycles of a monotone date are
+    # left out here. A proposer may add them later.
     columns = [
         j
         for j in range(len(sample.columns))
         if not (sample.has_many_labels(j) or j in sample.unused)
         and not (index.is_cycle(j) and index.source(j) in sample.constraints.signs)
     ]
-    room, sifting = int(max_features(sample, loss) * settings.additive_share), 0.0
+    room, log_column_ratio = int(max_features(sample, loss) * settings.additive_fraction), 0.0
     if _own_groups(sample, columns, 1)[1].sum() > room:
         kept = _most_related(fit, columns, room)
-        columns, sifting = kept, float(np.log(len(columns) / len(kept)))
+        columns, log_column_ratio = kept, float(np.log(len(columns) / len(kept)))
     for degree in range(settings.first_degree, 0, -1):
         groups, sizes = _own_groups(sample, columns, degree)
         if sizes.sum() <= room:
@@ -61,36 +71,43 @@ def fit_additive(sample: Sample, loss: Loss) -> Fit:
     variance = fit.unit * settings.first_variance / max(int(np.count_nonzero(sizes)), 1)
     fits = {
         group: GroupFit(
-            variance * sample.breadth(group), np.zeros((size, loss.n_outputs)), 0, sifting
+            variance * sample.variance_factor(group),
+            np.zeros((size, loss.n_outputs)),
+            0,
+            log_column_ratio,
         )
         for group, size in zip(groups, sizes.tolist(), strict=True)
         if size
     }
-    return refit_groups(replace(fit, groups=fits, sifting=sifting), 2)
+    return refit_groups(replace(fit, groups=fits, log_column_ratio=log_column_ratio), 2)
 
 
 def _evidence_for(effective: float, size: int) -> float:
-    """In nats, for a group of `size` like weights, of which the data determine this many."""
+    """Return a group's gain in log marginal likelihood, in nats.
+
+    The group has `size` coefficients, which are assumed to be equally well determined, and
+    `effective` is their effective number.
+    """
     ratio = effective / max(size - effective, 1e-9)
     return float(size * (ratio - np.log1p(ratio)) / 2)
 
 
 def rank_categories(fit: Fit) -> dict[int, Array]:
-    """The codes of one-hot columns in the order of their additive effects, if those are real.
+    """Return the codes of each one-hot column in order of effect, where effects are significant.
 
-    An order by chance effects would make products of such columns look real too.
+    Ordering by chance effects would make the products of such columns look significant too.
     """
     orders = {}
     for group, fitted in fit.groups.items():
         (j,) = group.columns
         column = fit.sample.columns[j]
-        # The parameters cannot state an identifier's order, so a clone would not have it.
+        # The parameters cannot state the order of an identifier's labels, so a clone would lack it.
         count = 0 if column.has_dropped_labels else len(column.labels or ())
         size = (count - 1) * max(fit.loss.n_outputs - 1, 1)
         if count > 2 and _evidence_for(fitted.effective, size) > price(
             fit.settings, len(fit.groups)
         ):
-            effects = fitted.weights[:count]
+            effects = fitted.coef[:count]
             direction = np.linalg.svd(effects, full_matrices=False)[2][0]
             direction *= np.sign(direction[np.abs(direction).argmax()])
             orders[j] = np.argsort(effects @ direction, kind="stable")
@@ -98,12 +115,12 @@ def rank_categories(fit: Fit) -> dict[int, Array]:
 
 
 def reranked(fit: Fit, orders: dict[int, Array]) -> Fit:
-    """An additive fit, with some columns' categories in new orders."""
+    """Return an additive fit with some columns' categories, and their coefficients, reordered."""
     groups = dict(fit.groups)
     for j, order in orders.items():
         fitted = groups[fit.outermost[j,]]
-        weights = np.vstack([fitted.weights[order], fitted.weights[len(order) :]])
-        groups[fit.outermost[j,]] = fitted._replace(weights=weights)
+        coef = np.vstack([fitted.coef[order], fitted.coef[len(order) :]])
+        groups[fit.outermost[j,]] = fitted._replace(coef=coef)
     return replace(
         fit, sample=fit.sample.reranked(orders), groups=groups, hessians=Hessians.empty()
     )

@@ -1,8 +1,8 @@
-"""How a state would do on rows that it had not seen.
+"""The estimate of a state's loss on rows that it has not seen.
 
-The lookups' offsets are already those of other folds. For the groups, one Newton step from the fit
-to all rows moves a left-out row's linear predictor by ``q * slope / (1 - q * curvature)``, where
-``q = x @ inverse(H + P) @ x``. For squared error that is exact.
+The lookups' offsets are already out of fold. For the groups, one Newton step from the fit to all
+rows moves a left-out row's linear predictor by ``q * slope / (1 - q * curvature)``, where ``q = x @
+inverse(H + P) @ x``. For squared error that step is exact.
 """
 
 from typing import NamedTuple
@@ -12,27 +12,28 @@ import numpy as np
 from orthofeat._core.arrays import Array
 from orthofeat._search.state import Fit
 
-# A row's leverage is held below this, so that one interpolated row cannot decide.
+# A row's leverage is capped at this, so that one interpolated row cannot dominate the estimate.
 _MOST_LEVERAGE = 0.99
 
 
 class Validation(NamedTuple):
-    """Of a fit, from some of its rows that are left out one at a time."""
+    """The leave-one-out estimate of a state's test loss, from a subset of the sample's rows."""
 
-    rows: slice
-    eta: Array  # of those rows, when each is left out
-    losses: Array  # their weighted losses then
-    selection_cost: float  # what choosing terms by these rows adds to the mean loss
-    test_loss: float  # the estimated mean loss on new rows, with that cost
+    rows: slice  # the rows that are left out, one at a time
+    eta: Array  # each of those rows' linear predictor when it is left out
+    losses: Array  # the weighted losses at `eta`
+    selection_cost: float  # the mean loss hidden by choosing the terms on the same rows
+    test_loss: float  # the estimated mean loss on new rows, including `selection_cost`
 
 
 def _left_out(fit: Fit, rows: slice) -> Array:
+    """Return the leave-one-out linear predictor of each of these rows."""
     sample, eta = fit.sample, fit.eta[rows]
     assert fit.posterior is not None
     # The leverage q * curvature stays below 1 only with the curvature that the Hessian was made of.
     q, curvature = fit.posterior.row_variances, fit.hessians.curvature[rows]
     slopes = fit.loss.evaluate(eta, sample.y[rows])[1]
-    if sample.counted.are_counts:  # of a weight that is a number of rows, one is left out
+    if sample.counted.are_counts:  # a weight counts rows, and only one of them is left out
         curvature = curvature / sample.weights[rows, None]
     else:
         slopes = slopes * sample.weights[rows, None]
@@ -41,7 +42,7 @@ def _left_out(fit: Fit, rows: slice) -> Array:
 
 
 def validate(fit: Fit) -> Validation:
-    """The state must come straight from a refit."""
+    """Estimate a state's loss on new rows. The state must come directly from a refit."""
     sample = fit.sample
     rows = sample.validation_rows
     eta, weights = _left_out(fit, rows), sample.weights[rows]
@@ -52,14 +53,14 @@ def validate(fit: Fit) -> Validation:
 
 
 def standard_error(fit: Fit, before: Validation, after: Validation) -> float:
-    """Of the difference between two estimates of the test loss."""
+    """Return the standard error of the difference between two estimates of the test loss."""
     changes = after.losses - before.losses
     size = np.abs(changes).max() or 1.0
     return float(np.std(changes / size) * size * len(fit.y) ** 0.5 / fit.sample.count)
 
 
 def squared_error(fit: Fit, validation: Validation) -> float:
-    """The estimated mean squared error on new rows, by which losses with one output compare."""
+    """Return the estimated mean squared error on new rows, by which regression losses compare."""
     y, weights, rows = fit.sample.y, fit.sample.weights, validation.rows
     fitted = np.square(fit.loss.mean(fit.eta[:, 0]) - y)
     rises = np.square(fit.loss.mean(validation.eta[:, 0]) - y[rows]) - fitted[rows]

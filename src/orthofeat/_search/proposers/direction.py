@@ -1,7 +1,8 @@
-"""A proposer of a learnt link: the sum of the columns' own curves, expanded like a column.
+"""The proposer of a direction: the sum of the columns' own curves, expanded like a column.
 
-One curve of that sum stands for many weak interactions, as where effects multiply or level off.
-It is also bounded, while a sum of dozens of curves runs wild on a row that is extreme in several.
+A curve of that sum acts as a learnt link. It stands for many weak interactions, as where effects
+multiply or level off. It is also bounded, whereas a sum of dozens of curves can be far off on a row
+that is extreme in several columns.
 """
 
 from dataclasses import replace
@@ -14,27 +15,31 @@ from orthofeat._search.proposers.proposal import Proposal, price
 from orthofeat._search.sample import Group, Sample
 from orthofeat._search.state import Fit
 
+# A direction sums at least this many columns, and is screened over this many bins.
 _FEWEST_COLUMNS = 4
 _BINS = 256
 
 
 def _own_curve(fit: Fit, group: Group) -> InputCurve:
-    """A column's curve less its effect at a gap: by label, or at its ends and its bins' middles."""
-    sample, (j,), weights = fit.sample, group.columns, fit.groups[group].weights
+    """Return a column's fitted curve minus its effect at a gap.
+
+    The curve is tabulated by label, or at the column's extremes and the middles of its bins.
+    """
+    sample, (j,), coef = fit.sample, group.columns, fit.groups[group].coef
     if sample.is_one_hot(j):
         knots, has_gaps = np.empty(0), sample.columns[j].has_gaps
-        curve = weights[: len(weights) - has_gaps, 0] - has_gaps * weights[-1, 0]
+        curve = coef[: len(coef) - has_gaps, 0] - has_gaps * coef[-1, 0]
     else:
         knots, terms = sample.curve_terms(j)
-        (count,), cap = group.box, sample.caps[j]
-        curve = terms[:, :count] @ weights[:count, 0] + terms[:, cap:] @ weights[count:, 0]
-    # Few digits are readable, and the same whatever the rounding errors of the fit.
+        (count,), cap = group.box, sample.polynomial_limits[j]
+        curve = terms[:, :count] @ coef[:count, 0] + terms[:, cap:] @ coef[count:, 0]
+    # Rounded values are readable, and do not depend on the rounding errors of the fit.
     values = np.round(curve / fit.unit**0.5, 5)
     return InputCurve(j, knots, values) if len(knots) else InputCurve.of_codes(j, values)
 
 
-def _bend(fit: Fit, sample: Sample) -> float:
-    """What curves of the sample's last column would gain beyond a straight line, in nats."""
+def _nonlinear_gain(fit: Fit, sample: Sample) -> float:
+    """Return the nats that polynomials of the sample's last column gain beyond a line in `eta`."""
     j = len(sample.columns) - 1
     coding = sample.ranked(j).bins(_BINS)
     sums = np.zeros((coding.size, 4), np.float32)
@@ -48,7 +53,7 @@ def _bend(fit: Fit, sample: Sample) -> float:
 
 
 def propose_direction(fit: Fit, room: int) -> Proposal | None:
-    """The sum of the strongest columns' curves, if the residuals are nonlinear in that sum."""
+    """Propose the sum of the strongest columns' curves, if the residuals are nonlinear in it."""
     sample, settings = fit.sample, fit.settings
     groups = [
         fit.outermost[j,]
@@ -69,15 +74,15 @@ def propose_direction(fit: Fit, room: int) -> Proposal | None:
         or effective > settings.direction_leak * sample.count * (1 - fit.unexplained) ** 2
     ):
         return None
-    scores = [_own_curve(fit, group) for group in sorted(groups)]
-    sample = sample.with_columns([sample.fit_derived(scores, settings.first_degree)])
-    # The curves were fitted to these rows, so their noise alone bends the residuals a little.
+    curves = [_own_curve(fit, group) for group in sorted(groups)]
+    sample = sample.with_columns([sample.fit_derived(curves, settings.first_degree)])
+    # The curves were fitted to these rows, so their noise alone makes the residuals look nonlinear.
     cost = price(settings, 1) + effective / 2 * fit.unexplained
-    gain = _bend(fit, sample) - cost if sample.caps[-1] else 0.0
+    gain = _nonlinear_gain(fit, sample) - cost if sample.polynomial_limits[-1] else 0.0
     if gain <= settings.min_gain * fit.total_nats:
         return None
-    summed = {group.columns[0]: fit.groups[group] for group in groups}
-    variance = max(fitted.variance for fitted in summed.values())
-    fit = replace(fit, sample=sample, summed={**summed, **fit.summed})
-    group = Group((len(sample.columns) - 1,), (sample.caps[-1],), (0,))
+    summed_groups = {group.columns[0]: fit.groups[group] for group in groups}
+    variance = max(fitted.variance for fitted in summed_groups.values())
+    fit = replace(fit, sample=sample, summed_groups={**summed_groups, **fit.summed_groups})
+    group = Group((len(sample.columns) - 1,), (sample.polynomial_limits[-1],), (0,))
     return Proposal(gain, fit.with_group(group, variance, cost))

@@ -1,4 +1,4 @@
-"""A proposer of lookups, by a beam search over the codings of one to four columns.
+"""The proposer of lookups, by a beam search over the codings of one to four columns.
 
 The rows of an entry predict each other. If a row has the residual r and the curvature h, and the
 entry's other rows have the sums R and H, then at a penalty p its effect without that row is
@@ -27,21 +27,27 @@ from orthofeat._search.proposers.proposal import Proposal, best_first, rounded
 from orthofeat._search.sample import N_FOLDS, Sample
 from orthofeat._search.state import Fit, LookupFit
 
-# The penalties to try, as multiples of a row's mean curvature.
+# Lookups are screened at each of these penalties, which are multiples of a row's mean curvature.
 _PENALTIES = 2.0 ** np.arange(-4, 15)
 
 
 class _Parent(NamedTuple):
+    """A set of codings that one more may extend, with the partition of the rows that they make."""
+
     codings: tuple[Coding, ...]
     partition: Partition
 
 
 class _Job(NamedTuple):
+    """A parent and the codings to screen it with, which is one thread's unit of work."""
+
     parent: _Parent
-    codings: list[Coding]  # to try it with, one at a time
+    codings: list[Coding]  # the codings that extend the parent, one at a time
 
 
 class _Candidate(NamedTuple):
+    """A screened lookup, made of a parent and one more coding, at its best penalty."""
+
     gain: float
     parent: _Parent
     coding: Coding
@@ -53,11 +59,12 @@ class _Candidate(NamedTuple):
         return (*self.parent.codings, self.coding)
 
     def split(self) -> _Parent:
+        """Return the candidate as a parent, with the rows partitioned by all of its codings."""
         return _Parent(self.codings, self.parent.partition.split(self.coding))
 
 
 def codings_of(sample: Sample, j: int) -> list[Coding]:
-    """The ways in which a column can be a key, from the coarsest to the finest."""
+    """Return the codings by which column `j` can be a lookup's key, from coarsest to finest."""
     ranked, counts = sample.ranked(j), sample.settings.lookup_bins
     column, n_distinct = sample.columns[j], len(ranked.distinct)
     if column.labels is not None:
@@ -68,14 +75,18 @@ def codings_of(sample: Sample, j: int) -> list[Coding]:
     else:
         codings = list(dict.fromkeys(map(ranked.bins, counts)))
         if n_distinct > max(counts):
-            # Bins let a date's lookups carry their level on beyond its range.
+            # A date gets bins, not exact values, so that its lookups can extrapolate their level.
             is_fine = column.is_date and ranked.exact() is not None
             codings.append(ranked.bins(n_distinct) if is_fine else ranked.exact())
     return [c for c in codings if c is not None and c.codes.max() > c.codes.min() < c.size]
 
 
 def key_columns(fit: Fit) -> list[int]:
-    """The inputs and cycles that may be keys. Those that no group covers come first."""
+    """Return the inputs and cycles that may be lookup keys, strongest first.
+
+    Columns with too many labels for one-hot outputs come before all others, since no group covers
+    them.
+    """
     sample, index = fit.sample, fit.sample.table.index
     strengths = fit.strengths.round(3)
     strengths[list(filter(sample.has_many_labels, range(len(strengths))))] = np.inf
@@ -92,7 +103,10 @@ def key_columns(fit: Fit) -> list[int]:
 
 
 class _Screen:
-    """The residuals of a state, from which the effects of chosen candidates can be taken out."""
+    """A copy of a state's residuals, against which candidate lookups are screened.
+
+    The residuals are rescaled so that the mean curvature is 1.
+    """
 
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
@@ -101,7 +115,7 @@ class _Screen:
         self._residuals = fit.residuals / units
 
     def _tally(self, job: _Job) -> tuple[Array, list[int]]:
-        """For each coding: the kernel's tally over all outputs, and the number of entries."""
+        """Return each coding's tally, summed over the outputs of the loss, and its entry count."""
         (order, stops), codings = job.parent.partition, job.codings
         codes, sizes = tuple(c.codes for c in codings), tuple(c.size for c in codings)
         tallies = np.zeros((len(codings), N_CURVATURE_CLASSES, 4))
@@ -111,7 +125,7 @@ class _Screen:
         return tallies, n_entries
 
     def all(self, jobs: Sequence[_Job]) -> list[_Candidate]:
-        """Each parent with each of its codings, at the best penalty."""
+        """Screen each parent with each of its codings, and return each at its best penalty."""
         jobs = [job for job in jobs if job.codings and len(job.parent.partition.order)]
         pairs = [(job.parent, coding) for job in jobs for coding in job.codings]
         if not pairs:
@@ -136,15 +150,16 @@ class _Screen:
             for gain, penalty, size, (parent, coding) in zip(*best, sizes, pairs, strict=True)
         ]
 
-    def again(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
-        """The candidates, in their order, as the present residuals find them."""
+    def rescreen(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+        """Screen the candidates against the current residuals, and return them in order."""
         jobs: dict[tuple[Coding, ...], _Job] = {}
         for _, parent, coding, _, _ in candidates:
             jobs.setdefault(parent.codings, _Job(parent, [])).codings.append(coding)
         fresh = {candidate.codings: candidate for candidate in self.all(list(jobs.values()))}
         return [fresh[candidate.codings] for candidate in candidates]
 
-    def take_out(self, entries: Array, penalty: float) -> None:
+    def subtract(self, entries: Array, penalty: float) -> None:
+        """Subtract a chosen lookup's ridge fit from the residuals, given each row's entry."""
         for values in self._residuals:
             r, h = (np.bincount(entries + 1, values[:, k]) for k in (0, 1))
             effects = np.append(0, r[1:] / (h[1:] + penalty)).astype(np.float32)
@@ -153,7 +168,11 @@ class _Screen:
 
 
 def _beam(fit: Fit, candidates: Sequence[_Candidate]) -> list[_Candidate]:
-    """The best candidates that leave room for a further key, each of other columns."""
+    """Return the best candidates to extend by another key, at most one per set of columns.
+
+    A candidate is skipped if it has so many entries that another key would leave too few rows in
+    each.
+    """
     best: dict[frozenset[int], _Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -rounded(candidate.gain)):
         if candidate.n_entries * 2 * min(fit.settings.lookup_bins) <= len(fit.y):
@@ -167,7 +186,10 @@ def _jobs(
     codings: Sequence[Coding],
     seen: set[frozenset[Coding]],
 ) -> Iterator[_Job]:
-    """Each parent with the codings that may join it, in sets that are then added to `seen`."""
+    """Yield each parent with the codings that may extend it.
+
+    Combinations in `seen` are skipped, and the new ones are added to it.
+    """
     for parent in parents:
         own = [coding.axis.source for coding in parent.codings]
         room = MOST_COMBINATIONS // math.prod(coding.size + 1 for coding in parent.codings)
@@ -184,7 +206,10 @@ def _jobs(
 
 
 def _candidates(fit: Fit, screen: _Screen) -> list[_Candidate]:
-    """All codings and pairs; and the best candidates and the newest lookups with one more."""
+    """Screen single codings and their pairs, and then larger sets by a beam search.
+
+    The beam extends the best candidates and the model's newest lookups by one more coding.
+    """
     sample, settings, work = fit.sample, fit.settings, fit.residuals.size
     seen = {frozenset(lookup.codings) for lookup in fit.lookups}
     columns = key_columns(fit)[: 4 * settings.interacting_columns]
@@ -205,22 +230,23 @@ def _candidates(fit: Fit, screen: _Screen) -> list[_Candidate]:
 def new_lookup(
     fit: Fit, codings: Sequence[Coding], partition: Partition, penalty: float, price: float
 ) -> LookupFit:
+    """Return a lookup whose effects are all zero."""
     zeros = np.zeros((fit.loss.n_outputs, len(partition.stops), N_FOLDS), np.float32)
     entries = partition.run_of_each_row(len(fit.y))
     return LookupFit(tuple(codings), partition, entries, penalty, zeros, price)
 
 
 def propose_lookups(fit: Fit, room: int) -> Proposal | None:
-    """The best lookups: a few at first, and then as many again as the model has."""
+    """Propose the best lookups: a few at first, and later as many more as the model has."""
     settings = fit.settings
     count = min(max(len(fit.lookups), settings.beam_width), settings.max_lookups - len(fit.lookups))
     if not count:
         return None
     screen, gains, added = _Screen(fit), [], []
     candidates = _candidates(fit, screen)
-    # Screening them again may take a part of the time that screening them all did.
+    # Rescreening is limited to about half of the work of the first screening.
     choices = best_first(
-        settings, candidates, len(candidates), screen.again, len(candidates) // 2 + count
+        settings, candidates, len(candidates), screen.rescreen, len(candidates) // 2 + count
     )
     for chosen, price in choices:
         penalty = chosen.penalty * screen.scale * fit.noise / fit.unit
@@ -228,9 +254,9 @@ def propose_lookups(fit: Fit, room: int) -> Proposal | None:
         gains.append(chosen.gain - price)
         if len(added) == count:
             break
-        screen.take_out(added[-1].entries, chosen.penalty)
+        screen.subtract(added[-1].entries, chosen.penalty)
     if not added:
         return None
-    # The later ones mostly repeat the first, so only its gain is set against other proposals.
+    # Later lookups mostly repeat the first, so only the first one's gain is reported.
     priority = max(settings.lookup_priority, len(fit.y) / settings.sample_rows)
     return Proposal(gains[0], replace(fit, lookups=(*fit.lookups, *added)), priority)

@@ -1,4 +1,4 @@
-"""Proposers of higher degrees for single columns, and of tensors of two to four columns."""
+"""The proposers of higher degrees for single columns, and of tensors of two to four columns."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -22,13 +22,16 @@ def _n_terms(group: Group) -> int:
     return math.prod(group.box) - math.prod(group.inner)
 
 
-def _with_best(fit: Fit, screen: Screen, sets: Sequence[tuple[ColumnSet, int]]) -> Proposal:
-    """Add the sets of columns that are worth their price, each within its reach."""
+def _propose_best(fit: Fit, screen: Screen, sets: Sequence[tuple[ColumnSet, int]]) -> Proposal:
+    """Screen sets of columns, and propose the groups whose gains exceed their prices.
+
+    Each set comes with the largest number of polynomials per column to screen.
+    """
     total, candidates = 0.0, screen.all(sets)
     for chosen, cost in best_first(
-        fit.settings, candidates, len(sets), screen.again, 2 * len(sets)
+        fit.settings, candidates, len(sets), screen.rescreen, 2 * len(sets)
     ):
-        screen.take_out(chosen)
+        screen.subtract(chosen)
         group = chosen.group
         if not group.interacts:
             group = group._replace(inner=(0,))
@@ -38,7 +41,7 @@ def _with_best(fit: Fit, screen: Screen, sets: Sequence[tuple[ColumnSet, int]]) 
 
 
 def propose_degrees(fit: Fit, room: int) -> Proposal | None:
-    """More polynomials for the columns whose residuals are not flat."""
+    """Propose more polynomials for the columns along which the residuals are not flat."""
     sample, index = fit.sample, fit.sample.table.index
     columns = [
         j for j in fit.strongest if sample.columns[j].labels is None and not index.is_gaps(j)
@@ -46,12 +49,16 @@ def propose_degrees(fit: Fit, room: int) -> Proposal | None:
     sets = [
         ((j,), 2 * fit.settings.max_degree) for j in columns[: 4 * fit.settings.interacting_columns]
     ]
-    proposal = _with_best(fit, Screen(fit, room), sets)
+    proposal = _propose_best(fit, Screen(fit, room), sets)
     return proposal if proposal.gain else None
 
 
 def _permitted(fit: Fit, sets: Iterable[ColumnSet]) -> list[ColumnSet]:
-    """Those that the constraints allow. A step says nothing new beside its column or its like."""
+    """Return the sets of columns that the constraints allow, in sorted order.
+
+    A set is also dropped if two of its columns are made of the same inputs, since a step adds
+    nothing beside its own input or another step of that input.
+    """
     sample, index = fit.sample, fit.sample.table.index
     made_of = [(j,) if index.is_cycle(j) else index.sources(j) for j in range(len(sample.columns))]
     distinct = (s for s in sorted(sets) if len({made_of[j] for j in s}) == len(s))
@@ -59,10 +66,10 @@ def _permitted(fit: Fit, sets: Iterable[ColumnSet]) -> list[ColumnSet]:
 
 
 def _interacting(fit: Fit) -> list[int]:
-    """The strongest columns. Of those that rank the rows alike, one stands for all."""
+    """Return the strongest columns, keeping only one of any that rank the rows alike."""
     sample, firsts = fit.sample, dict[Hashable, int]()
     for j in fit.strongest:
-        # Under constraints a twin may join columns that the other may not.
+        # Under constraints, columns that rank alike may have different partners, so all are kept.
         firsts.setdefault(sample.ranked(j).identity if sample.constraints.are_absent else j, j)
         if len(firsts) == fit.settings.interacting_columns:
             break
@@ -70,13 +77,17 @@ def _interacting(fit: Fit) -> list[int]:
 
 
 def _new_sets(fit: Fit) -> list[ColumnSet]:
-    """All pairs of the strongest columns, and the largest tensors with one more column."""
+    """Return the sets of columns to try as new tensors.
+
+    The sets are all pairs of the strongest columns, and the tensors with the largest coefficients
+    extended by one more column.
+    """
     settings = fit.settings
     columns = _interacting(fit)
     sets: set[ColumnSet] = set(combinations(sorted(columns), 2))
     for size in range(1, len(settings.screening_degrees) + 1):
         groups = [group for group in fit.groups if len(group.columns) == size]
-        groups.sort(key=lambda group: -rounded(np.square(fit.groups[group].weights).sum()))
+        groups.sort(key=lambda group: -rounded(np.square(fit.groups[group].coef).sum()))
         bases = list(dict.fromkeys(group.columns for group in groups))[: settings.beam_width]
         for place, base in enumerate(bases if size > 1 else []):
             others = set(columns[: settings.beam_width + size if place else None]) - set(base)
@@ -85,13 +96,13 @@ def _new_sets(fit: Fit) -> list[ColumnSet]:
 
 
 def _tensors(fit: Fit) -> list[Group]:
-    """The outermost group of each set of interacting columns, with the best determined first."""
+    """Return the outermost group of each set of interacting columns, best determined first."""
     groups = [group for group in fit.outermost.values() if group.interacts]
     return sorted(groups, key=lambda g: -rounded(fit.groups[g].effective ** 2 / _n_terms(g)))
 
 
 def propose_tensors(fit: Fit, room: int) -> Proposal | None:
-    """New tensors, and higher degrees for those of the model, as far as screening sees a gain."""
+    """Propose new tensors, and higher degrees for existing ones, where screening finds a gain."""
     degrees = fit.settings.screening_degrees
     sets = [(columns, degrees[len(columns) - 2]) for columns in _new_sets(fit)]
     # Three columns may interact although no two of them do, so the strongest joins every pair.
@@ -100,21 +111,22 @@ def propose_tensors(fit: Fit, room: int) -> Proposal | None:
     triples -= {columns for columns, _ in sets} | fit.outermost.keys()
     sets += [(columns, degrees[-1]) for columns in _permitted(fit, triples)]
     for group in _tensors(fit)[: 3 * fit.settings.beam_width]:
-        reach = degrees[len(group.columns) - 2]
+        max_polynomials = degrees[len(group.columns) - 2]
         while (
-            reach < 1.5 * max(group.box)
-            and (2 * reach) ** len(group.columns) <= fit.settings.max_features
+            max_polynomials < 1.5 * max(group.box)
+            and (2 * max_polynomials) ** len(group.columns) <= fit.settings.max_features
         ):
-            reach *= 2
-        sets.append((group.columns, reach))
-    proposal = _with_best(fit, Screen(fit, room), sets)
+            max_polynomials *= 2
+        sets.append((group.columns, max_polynomials))
+    proposal = _propose_best(fit, Screen(fit, room), sets)
     return proposal if proposal.gain else None
 
 
 def propose_doubling(fit: Fit, room: int) -> Proposal | None:
-    """Up to twice the degrees for the tensors whose outermost terms the data still determine.
+    """Propose up to twice the degrees for tensors whose outermost terms are well determined.
 
-    Screening misses these where columns are far from independent, as on a map.
+    Screening misses these gains where columns are far from independent, as coordinates on a map
+    are.
     """
     sample, grown, gain, tensors = fit.sample, fit, 0.0, _tensors(fit)
     most = max((fit.groups[group].effective for group in tensors), default=0.0)
@@ -133,7 +145,10 @@ def propose_doubling(fit: Fit, room: int) -> Proposal | None:
 
 
 def propose_products(fit: Fit, room: int) -> Proposal | None:
-    """The plain product of every pair of strong columns, where each alone is too weak to find."""
+    """Propose the degree-1 products of all pairs of strong columns, as one batch.
+
+    The batch finds interactions that are each too weak to pass screening alone.
+    """
     sample, strengths = fit.sample, fit.strengths.tolist()
     pairs = _permitted(fit, set(combinations(sorted(_interacting(fit)), 2)) - fit.outermost.keys())
     pairs.sort(key=lambda pair: -rounded(math.prod(strengths[j] for j in pair)))
@@ -141,7 +156,7 @@ def propose_products(fit: Fit, room: int) -> Proposal | None:
     groups = groups[: np.searchsorted(np.cumsum(list(map(_n_terms, groups))), room, side="right")]
     if not groups or fit.unexplained > fit.settings.products_below:
         return None
-    gain, variance = Screen(fit, room).together([group.columns for group in groups])
+    gain, variance = Screen(fit, room).joint_gain([group.columns for group in groups])
     gain -= price(fit.settings, len(TRIAL_VARIANCES))
     for group in groups if gain > 0 else ():
         fit = fit.with_group(group, variance * fit.unit)

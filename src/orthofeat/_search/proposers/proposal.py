@@ -1,4 +1,4 @@
-"""What all proposers share: their result, the price of choosing, and a greedy order."""
+"""What all proposers share: their result, the multiple-testing price, and a greedy selection."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -9,22 +9,28 @@ import numpy as np
 from orthofeat._search.settings import SearchSettings
 from orthofeat._search.state import Fit
 
-# Prior variances that candidates are screened at, as multiples of `Fit.unit`.
+# Candidates are screened at each of these prior variances, which are multiples of `Fit.unit`.
 TRIAL_VARIANCES = 10.0 ** np.arange(-8, 1.25, 0.5)
+# At most this many candidates are screened again at once. Larger batches take fewer calls, but
+# screen more candidates needlessly.
 _LARGEST_BATCH = 64
 
 
 class Proposal(NamedTuple):
-    gain: float  # in nats, after the price of choosing
-    fit: Fit  # with the new terms at zero
-    priority: float = 1.0  # how much the gain counts against those of other proposals
+    """A larger state that a proposer suggests, with its predicted gain."""
+
+    gain: float  # the predicted gain in nats, net of the multiple-testing price
+    fit: Fit  # the proposed state, with the new coefficients at zero
+    priority: float = 1.0  # a factor on the gain when proposals are compared
 
 
-# From a state and the number of features that may be added to it.
+# A proposer takes a state and the number of features that may be added to it.
 Proposer: TypeAlias = Callable[[Fit, int], Proposal | None]
 
 
 class Candidate(Protocol):
+    """Any result of screening that has a gain in nats."""
+
     @property
     def gain(self) -> float: ...
 
@@ -33,15 +39,16 @@ C = TypeVar("C", bound=Candidate)
 
 
 def price(settings: SearchSettings, n_candidates: int, rank: int = 1) -> float:
-    """The nats that the `rank`-th best of many candidates must promise.
+    """Return the multiple-testing penalty: the nats that the `rank`-th best candidate must gain.
 
-    By chance it shows about log(n_candidates / rank), as in Benjamini and Hochberg's rule.
+    By chance alone, that candidate gains about log(n_candidates / rank), as in Benjamini and
+    Hochberg's rule.
     """
     return settings.base_price + float(np.log(max(n_candidates / rank, 1)))
 
 
 def rounded(gain: float) -> float:
-    """A gain to three digits, so that twins keep their order whatever the rounding errors."""
+    """Round a gain to three digits, so that rounding errors do not reorder equal candidates."""
     return float(f"{gain:.3g}")
 
 
@@ -52,10 +59,12 @@ def best_first(
     screen: Callable[[Sequence[C]], Sequence[C]],
     most_screenings: int,
 ) -> Iterator[tuple[C, float]]:
-    """The candidates that are worth the price of the `n_screened`, each with that price.
+    """Yield the candidates whose gains exceed their prices, best first, each with its price.
 
-    The caller takes each one's effect out of the residuals. The leaders are then screened again,
-    until the best gain is a fresh one. So twins are not all taken.
+    The price is that of choosing among `n_screened` candidates. The caller subtracts each yielded
+    candidate's effect from the residuals. The leading candidates are then passed to `screen` again
+    until the best gain is up to date, so that near-duplicates are not all taken. The selection ends
+    once about `most_screenings` candidates have been screened again.
     """
     known, rank, fresh = dict(enumerate(candidates)), 1, set(range(len(candidates)))
     queue = [(-rounded(candidate.gain), k) for k, candidate in known.items()]
