@@ -1,1 +1,1 @@
-"""Replacements for functions and classes of NumPy and scikit-learn."""
+"""Drop-in replacements for functions of ``numpy.polynomial`` and transformers of scikit-learn."""

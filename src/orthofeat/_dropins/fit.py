@@ -1,4 +1,4 @@
-"""The ``*fit`` functions of ``numpy.polynomial``."""
+"""Drop-ins for the ``*fit`` functions of ``numpy.polynomial``."""
 
 import warnings
 from typing import Any, Literal, Protocol, overload
@@ -25,28 +25,33 @@ from orthofeat._dropins.numpy_families import (
 
 _DOCSTRING = """Fit a series of {title} by least squares.
 
-    A drop-in for ``numpy.polynomial.{module}.{prefix}fit``, which holds only a few
+    A drop-in for ``numpy.polynomial.{module}.{prefix}fit``. Unlike NumPy, it holds only a few
     megabytes of the Vandermonde matrix at a time.{warning}
 
     Parameters
     ----------
     x : array_like of shape (n,)
+        The points at which the values were observed.
     y : array_like of shape (n,) or (n, k)
+        The values to fit. Each column of a matrix gets a series of its own.
     deg : int or list of int
-        The highest degree, or the degrees to use.
+        The highest degree of the series, or a list of the only degrees to use.
     rcond : float, optional
-        Singular values below this share of the largest count as zero. The default is n times
-        the precision of `x`.
+        Singular values below this fraction of the largest count as zero. The default is n times
+        the machine epsilon of the dtype of `x`.
     full : bool, default=False
-        Also return diagnostics, in place of a ``RankWarning`` for a deficient rank.
+        Whether to return diagnostics as well. If False, a deficient rank gives a ``RankWarning``.
     w : array_like of shape (n,), optional
-        Multiplies the residuals, before they are squared.
+        A factor for each point, which multiplies its residual before that is squared.
 
     Returns
     -------
     coef : ndarray of shape (deg + 1,) or (deg + 1, k)
-    [residuals, rank, singular_values, rcond] : list
-        Only if `full` is true.
+        The coefficients, by increasing degree. A degree that a list `deg` leaves out gets 0.
+    diagnostics : list
+        The list ``[residuals, rank, singular_values, rcond]``, returned only if `full` is True.
+        It holds the sums of squared residuals, the rank and the singular values of the scaled
+        Vandermonde matrix, and the cutoff that was used.
 
     Examples
     --------
@@ -55,11 +60,12 @@ _DOCSTRING = """Fit a series of {title} by least squares.
     2.0
     """
 
-# NumPy 2 moved it.
+# NumPy 2 moved RankWarning from `polyutils` to `exceptions`.
 _RANK_WARNING = getattr(np.exceptions, "RankWarning", None) or polyutils.RankWarning  # type: ignore[attr-defined]
 
-# With `full`, both must decompose the same small matrix, and NumPy is as quick on a Vandermonde
-# matrix of fewer entries than this. Each degree costs it as much as some points.
+# With `full`, a fit whose Vandermonde matrix has fewer than `TINY` entries is left to NumPy. NumPy
+# is as quick there, because we would have to decompose the same small matrix. Its overhead for each
+# degree is counted as `_POINTS_PER_DEGREE` more points.
 TINY, _POINTS_PER_DEGREE = 2000, 500
 _EPSILONS = {dtype: np.finfo(dtype).eps for dtype in (FLOAT32, FLOAT64)}
 
@@ -115,7 +121,7 @@ def _is_readable(array: Array) -> bool:
 
 
 def _is_plain(x: Array, y: Array, w: Array | None) -> bool:
-    """Whether the arguments are valid and real. NumPy has the errors for the rest."""
+    """Return whether the arguments are valid and real. NumPy handles or refuses all others."""
     return (
         x.ndim == 1
         and 1 <= y.ndim <= 2
@@ -128,7 +134,7 @@ def _is_plain(x: Array, y: Array, w: Array | None) -> bool:
 
 
 def _listed_degrees(deg: ArrayLike) -> list[int] | None:
-    """The degrees to fit, in increasing order; None if NumPy would refuse them."""
+    """Return the degrees to fit in increasing order, or None if NumPy would refuse them."""
     if type(deg) is int:
         return list(range(check_degree(deg, "deg") + 1)) if 0 <= deg < 1 << 63 else None
     given = np.asarray(deg)
@@ -142,6 +148,7 @@ def _listed_degrees(deg: ArrayLike) -> list[int] | None:
 
 
 def _define(family: NumpyFamily) -> FitFunction:
+    """Return the ``*fit`` drop-in of one family."""
     original, basis = family.original("fit"), family.basis
 
     def fit(
@@ -159,23 +166,26 @@ def _define(family: NumpyFamily) -> FitFunction:
         degrees = _listed_degrees(deg) if _is_plain(x, y, w) else None
         if degrees is None or len(x) <= len(degrees):
             return original(x, y, deg, rcond, full, w)
-        cut: Any = len(x) * _EPSILONS[result_dtype(x.dtype)] if rcond is None else rcond
+        cutoff: Any = len(x) * _EPSILONS[result_dtype(x.dtype)] if rcond is None else rcond
         samples = Samples.of(x, y, w)
-        found = fit_series(basis, samples, degrees, cut, full)
-        if found is None:
+        result = fit_series(basis, samples, degrees, cutoff, full)
+        if result is None:
             return original(x, y, deg, rcond, full, w)
 
         is_single = x.dtype.char == y.dtype.char == "f" and (w is None or w.dtype.char == "f")
         dtype = FLOAT32 if is_single else FLOAT64
-        coef = found.coef if y.ndim == 2 else found.coef[:, 0]
+        coef = result.coef if y.ndim == 2 else result.coef[:, 0]
         if degrees != list(range(len(degrees))):
             coef, fitted = np.zeros((degrees[-1] + 1, *y.shape[1:])), coef
             coef[degrees] = fitted
         coef = np.ascontiguousarray(coef, dtype)
         if full:
-            residuals, values = found.residuals.astype(dtype), found.singular_values.astype(dtype)
-            return coef, [residuals, np.int32(found.rank), values, cut]
-        if found.rank != len(degrees):
+            residuals, values = (
+                result.residuals.astype(dtype),
+                result.singular_values.astype(dtype),
+            )
+            return coef, [residuals, np.int32(result.rank), values, cutoff]
+        if result.rank != len(degrees):
             warnings.warn("The fit may be poorly conditioned", _RANK_WARNING, stacklevel=2)
         return coef
 

@@ -1,4 +1,4 @@
-"""Fitting a transformer that needs only the columns of a table that is read in parts."""
+"""Fitting to a table that is read in parts, for transformers that need only its columns."""
 
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from orthofeat._data.sources import is_in_parts, open_rows
 
 
 def _first_row(name: str, part: Part[Raw]) -> Raw:
+    """Check one part as scikit-learn does for the estimator `name`, and return its first row."""
     check_array(part.X, estimator=name, input_name="X")
     return part.X[:1].copy()
 
@@ -19,8 +20,8 @@ def _first(a: Raw, b: Raw) -> Raw:
 
 
 def columns_of(X: Any, estimator: object) -> Any:
-    """`X`; or if it is in parts, its first row, once every part has been checked."""
+    """Return `X`, or only its first row if it is read in parts, after checking every part."""
     if not is_in_parts(X):
         return X
-    rows = open_rows(X, keep_masks=True)  # for check_array, which ignores them
+    rows = open_rows(X, keep_masks=True)  # Masks go to check_array, which ignores them.
     return rows.reduce(partial(_first_row, type(estimator).__name__), _first)

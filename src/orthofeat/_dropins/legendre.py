@@ -1,4 +1,4 @@
-"""Legendre features of columns that are already scaled."""
+"""A transformer that expands already scaled columns in Legendre polynomials."""
 
 from functools import lru_cache
 from numbers import Integral
@@ -40,6 +40,7 @@ from orthofeat._onnx.hooks import Exportable
 
 @lru_cache(16)
 def _compile(n_columns: int, degree: int, n_constants: int) -> Routine:
+    """Return the kernel program for each column's polynomials, from P0 if `n_constants` is 1."""
     builder = ProgramBuilder()
     table = Constants(recurrence(LEGENDRE, degree))
     x = builder.slots()
@@ -57,22 +58,24 @@ class LegendreScalarPolynomialFeatures(
 ):
     """Expand each column in Legendre polynomials, with no scaling or clipping.
 
-    The result equals ``legvander(X, degree)[..., 1:].reshape(len(X), -1)``. The transformer
-    is stateless, so `transform` works without `fit`. For raw columns use
+    By default the result equals ``legvander(X, degree)[..., 1:].reshape(len(X), -1)``. The
+    transformer is stateless, so `transform` works without `fit`. For raw columns use
     `OrthogonalFeatures`, which maps them to [-1, 1] first.
 
     Parameters
     ----------
     degree : int, default=2
-        The highest degree.
+        The highest degree of the polynomials.
     include_bias : bool, default=False
-        Keep the constant P0 among every column's outputs.
+        Whether to keep the constant P0 among every column's outputs.
 
     Attributes
     ----------
     n_features_in_ : int
+        The number of columns that `fit` saw.
     feature_names_in_ : ndarray of str
-        Only after a fit on a frame whose column names are all strings.
+        The names of the columns. It is set only by a fit on a frame whose column names are all
+        strings.
 
     Examples
     --------
@@ -91,7 +94,20 @@ class LegendreScalarPolynomialFeatures(
         self.include_bias = include_bias
 
     def fit(self, X: DropInTable, y: object = None) -> Self:
-        """Check the parameters and `X`, and note its columns."""
+        """Check the parameters and `X`, and record the number and the names of its columns.
+
+        Parameters
+        ----------
+        X : array_like or Dask collection of shape (n_samples, n_features)
+            The training table.
+        y : None
+            Ignored. It is accepted so that the transformer can be a step of a pipeline.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
         self._validate_params()
         check_degree(self.degree)
         X = columns_of(X, self)
@@ -104,15 +120,27 @@ class LegendreScalarPolynomialFeatures(
     @overload
     def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
-        """Return the polynomials of each column of `X` in turn."""
+        """Evaluate the Legendre polynomials of each column.
+
+        Parameters
+        ----------
+        X : array_like or Dask collection of shape (n_samples, n_features)
+            The rows to transform. The values must be finite, and should lie in [-1, 1].
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, n_features * (degree + include_bias))
+            The polynomials of the first column by increasing degree, then those of the second, and
+            so on. If `X` is a Dask collection, the result is lazy.
+        """
         degree, n_constants = check_degree(self.degree), 1 if self.include_bias else 0
         if not needs_no_validation(self, X):
             if hasattr(self, "n_features_in_"):
                 X = validate_data(self, X, reset=False, ensure_all_finite=False)
-            else:  # there are no names to compare, so none to warn of
+            else:  # Without a fit there are no column names to compare or to warn about.
                 X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         shape = (len(X), X.shape[1] * (degree + n_constants))
-        if X.dtype.char in "eg":  # float16 and long double keep their precision, in NumPy
+        if X.dtype.char in "eg":  # NumPy computes float16 and long double in their own precision.
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
             planes = np.polynomial.legendre.legvander(X, degree)[..., 1 - n_constants :]
             return np.ascontiguousarray(planes).reshape(shape)
@@ -125,7 +153,19 @@ class LegendreScalarPolynomialFeatures(
         return out
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
-        """Return names such as ``P3(income)``."""
+        """Return the names of the outputs, such as ``P3(income)``.
+
+        Parameters
+        ----------
+        input_features : array_like of str or None, default=None
+            The names of the input columns. None takes the names that `fit` saw, or else x0, x1 and
+            so on.
+
+        Returns
+        -------
+        names : ndarray of str
+            One name for each output, in order.
+        """
         degrees = range(0 if self.include_bias else 1, check_degree(self.degree) + 1)
         names = [f"P{k}({name})" for name in input_names(self, input_features) for k in degrees]
         return np.array(names, dtype=object)

@@ -1,7 +1,7 @@
-"""The monomials of PolynomialFeatures: counting them, and computing them dense or sparse.
+"""The monomials of `PolynomialFeatures`: counting, naming and computing them, dense or sparse.
 
-They are ordered by degree, then as sorted tuples of columns. So those of one degree that
-start with column i are column i times a tail of those of the degree below.
+Monomials are ordered by degree, and then as sorted tuples of columns. The monomials of one degree
+that start with column i are therefore column i times a tail of the list for the degree below.
 """
 
 import math
@@ -19,27 +19,33 @@ from orthofeat._core.program import NOWHERE, ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._core.threads import map_rows
 
-# Stands for any larger count, whose exact value could take minutes to find.
+# Counts are capped at this number, because a larger one could take minutes to compute exactly.
 UNCOUNTABLE = 10**100
 _INT32_MAX = np.iinfo(np.int32).max
 
 
 def _binomial(n: int, k: int) -> int:
+    """Return n choose k, or `UNCOUNTABLE` if it is certain to be larger than that."""
     if not 0 <= k <= n:
         return 0
     return UNCOUNTABLE if min(k, n - k) > 400 else math.comb(n, k)
 
 
 class Monomials(NamedTuple):
+    """The set of monomials that one `PolynomialFeatures` outputs."""
+
     n_columns: int
-    min_degree: int  # 1 or more
+    min_degree: int  # the lowest degree apart from the bias, so 1 or more
     max_degree: int
-    distinct: bool
-    n_constants: int  # 1 with a bias, else 0
+    distinct: bool  # whether a column appears at most once in a monomial
+    n_constants: int  # the number of bias columns, 1 or 0
 
     @classmethod
     def of(cls, n_columns: Any, low: Any, high: Any, distinct: Any, bias: Any) -> "Monomials":
-        """From scikit-learn's parameters, in Python integers, which cannot wrap."""
+        """Return the monomials for scikit-learn's parameters.
+
+        The numbers are converted to Python integers, which cannot overflow.
+        """
         top = min(int(high), int(n_columns)) if distinct else int(high)
         return cls(int(n_columns), max(int(low), 1), top, bool(distinct), 1 if bias else 0)
 
@@ -48,12 +54,13 @@ class Monomials(NamedTuple):
         return range(self.min_degree, self.max_degree + 1)
 
     def of_degree(self, degree: int, n_columns: int) -> int:
-        """How many monomials of one degree there are in that many columns."""
+        """Return the number of monomials of exactly this degree in `n_columns` columns."""
         if degree == 0:
             return 1
         return _binomial(n_columns if self.distinct else n_columns + degree - 1, degree)
 
     def count(self, n_columns: int | None = None) -> int:
+        """Return the number of outputs, at most `UNCOUNTABLE`, optionally for another width."""
         n = self.n_columns if n_columns is None else n_columns
         total = 0
         if self.distinct:
@@ -68,9 +75,10 @@ class Monomials(NamedTuple):
         return min(total + self.n_constants, UNCOUNTABLE)
 
     def runs(self, degree: int) -> Iterator[tuple[int, int]]:
-        """Pairs of a first column and the length of the tail that it multiplies.
+        """Yield pairs of a first column and the length of the tail that it multiplies.
 
-        Below `min_degree`, only the monomials that some output is built from.
+        The tail is the end of the list of monomials one degree lower. Below `min_degree`, the pairs
+        cover only the monomials that some output is built from.
         """
         first = max(self.min_degree - degree, 0) if self.distinct else 0
         stop = self.n_columns - degree + 1 if self.distinct else self.n_columns
@@ -79,6 +87,7 @@ class Monomials(NamedTuple):
             yield column, self.of_degree(degree - 1, self.n_columns - second)
 
     def fill_powers(self, powers: Array) -> None:
+        """Write the exponent of each column in each monomial to that monomial's row of `powers`."""
         powers[: self.n_constants] = 0
         level, position = np.zeros((1, self.n_columns), np.intp), self.n_constants
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
@@ -90,9 +99,10 @@ class Monomials(NamedTuple):
                 position += len(level)
 
     def names(self, inputs: Sequence[str]) -> list[str]:
-        """Such as ``x0^2 x1``, without the table of powers, which is far larger."""
+        """Return names such as ``x0^2 x1``, without building the far larger table of powers."""
         names = ["1"] * self.n_constants
-        # Each monomial's first column, its power, the name of the rest, and the whole name.
+        # An entry holds a monomial's first column, that column's power, the name of the other
+        # factors, and the whole name.
         level = [(-1, 0, "", "")]
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
             previous, level = level, []
@@ -110,7 +120,7 @@ class Monomials(NamedTuple):
         return names
 
     def fill_products(self, X: Array, out: Array) -> None:
-        """In NumPy, for a dtype that the kernel lacks."""
+        """Write the monomials of `X` to `out` in NumPy, for a dtype that the kernel lacks."""
         out[:, : self.n_constants] = 1
         level, position = np.ones((1, len(X)), X.dtype), self.n_constants
         for degree in range(1, self.max_degree + 1 if self.degrees else 0):
@@ -122,6 +132,7 @@ class Monomials(NamedTuple):
 
 @lru_cache(16)
 def dense_routine(monomials: Monomials) -> Routine:
+    """Return the kernel program that computes the monomials of a dense table."""
     builder = ProgramBuilder()
     position = monomials.n_constants
     builder.multiply(ONES, count=position, output=0)
@@ -135,7 +146,8 @@ def dense_routine(monomials: Monomials) -> Routine:
         return builder.build()
 
     levels = [list(monomials.runs(degree)) for degree in range(2, monomials.max_degree + 1)]
-    # A degree is read only by the next, so two regions take turns. The last is not kept.
+    # Each degree is read only by the next, so two regions of slots are used alternately. The
+    # highest degree needs no slots.
     sizes = [sum(length for _, length in runs) for runs in levels[:-1]]
     regions = [builder.slots(max(sizes[parity::2], default=0)) for parity in (0, 1)]
     end_of_previous = inputs + monomials.n_columns
@@ -158,7 +170,7 @@ def dense_routine(monomials: Monomials) -> Routine:
 
 
 def sparse_products(monomials: Monomials, X: Any) -> Any:
-    """The monomials of a canonical CSR matrix, as a CSR array."""
+    """Return the monomials of a canonical CSR matrix, as a CSR array."""
     starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64, copy=False)
     values = np.ascontiguousarray(X.data)
     lengths = np.diff(starts)
@@ -169,7 +181,8 @@ def sparse_products(monomials: Monomials, X: Any) -> Any:
     width = monomials.count()
     index_dtype = np.dtype(np.int64 if max(width, nnz) > _INT32_MAX else np.int32)
     why = f" for the non-zeros at degree {monomials.max_degree}"
-    # SciPy copies a view that is much smaller than its base, but these are nearly all of it.
+    # SciPy copies a view that is much smaller than its base. These views cover nearly all of their
+    # bases, so they are not copied.
     data, indices = allocate((nnz,), X.dtype, why=why), allocate((nnz,), index_dtype, why=why)
     frequency[list(counts)] = list(counts.values())
     indptr = np.zeros(len(starts), index_dtype)

@@ -1,4 +1,4 @@
-"""The six families of ``numpy.polynomial``."""
+"""The six families of ``numpy.polynomial``, and helpers that name and document their drop-ins."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -10,15 +10,18 @@ from orthofeat._basis.vander import Basis
 
 
 class NumpyFamily(NamedTuple):
-    prefix: str
-    module: str
-    title: str
+    """One family of ``numpy.polynomial``."""
+
+    prefix: str  # the start of its functions' names, such as "leg"
+    module: str  # the name of its module, such as "legendre"
+    title: str  # the words for its polynomials in docstrings
 
     @property
     def basis(self) -> Basis:
         return (NAMED_FAMILIES[self.module], False) if self.module in NAMED_FAMILIES else "monomial"
 
     def original(self, suffix: str) -> Any:
+        """Return NumPy's own function of this family, such as ``legval`` for the suffix "val"."""
         return getattr(getattr(polynomial, self.module), self.prefix + suffix)
 
 
@@ -39,12 +42,12 @@ _NOT_NUMPYS_POLYFIT = """
 
 
 def warning_for(family: NumpyFamily, suffix: str) -> str:
-    """A paragraph for the docstring of a function whose name NumPy also uses for another."""
+    """Return a docstring warning if NumPy has another function of this name, or else nothing."""
     return _NOT_NUMPYS_POLYFIT.format(suffix=suffix) if family is POLY else ""
 
 
 def publish(function: F, name: str, docstring: str, module: str = "orthofeat") -> F:
-    """Give a function its public name and path, by which pickles find it."""
+    """Give a function its docstring, and the public name and module by which pickles find it."""
     function.__name__ = function.__qualname__ = name
     function.__doc__, function.__module__ = docstring, module
     return function

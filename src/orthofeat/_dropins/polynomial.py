@@ -1,4 +1,4 @@
-"""scikit-learn's PolynomialFeatures on the kernel."""
+"""A drop-in for scikit-learn's `PolynomialFeatures` that computes its features in the kernel."""
 
 from typing import Any, Self, overload
 
@@ -40,26 +40,32 @@ from orthofeat._onnx.hooks import Exportable
 class PolynomialFeatures(
     VersionedPickle, Exportable, LazyTransformer, preprocessing.PolynomialFeatures
 ):
-    """All products of the columns, up to a total degree.
+    """Expand a table in all products of its columns, up to a total degree.
 
     A drop-in for ``sklearn.preprocessing.PolynomialFeatures``, and a subclass of it.
 
     Parameters
     ----------
     degree : int or (int, int), default=2
-        The highest total degree, or the lowest and the highest.
+        The highest total degree of a product, or a pair of the lowest and the highest.
     interaction_only : bool, default=False
-        Use each column at most once in a product.
+        Whether to use each column at most once in a product, which leaves out all powers.
     include_bias : bool, default=True
-        Start with a column of ones.
+        Whether to start the output with a column of ones.
     order : {"C", "F"}, default="C"
         The memory order of dense output.
 
     Attributes
     ----------
-    powers_ : ndarray of shape (n_output_features_, n_features_in_)
-    n_output_features_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+    powers_ : ndarray of shape (n_output_features, n_features)
+        The exponent of each input in each output.
+    n_output_features_ : int
+        The number of outputs.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        The names of the columns. It is set only by a fit on a frame whose column names are all
+        strings.
 
     Examples
     --------
@@ -76,6 +82,7 @@ class PolynomialFeatures(
         interaction_only: bool,
         include_bias: bool,
     ) -> int:
+        """Return the number of outputs, capped at `UNCOUNTABLE`. scikit-learn's fit calls this."""
         return Monomials.of(
             n_features, min_degree, max_degree, interaction_only, include_bias
         ).count()
@@ -91,16 +98,41 @@ class PolynomialFeatures(
         return powers
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
-        """Return names such as ``x0^2 x1``."""
+        """Return the names of the outputs, such as ``x0^2 x1``.
+
+        Parameters
+        ----------
+        input_features : array_like of str or None, default=None
+            The names of the input columns. None takes the names that `fit` saw, or else x0, x1 and
+            so on.
+
+        Returns
+        -------
+        names : ndarray of str
+            One name for each output, in order.
+        """
         require_fitted(self, "n_output_features_")
         inputs, monomials = input_names(self, input_features), self._monomials()
-        # Allocated first, so that a count beyond memory is refused at once.
+        # The array is allocated first, so that too many names for memory are refused at once.
         names = allocate((monomials.count(),), np.dtype(object), why=" for the names")
         names[:] = monomials.names(inputs)
         return names
 
     def fit(self, X: DropInTable, y: object = None) -> Self:
-        """Check the parameters and `X`, and count the outputs."""
+        """Check the parameters and `X`, and count the outputs.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The training table. Only the number and the names of its columns are kept.
+        y : None
+            Ignored. It is accepted so that the transformer can be a step of a pipeline.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
         X = columns_of(X, self)
         with all_or_nothing(self):
             try:
@@ -120,7 +152,19 @@ class PolynomialFeatures(
     @overload
     def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
-        """Return the products: dense for dense input, and sparse for sparse."""
+        """Compute the products of the columns.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to transform, with the columns that `fit` saw.
+
+        Returns
+        -------
+        features : ndarray or sparse matrix of shape (n_samples, n_output_features)
+            The products, by increasing degree. The result is sparse if `X` is sparse, and lazy if
+            `X` is a Dask collection.
+        """
         require_fitted(self, "n_output_features_")
         if not needs_no_validation(self, X) or not X.dtype.isnative:
             if get_config()["array_api_dispatch"] and hasattr(X, "device"):
@@ -136,7 +180,7 @@ class PolynomialFeatures(
         monomials = self._monomials()
         if sparse.issparse(X):
             products = sparse_products(monomials, canonical(X).tocsr())
-            return _like_the_original(products.asformat(X.format), X, monomials)
+            return _in_sklearn_class(products.asformat(X.format), X, monomials)
 
         shape = (len(X), monomials.count())
         dtype = X.dtype if X.dtype == np.float16 else result_dtype(X.dtype)
@@ -166,8 +210,8 @@ class PolynomialFeatures(
         )
 
 
-def _like_the_original(result: Any, X: Any, monomials: Monomials) -> Any:
-    """Give a sparse array the class that scikit-learn would."""
+def _in_sklearn_class(result: Any, X: Any, monomials: Monomials) -> Any:
+    """Return a sparse result as an array or a matrix, whichever scikit-learn would return."""
     uses_input = monomials.min_degree == 1 or monomials.max_degree > 3
     has_array = isinstance(X, sparse.sparray) and uses_input and monomials.max_degree > 0
     return in_configured_class(result, has_array)

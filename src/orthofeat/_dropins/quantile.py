@@ -1,4 +1,4 @@
-"""scikit-learn's QuantileTransformer on the kernel."""
+"""Drop-ins for scikit-learn's `QuantileTransformer` and `quantile_transform`, on the kernel."""
 
 import warnings
 from functools import partial
@@ -57,15 +57,20 @@ from orthofeat._quantiles.cdf import QuantileMap
 
 _Original = preprocessing.QuantileTransformer
 
-# Below this many values, scikit-learn's check for infinity is mostly overhead.
-_SMALL = 100_000
+# Below this many values, scikit-learn's check for infinity is mostly overhead, so a plain NumPy
+# check comes first.
+_QUICK_CHECK_VALUES = 100_000
 
-# Kept outside the estimators, which `transform` must not change.
+# A cache of each estimator's kernel tables. It lives outside the estimators, because `transform`
+# must not change them.
 _maps: WeakKeyDictionary[object, dict[object, QuantileMap]] = WeakKeyDictionary()
 
 
 def _needs_no_conversion(X: Any) -> bool:
-    """Whether ``check_array``, slow for one row, has nothing to refuse or convert for us."""
+    """Return whether `X` can skip ``check_array``, which is slow for a single row.
+
+    It can if ``check_array`` would have nothing to refuse, and nothing to convert for the kernel.
+    """
     if is_numeric_matrix(X):
         return bool(X.dtype.isnative and X.dtype.char != "g")
     return bool(sparse.issparse(X) and X.format == "csc" and X.dtype.char in "df" and all(X.shape))
@@ -80,25 +85,32 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
     Parameters
     ----------
     n_quantiles : int, default=1000
-        How many quantiles describe a column. Before scikit-learn 1.10, at most the number
-        of rows are used.
+        The number of quantiles that describe each column's distribution. Before scikit-learn 1.10,
+        no more are used than there are rows.
     output_distribution : {"uniform", "normal"}, default="uniform"
+        The distribution of the result: uniform on [0, 1], or standard normal.
     ignore_implicit_zeros : bool, default=False
-        Leave a sparse matrix's implicit zeros out of the quantiles.
+        Whether to compute a sparse matrix's quantiles from its stored values alone.
     subsample : int or None, default=10000
-        How many rows to draw for the quantiles. None uses all.
+        The number of rows to draw for the quantiles. None uses all rows.
     random_state : int, RandomState or None, default=None
-        Draws the same subsample as in scikit-learn.
+        Seeds the subsample. A given seed draws the same rows as in scikit-learn.
     copy : bool, default=True
-        False transforms a writeable array of floats in place.
+        Whether to leave the input unchanged. False transforms a writeable array of floats in place.
 
     Attributes
     ----------
-    quantiles_ : ndarray of shape (n_quantiles_, n_features_in_)
-    references_ : ndarray of shape (n_quantiles_,)
-        The levels of the quantiles.
-    n_quantiles_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+    quantiles_ : ndarray of shape (n_quantiles, n_features)
+        The quantiles of each column, in increasing order.
+    references_ : ndarray of shape (n_quantiles,)
+        The levels of the quantiles, evenly spaced from 0 to 1.
+    n_quantiles_ : int
+        The number of quantiles that were used.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        The names of the columns. It is set only by a fit on a frame whose column names are all
+        strings.
 
     Examples
     --------
@@ -117,7 +129,23 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         def fit(
             self, X: DropInTable, y: object = None, sample_weight: PerRow | None = None
         ) -> Self:
-            """Find the quantiles of each column; with weights, by scikit-learn's own fit."""
+            """Compute the quantiles of each column.
+
+            Parameters
+            ----------
+            X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+                The training table. NaN is left out of the quantiles. A sparse matrix must have no
+                negative values, unless `ignore_implicit_zeros` is set.
+            y : None
+                Ignored. It is accepted so that the transformer can be a step of a pipeline.
+            sample_weight : array_like of shape (n_samples,), default=None
+                The weight of each row. If it is given, scikit-learn's own fit is used.
+
+            Returns
+            -------
+            self : object
+                The fitted transformer.
+            """
             with all_or_nothing(self):
                 if sample_weight is None:
                     self._fit(X)
@@ -128,12 +156,27 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
     else:
 
         def fit(self, X: DropInTable, y: object = None) -> Self:  # type: ignore[misc]
-            """Find the quantiles of each column."""
+            """Compute the quantiles of each column.
+
+            Parameters
+            ----------
+            X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+                The training table. NaN is left out of the quantiles. A sparse matrix must have no
+                negative values, unless `ignore_implicit_zeros` is set.
+            y : None
+                Ignored. It is accepted so that the transformer can be a step of a pipeline.
+
+            Returns
+            -------
+            self : object
+                The fitted transformer.
+            """
             with all_or_nothing(self):
                 self._fit(X)
             return self
 
     def _fit(self, X: Any) -> None:
+        """Fit without weights, with the errors and warnings that scikit-learn gives."""
         self._validate_params()
         if self.subsample is not None and self.n_quantiles > self.subsample:
             raise ValueError(
@@ -143,7 +186,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         subsample = None if self.subsample is None else int(self.subsample)
         rng = check_random_state(self.random_state)
         if is_in_parts(X):
-            rows = open_rows(X, keep_masks=True)  # for check_array, which ignores them
+            rows = open_rows(X, keep_masks=True)  # Masks go to check_array, which ignores them.
             rows = rows.convert(partial(as_checked_table, type(self).__name__))
             validate_data(self, rows.template, skip_check_array=True)
             levels = self._choose_levels(rows.n_rows, is_sparse=False)
@@ -167,6 +210,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
 
     def _choose_levels(self, n_rows: int, is_sparse: bool) -> Array:
+        """Set `n_quantiles_` and `references_`, and return the levels of the quantiles."""
         self.n_quantiles_ = self.n_quantiles if TAKES_WEIGHTS else min(self.n_quantiles, n_rows)
         if self.n_quantiles_ < self.n_quantiles:
             warnings.warn(
@@ -188,7 +232,19 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
     @overload
     def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
-        """Map each column to the output distribution. NaN passes through."""
+        """Map each column to the output distribution.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to transform, with the columns that `fit` saw.
+
+        Returns
+        -------
+        transformed : ndarray or sparse matrix of shape (n_samples, n_features)
+            The mapped values, with NaN wherever `X` has it. Of a sparse matrix, only the stored
+            values are mapped. If `X` is a Dask collection, the result is lazy.
+        """
         require_fitted(self, "quantiles_")
         if not _needs_no_conversion(X):
             X = validate_data(self, X, reset=False, **self._check_options())
@@ -201,7 +257,19 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
     @overload
     def inverse_transform(self, X: TableInMemory) -> FloatArray: ...
     def inverse_transform(self, X: Any) -> Any:
-        """Map each column back to its own distribution."""
+        """Map each column from the output distribution back to its original one.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            Values on the scale of the output distribution.
+
+        Returns
+        -------
+        original : ndarray or sparse matrix of shape (n_samples, n_features)
+            The values on the scale of the training table, with NaN wherever `X` has it. If `X` is a
+            Dask collection, the result is lazy.
+        """
         require_fitted(self, "quantiles_")
         if not _needs_no_conversion(X):
             X = check_array(X, **self._check_options())
@@ -220,6 +288,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         )
 
     def _check_options(self) -> dict[str, Any]:
+        """Return the keyword arguments for ``check_array``. Infinity is checked separately."""
         return {
             "accept_sparse": "csc",
             "dtype": FLOAT_DTYPES,
@@ -229,7 +298,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
 
     def _refuse_infinity(self, values: Array) -> None:
         name = type(self).__name__
-        if values.size < _SMALL and not np.isinf(values).any():
+        if values.size < _QUICK_CHECK_VALUES and not np.isinf(values).any():
             return
         with np.errstate(invalid="ignore"):  # it sums the values first
             assert_all_finite(values, allow_nan=True, estimator_name=name, input_name="X")
@@ -241,6 +310,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         return X
 
     def _apply(self, X: Any, inverse: bool) -> Any:
+        """Map a validated `X` forwards or backwards, in place if `copy` and `X` allow it."""
         dtype = X.dtype if X.dtype == np.float16 else result_dtype(X.dtype)
         normal = dtype if self.output_distribution == "normal" else None
         if dtype == np.float16:
@@ -253,7 +323,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
             return X
 
         if not self.copy and X.dtype == dtype and X.flags.writeable:
-            self._refuse_infinity(X)  # before anything is overwritten
+            self._refuse_infinity(X)  # The check must come before X is overwritten.
             out = np.asarray(X)
         elif not inverse and output_order(self) == "F":
             out = allocate(X.shape, dtype, "F")
@@ -264,6 +334,7 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         return out
 
     def _apply_to_float16(self, X: Array, inverse: bool, normal: DType | None) -> Array:
+        """Map float16 values, which the kernel lacks, through a float64 copy."""
         self._refuse_infinity(X)
         values = np.array(X, dtype=np.float64)
         self._map(inverse, normal if inverse else None, X.shape[1]).apply(values, values)
@@ -276,7 +347,11 @@ class QuantileTransformer(VersionedPickle, Exportable, LazyTransformer, _Origina
         return out
 
     def _map(self, inverse: bool, normal: DType | None, n_columns: int) -> QuantileMap:
-        """The kernel's tables for the fitted attributes, which a user may have changed."""
+        """Return the kernel's tables for the fitted attributes, which a user may have changed.
+
+        `normal` is the dtype of the values if the output distribution is normal, and otherwise
+        None.
+        """
         key = (inverse, "" if normal is None else normal.char)
         kept = _maps.setdefault(self, {})
         if key in kept and kept[key].matches(self.quantiles_, self.references_):
@@ -328,21 +403,34 @@ def quantile_transform(
     random_state: RandomState = None,
     copy: bool = True,
 ) -> Any:
-    """Fit a `QuantileTransformer` to `X` and transform it.
+    """Fit a `QuantileTransformer` to `X`, and return the transformed `X`.
 
     A drop-in for ``sklearn.preprocessing.quantile_transform``.
 
     Parameters
     ----------
     X : array_like or sparse matrix of shape (n_samples, n_features)
+        The table to transform.
     axis : {0, 1}, default=0
-        0 transforms each column, and 1 each row.
-    n_quantiles, output_distribution, ignore_implicit_zeros, subsample, random_state, copy
-        See `QuantileTransformer`.
+        0 transforms each column, and 1 transforms each row.
+    n_quantiles : int, default=1000
+        The number of quantiles that describe each column's distribution. Before scikit-learn 1.10,
+        no more are used than there are rows.
+    output_distribution : {"uniform", "normal"}, default="uniform"
+        The distribution of the result: uniform on [0, 1], or standard normal.
+    ignore_implicit_zeros : bool, default=False
+        Whether to compute a sparse matrix's quantiles from its stored values alone.
+    subsample : int or None, default=100000
+        The number of rows to draw for the quantiles. None uses all rows.
+    random_state : int, RandomState or None, default=None
+        Seeds the subsample. A given seed draws the same rows as in scikit-learn.
+    copy : bool, default=True
+        Whether to leave the input unchanged. False transforms a writeable array of floats in place.
 
     Returns
     -------
-    ndarray or sparse matrix of the shape of `X`
+    transformed : ndarray or sparse matrix of shape (n_samples, n_features)
+        The values of `X`, mapped to the output distribution.
 
     Examples
     --------

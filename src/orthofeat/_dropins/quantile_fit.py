@@ -1,4 +1,8 @@
-"""QuantileTransformer's knots: scikit-learn's, unless its subsample misses a column."""
+"""Computing the quantiles that `QuantileTransformer` stores.
+
+They equal scikit-learn's, except where its subsample would not represent a column. That column's
+quantiles then come from all rows.
+"""
 
 from functools import partial
 from typing import Any
@@ -29,27 +33,28 @@ from orthofeat._quantiles.subsample import (
 from orthofeat._quantiles.totals import Totals
 
 _VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
-# Before 1.9, ignored zeros still shrank a sparse column's subsample.
+# Before scikit-learn 1.9, implicit zeros shrank a sparse column's subsample even when ignored.
 _SHRINKS_SUBSAMPLE = _VERSION < (1, 9)
-# From 1.10 a fit takes weights. With or without them, it then has another percentile method,
-# draws rows with replacement, and keeps n_quantiles however few the rows are.
+# From scikit-learn 1.10, `fit` takes weights. With or without them, it then uses another percentile
+# method, draws rows with replacement, and keeps `n_quantiles` however few rows there are.
 TAKES_WEIGHTS = _VERSION >= (1, 10)
 METHOD: Method = averaged_ranks if TAKES_WEIGHTS else percentile_ranks
 
 
 def draw_rows(n_rows: int, size: int, rng: np.random.RandomState) -> Array:
-    """The rows of scikit-learn's subsample of a dense table, sorted."""
+    """Return the sorted numbers of the rows that scikit-learn would draw from a dense table."""
     if TAKES_WEIGHTS:
         return np.sort(rng.choice(n_rows, size))
     return subsample_rows(n_rows, size, rng)
 
 
 def _sorted(values: Array) -> Array:
+    """Return the sorted values without NaN, in float64 unless they are float16 or float32."""
     return sort_present(values, values.dtype if values.dtype.char in "ef" else np.dtype(float))
 
 
 def _quantiles(values: Array, levels: Array, zeros: int = 0) -> Array:
-    """Of the sorted `values`, with `zeros` more zeros before them that are not stored."""
+    """Return the quantiles of the sorted `values`, preceded by `zeros` implicit zeros."""
     if not zeros:
         return percentiles(values.take, len(values), levels, METHOD)
     padded = np.concatenate([np.zeros(1, values.dtype), values])
@@ -59,16 +64,19 @@ def _quantiles(values: Array, levels: Array, zeros: int = 0) -> Array:
 
 
 def as_table(X: Array) -> Table:
+    """Wrap a matrix as a `Table`, whose dtype is float64 unless `X` is float16 or float32."""
     return Table((X,), X.dtype if X.dtype.char in "ef" else FLOAT64)
 
 
 def as_checked_table(estimator_name: str, X: Raw) -> Table:
+    """Check `X` as scikit-learn does, allowing NaN but not infinity, and wrap it as a `Table`."""
     with np.errstate(invalid="ignore"):  # it sums the values first
         options = {"dtype": FLOAT_DTYPES, "ensure_all_finite": "allow-nan", "input_name": "X"}
         return as_table(check_array(X, estimator=estimator_name, **options))
 
 
 def _column_quantiles(levels: Array, totals: Totals) -> Inquiry[Array]:
+    """Query one column for its quantiles, which are NaN if it has no values."""
     if not totals.size:
         return np.full(len(levels), np.nan)
     return (yield from quantiles(totals, len(levels), totals.size, METHOD))
@@ -77,6 +85,7 @@ def _column_quantiles(levels: Array, totals: Totals) -> Inquiry[Array]:
 def dense_quantiles(
     rows: Rows[Table], levels: Array, subsample: int | None, rng: np.random.RandomState
 ) -> Array:
+    """Return the quantiles of a dense table, with a row for each level."""
     names = [f"x{j}" for j in range(rows.template.shape[1])]
     drawn = None
     if subsample is not None and subsample < rows.n_rows:
@@ -91,7 +100,10 @@ def dense_quantiles(
 def sparse_quantiles(
     X: Any, levels: Array, subsample: int | None, rng: np.random.RandomState, ignore_zeros: bool
 ) -> Array:
-    """Of a canonical CSC matrix, whose values are not negative unless zeros are ignored."""
+    """Return the quantiles of a canonical CSC matrix, with a row for each level.
+
+    The values must not be negative, unless implicit zeros are ignored.
+    """
     n_rows = X.shape[0]
     knots = np.zeros((X.shape[1], len(levels)))
     for j in np.flatnonzero(np.diff(X.indptr)):

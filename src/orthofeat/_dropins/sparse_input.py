@@ -1,4 +1,4 @@
-"""Sparse matrices as the kernels need them, and as scikit-learn returns them."""
+"""Converting sparse inputs to the form that the kernel needs, and results to scikit-learn's."""
 
 import copy
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 from scipy import sparse
 from sklearn import get_config
 
-# scikit-learn stacks its sparse results, and SciPy 1.11 makes a matrix of stacked arrays.
+# Whether stacking sparse arrays gives an array; SciPy 1.11 gives a matrix. This matters because
+# scikit-learn builds its sparse results by stacking.
 _STACKS_ARRAYS = isinstance(sparse.hstack([sparse.csr_array((1, 1))]), sparse.sparray)
 
 
 def canonical(X: Any) -> Any:
-    """CSR or CSC `X` with sorted indices and no duplicates: `X` itself, or else a copy."""
-    # A shallow copy, since the check may rebind arrays. SciPy trusts what it has checked.
+    """Return CSR or CSC `X` with sorted indices and no duplicates, copying it only if needed."""
+    # The format is checked in full, because SciPy's routines trust the indices. The check may
+    # rebind the arrays, so it runs on a shallow copy.
     probe = copy.copy(X)
     probe.check_format(full_check=True)
     # Users can edit indices after these flags were cached.
@@ -26,9 +28,10 @@ def canonical(X: Any) -> Any:
 
 
 def in_configured_class(result: Any, stacks_array: bool) -> Any:
-    """A sparse array as an array or a matrix, by scikit-learn's setting `sparse_interface`.
+    """Return a sparse array as an array or a matrix, by scikit-learn's `sparse_interface`.
 
-    Before that setting, a result was an array only if scikit-learn `stacks_array` to make it.
+    Versions without that setting return an array only if they stack a sparse array to build the
+    result. `stacks_array` says whether they would.
     """
     older = "sparray" if stacks_array and _STACKS_ARRAYS else "spmatrix"
     if get_config().get("sparse_interface", older) == "sparray":

@@ -1,4 +1,4 @@
-"""scikit-learn's SplineTransformer on the kernel."""
+"""A drop-in for scikit-learn's `SplineTransformer` that computes its features in the kernel."""
 
 from functools import partial
 from typing import Any, Self, overload
@@ -41,12 +41,12 @@ from orthofeat._kernels import MAX_SPLINE_DEGREE, SAW_NAN
 from orthofeat._onnx.description import Description, InputDescription
 from orthofeat._onnx.hooks import Exportable
 
-# scikit-learn's own fit is as quick on fewer rows.
+# A table in memory with fewer rows than this is fitted by scikit-learn, which is as quick there.
 _FEWEST_ROWS = 20_000
 _TAKES_MISSING = "handle_missing" in preprocessing.SplineTransformer().get_params()
 
-# For each estimator, what its program was made from, and the program. They are kept outside the
-# estimators, which `transform` must not change.
+# A cache from each estimator to the numbers that its program was made from, and the program. It
+# lives outside the estimators, because `transform` must not change them.
 _programs: WeakKeyDictionary[object, tuple[object, SplineProgram | None]] = WeakKeyDictionary()
 
 
@@ -54,34 +54,46 @@ _programs: WeakKeyDictionary[object, tuple[object, SplineProgram | None]] = Weak
 class SplineTransformer(
     VersionedPickle, Exportable, LazyTransformer, preprocessing.SplineTransformer
 ):
-    """A basis of B-splines for each column.
+    """Expand each column in a basis of B-splines.
 
     A drop-in for ``sklearn.preprocessing.SplineTransformer``, and a subclass of it.
 
     Parameters
     ----------
     n_knots : int, default=5
-        The number of knots from one end of a column to the other, unless `knots` is an array.
+        The number of knots from one end of a column to the other. It is ignored if `knots` is an
+        array.
     degree : int, default=3
         The degree of the polynomial pieces.
     knots : {"uniform", "quantile"} or array_like of shape (n_knots, n_features), default="uniform"
-        Where the knots lie.
+        Where the knots lie: evenly spaced over each column's range, at evenly spaced quantiles, or
+        at the given positions.
     extrapolation : {"error", "constant", "linear", "continue", "periodic"}, default="constant"
-        What the splines do beyond the outermost knots.
+        What happens beyond the outermost knots. "error" raises a ValueError, "constant" holds each
+        spline at its value at the end, "linear" follows its tangent there, "continue" extends the
+        outermost polynomial piece, and "periodic" repeats the splines, with the distance between
+        those knots as the period.
     include_bias : bool, default=True
-        False drops each column's last spline, since all of them add up to 1.
+        Whether to keep all of a column's splines, which add up to 1. False drops the last one.
     order : {"C", "F"}, default="C"
         The memory order of dense output.
     handle_missing : {"error", "zeros"}, default="error"
-        Whether NaN is refused or gives zeros. It needs scikit-learn 1.8.
+        Whether NaN raises an error or gives zeros for all of its column's splines. This parameter
+        needs scikit-learn 1.8 or later.
     sparse_output : bool, default=False
-        Return the features in CSR format.
+        Whether to return the features in CSR format.
 
     Attributes
     ----------
     bsplines_ : list of scipy.interpolate.BSpline
-    n_features_out_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+        The spline basis of each column.
+    n_features_out_ : int
+        The number of outputs, over all columns.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        The names of the columns. It is set only by a fit on a frame whose column names are all
+        strings.
 
     Examples
     --------
@@ -93,7 +105,23 @@ class SplineTransformer(
     """
 
     def fit(self, X: DropInTable, y: object = None, sample_weight: PerRow | None = None) -> Self:
-        """Place the knots of each column."""
+        """Place the knots of each column.
+
+        Parameters
+        ----------
+        X : array_like or Dask collection of shape (n_samples, n_features)
+            The training table.
+        y : None
+            Ignored. It is accepted so that the transformer can be a step of a pipeline.
+        sample_weight : array_like of shape (n_samples,), default=None
+            The weight of each row in the quantiles, for ``knots="quantile"``. Rows of zero weight
+            do not count towards a column's range.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
         with all_or_nothing(self):
             if is_in_parts(X):
                 rows, _ = weigh(open_rows(X, None, sample_weight, keep_masks=True))
@@ -103,7 +131,7 @@ class SplineTransformer(
         return self
 
     def _fit_long_table(self, X: Any) -> bool:
-        """Fit to a table in memory; or return False, if scikit-learn's own fit is to be used."""
+        """Try to fit a long table in memory. Return False if scikit-learn's fit must be used."""
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) != 2 or shape[0] < _FEWEST_ROWS or not isinstance(self.knots, str):
             return False
@@ -112,12 +140,16 @@ class SplineTransformer(
             return False
         try:
             self._fit_rows(MemoryRows(Part(as_table(values)), len(values), X))
-        except ValueError:  # scikit-learn has its own words for it, and may accept infinity
+        except ValueError:  # scikit-learn words the error in its own way, and may accept infinity.
             return False
         return True
 
     def _fit_rows(self, rows: Rows[Any]) -> None:
-        """scikit-learn fits to the extremes, which decide everything but quantile knots."""
+        """Fit to rows that may be in parts.
+
+        scikit-learn's fit is run on the columns' extremes, which decide everything except quantile
+        knots. Those knots are computed here, and replace the ones that scikit-learn placed.
+        """
         self._validate_params()
         has_quantiles = isinstance(self.knots, str) and self.knots == "quantile"
         extremes, knots = summarise(rows, int(self.n_knots) if has_quantiles else 0)
@@ -135,7 +167,19 @@ class SplineTransformer(
     @overload
     def transform(self, X: TableInMemory) -> FloatArray: ...
     def transform(self, X: Any) -> Any:
-        """Return each column's splines; lazily, if `X` is a Dask collection."""
+        """Evaluate the splines of each column.
+
+        Parameters
+        ----------
+        X : array_like or Dask collection of shape (n_samples, n_features)
+            The rows to transform, with the columns that `fit` saw.
+
+        Returns
+        -------
+        features : ndarray or sparse matrix of shape (n_samples, n_output_features)
+            The splines of the first column, then those of the second, and so on. If `X` is a Dask
+            collection, the result is lazy.
+        """
         require_fitted(self, "bsplines_")
         program = self._program()
         if program is None or (get_config()["array_api_dispatch"] and hasattr(X, "device")):
@@ -150,24 +194,26 @@ class SplineTransformer(
             result, status = program.sparse_features(values)
             result = in_configured_class(result, stacks_array=True)
         else:
-            # scikit-learn drops the last splines by an index, whose result is in F order.
+            # scikit-learn drops the last splines by fancy indexing, which gives F order.
             order = output_order(self, self.order) if self.include_bias else "F"
             shape = len(values), program.dense.n_outputs
             result = allocate(shape, result_dtype(values.dtype), order, " of splines")
             status = program.dense.store((values,), result)
             if values.dtype == np.float16:
                 result = result.astype(np.float16)
-        # scikit-learn has the errors, and its own values and warnings for infinity.
+        # If the kernel met a bad value, scikit-learn transforms X again. It raises its own errors,
+        # and gives its own values and warnings for infinity.
         return super().transform(X) if status & ~self._harmless_status else result
 
     @property
     def _harmless_status(self) -> int:
+        """The kernel's status bits that signal no error: NaN, if gaps give zeros."""
         return SAW_NAN if getattr(self, "handle_missing", "error") == "zeros" else 0
 
     def _program(self) -> SplineProgram | None:
-        """The program for the fitted splines as they are now; None if the kernel cannot serve."""
+        """Return the program for the current `bsplines_`, or None if the kernel cannot run them."""
         splines, options = self.bsplines_, (self.extrapolation, bool(self.include_bias))
-        matrices = {id(c): c for c in (spline.c for spline in splines)}  # columns share one
+        matrices = {id(c): c for c in (spline.c for spline in splines)}  # Columns may share one.
         source = (
             options,
             [(spline.t.tobytes(), spline.k, spline.extrapolate) for spline in splines],
@@ -200,7 +246,7 @@ class SplineTransformer(
         return Description(inputs, program.dense)
 
     def _to_state(self, attributes: State) -> State:
-        """SciPy's splines do not load across its versions, so only their numbers are pickled."""
+        """Replace the splines by their numbers, since SciPy's do not unpickle across versions."""
         if splines := attributes.get("bsplines_"):
             shared = np.asarray(splines[0].c)
             attributes["bsplines_"] = [
@@ -212,5 +258,5 @@ class SplineTransformer(
     def _from_state(self, state: State) -> State:
         if "bsplines_" in state:
             state["bsplines_"] = [BSpline.construct_fast(*each) for each in state["bsplines_"]]
-        # Pickled under a scikit-learn that lacked this parameter, it had this behaviour.
+        # An estimator that was pickled before scikit-learn had `handle_missing` refused NaN.
         return {"handle_missing": "error", **state} if _TAKES_MISSING else state

@@ -1,4 +1,4 @@
-"""SplineTransformer's knots, from exact order statistics wherever the rows live."""
+"""Computing the knots of `SplineTransformer` from exact order statistics of any rows."""
 
 from typing import NamedTuple
 
@@ -14,21 +14,24 @@ from orthofeat._quantiles.totals import totals_of
 
 
 class Summary(NamedTuple):
-    """What the knots need to know of a table."""
+    """The statistics of a table, or of one column, that decide the knots."""
 
     # A few rows with each column's lowest and highest value, and with a gap if it has any.
     extremes: Array
-    quantiles: Array  # a row for each knot; none unless they were asked for
+    quantiles: Array  # the quantile knots, one in each row; empty if none were asked for
 
 
 def _summarise_column(n_quantiles: int) -> Inquiry[Summary]:
+    """Query one column for its extremes and for `n_quantiles` evenly spaced quantiles."""
     totals = yield from totals_of()
     if not totals.size:
         return Summary(np.full(3, np.nan, totals.dtype), np.full(n_quantiles, np.nan))
     extremes = [totals.low, totals.high, np.nan if totals.has_gaps else totals.low]
     if not n_quantiles:
         knots = np.empty(0)
-    elif totals.is_weighted:  # the first values whose cumulative weight reaches each level
+    elif totals.is_weighted:
+        # A knot is the first value whose cumulative weight reaches its level. The factors of 100
+        # round the levels as scikit-learn's percentages do.
         positions = np.nextafter(even_levels(n_quantiles) * 100 / 100 * totals.mass, 0)
         knots = yield from OrderStatistics(totals).values_at(positions)
     else:
@@ -37,6 +40,7 @@ def _summarise_column(n_quantiles: int) -> Inquiry[Summary]:
 
 
 def summarise(rows: Rows[Table], n_quantiles: int) -> Summary:
+    """Return the extremes of all columns, and `n_quantiles` quantiles of each."""
     n_columns = rows.template.shape[1]
     inquiries = {j: _summarise_column(n_quantiles) for j in range(n_columns)}
     columns = inquire_all(rows, inquiries, [f"x{j}" for j in inquiries])
@@ -45,9 +49,10 @@ def summarise(rows: Rows[Table], n_quantiles: int) -> Summary:
 
 
 def extended_knots(base: Array, degree: int, is_periodic: bool) -> Array:
-    """The base knots with `degree` more at each end, so that the splines add up to 1 between them.
+    """Return the base knots with `degree` more at each end.
 
-    Periodic knots repeat with their period. Others go on at the spacing of the outermost two.
+    The splines then add up to 1 over the whole range of the base knots. Periodic knots repeat with
+    their period. Other knots continue at the spacing of the outermost two.
     """
     if is_periodic:
         period = base[-1] - base[0]

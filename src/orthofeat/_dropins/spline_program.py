@@ -1,4 +1,4 @@
-"""SplineTransformer's fitted B-splines as kernel programs, for dense and for sparse output."""
+"""The fitted B-splines of `SplineTransformer` as kernel programs, for dense and sparse output."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,12 +13,16 @@ from orthofeat._core.routine import Destination, Routine, merge_status
 from orthofeat._core.threads import map_rows
 from orthofeat._kernels import MAX_SPLINE_DEGREE, Constants
 
-# Values that a sparse result is assembled from at a time, so that they stay in cache.
+# A sparse result is assembled from this many values at a time, so that they stay in cache.
 _BLOCK_VALUES = 1 << 16
 
 
 def _ends(spline: Any, extrapolation: str) -> Array:
-    """The values and slopes of the first splines at the lower end, and of the last at the upper."""
+    """Return the values and slopes with which the outermost splines are extrapolated.
+
+    The axes are the end (lower or upper), the derivative (value or slope), and the spline: the
+    first degree + 1 at the lower end, and the last degree + 1 at the upper.
+    """
     degree = spline.k
     ends = np.zeros((2, 2, degree + 1))
     if extrapolation == "error":
@@ -35,13 +39,16 @@ def _ends(spline: Any, extrapolation: str) -> Array:
 
 
 class SplineProgram:
-    """Made from copies of the splines' numbers, which a user may later change."""
+    """The kernel programs for a list of fitted splines, one spline basis for each column.
+
+    It copies the splines' numbers, because a user may change the splines later.
+    """
 
     def __init__(self, splines: Sequence[Any], extrapolation: str, include_bias: bool) -> None:
         self._knots = [np.array(spline.t, np.float64) for spline in splines]
         self._degree, self._extrapolation = int(splines[0].k), extrapolation
         self._n_splines = int(splines[0].c.shape[1])
-        self._width = self._n_splines - (0 if include_bias else 1)  # of each column's outputs
+        self._width = self._n_splines - (0 if include_bias else 1)  # outputs per column
         self._tables = [
             Constants(np.append(knots, _ends(spline, extrapolation))[:, None])
             for knots, spline in zip(self._knots, splines, strict=True)
@@ -49,7 +56,7 @@ class SplineProgram:
 
     @staticmethod
     def suits(splines: Sequence[Any], extrapolation: str) -> bool:
-        """Whether these are bases as `fit` makes them, of a degree that the kernel takes."""
+        """Return whether the splines are as `fit` makes them, of a degree that the kernel takes."""
         degree, (n_rows, n_splines) = splines[0].k, splines[0].c.shape
         if degree > MAX_SPLINE_DEGREE:
             return False
@@ -64,7 +71,11 @@ class SplineProgram:
         )
 
     def _compile(self, is_dense: bool) -> Routine:
-        """Sparse outputs are each column's non-zero values, and then each one's first number."""
+        """Return the program for dense or for sparse output.
+
+        The sparse program outputs the degree + 1 values that may be non-zero for every column, and
+        then, for every column, the number of the first of those splines.
+        """
         builder, degree = ProgramBuilder(), self._degree
         x, found, size = builder.slots(), builder.slots(degree + 2), degree + 1
         has_ends = self._extrapolation not in ("periodic", "continue")
@@ -94,7 +105,7 @@ class SplineProgram:
         return self._compile(is_dense=False)
 
     def sparse_features(self, X: Array) -> tuple[Any, int]:
-        """The features as a CSR array, and the kernel's status."""
+        """Return the features of `X` as a CSR array, and the kernel's status."""
         (n_rows, n_columns), size, routine = X.shape, self._degree + 1, self._sparse
         shape, row_size = (n_rows, n_columns * self._width), n_columns * size
         if not self._width:
@@ -113,7 +124,8 @@ class SplineProgram:
             if self._extrapolation == "periodic":
                 numbers %= self._n_splines
             data[rows] = found[:, :row_size]
-            if self._width < self._n_splines:  # the last spline becomes a zero of the one before
+            if self._width < self._n_splines:
+                # The dropped last spline is stored as a zero in the column before it.
                 np.putmask(data[rows], numbers == self._width, 0)
                 np.minimum(numbers, self._width - 1, out=numbers)
             np.add(numbers, offsets, out=indices[rows])

@@ -1,4 +1,4 @@
-"""What the six modules of `orthofeat.polynomial` share."""
+"""The helpers from which the modules of `orthofeat.polynomial` are built."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -10,19 +10,20 @@ from orthofeat._dropins.val_nd import define_several_variables
 
 
 def functions_of(family: NumpyFamily) -> dict[str, Callable[..., Any]]:
-    """Our drop-ins for a family's functions, by name."""
-    homes = {"val": val, "fit": fit, "vander": vander, "vander2d": vander, "vander3d": vander}
-    functions = [getattr(module, family.prefix + suffix) for suffix, module in homes.items()]
+    """Return our drop-ins for a family's functions, by name."""
+    modules = {"val": val, "fit": fit, "vander": vander, "vander2d": vander, "vander3d": vander}
+    functions = [getattr(module, family.prefix + suffix) for suffix, module in modules.items()]
     functions += define_several_variables(family, functions[0])
     return {function.__name__: function for function in functions}
 
 
 class MixesWithNumpy:
-    """Put it before a class of ``numpy.polynomial``, to make a subclass that stands in for it.
+    """A mixin that lets a subclass of a ``numpy.polynomial`` class work with NumPy's instances.
 
-    NumPy's arithmetic and comparisons ask that the other series be an instance of one's own
-    class. So NumPy's instances count as instances of the stand-in, as they did for a script
-    before it changed its import.
+    It must be the first base, and NumPy's class the second. NumPy's arithmetic and comparisons
+    require the other series to be an instance of one's own class. This mixin makes NumPy's
+    instances count as instances of the subclass, as they did for a script before it changed its
+    import.
     """
 
     @classmethod
@@ -33,7 +34,7 @@ class MixesWithNumpy:
 
 
 def attributes_of(module: ModuleType) -> Callable[[str], Any]:
-    """A module's ``__getattr__`` that gives NumPy's own object for any name that it lacks."""
+    """Return a module-level ``__getattr__`` that looks missing names up in NumPy's `module`."""
 
     def get(name: str) -> Any:
         if name.startswith("__") or not hasattr(module, name):

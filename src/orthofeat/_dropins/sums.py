@@ -1,4 +1,7 @@
-"""Series in one to three variables on arrays of any layout, with NumPy's dtypes and layouts."""
+"""Evaluating series in one to three variables, on arrays of any memory layout.
+
+The ``*val`` drop-ins call this module. Results have the dtype and layout that NumPy's would.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,23 +21,31 @@ RESULT_DTYPES: dict[tuple[DType, DType], DType] = {
     (x, c): np.result_type(x, result_dtype(c)) for x in _DTYPES for c in _DTYPES if x.kind != "b"
 }
 
-# Threads count their work in features made. This many terms of a series take as long as one.
+# Work for threads is measured in features computed. This many terms of a series take as long as one
+# feature.
 _TERMS_PER_FEATURE = 4
-# The number of terms from which a sum is shared among threads.
+# An evaluation of this many terms or more, over all points, is divided among threads.
 SHARED_WORK = PARALLEL_WORK * _TERMS_PER_FEATURE
-# NumPy makes a few passes for each degree, and starting them costs as much as this many values.
+# NumPy makes a few passes over the points for each degree. Starting them costs as much as computing
+# this many values.
 _PASS_VALUES = 2000
-# It must be spared this many values to repay the finding of an unusual layout.
+# With an unusual layout, NumPy is called if its cost is below this many values, because working out
+# the layout of its result would take longer.
 _FEWEST_VALUES = 80_000
+# A power below this, the smallest normal float64, has underflowed.
 _SMALLEST_POWER = float(np.finfo(np.float64).tiny)
-# Points that are copied at a time, where their strides allow no flat view.
+# The number of points that are copied at a time if their strides allow no flat view. It bounds the
+# temporary memory.
 _COPIED_POINTS = 1 << 16
 
 
 def evaluate(
     basis: Basis, original: Callable[..., Any], points: Sequence[Array], c: Array, dtype: DType
 ) -> Any:
-    """``original(*points, c)``, for arrays of one shape whose dtypes the kernel takes."""
+    """Return ``original(*points, c)``, computed in the kernel unless NumPy is quicker or needed.
+
+    The arrays in `points` must have one shape, and dtypes that the kernel takes.
+    """
     n_variables, first = len(points), points[0]
     sizes, series_shape = c.shape[:n_variables], c.shape[n_variables:]
     if c.ndim < n_variables or not (first.ndim and first.size and c.size):
@@ -57,26 +68,32 @@ def evaluate(
     series = c.reshape(math.prod(sizes), -1)
     sums = out.reshape(series.shape[1], *points[0].shape)
     if _fill(basis, sizes, points, series, sums):
-        # NumPy gives its own values and warnings where infinity is involved.
-        odd = ~np.isfinite(sums).all(axis=0)
-        if basis == "monomial":  # a power may have underflowed where its term does not
+        # Points with results that are not finite are recomputed by NumPy, so that they get NumPy's
+        # values and warnings.
+        needs_numpy = ~np.isfinite(sums).all(axis=0)
+        if basis == "monomial":  # A power may underflow although its term would not.
             for x, size in zip(points, sizes, strict=True):
                 bound = _SMALLEST_POWER ** (1 / max(size - 1, 1))
-                odd |= (np.abs(x, dtype=np.float64) < bound) & (x != 0)
-        if odd.any():
-            sums[:, odd] = original(*(x[odd] for x in points), series.reshape(*sizes, -1))
+                needs_numpy |= (np.abs(x, dtype=np.float64) < bound) & (x != 0)
+        if needs_numpy.any():
+            sums[:, needs_numpy] = original(
+                *(x[needs_numpy] for x in points), series.reshape(*sizes, -1)
+            )
     return result
 
 
 def _are_flat(points: Sequence[Array]) -> bool:
-    """Whether these arrays of one shape can all be viewed as vectors, in C order."""
+    """Return whether these arrays of one shape can all be viewed as vectors, in C order."""
     return points[0].ndim == 1 or all(x.flags.c_contiguous for x in points)
 
 
 def _axes_in_memory(
     original: Callable[..., Any], points: Sequence[Array], c: Array
 ) -> tuple[list[int], list[int]]:
-    """The axes of the series, and those of the points, from the slowest in NumPy's result on."""
+    """Return the series' axes and the points' axes, from slowest to fastest in NumPy's result.
+
+    The layout is found by calling NumPy on a small corner of the arrays.
+    """
     with np.errstate(all="ignore"):
         corner = original(*(array[(slice(2),) * array.ndim] for array in (*points, c)))
     axes = sorted(range(corner.ndim), key=lambda axis: -corner.strides[axis])
@@ -87,16 +104,19 @@ def _axes_in_memory(
 def _fill(
     basis: Basis, sizes: tuple[int, ...], points: Sequence[Array], series: Array, sums: Array
 ) -> bool:
-    """Write each series along the first axis of `sums`; return whether any may be out of range."""
+    """Write the values of each series along the first axis of `sums`.
+
+    Return whether any value may be wrong because of infinity, overflow or underflow.
+    """
     recurrence, (n_terms, n_series) = kernel_recurrence(basis, max(sizes)), series.shape
     matrix = sums.reshape(n_series, -1).T
-    work = n_terms // _TERMS_PER_FEATURE + 2  # for one series at one point
+    work = n_terms // _TERMS_PER_FEATURE + 2  # the work for one series at one point
 
     if n_series > len(matrix):
         flat = tuple(x.reshape(-1) for x in points)
 
-        def of_series(some: slice) -> bool:
-            return recurrence.sum(flat, series[:, some], matrix[:, some], sizes)
+        def of_series(subset: slice) -> bool:
+            return recurrence.sum(flat, series[:, subset], matrix[:, subset], sizes)
 
         return any(map_rows(of_series, n_series, work * len(matrix)))
 
@@ -106,12 +126,12 @@ def _fill(
     def of_points(rows: slice) -> bool:
         return recurrence.sum(tuple(x[rows] for x in vectors), series, matrix[rows], sizes)
 
-    most = 1 << 30 if is_flat else _COPIED_POINTS
-    return any(map_rows(of_points, len(matrix), work * n_series, most))
+    max_rows = 1 << 30 if is_flat else _COPIED_POINTS
+    return any(map_rows(of_points, len(matrix), work * n_series, max_rows))
 
 
 class _Flattened:
-    """``array.reshape(-1)``, of which only the slices that are asked for are copied."""
+    """A lazy ``array.reshape(-1)`` that copies only the slices that are asked for."""
 
     def __init__(self, array: Array) -> None:
         self._array = array

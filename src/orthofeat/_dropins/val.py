@@ -1,4 +1,4 @@
-"""The ``*val`` functions of ``numpy.polynomial``."""
+"""Drop-ins for the ``*val`` functions of ``numpy.polynomial``."""
 
 import sys
 from collections.abc import Sequence
@@ -32,14 +32,18 @@ _DOCSTRING = """Evaluate a series of {title}.
     Parameters
     ----------
     x : array_like, or any object that adds and multiplies
+        The points at which to evaluate the series.
     c : array_like
         The coefficients, by increasing degree along the first axis. Other axes hold more series.
     tensor : bool, default=True
-        Evaluate every series at every point. False broadcasts `x` against the series.
+        Whether to evaluate every series at every point. False broadcasts `x` against the other
+        axes of `c` instead.
 
     Returns
     -------
-    ndarray of shape ``c.shape[1:] + x.shape``, or what `x` gives
+    values : ndarray, scalar or object like `x`
+        The values of the series, of shape ``c.shape[1:] + x.shape`` if `tensor` is True. An `x`
+        such as a pandas Series or a polynomial gives whatever its own arithmetic gives.
 
     Examples
     --------
@@ -86,14 +90,15 @@ class Val(Protocol):
 _SCALARS = frozenset([float, int, np.float64])
 
 
-def _is_series(x: Any) -> bool:
+def _is_pandas_series(x: Any) -> bool:
     return type(x) is getattr(sys.modules.get("pandas"), "Series", None)
 
 
 def _define(family: NumpyFamily) -> Val:
+    """Return the ``*val`` drop-in of one family."""
     original, basis = family.original("val"), family.basis
-    short = kernel_recurrence(basis, 0)
-    # NumPy's own call takes a microsecond or two, so even looking these up would show.
+    recurrence = kernel_recurrence(basis, 0)
+    # NumPy's own call takes a microsecond or two, so even attribute lookups on `np` would show.
     ndarray, asarray, float64 = np.ndarray, np.asarray, np.float64
     empty, empty_like = np.empty, np.empty_like
 
@@ -101,9 +106,13 @@ def _define(family: NumpyFamily) -> Val:
         kind = type(x)
         if kind is not ndarray:
             if kind in _SCALARS:
-                return of_scalar(x, asarray(c), tensor)
+                return at_scalar(x, asarray(c), tensor)
             if kind is not list and kind is not tuple and kind is not np.memmap:
-                return of_series(x, c, tensor) if _is_series(x) else original(x, c, tensor)
+                return (
+                    at_pandas_series(x, c, tensor)
+                    if _is_pandas_series(x)
+                    else original(x, c, tensor)
+                )
             x = asarray(x)
         c = asarray(c)
         dtype = RESULT_DTYPES.get((x.dtype, c.dtype))
@@ -114,48 +123,51 @@ def _define(family: NumpyFamily) -> Val:
         if dtype is FLOAT32 and size <= 2 and x.size > MOST_CONVERTED_IF_LINEAR:
             return original(x, c)
         if size and x.ndim and c.ndim and (size + 8) * (x.size + 8) < SHARED_WORK:
-            # Plain layouts on one thread need none of the arrangements of `evaluate`.
-            out = None if len(c) > SHORT_RECURRENCE else at_once(x, c, dtype)
+            # Work for one thread, in a simple layout, can skip the overhead of `evaluate`.
+            out = None if len(c) > SHORT_RECURRENCE else in_one_call(x, c, dtype)
             if out is not None:
                 return out
         return evaluate(basis, original, (x,), c, dtype)
 
-    def at_once(x: Array, c: Array, dtype: DType) -> Array | None:
-        """The result from one call of the kernel; None for other layouts, or out of range."""
+    def in_one_call(x: Array, c: Array, dtype: DType) -> Array | None:
+        """Return the result from one call of the kernel.
+
+        Return None if the layout needs `evaluate`, or if a value may be out of range.
+        """
         if c.ndim == 1:
             if x.ndim == 1:
                 out: Array = empty(len(x), dtype)
-                return None if short.sum((x,), c, out) else out
+                return None if recurrence.sum((x,), c, out) else out
             if x.flags.forc:
                 out = empty_like(x, dtype)
-                return None if short.sum((x.ravel("K"),), c, out.ravel("K")) else out
-            if (
-                len(c) <= 2 and x.size > MOST_CONVERTED_IF_LINEAR
-            ):  # a copy takes as long as the arithmetic
+                return None if recurrence.sum((x.ravel("K"),), c, out.ravel("K")) else out
+            if len(c) <= 2 and x.size > MOST_CONVERTED_IF_LINEAR:
+                # Copying x would take as long as NumPy's arithmetic.
                 return asarray(original(x, c))
             out = np.positive(x, dtype=dtype)  # a copy in the layout of NumPy's result
             flat = out.ravel("K")
-            return None if short.sum((flat,), c, flat) else out
+            return None if recurrence.sum((flat,), c, flat) else out
         if not (x.ndim == 1 or x.flags.c_contiguous) or not (c.ndim <= 2 or c.flags.c_contiguous):
             return None
         out, series = empty(c.shape[1:] + x.shape, dtype), c.reshape(len(c), -1)
         matrix = out.reshape(series.shape[1], x.size).T
-        return None if short.sum((x.ravel(),), series, matrix) else out
+        return None if recurrence.sum((x.ravel(),), series, matrix) else out
 
-    def of_scalar(x: float, c: Array, tensor: bool) -> Any:
+    def at_scalar(x: float, c: Array, tensor: bool) -> Any:
         if c.ndim == 1 and (c.dtype is FLOAT64 or c.dtype == int) and -1e300 < x < 1e300:
             n_terms = len(c)
-            if 0 < n_terms <= SHORT_RECURRENCE and (value := short.sum_at(x, c)) == value:
+            if 0 < n_terms <= SHORT_RECURRENCE and (value := recurrence.sum_at(x, c)) == value:
                 return float64(value)
         return original(x, c, tensor)
 
-    def of_series(x: Any, c: ArrayLike, tensor: bool) -> Any:
+    def at_pandas_series(x: Any, c: ArrayLike, tensor: bool) -> Any:
+        """Evaluate the series at a pandas Series, keeping its index, name and metadata."""
         c = asarray(c)
         dtype: DType | None = None
         if c.ndim == 1 and isinstance(x.dtype, np.dtype) and (x.dtype, c.dtype) in RESULT_DTYPES:
             if x.dtype is FLOAT64:
                 dtype = FLOAT64
-            elif len(c) > 8:  # pandas has its own rules of promotion, and they are slow to ask
+            elif len(c) > 8:  # pandas has its own promotion rules, which are slow to query.
                 dtype = original(x.iloc[:0], c[:3]).dtype
         if dtype is None:
             return original(x, c, tensor)

@@ -1,4 +1,4 @@
-"""The ``*val2d``, ``*val3d``, ``*grid2d`` and ``*grid3d`` functions of ``numpy.polynomial``."""
+"""Drop-ins for NumPy's ``*val2d``, ``*val3d``, ``*grid2d`` and ``*grid3d`` functions."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -26,7 +26,8 @@ _DOCSTRING = """Evaluate a series of {title} in {n} variables {where}.
 
     Returns
     -------
-    ndarray of shape ``c.shape[{n}:] + {shape}``
+    values : ndarray
+        The values of the series, of shape ``c.shape[{n}:] + {shape}``.
 
     Examples
     --------
@@ -36,12 +37,13 @@ _DOCSTRING = """Evaluate a series of {title} in {n} variables {where}.
     {result}
     """
 
-# With at most four terms, NumPy is as quick until its temporaries leave the cache.
+# A series of at most four terms is left to NumPy below this many points. NumPy is as quick until
+# its temporary arrays leave the cache.
 _FEWEST_POINTS_IF_LINEAR = 200_000
 
 
 def _may_override(arguments: tuple[Any, ...]) -> bool:
-    """Whether any is another library's array, to which some of NumPy's functions dispatch."""
+    """Return whether any argument is another library's array, to which NumPy may dispatch."""
     for argument in arguments:
         kind = type(argument)
         if kind is not np.ndarray and kind is not np.memmap and hasattr(kind, "__array_function__"):
@@ -49,7 +51,8 @@ def _may_override(arguments: tuple[Any, ...]) -> bool:
     return False
 
 
-def _described(function: F, family: NumpyFamily, n: int, is_grid: bool) -> F:
+def _published(function: F, family: NumpyFamily, n: int, is_grid: bool) -> F:
+    """Give a drop-in in `n` variables its public name and docstring."""
     name, letters = f"{family.prefix}{'grid' if is_grid else 'val'}{n}d", "xyz"[:n]
     docstring = _DOCSTRING.format(
         **family._asdict(),
@@ -67,7 +70,7 @@ def _described(function: F, family: NumpyFamily, n: int, is_grid: bool) -> F:
 
 
 def define_several_variables(family: NumpyFamily, val: Val) -> list[Callable[..., Any]]:
-    """The four functions of a family, given its drop-in for one variable."""
+    """Return a family's val2d, val3d, grid2d and grid3d, given its drop-in in one variable."""
     basis = family.basis
     in_2d, in_3d, on_2d, on_3d = map(family.original, ["val2d", "val3d", "grid2d", "grid3d"])
 
@@ -98,8 +101,8 @@ def define_several_variables(family: NumpyFamily, val: Val) -> list[Callable[...
         return on_3d(x, y, z, c) if _may_override((x, y, z, c)) else val(z, val(y, val(x, c)))
 
     return [
-        _described(val2d, family, 2, is_grid=False),
-        _described(val3d, family, 3, is_grid=False),
-        _described(grid2d, family, 2, is_grid=True),
-        _described(grid3d, family, 3, is_grid=True),
+        _published(val2d, family, 2, is_grid=False),
+        _published(val3d, family, 3, is_grid=False),
+        _published(grid2d, family, 2, is_grid=True),
+        _published(grid3d, family, 3, is_grid=True),
     ]

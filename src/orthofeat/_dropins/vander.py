@@ -1,4 +1,4 @@
-"""The ``*vander`` functions of ``numpy.polynomial``, with their 2d and 3d forms."""
+"""Drop-ins for the ``*vander`` functions of ``numpy.polynomial``, with their 2d and 3d forms."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
@@ -24,16 +24,22 @@ F = TypeVar("F", bound=Callable[..., Array])
 
 
 class Vander1d(Protocol):
+    """The type of `legvander` and of the other five ``*vander`` functions."""
+
     def __call__(self, x: ArrayLike, deg: int, *, out: Array | None = None) -> Array: ...
 
 
 class Vander2d(Protocol):
+    """The type of `legvander2d` and of the other five ``*vander2d`` functions."""
+
     def __call__(
         self, x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None
     ) -> Array: ...
 
 
 class Vander3d(Protocol):
+    """The type of `legvander3d` and of the other five ``*vander3d`` functions."""
+
     def __call__(
         self,
         x: ArrayLike,
@@ -52,14 +58,16 @@ _DOCSTRING = """{summary}
     Parameters
     ----------
     {points} : array_like
-        Points. float32 stays float32; integers and booleans become float64.
+        The coordinates of the points. float32 stays float32; integers and booleans become float64.
     deg : {deg}
     out : ndarray, optional
-        Where to write the result. It must have the result's shape and dtype.
+        An array to write the result to. It must have the result's shape and dtype.
 
     Returns
     -------
-    ndarray of shape ``x.shape + ({width},)``
+    vander : ndarray
+        The Vandermonde matrix, of shape ``x.shape + ({width},)``. Its last axis runs over the
+        polynomials, from degree 0 up.
 
     Examples
     --------
@@ -70,16 +78,17 @@ _DOCSTRING = """{summary}
 
 
 def _needs_converting(points: Array) -> bool:
-    """Whether the kernel must widen the points, or have a flat copy of them."""
+    """Return whether the kernel would have to widen the points, or need a flat copy of them."""
     return points.dtype.char == "f" or (points.ndim > 1 and not points.flags.c_contiguous)
 
 
 def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
+    """Return the ``*vander``, ``*vander2d`` and ``*vander3d`` drop-ins of one family."""
     basis, (prefix, module, title) = family.basis, family
     suffixes = ["vander", "vander2d", "vander3d"]
     originals = [family.original(suffix) for suffix in suffixes]
 
-    def one(x: ArrayLike, deg: int, *, out: Array | None = None) -> Array:
+    def vander1d(x: ArrayLike, deg: int, *, out: Array | None = None) -> Array:
         degree = check_degree(deg, "deg")
         points = np.asarray(x)
         if points.dtype.kind in "SUT":
@@ -94,26 +103,29 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
             return result
         return vander(basis, (points,), (degree,), lambda x: originals[0](x, degree), out)
 
-    def several(points: tuple[ArrayLike, ...], deg: Sequence[int], out: Array | None) -> Array:
+    def vander_nd(points: tuple[ArrayLike, ...], deg: Sequence[int], out: Array | None) -> Array:
         if len(deg) != len(points):
             raise ValueError(f"Expected {len(points)} dimensions of degrees, got {len(deg)}")
         arrays = tuple(map(np.asarray, points))
         if len({(array.shape, array.dtype) for array in arrays}) > 1:
-            stacked = np.asarray(points)  # one shape and one dtype, without broadcasting
+            stacked = np.asarray(points)  # This finds a common dtype, and does not broadcast.
             arrays = tuple(stacked[i, ...] for i in range(len(points)))
         degrees = tuple(check_degree(degree, "deg") for degree in deg)
         original = originals[len(points) - 1]
         return vander(basis, arrays, degrees, lambda *xs: original(*xs, degrees), out)
 
-    def two(x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None) -> Array:
-        return several((x, y), deg, out)
+    def vander2d(
+        x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None
+    ) -> Array:
+        return vander_nd((x, y), deg, out)
 
-    def three(
+    def vander3d(
         x: ArrayLike, y: ArrayLike, z: ArrayLike, deg: Sequence[int], *, out: Array | None = None
     ) -> Array:
-        return several((x, y, z), deg, out)
+        return vander_nd((x, y, z), deg, out)
 
-    def described(function: F, n: int) -> F:
+    def published(function: F, n: int) -> F:
+        """Give the drop-in in `n` variables its public name and docstring."""
         name = prefix + suffixes[n - 1]
         docstring = _DOCSTRING.format(
             summary=f"Evaluate the {title} of degree 0 to `deg`."
@@ -131,7 +143,7 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
         )
         return publish(function, name, docstring)
 
-    return described(one, 1), described(two, 2), described(three, 3)
+    return published(vander1d, 1), published(vander2d, 2), published(vander3d, 3)
 
 
 legvander, legvander2d, legvander3d = _define(LEG)

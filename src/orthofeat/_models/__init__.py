@@ -1,1 +1,1 @@
-"""The two estimators, and the view of a fitted model."""
+"""The regressor and the classifier, and the view that explains a fitted model."""

@@ -1,4 +1,9 @@
-"""What the regressor and the classifier share: the course of a fit."""
+"""The fitting procedure that the regressor and the classifier share.
+
+A fit reads the target and fits the features, or has the search choose them (`_set_up`). It then
+compares the candidates for `degree` and `alpha` and solves for the coefficients (`_solve`). Last,
+it stores a summary of the training rows, from which the model is explained.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -54,11 +59,13 @@ from orthofeat._search.constraints import MOST_COLUMNS, Constraints
 from orthofeat._search.recipe import Recipe, Request, find_recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = SolverOptions.max_iter, SolverOptions.tol
-# This share of the search's alpha stands in for 0, under which no lookup would stay shrunk.
+# In a model with lookups, alpha=0 is replaced by this fraction of the search's alpha, because no
+# lookup would stay shrunk without a penalty.
 _NEARLY_ZERO = 1e-9
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
+    """Return the distinct checked values of the parameter `name`, a scalar or an iterable."""
     listed = [check(value) for value in (values if isinstance(values, Iterable) else [values])]
     if not listed:
         raise ValueError(f"{name} is an empty list; give at least one candidate.")
@@ -72,19 +79,26 @@ def _check_alpha(alpha: Any) -> float:
 
 
 def _outputs_by_degree(features: OrthogonalFeatures, degrees: list[int] | None) -> dict[Any, Array]:
-    """For each candidate, the outputs that remain when columns' own polynomials stop there."""
+    """Return, for each candidate degree, the numbers of the outputs that it keeps.
+
+    A candidate drops the columns' own polynomials above its degree. If `degrees` is None, there is
+    one candidate, which keeps all outputs.
+    """
     plan = plan_of(features)
     terms = plan.terms
     if degrees is None:
-        label = features.degree if isinstance(features.degree, Integral) else None
-        return {label: np.arange(terms.size)}
-    own = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1)
-    each = terms.true_degrees(plan.columns)[:, 0]
-    return {degree: np.flatnonzero(~own | (each <= degree)) for degree in degrees}
+        key = features.degree if isinstance(features.degree, Integral) else None
+        return {key: np.arange(terms.size)}
+    is_own_polynomial = (terms.kinds == POLYNOMIAL) & (terms.n_factors == 1)
+    output_degrees = terms.true_degrees(plan.columns)[:, 0]
+    return {
+        degree: np.flatnonzero(~is_own_polynomial | (output_degrees <= degree))
+        for degree in degrees
+    }
 
 
 class _Setup(NamedTuple):
-    """What a fit knows before it solves."""
+    """The fitted features, encoded rows, loss and constraints that a fit solves with."""
 
     features: OrthogonalFeatures
     rows: Rows[Table]
@@ -92,16 +106,20 @@ class _Setup(NamedTuple):
     loss: Loss
     target: Target
     cone: Cone
-    recipe: Recipe | None  # if a search chose the features
+    recipe: Recipe | None  # the search's result, or None for the user's own features
 
     def problem(self) -> Problem:
+        """Return the optimisation problem for the coefficients of all outputs."""
         plan = plan_of(self.features)
         matrices = self.rows.convert(partial(FeatureMatrix, plan))
         error, labels = gram_error(plan, self.rows.n_rows), dominant_labels(plan)
         return Problem(matrices, plan.size, self.loss, self.target, error, self.cone, labels)
 
     def for_folds(self, outputs: dict[Any, Array]) -> dict[Any, Array]:
-        """Each candidate's outputs, less a search's lookups, which have seen the held-out rows."""
+        """Return each candidate's outputs without the lookups that a search has fitted.
+
+        Those lookups have seen the held-out rows, so cross-validation must not score them.
+        """
         if self.recipe is None:
             return outputs
         kinds = plan_of(self.features).terms.kinds
@@ -110,6 +128,11 @@ class _Setup(NamedTuple):
     def precision(
         self, solver: Solver, outputs: Array, alpha: float, coef: Array
     ) -> Precision | None:
+        """Return what the confidence bands are computed from, or None if there are no bands.
+
+        A model has no bands if it has an L1 penalty, or so many features that the bands would cost
+        more than the fit.
+        """
         has_l1 = alpha * solver.options.l1_ratio > 0
         if has_l1 or not is_affordable(solver.problem.with_outputs(outputs)):
             return None
@@ -126,14 +149,18 @@ class _Setup(NamedTuple):
 
 
 class _Solved(NamedTuple):
-    features: OrthogonalFeatures  # with the outputs of every candidate degree
-    results: dict[str, Any]  # of all candidates
-    best: dict[str, Any]  # the parameters of one
+    """The result of comparing the candidates and fitting the best one to all rows."""
+
+    features: OrthogonalFeatures  # the features, with the outputs of every candidate degree
+    results: dict[str, Any]  # the scores of all candidates, for `cv_results_`
+    best: dict[str, Any]  # the degree and alpha of the best candidate
     solution: Solution
-    precision: Precision | None  # if there are bands
+    precision: Precision | None  # the input for confidence bands, or None if there are none
 
 
 class OrthogonalModel(FittedModel):
+    """The base class that fits both estimators. Subclasses supply the target and the losses."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "features": [StrOptions({"auto"}), OrthogonalFeatures],
         "degree": [
@@ -157,20 +184,25 @@ class OrthogonalModel(FittedModel):
     }
 
     def _weigh(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
+        """Return the rows with checked weights, and how many rows the weights stand for."""
         return weigh(rows)
 
     def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
-        """The rows with y encoded, its summary, and the losses to choose from.
+        """Return the rows with y encoded, a summary of y, and the losses to choose from.
 
-        The weights amount to `count` rows.
+        `count` is the number of rows that the weights stand for.
         """
         raise NotImplementedError
 
     def _as_scored(self, problem: Problem) -> Problem:
-        """With the loss of what `predict` returns."""
+        """Return `problem` with a loss that scores the values that `predict` returns."""
         return problem
 
     def _keep_coefficients(self, coef: Array) -> None:
+        """Set `coef_` and `intercept_` from the solver's coefficients.
+
+        `coef` has a column for each output of the loss, and the intercept in its last row.
+        """
         raise NotImplementedError
 
     def fit(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> Self:
@@ -178,12 +210,21 @@ class OrthogonalModel(FittedModel):
 
         Parameters
         ----------
-        X : array, memmap, data frame, Dask collection, polars LazyFrame or pyarrow dataset
-            For the last two, `y` and `sample_weight` are names of columns, which are no inputs.
+        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            The training table. An array may be a memmap.
         y : array_like of shape (n_samples,) or str
+            The target. For a LazyFrame or a dataset, it is the name of a column of `X`, which is
+            then not used as an input.
         sample_weight : array_like of shape (n_samples,) or str, default=None
-            With your own features, whole weights count as repeated rows. For "auto" only
-            their ratios matter, unless they count the classes in a table of cells.
+            The weight of each row. For a LazyFrame or a dataset, it is the name of a column of `X`,
+            which is then not used as an input. With your own features, whole-number weights count
+            as repeated rows. With ``features="auto"`` only the ratios of the weights matter, unless
+            they are the counts of the classes in a contingency table.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         self._validate_params()
         self._refuse_conflicts()
@@ -211,6 +252,7 @@ class OrthogonalModel(FittedModel):
                 )
 
     def _fit(self, rows: Rows[Raw], cv: Any, progress: Progress) -> None:
+        """Fit the model to the opened rows, and set all fitted attributes."""
         degrees = None if self.degree is None else _candidates(self.degree, "degree", check_degree)
         alphas = None
         if not isinstance(self.alpha, str):
@@ -231,7 +273,7 @@ class OrthogonalModel(FittedModel):
             self.loss_, self.n_iter_, self.cv_results_ = setup.loss.name, solution.n_iter, results
             self._keep_coefficients(solution.coef)
             if len(np.atleast_2d(self.coef_)) != solution.coef.shape[1]:
-                precision = None  # some classes were not fitted
+                precision = None  # Classes of zero weight were not fitted, so there are no bands.
             with np.errstate(under="ignore"):
                 summary, sample = summarise(features, setup.rows, seed, precision)
                 summary.keep_in(self)
@@ -239,7 +281,10 @@ class OrthogonalModel(FittedModel):
         progress.advance()
 
     def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
-        """Read the target, and fit the features; at `degree`, if that is given."""
+        """Read the target, and fit the user's features or search for some.
+
+        If `degree` is given, it replaces the degree of the features.
+        """
         index = note_columns(self, rows.template)
         constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
         rows, weighting = self._weigh(rows)
@@ -258,7 +303,7 @@ class OrthogonalModel(FittedModel):
             request = Request(given, degree, seed, constraints, settings)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
             if recipe.wild_row is not None:
-                self._warn_of_wild_target(*recipe.wild_row)
+                self._warn_of_outlier(*recipe.wild_row)
             cone = cone_of(plan_of(recipe.features), constraints)
             return _Setup(
                 recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe
@@ -287,9 +332,13 @@ class OrthogonalModel(FittedModel):
         seed: int,
         progress: Progress,
     ) -> _Solved:
+        """Choose the best candidate degree and alpha, and fit it to all rows.
+
+        `outputs` maps each candidate degree to its outputs. `alphas` is None for "auto".
+        """
         recipe, start = setup.recipe, None
         if recipe is not None and alphas is None and not self.l1_ratio:
-            # The search has weighed the evidence for alpha. Folds only look near it.
+            # The search has already estimated alpha, so cross-validation tries only values near it.
             alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
             start = recipe.start
 
@@ -309,7 +358,8 @@ class OrthogonalModel(FittedModel):
         if recipe is not None and recipe.lookups:
             alpha = alpha or _NEARLY_ZERO * recipe.alpha
             best = best | {"alpha": alpha}
-            # Only a heavier ridge that the user has fixed shrinks the lookups further.
+            # The lookups are rescaled so that they keep the shrinkage that the search gave them.
+            # Only a heavier ridge that the user has fixed may shrink them further.
             if has_folds or options.l1_ratio or alpha < recipe.alpha:
                 recipe = recipe.for_penalty(alpha, options.l1_ratio)
             setup = setup._replace(features=recipe.features, recipe=recipe)
@@ -321,11 +371,12 @@ class OrthogonalModel(FittedModel):
             total = None if has_folds else self._as_scored(problem).total_loss(solution.coef)
             results |= recipe.scores(results, None if total is None else total.loss / total.weight)
         if not (converged and solution.converged):
-            self._warn_of_stopping_short(solution)
+            self._warn_not_converged(solution)
         precision = setup.precision(solver, chosen, alpha, solution.coef)
         return _Solved(setup.features, results, best, solution, precision)
 
-    def _warn_of_wild_target(self, row: int, value: float) -> None:
+    def _warn_of_outlier(self, row: int, value: float) -> None:
+        """Warn that the target of one row accounts for nearly all of the loss."""
         warnings.warn(
             f"The target {value:g} in row {row}, counting from 0, holds nearly all of the model's "
             "error, and so hides what the other rows show. Check it, drop that row, or use "
@@ -333,7 +384,8 @@ class OrthogonalModel(FittedModel):
             stacklevel=5,
         )
 
-    def _warn_of_stopping_short(self, solution: Solution) -> None:
+    def _warn_not_converged(self, solution: Solution) -> None:
+        """Warn that the final fit, or a fit during cross-validation, did not converge."""
         if solution.converged or solution.n_iter >= self.max_iter:
             when = " during cross-validation" if solution.converged else ""
             problem = f"in max_iter={self.max_iter} iterations{when}. Raise max_iter, tol or alpha."

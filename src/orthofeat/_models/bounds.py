@@ -1,4 +1,4 @@
-"""From a model's constraints and its features to the cone that its weights must stay in."""
+"""Applying `monotonic_cst` and `interaction_cst` to a model's fitted features."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from orthofeat._search.constraints import Constraints
 
 
 def check_terms(plan: Plan, constraints: Constraints) -> None:
-    """Refuse a user's features if they have a term that the constraints forbid."""
+    """Raise ValueError if the user's own features have a term that the constraints forbid."""
     for j in constraints.signs:
         require_ordered(plan.columns[j], plan.names[j])
     for row in np.unique(plan.terms.columns, axis=0).tolist():
@@ -33,5 +33,6 @@ def check_terms(plan: Plan, constraints: Constraints) -> None:
 
 
 def cone_of(plan: Plan, constraints: Constraints) -> Cone:
+    """Return the cone of coefficients under which every monotone input's curve is monotone."""
     each = ((sign, *rises(plan, j)) for j, sign in constraints.signs.items())
     return Cone([Bound(outputs, sign * rows) for sign, outputs, rows in each])

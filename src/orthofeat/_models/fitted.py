@@ -1,4 +1,7 @@
-"""What a fitted regressor and a fitted classifier share: the linear predictor, and its terms."""
+"""The methods that a fitted regressor and a fitted classifier share.
+
+They compute the linear predictor, split it into model terms, and describe it for ONNX export.
+"""
 
 from typing import Any, overload
 
@@ -27,10 +30,13 @@ from orthofeat._onnx.hooks import Exportable
 
 
 def _without_lone_output(values: Array) -> Array:
+    """Drop the last axis, which runs over the outputs of the loss, if its length is 1."""
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
 class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
+    """The base class that predicts with, explains and exports a fitted model."""
+
     features_: OrthogonalFeatures
     coef_: Float64Array
     alpha_: float
@@ -45,36 +51,40 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     _refuses_moved_columns = True
     _takes_streams = True
 
-    def _weighted_plan(self) -> tuple[Plan, Array]:
-        """Without the features that no weight needs, and a column of weights for each output."""
-        weights = coefficients_of(self)
-        plan, used = plan_of(self.features_), np.asarray(weights.any(axis=1))
+    def _plan_and_coefficients(self) -> tuple[Plan, Array]:
+        """Return the plan without the features that no coefficient needs, and its coefficients.
+
+        The coefficients have a column for each output of the loss.
+        """
+        coef = coefficients_of(self)
+        plan, used = plan_of(self.features_), np.asarray(coef.any(axis=1))
         if used.all():
-            return plan, weights
+            return plan, coef
         plan, outputs = plan.pruned(used)
-        return plan, weights[outputs]
+        return plan, coef[outputs]
 
     def _linear_predictor(self, X: Any) -> Array:
-        """A column for each output."""
-        plan, weights = self._weighted_plan()
-        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(weights, "C")
+        """Return the linear predictor of `X`, with a column for each output of the loss."""
+        plan, coef = self._plan_and_coefficients()
+        eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(coef, "C")
         eta += self.intercept_
         return eta
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
+        """Return the column names and the dtype of the result of `predict_terms`."""
         view = ModelView(self)
         names = np.array([[term.name] * len(view.baseline) for term in view.terms], object)
         return _without_lone_output(names.reshape(-1, len(view.baseline))), FLOAT64
 
     def _describe_export(self, n_columns: int) -> Description:
-        plan, coef = self._weighted_plan()
+        plan, coef = self._plan_and_coefficients()
         products, intercept = plan.tabulated_products(), np.array(self.intercept_, float, ndmin=1)
         return Description(
             plan.export_inputs(), products.routine, products.weights(coef), intercept
         )
 
     def _repr_html_inner(self) -> str:
-        """scikit-learn's diagram, and for a fitted model its main terms."""
+        """Return scikit-learn's HTML diagram, and for a fitted model a table of its main terms."""
         diagram = str(super()._repr_html_inner())
         return (
             diagram + terms_table(self.term_importances_)
@@ -95,46 +105,63 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     @overload
     def predict_terms(self, X: TableInMemory) -> Float64Array: ...
     def predict_terms(self, X: Any) -> Any:
-        """Return each term's share of the linear predictor; lazily, if `X` is lazy.
+        """Return each model term's contribution to the linear predictor.
 
-        The shape is (n_samples, n_terms), with a last axis for three or more classes. Each
-        term has mean 0 on the training rows, and their sum plus `term_baseline_` is the linear
-        predictor: the log-odds of a classifier, or a prediction before its link.
+        A model term is a column, or a set of interacting columns. Each term has mean 0 on the
+        training rows. The sum of the terms plus `term_baseline_` is the linear predictor: the
+        log-odds of a classifier, or a regressor's prediction on the scale of its link.
 
-        For a LazyFrame or a dataset, that last axis is spread over columns named ``term[class]``.
+        Parameters
+        ----------
+        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            The rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        terms : ndarray of shape (n_samples, n_terms) or (n_samples, n_terms, n_classes)
+            The contributions, in the order of `term_names_`. The last axis is present only with
+            three or more classes. If `X` is lazy, the result is lazy too. For a LazyFrame or a
+            dataset, the classes are spread over columns named ``term[class]``.
         """
         return _without_lone_output(ModelView(self).contributions(X))
 
     @property
     def term_names_(self) -> list[str]:
+        """The names of the model terms, in the order of the columns of `predict_terms`."""
         return [term.name for term in ModelView(self).terms]
 
     @property
     def term_baseline_(self) -> float | Float64Array:
+        """The mean linear predictor of the training rows, by class if there are three or more."""
         baseline = ModelView(self).baseline
         return float(baseline[0]) if len(baseline) == 1 else baseline
 
     @property
     def feature_importances_(self) -> Float64Array:
+        """The importance of each input, with every term's importance divided among its columns."""
         return ModelView(self).input_importances()
 
     def effect(self, column: ColumnKey, level: float = 0.95) -> dict[str, Array]:
-        """Return a column's own centred curve, with pointwise bands.
+        """Return a column's main effect as a centred curve, with pointwise confidence bands.
 
         Parameters
         ----------
         column : str, int or pair
-            A name, a position, or a cycle such as ``("time", "day")``.
+            A column's name or position, or a cycle of a date such as ``("time", "day")``.
         level : float, default=0.95
-            The probability that the bands are meant to cover.
+            The probability with which the bands are meant to cover the true curve at each value.
 
         Returns
         -------
-        dict of arrays
-            "value" spans the training range, or lists the categories. If the column had gaps,
-            a last entry of NaN or NaT stands for them. "effect" is the column's entry of
-            `predict_terms` there, between "lower" and "upper". Those two are NaN where the
-            model has no bands, as with an L1 term.
+        curve : dict of ndarray
+            Four arrays of the same length. With three or more classes, all but "value" have a
+            column for each class.
+
+            - "value" spans the column's training range, or lists its categories. If the column
+              had missing values, a last entry of NaN or NaT stands for them.
+            - "effect" is the column's entry of `predict_terms` at each value.
+            - "lower" and "upper" are the ends of the band. They are NaN where the model has no
+              bands, as with an L1 penalty.
         """
         view = ModelView(self)
         j = view.features.find_curve(column, "effect")

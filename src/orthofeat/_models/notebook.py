@@ -1,4 +1,4 @@
-"""What a notebook shows of a fitted model, below scikit-learn's diagram."""
+"""The table of terms that a notebook shows for a fitted model, below scikit-learn's diagram."""
 
 import html
 from collections.abc import Mapping
@@ -7,7 +7,10 @@ _SHOWN_TERMS = 10
 
 
 def terms_table(importances: Mapping[str, float]) -> str:
-    """The largest terms as an HTML table with bars. `importances` has the largest first."""
+    """Return an HTML table of the most important terms, with a bar for each.
+
+    `importances` must be sorted with the largest first.
+    """
     shown = list(importances.items())[:_SHOWN_TERMS]
     if not shown:
         return ""

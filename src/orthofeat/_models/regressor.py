@@ -1,4 +1,4 @@
-"""OrthogonalRegressor."""
+"""The public estimator `OrthogonalRegressor`. Its fitting procedure is in `base.py`."""
 
 import math
 from collections.abc import Sequence
@@ -41,6 +41,8 @@ from orthofeat._onnx.description import Description
 
 
 class _FlooredError(SquaredError):
+    """The squared error of predictions that are raised to 0 where they are negative."""
+
     def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
         return super().evaluate(np.maximum(eta, 0), y)
 
@@ -49,83 +51,116 @@ class _FlooredError(SquaredError):
 class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     """Penalised regression on `OrthogonalFeatures`, without storing the feature matrix.
 
-    It minimises the summed loss plus
-    ``alpha * ((1 - l1_ratio) / 2 * |w|_2^2 + l1_ratio * |w|_1)``, with a free intercept. So
-    it equals ``Ridge(alpha)`` and ``Lasso(alpha / n)`` on ``features_.transform(X)``.
+    The model minimises the summed loss plus
+    ``alpha * ((1 - l1_ratio) / 2 * |w|_2^2 + l1_ratio * |w|_1)`` over the coefficients ``w`` and an
+    unpenalised intercept. With squared error on ``n`` rows, it therefore equals ``Ridge(alpha)`` at
+    ``l1_ratio=0`` and ``Lasso(alpha / n)`` at ``l1_ratio=1``, fitted to ``features_.transform(X)``.
 
     Parameters
     ----------
     features : OrthogonalFeatures or "auto", default="auto"
-        "auto" chooses degrees, interactions, lookups and their penalties from the data.
+        The features to fit on. "auto" searches the data for degrees, interactions, lookups and
+        their penalties. An `OrthogonalFeatures` is cloned, and the clone is fitted.
     degree : int, list of int or None, default=None
-        Replaces the degree of `features`. A list gives candidates.
+        The highest degree of each column's own polynomials, which replaces the degree of
+        `features`. A list gives candidates to compare by cross-validation. None keeps the degrees
+        that `features` has or that the search finds.
     alpha : float, list of float or "auto", default="auto"
-        The penalty, or candidates. "auto" tries a grid scaled to the data. 0 gives the
-        solution of minimum norm for squared error.
+        The strength of the penalty, or a list of candidates to compare by cross-validation. "auto"
+        chooses it from the data: from the search's estimate if `features` is "auto" and `l1_ratio`
+        is 0, and otherwise from a grid that is scaled to the data.
+        With squared error, 0 gives the least-squares solution of minimum norm.
     l1_ratio : float, default=0.0
-        From 0 for a ridge to 1 for the lasso.
+        The fraction of the penalty that is L1, from 0 for a ridge to 1 for the lasso.
     cv : int, splitter or list of index pairs, default=5
-        How candidates are compared. An integer gives shuffled folds. Mappings are fitted
-        once, on all rows, and a row counts by its weight.
+        The folds on which candidates for `degree` and `alpha` are compared. An integer gives that
+        many shuffled folds. The columns' mappings are fitted once, on all rows, and each row counts
+        by its weight.
     loss : {"auto", "squared_error", "poisson", "gamma", "tweedie", "bounded", "quantile"}
-        Half the squared error; half one of three deviances, with a log link; a logit link
-        between the ends of the training target; or the pinball loss, slightly smoothed. The
-        default, "auto", is squared error, unless `features` is "auto" and "poisson" or "bounded"
-        validates clearly better. Then it also never predicts a negative value for a target that
-        has none.
+        The loss to minimise. The default is "auto".
+
+        - "auto" is squared error, unless `features` is "auto" and "poisson" or "bounded"
+          validates clearly better. When both parameters are "auto", the model never predicts
+          a negative value for a target that has none.
+        - "squared_error" is half the squared error.
+        - "poisson", "gamma" and "tweedie" are half of that deviance, with a log link.
+        - "bounded" has a logit link between the lowest and the highest training target.
+        - "quantile" is the pinball loss, slightly smoothed.
     clip : bool, default=False
-        Keep predictions within the range of the training target.
+        Whether to keep predictions within the range of the training target.
     max_iter : int, default=1000
-        The most iterations of one fit. A ridge on squared error needs just one.
+        The maximum number of iterations in one fit. A ridge on squared error needs only one.
     tol : float, default=1e-8
-        Iteration stops when a step would gain less than ``tol ** 2`` times the loss of a
-        model with no features.
+        The solver stops when a step would lower the objective by less than ``tol ** 2`` times the
+        loss of a model with no features.
     random_state : int, RandomState or None, default=None
-        Seeds the folds and the samples. None is a fixed seed.
+        Seeds the folds and the samples of rows. None is a fixed seed, so a fit is repeatable.
     verbose : bool, default=False
-        Show progress bars.
-    categorical_features, period, extrapolation
-        As in `OrthogonalFeatures`, for ``features="auto"``. It finds the daily, weekly, monthly
-        and yearly cycles of any date that `period` does not name.
+        Whether to show progress bars.
+    categorical_features : "from_dtype", list of str, int or bool, or None, default="from_dtype"
+        The columns to treat as categorical, by name, by position or as a mask. "from_dtype" takes a
+        frame's categorical and text columns. This parameter is only for ``features="auto"``;
+        otherwise set it on your `OrthogonalFeatures`.
+    period : dict or None, default=None
+        A dict from a column to its period: a number, or for a date "day", "week", "month", "year"
+        or a list of these. The search finds the daily, weekly, monthly and yearly cycles of any
+        date that the dict does not name. This parameter is only for ``features="auto"``.
+    extrapolation : {"constant", "linear"} or dict, default="constant"
+        Whether a column's effect stays constant beyond its training range or follows a linear
+        trend. A dict sets it for each column, and takes the same entries as in
+        `OrthogonalFeatures`. This parameter is only for ``features="auto"``.
     monotonic_cst : array_like of int, dict or None, default=None
-        For each column 1 if the prediction may only rise with it, -1 if only fall, or 0. A
-        dict takes names or positions. Of a date it binds the trend, and not the cycles. With
-        your own features the column must be "empirical" and in no interaction.
+        For each column, 1 if the prediction may only rise with it, -1 if it may only fall, and 0
+        for no constraint.
+        A dict takes names or positions as keys. For a date, the constraint applies to the trend and
+        not to the cycles. It needs ``l1_ratio=0``. With your own features, the column must have the
+        family "empirical" and be in no interaction.
     interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
-        Sets of columns, by name or position, that may interact. Columns that are in none form
-        one more set.
+        The sets of columns, by name or position, that may interact. Columns that are in no set form
+        one more set. "pairwise" allows any interaction of two columns, "no_interactions" allows
+        none, and None sets no limit.
     power : float, default=1.5
-        For "tweedie", 1 or more: the variance is the mean to this power. It equals
-        ``TweedieRegressor(power=power, alpha=alpha / n)``.
+        For ``loss="tweedie"``, the power of the mean to which the variance is proportional. It must
+        be 1 or more. The model then equals ``TweedieRegressor(power=power, alpha=alpha / n)``.
     quantile : float, default=0.5
-        For ``loss="quantile"``, the level to predict, strictly between 0 and 1. The default is
-        the median, which withstands outliers.
+        For ``loss="quantile"``, the level to predict, strictly between 0 and 1. The default is the
+        median, which is robust to outliers.
 
     Attributes
     ----------
     features_ : OrthogonalFeatures
-        Fitted, with an output for each coefficient.
+        The fitted features, with one output for each coefficient.
     coef_ : ndarray of shape (n_output_features,)
+        The coefficient of each output of `features_`.
     intercept_ : float
+        The constant in the linear predictor.
     alpha_ : float
+        The strength of the penalty in the final fit.
     degree_ : int or dict
+        The degree of `features_`: one for all columns, or a dict by column.
     loss_ : str
+        The name of the loss that was fitted. It is never "auto".
     n_iter_ : int
+        The number of iterations that the final fit took.
     cv_results_ : dict
-        Training and validation scores of each candidate, named as in ``GridSearchCV``. A
-        score is the negative mean squared error, deviance or smoothed pinball loss.
+        The training and validation scores of each candidate, under the keys that ``GridSearchCV``
+        uses. A score is the negative of the mean squared error, the mean deviance or the mean
+        smoothed pinball loss.
     term_importances_ : dict
-        From a column, or interacting columns such as ``"a:b"``, to the standard deviation
-        of its share of the linear predictor on the training rows; largest first.
+        A dict from each model term to the standard deviation of its contribution to the linear
+        predictor on the training rows, largest first. A model term is a column, or a set of
+        interacting columns such as ``"a:b"``.
     term_names_ : list of str
-        The same keys, in the order of `predict_terms`.
+        The names of the model terms, in the order of the columns of `predict_terms`.
     term_baseline_ : float
         The mean linear predictor of the training rows.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The importances of the terms, each shared out among its columns.
+    feature_importances_ : ndarray of shape (n_features,)
+        The importance of each input: every term's importance is divided among its columns.
     n_features_in_ : int
+        The number of columns that `fit` saw.
     feature_names_in_ : ndarray of str
-        Only after a fit on a frame whose column names are all strings.
+        The names of the columns. It is set only by a fit on a frame whose column names are all
+        strings.
 
     Examples
     --------
@@ -191,13 +226,15 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target = numeric_target(rows)
         self._target_range = (target.low, target.high)
-        # No row lies beyond the level of half a row, so all further levels have one optimum.
+        # No row lies beyond the level 0.5 / count at either end, so all more extreme levels have
+        # the same optimum.
         level = float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count))
         known = regression_losses(*self._target_range, float(self.power), level)
         if self.loss == "auto":
             rules = self.extrapolation
             if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
-                del known[Bounded.name]  # which could not follow a trend beyond the target's range
+                # The bounded loss could not follow a trend beyond the target's range.
+                del known[Bounded.name]
             losses = [loss for loss in known.values() if loss.is_worth_trying(target)]
         else:
             losses = [known[self.loss]]
@@ -207,7 +244,10 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return rows, target, losses
 
     def _loss(self) -> Loss:
-        """For its link and its labels, which do not depend on `power` or `quantile`."""
+        """Return the fitted kind of loss, with the default `power` and `quantile`.
+
+        Callers use only its link and its labels, which do not depend on those two parameters.
+        """
         return regression_losses(*self._target_range)[self.loss_]
 
     def _as_scored(self, problem: Problem) -> Problem:
@@ -235,14 +275,38 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     @overload
     def predict(self, X: TableInMemory) -> Float64Array: ...
     def predict(self, X: Any) -> Any:
-        """Return each row's expected target, or its quantile; lazily, if `X` is lazy."""
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            The rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The expected target, or its quantile if the loss is "quantile".
+            If `X` is lazy, the result is lazy too.
+        """
         eta = self._linear_predictor(X)[:, 0]
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
     def score(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> float:
-        """Return the coefficient of determination.
+        """Return the coefficient of determination of the predictions for `X`.
 
-        For a LazyFrame or a dataset, `y` and `sample_weight` are names of its columns.
+        Parameters
+        ----------
+        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            The rows, with the columns that `fit` saw.
+        y : array_like of shape (n_samples,) or str
+            The true target. For a LazyFrame or a dataset, it is the name of a column of `X`.
+        sample_weight : array_like of shape (n_samples,) or str, default=None
+            The weight of each row. For a LazyFrame or a dataset, it is the name of a column of `X`.
+
+        Returns
+        -------
+        score : float
+            The R-squared: 1 for perfect predictions, and 0 for predicting the mean of `y`.
         """
         return r2(self, X, y, sample_weight)

@@ -1,4 +1,7 @@
-"""The models' scores. They read y as `fit` does, and gather nothing from rows in parts."""
+"""The scores behind the models' `score` methods.
+
+They read y as `fit` does. Rows that come in parts are scored part by part, and never gathered.
+"""
 
 import operator
 from functools import partial
@@ -17,11 +20,12 @@ from orthofeat._glm.targets import as_classes, as_numbers, numeric_target
 
 
 def _with_flat_target(part: Part[Raw]) -> Part[Raw]:
-    """scikit-learn's scores take a column without the warning of its fits."""
+    """Flatten a y of one column. scikit-learn's scores accept it without the warning of a fit."""
     return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
 
 
 def _open(model: Any, X: Any, y: Any, weights: Any) -> Rows[Raw]:
+    """Return the rows to score, after checking that the model is fitted and that y is given."""
     require_fitted(model, "coef_")
     if y is None:
         raise ValueError("score requires y to be passed, but the target y is None.")
@@ -29,31 +33,39 @@ def _open(model: Any, X: Any, y: Any, weights: Any) -> Rows[Raw]:
 
 
 def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
+    """Return the weighted residual sum of squares and total sum of squares of one part."""
     return np.asarray(
         np.square([part.y - model.predict(part.X), part.y - mean]) @ part.each_weight()
     )
 
 
 def r2(model: Any, X: Any, y: Any, weights: Any) -> float:
+    """Return the coefficient of determination of the model's predictions for `X`."""
     if not (is_in_parts(X) or is_stream(X)):
         whole = _open(model, model.predict(X), y, weights).map(as_numbers).whole
         assert whole is not None
         return float(r2_score(whole.y, whole.X, sample_weight=whole.weights))
     rows, target = numeric_target(weigh(_open(model, X, y, weights))[0])
-    left, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
-    if not total:  # a constant target, scored as scikit-learn scores it
-        return 0.0 if left else 1.0
-    return float(1 - left / total)
+    residual, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
+    if not total:  # A constant target gets the score that scikit-learn gives it.
+        return 0.0 if residual else 1.0
+    return float(1 - residual / total)
 
 
 def _kind_of(labels: Array) -> str:
-    """Labels of two kinds are never equal, so comparing them must be a mistake."""
+    """Return a word for the type of the labels, such as "strings" or "numbers".
+
+    Labels of different kinds are never equal, so comparing them must be a mistake.
+    """
     kinds = {"strings": "OUT", "bytes": "S", "dates": "M", "durations": "m"}
     return next((name for name, codes in kinds.items() if labels.dtype.kind in codes), "numbers")
 
 
 def _hits(part: Part[Array]) -> Array:
-    """`part.X` holds the predictions."""
+    """Return the weight of the correctly predicted rows of one part, and its total weight.
+
+    `part.X` holds the predictions.
+    """
     if _kind_of(part.y) != _kind_of(part.X):
         raise ValueError(
             f"Mix of label input types: y holds {_kind_of(part.y)}, but the classes are "
@@ -64,6 +76,7 @@ def _hits(part: Part[Array]) -> Array:
 
 
 def accuracy(model: Any, X: Any, y: Any, weights: Any) -> float:
+    """Return the weighted fraction of the rows of `X` whose class the model predicts."""
     if is_in_parts(X) or is_stream(X):
         rows = weigh(_open(model, X, y, weights))[0].convert(model.predict)
     else:

@@ -1,6 +1,7 @@
-"""What a fit keeps of its training rows to explain itself: means, bands and densities.
+"""The statistics of the training rows that a fit stores so that the model can be explained.
 
-Bands are kept only as standard errors at the values where `effect` gives a curve.
+They are the means that centre the model terms, the distribution of each column, and the confidence
+bands. Bands are stored only as standard errors, at the values where `effect` evaluates a curve.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,36 +28,45 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
 from orthofeat._search.entries import Effects
 
+# The attribute of a model that holds its summary.
 _ATTRIBUTE = "_summary"
+# The rows that are summed at a time, which bounds the size of temporary arrays.
 _BLOCK_ROWS = 1 << 17
+# The rows that are sampled for slopes, distributions and importances. More are slower but less
+# noisy.
 _SAMPLE_ROWS = 8192
 
 
 class Summary(NamedTuple):
-    """Its fields are pickled, in a dict."""
+    """What a model stores of its training rows. The fields are pickled by name, in a dict."""
 
-    means: Array  # of the outputs of `Shares.plan` that vary
-    slopes: dict[int, Array]  # see `Shares.slopes`
-    # For each column: values, with NaN for its gap; the share of the weight nearest to each; and
-    # the standard errors of its centred curve there, with a column for each output.
+    means: Array  # the training means of the first `n_varying` outputs of `Shares.plan`
+    slopes: dict[int, Array]  # the result of `Shares.slopes` on a sample of the rows
+    # Three dicts by column: the values at which its curve is evaluated, with NaN for a gap; the
+    # fraction of the rows' weight that is nearest to each value; and the standard errors of the
+    # centred curve at those values, with a column for each output of the loss.
     values: dict[int, Array]
     masses: dict[int, Array]
     errors: dict[int, Array]
 
     @classmethod
     def of(cls, model: Any, shares: Shares) -> "Summary":
-        """Blank for pickle format 1, and where the features have been replaced."""
+        """Return the summary that `model` stores, or a blank one if it has none that fits.
+
+        That happens for a pickle of format 1, and when the user has replaced `features_`.
+        """
         state = vars(model).get(_ATTRIBUTE)
         if state is None or len(state["means"]) != shares.n_varying:
             return cls(np.zeros(shares.n_varying), {}, {}, {}, {})
         return cls(**state)
 
     def keep_in(self, model: Any) -> None:
+        """Store the summary on `model`, as a plain dict."""
         vars(model)[_ATTRIBUTE] = self._asdict()
 
 
 class Precision(NamedTuple):
-    """What a ridge fit knows of its weights."""
+    """The Hessians and penalties of a ridge fit, which give the covariance of its coefficients."""
 
     hessians: list[Bordered]
     coef: Array
@@ -64,16 +74,20 @@ class Precision(NamedTuple):
     loss: Loss
     target: Target
     weighting: Weighting
-    # The rest is what a search knows.
+    # Only a search sets the remaining fields.
     noise: float | None = None
     loosening: Mapping[int, float] = {}  # factors for the penalties of some columns' own terms
     lookups: Sequence[Effects] = ()
 
 
 def _sums(
-    plan: Plan, shares_plan: Plan, noisy: tuple[Loss, Array] | None, part: Part[Table]
+    plan: Plan, shares_plan: Plan, loss_and_coef: tuple[Loss, Array] | None, part: Part[Table]
 ) -> Array:
-    """Of the outputs, then of the weights, and then for the noise."""
+    """Return the weighted sums over one part of the rows, as a single vector.
+
+    The vector holds the sum of each output of `shares_plan`, then the total weight, and then, if
+    `loss_and_coef` is given, the sums from which the noise is estimated.
+    """
     total: Any = 0
     for rows in row_slices(len(part.X), _BLOCK_ROWS):
         X, y, _, _ = block = select_rows(part, rows)
@@ -82,8 +96,8 @@ def _sums(
             FeatureMatrix(shares_plan, X).transposed_dot(weights[:, None])[:, 0],
             [weights.sum()],
         ]
-        if noisy is not None:
-            loss, coef = noisy
+        if loss_and_coef is not None:
+            loss, coef = loss_and_coef
             eta = FeatureMatrix(plan, X).dot(coef[:-1]) + coef[-1]
             sums.append(posterior.noise_sums(loss, eta, y, weights))
         total += np.concatenate(sums)
@@ -91,7 +105,7 @@ def _sums(
 
 
 def _design(view: FeatureView, plan: Plan, j: int, values: Array, outputs: Array) -> Any:
-    """Some outputs at these values of column `j`: a sparse array if it has labels."""
+    """Return the matrix of `outputs` at `values` of column `j`, sparse if the column has labels."""
     if view.columns[j].labels is None:
         return view.entries({j: values}, plan, outputs)
     own = plan.with_terms(plan.terms.take(outputs))
@@ -101,7 +115,11 @@ def _design(view: FeatureView, plan: Plan, j: int, values: Array, outputs: Array
 def _variances(
     view: FeatureView, shares: Shares, summary: Summary, precision: Precision
 ) -> tuple[dict[int, Array], float]:
-    """Of each column's curve at a noise of 1; and the number of weights that the data determine."""
+    """Return the variances of each column's centred curve, and the effective degrees of freedom.
+
+    The variances are for a noise of 1. The degrees of freedom count the coefficients that the data
+    determine.
+    """
     terms, size = shares.plan.terms, shares.n_features
     is_own, l2 = terms.n_factors[:size] == 1, np.append(np.full(size, precision.alpha), 0)
     for j, factor in precision.loosening.items():
@@ -109,18 +127,18 @@ def _variances(
     is_wanted = np.append(is_own | (precision.noise is None), True)
 
     variances = {j: np.zeros((len(x), len(precision.hessians))) for j, x in summary.values.items()}
-    drawn = [
+    main_effects = [
         term for term in shares.terms if len(term.columns) == 1 and term.columns[0] in variances
     ]
-    designs = [_design(view, shares.plan, j, summary.values[j], o) for _, (j,), o in drawn]
+    designs = [_design(view, shares.plan, j, summary.values[j], o) for _, (j,), o in main_effects]
     effective = 0.0
     for k, hessian in enumerate(precision.hessians):
         root = posterior.covariance_root(hessian, l2, is_wanted)
         rows, effective = shares.expand(root.rows[:-1], summary.slopes), root.effective
-        for (_, (j,), outputs), design in zip(drawn, designs, strict=True):
+        for (_, (j,), outputs), design in zip(main_effects, designs, strict=True):
             means, own = summary.means[outputs], np.append(root.own[:-1], 0)[outputs.clip(0, size)]
-            spread = design @ rows[outputs] - means @ rows[outputs]
-            variances[j][:, k] = np.einsum("ij,ij->i", spread, spread)
+            centred = design @ rows[outputs] - means @ rows[outputs]
+            variances[j][:, k] = np.einsum("ij,ij->i", centred, centred)
             if own.any():
                 variances[j][:, k] += design**2 @ own - design @ (2 * means * own) + means**2 @ own
     if len(precision.hessians) > 1:
@@ -131,8 +149,9 @@ def _variances(
         (j, *others) = (axis.source for axis in effects.axes)
         if not others:
             variances[j] += effects.variances_at(view.variable(j, summary.values[j]))
-    if precision.noise is not None:  # a column that the search left out is not known to be flat
-        for j in variances.keys() - {term.columns[0] for term in drawn}:
+    if precision.noise is not None:
+        # A column that the search left out is not known to be flat, so it gets no band.
+        for j in variances.keys() - {term.columns[0] for term in main_effects}:
             variances[j][:] = np.nan
     return variances, effective
 
@@ -140,12 +159,18 @@ def _variances(
 def summarise(
     features: Any, rows: Rows[Table], seed: int, precision: Precision | None
 ) -> tuple[Summary, Part[Table]]:
-    """Means are of all `rows`. Slopes and densities are of a sample, which is returned too."""
+    """Return the summary of the training rows, and the sample of rows that it used.
+
+    The means come from all rows, and the slopes and distributions from the sample. Standard errors
+    are computed only if `precision` is given.
+    """
     view, plan = FeatureView(features), plan_of(features)
     shares = shares_of(plan)
-    noisy = (precision.loss, precision.coef) if precision and precision.noise is None else None
+    loss_and_coef = (
+        (precision.loss, precision.coef) if precision and precision.noise is None else None
+    )
     sample, sums = sample_and_sum(
-        rows, _SAMPLE_ROWS, seed, partial(_sums, plan, shares.plan, noisy)
+        rows, _SAMPLE_ROWS, seed, partial(_sums, plan, shares.plan, loss_and_coef)
     )
     weights = sample.each_weight()
     size = shares.plan.size

@@ -1,4 +1,4 @@
-"""A fitted model as a sum of terms: what explanations and plots are made from."""
+"""A view of a fitted model as a sum of model terms, from which explanations and plots are made."""
 
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -21,21 +21,26 @@ from orthofeat._features.view import FeatureView
 from orthofeat._glm.losses import Loss, log_loss, regression_losses
 from orthofeat._models.summary import Summary
 
+# The number of contributions that `importances` holds at a time, which bounds its memory.
 _BLOCK_VALUES = 1 << 21
 
 
 class Curve(NamedTuple):
-    """A column's own centred effect. Its bounds and it have a column for each output."""
+    """A column's centred main effect, with its confidence band.
 
-    values: Array  # as in a table, and last NaN if the column had gaps
+    `effect`, `lower` and `upper` have a row for each value and a column for each output of the
+    loss.
+    """
+
+    values: Array  # numbers or codes as a `Table` holds them, then NaN if the column had gaps
     effect: Array
     lower: Array
     upper: Array
-    masses: Array | None  # the share of the training weight that is nearest to each value
+    masses: Array | None  # the fraction of the training weight that is nearest to each value
 
 
 def coefficients_of(model: Any) -> Array:
-    """A column for each output."""
+    """Return the model's checked `coef_`, with a column for each output of the loss."""
     require_fitted(model, "coef_")
     coef, size = np.atleast_2d(model.coef_), plan_of(model.features_).size
     if coef.ndim != 2 or coef.shape[1] != size:
@@ -46,16 +51,20 @@ def coefficients_of(model: Any) -> Array:
 
 
 class ModelView:
-    """Its weights are the public attributes, so it follows a user's changes to them."""
+    """A fitted model as a baseline plus centred model terms.
+
+    A view reads the model's public `coef_` and `intercept_` when it is made, so explanations follow
+    a user's changes to them.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model, coef = model, coefficients_of(model)
         self._shares = shares = shares_of(plan_of(model.features_))
         self._summary, self.terms = Summary.of(model, shares), shares.terms
-        self._weights = shares.expand(coef, self._summary.slopes)
-        centres = shares.centre(self._weights, self._summary.means)
+        self._coef = shares.expand(coef, self._summary.slopes)
+        centres = shares.centre(self._coef, self._summary.means)
         self.baseline: Array = model.intercept_ + shares.constant(coef) + centres
-        # One for each output of the loss, if it has several.
+        # The class of each output of the loss. The list is empty if the loss has one output.
         self.classes: list[Any] = model.classes_.tolist() if coef.shape[1] > 1 else []
 
     @cached_property
@@ -64,7 +73,7 @@ class ModelView:
 
     @property
     def loss(self) -> Loss:
-        """The kind of loss that was fitted, for its labels. Its parameters are the defaults."""
+        """The kind of loss that was fitted, with default parameters. It serves for its labels."""
         if hasattr(self._model, "classes_"):
             return log_loss(len(self._model.classes_))
         return regression_losses()[self._model.loss_]
@@ -74,28 +83,37 @@ class ModelView:
         require_at_hand(X)
 
     def read(self, X: Any) -> Table:
+        """Return `X` as a `Table` of numbers and codes, encoded as `fit` decided."""
         return read_table(self._model, self._shares.plan, X, any_dtype=True)
 
     def contributions(self, X: Any) -> Array:
-        """The centred shares of the linear predictor, with the axes row, term and output."""
+        """Return each term's centred contribution to the linear predictor.
+
+        The axes are the row, the model term and the output of the loss.
+        """
         if isinstance(X, Table):
-            return self._shares.compute(self._weights, lambda plan: X)
+            return self._shares.compute(self._coef, lambda plan: X)
         read = partial(read_table, self._model, X=X, any_dtype=True)
-        return self._shares.compute(self._weights, read)
+        return self._shares.compute(self._coef, read)
 
     def joint_effect(
         self, values: Mapping[int, Array], fewest_columns: int = 1, centred: bool = False
     ) -> Array:
-        """The sum of the terms made only of these columns; a column for each output."""
+        """Return the sum of the model terms that use only the columns in `values`, at those values.
+
+        Terms of fewer than `fewest_columns` columns are left out. With `centred`, each term's
+        training mean is subtracted. The result has a column for each output of the loss.
+        """
         plan, outputs = self._shares.plan, [np.empty(0, np.intp)]
         for constant, term in enumerate(self.terms, self._shares.n_varying):
             if values.keys() >= set(term.columns) and len(term.columns) >= fewest_columns:
                 outputs += [term.outputs, np.array([constant] if centred else [], np.intp)]
         chosen, table = np.concatenate(outputs), self.features.table(values)
         plan = plan.with_terms(plan.terms.take(chosen))
-        return FeatureMatrix(plan, table).dot(self._weights[chosen], "C")
+        return FeatureMatrix(plan, table).dot(self._coef[chosen], "C")
 
     def curve(self, j: int, level: float) -> Curve:
+        """Return the main effect of column `j`, with bands that cover the probability `level`."""
         if not isinstance(level, Real) or not 0 < float(level) < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
         summary = self._summary
@@ -105,18 +123,21 @@ class ModelView:
         return Curve(values, effect, effect - margin, effect + margin, summary.masses.get(j))
 
     def importances(self, sample: Part[Table]) -> dict[str, float]:
-        """The standard deviation of each term's contribution, largest first."""
+        """Return the standard deviation of each term's contribution on `sample`, largest first."""
         weights = sample.each_weight()
         weights = weights / (weights.sum() or 1)
-        first, second = np.zeros((2, len(self.terms), self._weights.shape[1]))
-        for rows in row_slices(len(weights), max(_BLOCK_VALUES // (first.size + 1), 64)):
-            each = self.contributions(sample.X[rows])
-            first += np.einsum("i,ijk->jk", weights[rows], each)
-            second += np.einsum("i,ijk->jk", weights[rows], np.square(each, out=each))
-        spread = np.sqrt(np.maximum(second - first**2, 0).mean(axis=1))
-        return {self.terms[i].name: float(spread[i]) for i in np.argsort(-spread, kind="stable")}
+        means, mean_squares = np.zeros((2, len(self.terms), self._coef.shape[1]))
+        for rows in row_slices(len(weights), max(_BLOCK_VALUES // (means.size + 1), 64)):
+            block = self.contributions(sample.X[rows])
+            means += np.einsum("i,ijk->jk", weights[rows], block)
+            mean_squares += np.einsum("i,ijk->jk", weights[rows], np.square(block, out=block))
+        deviations = np.sqrt(np.maximum(mean_squares - means**2, 0).mean(axis=1))
+        return {
+            self.terms[i].name: float(deviations[i]) for i in np.argsort(-deviations, kind="stable")
+        }
 
     def input_importances(self) -> Array:
+        """Return each input's importance, by dividing `term_importances_` among the inputs."""
         known, total = self._model.term_importances_, np.zeros(self.features.index.n_inputs)
         for term in self.terms:
             total += known.get(term.name, 0.0) * self._shares.inputs_of(term)

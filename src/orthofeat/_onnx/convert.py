@@ -1,4 +1,8 @@
-"""skl2onnx's three stages, for any of our estimators. All arithmetic is in float64."""
+"""The three stages of a conversion by skl2onnx, for any of our estimators.
+
+`declare_outputs` is the parser, `shape_outputs` the shape calculator and `write_nodes` the
+converter. All arithmetic in the graph is in float64.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -20,18 +24,21 @@ _OLDEST_OPSET = 13
 
 
 def _kind(variable: Any) -> int:
+    """Return the ONNX number of a variable's element type."""
     return int(variable.type.to_onnx_type().tensor_type.elem_type)
 
 
 def _number_kinds(variables: Iterable[Any]) -> set[int]:
+    """Return the numeric element types among the variables, leaving out text and booleans."""
     typed = (variable for variable in variables if variable.type is not None)
     return set(map(_kind, typed)) - {TensorProto.STRING, TensorProto.BOOL}
 
 
 def _float_type(scope: Any, inputs: Sequence[Any], asked: DType | None) -> Any:
-    """The type of the results. Unless one was asked for, it is float32 only if all numbers are.
+    """Return the tensor type of the results, which has the dtype `asked` if that is given.
 
-    A step that sees only text or booleans follows the numbers among the whole graph's inputs.
+    Otherwise it is float32 only if all numeric inputs are. A pipeline step that sees only text or
+    booleans follows the numeric inputs of the whole graph.
     """
     kinds = _number_kinds(inputs) or _number_kinds(v for v in scope.variables.values() if v.is_root)
     is_single = kinds == {TensorProto.FLOAT} if asked is None else asked == FLOAT32
@@ -39,13 +46,17 @@ def _float_type(scope: Any, inputs: Sequence[Any], asked: DType | None) -> Any:
 
 
 def _labels(classes: Array) -> Array:
+    """Return a classifier's classes as ONNX labels, which are int64 or strings."""
     if classes.dtype.kind in "biuf":
         return classes.astype(np.int64)
     return np.array(list(map(label_text, classes)))
 
 
 def _inputs(operator: Any) -> list[Any]:
-    """As they were before a ColumnTransformer joined them, and so cast them to one type."""
+    """Return the operator's inputs as they were before any ColumnTransformer joined them.
+
+    Joining would cast all of them to one type.
+    """
     for other in operator.scope_inst.operators.values():
         if other.type == "SklearnConcat" and list(other.outputs) == list(operator.inputs):
             return list(other.inputs)
@@ -53,6 +64,7 @@ def _inputs(operator: Any) -> list[Any]:
 
 
 def _sources(operator: Any) -> list[Source]:
+    """Return the operator's inputs with their widths, checked against the estimator's."""
     estimator, inputs = operator.raw_operator, _inputs(operator)
     expected = getattr(estimator, "n_features_in_", None)
     widths = [(*variable.type.shape[1:], 1)[0] for variable in inputs]
@@ -70,7 +82,10 @@ def _sources(operator: Any) -> list[Source]:
 def declare_outputs(
     describe: Describe, estimator: Any, scope: Any = None, inputs: Any = None
 ) -> list[Any]:
-    """The next step of a pipeline copies the type that is declared here, so it must be right."""
+    """Declare the estimator's output variables, and return them.
+
+    The next step of a pipeline copies the type that is declared here, so it must already be right.
+    """
     names = ["label", "probabilities"] if hasattr(estimator, "classes_") else ["variable"]
     dtype = None
     if hasattr(estimator, "transform") and hasattr(estimator, "n_features_in_"):
@@ -80,6 +95,7 @@ def declare_outputs(
 
 
 def shape_outputs(describe: Describe, operator: Any) -> None:
+    """Set the types and shapes of the operator's outputs."""
     estimator, n_rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
     dtype = None
     if hasattr(estimator, "classes_"):
@@ -96,7 +112,10 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
 
 
 def _values(g: Graph, sources: list[Source], description: Description, has_names: bool) -> str:
-    """The features or the linear predictor, with a row for each row of input."""
+    """Return a tensor of the features or the linear predictor, with a row for each input row.
+
+    The result is NaN in the rows for which Python would raise an error.
+    """
     flow, (inputs, routine, weights, intercept, *_) = Flow(g), description
     reading = GraphInputs(g, flow, sources, inputs, has_names)
     program = Translation(flow, routine, reading.columns, reading.constants, weights)
@@ -115,6 +134,7 @@ def _values(g: Graph, sources: list[Source], description: Description, has_names
 
 
 def _linked(g: Graph, eta: str, link: Link) -> str:
+    """Return a regressor's prediction, by applying `link` to the linear predictor `eta`."""
     mean = eta if link.operator is None else g(link.operator, eta)
     mean = g("Add", g("Mul", mean, link.scale), link.offset)
     mean = g("Where", g("Less", mean, link.low), link.low, mean)
@@ -122,6 +142,7 @@ def _linked(g: Graph, eta: str, link: Link) -> str:
 
 
 def write_nodes(describe: Describe, scope: Any, operator: Any, container: Any) -> None:
+    """Write the nodes that compute the operator's outputs from its inputs."""
     estimator, g, sources = operator.raw_operator, Graph(scope, container), _sources(operator)
     if container.target_opset < _OLDEST_OPSET:
         raise ValueError(f"{type(estimator).__name__} needs target_opset={_OLDEST_OPSET} or later.")

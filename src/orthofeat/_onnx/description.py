@@ -1,4 +1,4 @@
-"""What an estimator says of itself, for a graph to be written."""
+"""The description that an estimator gives of itself, from which its ONNX graph is written."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from orthofeat._data.readers import NumberReader, Reader
 
 
 class InputDescription(NamedTuple):
+    """How an estimator reads its input columns, and which values it refuses."""
+
     index: ColumnIndex  # type: ignore[assignment]
     readers: Sequence[Reader]
     used: Sequence[int]  # the inputs and added columns that the program loads
@@ -20,14 +22,18 @@ class InputDescription(NamedTuple):
 
     @classmethod
     def of_numbers(cls, names: Sequence[str], refuses_gaps: bool) -> "InputDescription":
+        """Return the description of a table whose columns are all plain numbers."""
         readers = [NumberReader()] * len(names)
         return cls(ColumnIndex(names, False), readers, range(len(names)), refuses_gaps)
 
 
 class Link(NamedTuple):
-    """A prediction is ``offset + scale * operator(eta)``, held within `low` and `high`."""
+    """The map from a regressor's linear predictor `eta` to its prediction.
 
-    operator: str | None = None  # ONNX's name
+    A prediction is ``offset + scale * operator(eta)``, clipped to the range from `low` to `high`.
+    """
+
+    operator: str | None = None  # the name of an ONNX operator, or None for the identity
     offset: float = 0.0
     scale: float = 1.0
     low: float = -np.inf
@@ -35,11 +41,15 @@ class Link(NamedTuple):
 
 
 class Description(NamedTuple):
-    """A transformer's outputs are the routine's. A model has weights, an intercept and a link."""
+    """Everything that is needed to write an estimator's graph.
+
+    A transformer's outputs are those of `routine`. A model also has weights for those outputs, an
+    intercept and a link.
+    """
 
     inputs: InputDescription
     routine: Routine
-    weights: Array | None = None  # the routine's, with a row for each output
+    weights: Array | None = None  # the routine's weights, with a row for each output of the loss
     intercept: Array | None = None
     link: Link = Link()
-    dtype: DType | None = None  # of a transformer's output, if it does not follow the input
+    dtype: DType | None = None  # a transformer's output dtype, or None to follow the input

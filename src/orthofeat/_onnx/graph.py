@@ -1,8 +1,9 @@
-"""Writing nodes, and gathering like steps on many rows into one.
+"""Writing ONNX nodes, and batching equal steps so that they share their nodes.
 
-A row is one number for each row of the input, as in a kernel program. A tensor holds several, along
-its first axis. All rows that take the same step at the same depth take it together, so the number
-of nodes hardly grows with the number of columns or features.
+A `Row` holds one number for each row of the input, like a slot of a kernel program. A tensor stacks
+several `Row`s along its first axis. A step is a function that writes the nodes of one operation.
+All `Row`s that the same step makes at the same depth are computed together, so the number of nodes
+hardly grows with the number of columns or features.
 """
 
 from collections import defaultdict
@@ -18,16 +19,18 @@ Row: TypeAlias = int
 
 
 class Graph:
-    """skl2onnx's scope and container."""
+    """A writer of nodes into skl2onnx's scope and container. Tensors are known by their names."""
 
     def __init__(self, scope: Any, container: Any) -> None:
         self._scope, self._container = scope, container
         self._constants: dict[Hashable, str] = {}
 
     def name(self) -> str:
+        """Return a new, unique name for a tensor."""
         return str(self._scope.get_unique_variable_name(f"of{len(self._container.nodes)}"))
 
     def _constant(self, value: Any) -> str:
+        """Return the name of an initializer that holds `value`. Equal constants are stored once."""
         array = np.asarray(value)
         key = array.dtype.str, array.shape, array.tobytes()
         if key not in self._constants:
@@ -42,11 +45,12 @@ class Graph:
         return self._constants[key]
 
     def add(self, operator: str, inputs: Sequence[Any], outputs: list[str], **options: Any) -> None:
-        """An input that is no name becomes a constant."""
+        """Add a node with the given outputs. An input that is not a string becomes a constant."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         self._container.add_node(operator, names, outputs, name=f"{outputs[0]}_node", **options)
 
     def __call__(self, operator: str, *inputs: Any, **options: Any) -> str:
+        """Add a node with one output, and return the name of that output."""
         output = self.name()
         self.add(operator, inputs, [output], **options)
         return output
@@ -56,27 +60,31 @@ class Graph:
 
 
 class _Call(NamedTuple):
+    """One scheduled use of a step: the row that it makes, its input rows and its parameters."""
+
     row: Row
     inputs: tuple[Row, ...]
     parameters: tuple[Any, ...]
 
 
 class Batch:
-    """The rows that take one step together."""
+    """The calls of one step that are computed together, by the same nodes."""
 
     def __init__(self, flow: "Flow", calls: list[_Call]) -> None:
         self._flow, self._calls = flow, calls
 
-    def input(self, k: int, some: Sequence[int] | None = None) -> str:
-        calls = self._calls if some is None else [self._calls[i] for i in some]
+    def input(self, k: int, subset: Sequence[int] | None = None) -> str:
+        """Return a tensor that stacks input `k` of every call, or of the calls in `subset`."""
+        calls = self._calls if subset is None else [self._calls[i] for i in subset]
         return self._flow.tensor([call.inputs[k] for call in calls])
 
-    def each(self, k: int) -> list[Any]:
+    def parameters(self, k: int) -> list[Any]:
+        """Return parameter `k` of every call."""
         return [call.parameters[k] for call in self._calls]
 
     def numbers(self, k: int) -> Array:
-        """A parameter as a column; or as one number, if it is the same for all."""
-        values = np.array(self.each(k))
+        """Return parameter `k` of every call as a column, or as one number if all are the same."""
+        values = np.array(self.parameters(k))
         return (
             values[:1]
             if values.tobytes() == values[:1].tobytes() * len(values)
@@ -88,51 +96,67 @@ Step: TypeAlias = Callable[[Graph, Batch], str]
 
 
 class Flow:
-    """Steps wait until `run`, when all that can go together are known."""
+    """A scheduler of steps on rows. It writes no nodes until `run`, when it knows every batch.
+
+    A row's depth is the length of the longest chain of steps that leads to it.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._depths: list[int] = []
-        self._homes: dict[Row, tuple[str, int]] = {}
-        self._sizes: dict[str, int] = {}
-        self._waiting: dict[tuple[int, Step, Hashable], list[_Call]] = defaultdict(list)
+        self._locations: dict[Row, tuple[str, int]] = {}  # each row's tensor and index in it
+        self._sizes: dict[str, int] = {}  # the number of rows in each tensor
+        self._pending: dict[tuple[int, Step, Hashable], list[_Call]] = defaultdict(list)
 
     def _place(self, tensor: str, rows: Sequence[Row]) -> None:
-        self._homes |= {row: (tensor, place) for place, row in enumerate(rows)}
+        """Record that `tensor` holds these rows, in this order."""
+        self._locations |= {row: (tensor, place) for place, row in enumerate(rows)}
         self._sizes[tensor] = len(rows)
 
     def rows_of(self, tensor: str, count: int) -> list[Row]:
+        """Register an existing tensor of `count` rows, and return those rows."""
         rows = list(range(len(self._depths), len(self._depths) + count))
         self._depths += [0] * count
         self._place(tensor, rows)
         return rows
 
-    def take(self, step: Step, inputs: tuple[Row, ...], *parameters: Any, key: Hashable = 0) -> Row:
-        """Only rows with the same `key` go together."""
+    def schedule(
+        self, step: Step, inputs: tuple[Row, ...], *parameters: Any, key: Hashable = 0
+    ) -> Row:
+        """Schedule `step` on the rows `inputs`, and return the row that it will make.
+
+        Calls share a batch only if they have the same step, depth and `key`.
+        """
         row = len(self._depths)
         self._depths.append(1 + max(self._depths[each] for each in inputs))
-        self._waiting[self._depths[row], step, key].append(_Call(row, inputs, parameters))
+        self._pending[self._depths[row], step, key].append(_Call(row, inputs, parameters))
         return row
 
     def run(self) -> None:
-        for (_, step, _), calls in sorted(self._waiting.items(), key=lambda item: item[0][0]):
+        """Write the nodes of all scheduled steps, in order of depth."""
+        for (_, step, _), calls in sorted(self._pending.items(), key=lambda item: item[0][0]):
             self._place(step(self._graph, Batch(self, calls)), [call.row for call in calls])
-        self._waiting.clear()
+        self._pending.clear()
 
     def tensor(self, rows: Sequence[Row]) -> str:
-        """Of rows that have been computed."""
+        """Return a tensor that stacks `rows`, which must have been computed already."""
         wanted: dict[str, dict[int, Row]] = defaultdict(dict)
         for row in rows:
-            tensor, place = self._homes[row]
+            tensor, place = self._locations[row]
             wanted[tensor][place] = row
         if len(wanted) == 1:
-            return self._picked(tensor, [self._homes[row][1] for row in rows], self._sizes[tensor])
-        parts = [self._picked(name, list(some), self._sizes[name]) for name, some in wanted.items()]
+            return self._gathered(
+                tensor, [self._locations[row][1] for row in rows], self._sizes[tensor]
+            )
+        parts = [
+            self._gathered(name, list(held), self._sizes[name]) for name, held in wanted.items()
+        ]
         order = {
-            row: k for k, row in enumerate(r for some in wanted.values() for r in some.values())
+            row: k for k, row in enumerate(r for held in wanted.values() for r in held.values())
         }
         joined = self._graph("Concat", *parts, axis=0)
-        return self._picked(joined, [order[row] for row in rows], len(order))
+        return self._gathered(joined, [order[row] for row in rows], len(order))
 
-    def _picked(self, tensor: str, places: list[int], size: int) -> str:
+    def _gathered(self, tensor: str, places: list[int], size: int) -> str:
+        """Return the rows at `places` of a tensor of `size` rows, adding a node only if needed."""
         return tensor if places == list(range(size)) else self._graph("Gather", tensor, places)

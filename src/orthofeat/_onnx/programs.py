@@ -1,4 +1,4 @@
-"""A kernel program, followed instruction by instruction on the rows of a graph."""
+"""Translating a kernel program into steps on the rows of a graph, instruction by instruction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,8 +22,11 @@ def _matrix(table: Constants) -> Array:
 
 
 class Translation:
-    """`outputs` holds the row of each feature. With `weights`, `sums` has further rows that are
-    part of each sum as they are: the functions in pieces.
+    """A kernel program, translated into steps that are scheduled on `flow`.
+
+    `outputs` maps each feature's number to its row. A model's program may also evaluate piecewise
+    linear functions whose values come from `weights`. For each such function, `sums` has a row for
+    each output of the loss, which is added to the linear predictor as it is.
     """
 
     def __init__(
@@ -41,9 +44,10 @@ class Translation:
         self.outputs: dict[int, Row] = {}
         self.sums: list[list[Row]] = []
         for number, (code, *fields) in enumerate(routine.instructions):
-            self._follow(number, _CODES[code], *fields)
+            self._translate(number, _CODES[code], *fields)
 
     def _derive(self, derived: Derived, x: Row) -> Row:
+        """Return the row of a function of the column `x`, or raise if ONNX cannot compute it."""
         if derived.formula == "x":
             return x
         if derived.formula not in _FORMULAS:
@@ -51,24 +55,25 @@ class Translation:
                 f"ONNX cannot compute {derived.formula}, which needs Python. Fit with a mapping "
                 "such as 'quantile', and no divisor but 'linear' or 'exp'."
             )
-        return self._flow.take(_FORMULAS[derived.formula], (x,))
+        return self._flow.schedule(_FORMULAS[derived.formula], (x,))
 
-    def _read(self, code: str, table: Any) -> Any:
+    def _table_contents(self, code: str, table: Any) -> Any:
+        """Return the contents of an instruction's kernel table as arrays, cached by identity."""
         if id(table) not in self._tables:
             if code == "map":
-                read: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
-            elif (
-                code == "match"
-            ):  # sorted by key; the empty buckets become one pair that none matches
-                read = np.unique(np.frombuffer(table.to_bytes()).reshape(-1, 2), axis=0)
+                contents: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
+            elif code == "match":
+                # This sorts the pairs by key, and merges the hash table's empty buckets into one
+                # pair that no key matches.
+                contents = np.unique(np.frombuffer(table.to_bytes()).reshape(-1, 2), axis=0)
             elif code == "curve":
-                read = piece_edges(table.floor)[:-1], _matrix(table.pieces), table.floor
+                contents = piece_edges(table.floor)[:-1], _matrix(table.pieces), table.floor
             else:
-                read = _matrix(table)
-            self._tables[id(table)] = read
+                contents = _matrix(table)
+            self._tables[id(table)] = contents
         return self._tables[id(table)]
 
-    def _follow(
+    def _translate(
         self,
         number: int,
         code: str,
@@ -81,58 +86,67 @@ class Translation:
         offset: int,
         numbers: tuple[float, ...],
     ) -> None:
-        take, slots, numbers = self._flow.take, self._slots, tuple(map(float, numbers))
-        if (
-            code == "pieces"
-        ):  # straight ones, whose first coefficients are the values at their nodes
+        """Schedule the steps of instruction `number`, and record the rows that it makes.
+
+        The arguments from `code` on are the instruction's fields, as `ProgramBuilder` writes them.
+        """
+        schedule, slots, numbers = self._flow.schedule, self._slots, tuple(map(float, numbers))
+        if code == "pieces":
+            # Exported pieces are linear, so their first coefficients are the values at the nodes.
             assert self._weights is not None
             nodes = self._weights[:, output : output + 2 * count : 2]
-            self.sums.append([take(steps.lookup, (slots[a], slots[b]), each) for each in nodes])
+            self.sums.append([schedule(steps.lookup, (slots[a], slots[b]), each) for each in nodes])
             return
         if code == "recur" and b != NOWHERE:
             self._recurrence = number, slots[b]
         if to == output == NOWHERE:
             return
-        read: Any = None if table is None else self._read(code, table)
+        contents: Any = None if table is None else self._table_contents(code, table)
 
         if code == "splines":
             found = splines.evaluate(
-                self._flow, slots[a], slots[ZEROS], read, count - 2, numbers[0]
+                self._flow, slots[a], slots[ZEROS], contents, count - 2, numbers[0]
             )
             slots.update(enumerate(found, to))
             return
 
         def row(k: int) -> Row:
+            """Return the row for result `k` of the instruction."""
             match code:
                 case "load":
                     return self._columns[a]
                 case "map":
-                    return take(steps.interpolate, (slots[a],), read)
+                    return schedule(steps.interpolate, (slots[a],), contents)
                 case "curve":
-                    return take(steps.curve, (slots[a],), read, key=id(table))
+                    return schedule(steps.curve, (slots[a],), contents, key=id(table))
                 case "match":
-                    return take(steps.match, (slots[a], slots[ZEROS]), read)
+                    return schedule(steps.match, (slots[a], slots[ZEROS]), contents)
                 case "within":
                     low, high, *values = numbers
-                    return take(steps.within, (slots[a],), low + k, high + k, *values)
+                    return schedule(steps.within, (slots[a],), low + k, high + k, *values)
                 case "multiply" if b == ONES and numbers == (1,):
                     return slots[a + k]
                 case "multiply":
-                    return take(steps.multiply, (slots[a + k], slots[b]), *numbers)
+                    return schedule(steps.multiply, (slots[a + k], slots[b]), *numbers)
                 case "lookup":
-                    return take(steps.lookup, (slots[a], slots[b]), read[:, offset + k])
+                    return schedule(steps.lookup, (slots[a], slots[b]), contents[:, offset + k])
                 case "recur":
                     token, start = self._recurrence
-                    return take(
-                        steps.recur, (slots[a], start), token, read, offset + k, key=len(read)
+                    return schedule(
+                        steps.recur,
+                        (slots[a], start),
+                        token,
+                        contents,
+                        offset + k,
+                        key=len(contents),
                     )
                 case "scatter":
                     size, period = map(int, numbers)
                     found = [slots[a + r] for r in range(size + 1)]
                     return splines.scatter(self._flow, found, slots[ZEROS], k, period)
                 case "wrap":
-                    return take(steps.wrap, (slots[a],), *numbers)
-            return take(
+                    return schedule(steps.wrap, (slots[a],), *numbers)
+            return schedule(
                 {"mask": steps.mask, "add": steps.add}[code], (slots[a], slots[b]), *numbers
             )
 

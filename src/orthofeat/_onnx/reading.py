@@ -1,4 +1,4 @@
-"""From a graph's inputs to rows of numbers and codes, as the `Encoder` makes a table."""
+"""Reading a graph's inputs into rows of numbers and codes, as `Encoder` does in Python."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,9 +15,10 @@ from orthofeat._onnx import steps
 from orthofeat._onnx.description import InputDescription
 from orthofeat._onnx.graph import Flow, Graph, Row
 
-# ONNX's text has no gaps. These stand for one, unless they are labels: the empty text, and what
-# onnxruntime makes of Python's gaps.
+# ONNX strings cannot be missing. These words stand for a gap, unless they are labels of the column:
+# the empty string, and the strings that onnxruntime makes of Python's missing values.
 _GAP_WORDS = ("", "nan", "None", "<NA>")
+# The integer that marks a gap in a LabelEncoder's output, until it is replaced by NaN.
 _GAP_CODE = -2
 _FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
 
@@ -25,24 +26,28 @@ _FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLO
 class Source(NamedTuple):
     """One of the graph's inputs."""
 
-    name: str  # as the user gave it
-    tensor: str
-    kind: int  # ONNX's number for its type
-    width: int
+    name: str  # the input's name as the user gave it
+    tensor: str  # the input's name inside the graph
+    kind: int  # the ONNX number of the element type
+    width: int  # the number of columns
 
     def matrix(self, graph: Graph) -> str:
+        """Return the input reshaped to a matrix of `width` columns."""
         return graph("Reshape", self.tensor, [-1, self.width])
 
 
 def _points(mapping: dict[float, float]) -> Array:
+    """Return the items of `mapping` as a table of points (x, y), sorted by x."""
     return np.array(sorted(mapping.items()), np.float64)
 
 
 class GraphInputs:
-    """The graph's inputs as numbers: `columns` has a row for each input and added column.
+    """The graph's inputs, read as numbers and codes.
 
-    Each of `faults` is NaN where Python would raise an error, and 0 elsewhere. Inputs are
-    matched by name only if `fit` saw names, and did not invent x0, x1 and so on.
+    `columns` has a row for each input and added column, and `constants` has a row of zeros and a
+    row of ones. A graph cannot raise an error, so each row of `faults` is NaN where Python would
+    raise one, and 0 elsewhere. Inputs are matched by name only if `fit` saw real names, rather than
+    inventing x0, x1 and so on.
     """
 
     def __init__(
@@ -95,7 +100,8 @@ class GraphInputs:
         return self._numbers[source.tensor]
 
     def within(self, x: Row, low: float, high: float, inside: float, outside: float) -> Row:
-        return self.flow.take(steps.within, (x,), low, high, inside, outside)
+        """Return a row that is `inside` where ``low <= x <= high``, and `outside` elsewhere."""
+        return self.flow.schedule(steps.within, (x,), low, high, inside, outside)
 
     def refuse_value(self, x: Row, value: float) -> None:
         """Make the graph's result NaN in the rows where `x` has this value."""
@@ -103,7 +109,7 @@ class GraphInputs:
 
 
 class _InputColumn:
-    """Column `k` of one input of the graph. It is the `GraphInput` that a `Reader` exports to."""
+    """Column `k` of one input of the graph, as the `GraphInput` that a `Reader` exports to."""
 
     def __init__(self, inputs: GraphInputs, name: str, source: Source, k: int) -> None:
         self._inputs, self._graph, self._flow = inputs, inputs.graph, inputs.flow
@@ -111,24 +117,30 @@ class _InputColumn:
         self.is_text = source.kind == TensorProto.STRING
 
     def numbers(self, ties_for: Callable[[DType], Ties | None]) -> Row:
+        """Return the column as numbers, with tied values restored and infinity refused."""
         if self.is_text:
             raise ValueError(f"Column {self._name!r} holds numbers, but its ONNX input is text.")
         x, kind = self._number(), self._source.kind
         if kind in _FLOATS and (ties := ties_for(_FLOATS[kind])):
             points = np.column_stack([ties.values.astype(FLOAT32), ties.values])
-            x = self._flow.take(steps.match, (self._flow.take(steps.to_single, (x,)), x), points)
+            x = self._flow.schedule(
+                steps.match, (self._flow.schedule(steps.to_single, (x,)), x), points
+            )
         return self._refusing_infinity(x)
 
     def codes(self, index: LabelIndex, accepts_unknown: bool) -> Row:
+        """Return the codes of the column's labels, refusing unseen ones if the estimator does."""
         x = self._codes(index)
         if self._inputs.description.refuses_unknown and not accepts_unknown:
             self._inputs.refuse_value(x, UNSEEN)
         return x
 
     def gaps_of_text(self) -> Row:
+        """Return a row that is NaN where the text stands for a gap, and `UNSEEN` elsewhere."""
         return self._encoded(dict.fromkeys(_GAP_WORDS, _GAP_CODE))
 
     def seconds(self, measure: str, origin: float) -> Row:
+        """Return a column of times as seconds since `origin`, with infinity refused."""
         if self._source.kind not in (TensorProto.DOUBLE, TensorProto.INT64):
             raise ValueError(
                 f"Column {self._name!r} holds {measure}, which ONNX takes as seconds in "
@@ -137,9 +149,14 @@ class _InputColumn:
         return self._refusing_infinity(self._plus(self._inputs.constants[0], origin))
 
     def wall_clock(self, zone: Zone | None, offsets: tuple[float, float]) -> Row:
+        """Return a column of dates as seconds on the local clock.
+
+        The clock is that of `zone`. Without a zone, `offsets`, the lowest and highest UTC offset
+        that `fit` saw, must be equal.
+        """
         if zone is not None:
             points = np.column_stack([np.append(-np.inf, zone.changes), zone.offsets])
-            return self._plus(self._flow.take(steps.staircase, (self._number(),), points))
+            return self._plus(self._flow.schedule(steps.staircase, (self._number(),), points))
         if offsets[0] < offsets[1]:
             raise ValueError(
                 f"The cycles of column {self._name!r} follow each date's own UTC "
@@ -151,8 +168,8 @@ class _InputColumn:
         return self._inputs.numbers_of(self._source)[self._k]
 
     def _plus(self, addend: Row, origin: float = 0.0) -> Row:
-        """Return the column's numbers less `origin`, plus `addend`."""
-        return self._flow.take(steps.add, (self._number(), addend), float(origin), 1.0)
+        """Return the column's numbers minus `origin`, plus `addend`."""
+        return self._flow.schedule(steps.add, (self._number(), addend), float(origin), 1.0)
 
     def _refusing_infinity(self, x: Row) -> Row:
         for end in (-np.inf, np.inf):
@@ -160,6 +177,7 @@ class _InputColumn:
         return x
 
     def _encoded(self, codes: dict[Any, float]) -> Row:
+        """Map the column's strings or integers through `codes`, with `UNSEEN` for all others."""
         g, is_text = self._graph, self.is_text
         column = g("Gather", self._source.matrix(g), [self._k], axis=1)
         found = g(
@@ -175,9 +193,11 @@ class _InputColumn:
         return self._flow.rows_of(g("Transpose", coded), 1)[0]
 
     def _codes(self, index: LabelIndex) -> Row:
+        """Return the codes of the labels, whether the graph gets text, integers or floats."""
         known, name, source = index.codes, self._name, self._source
 
         def unambiguous(keys: Any) -> dict[Any, float]:
+            """Return the code of each of `keys` that can mean only one category."""
             meant = {key: {known[label] for label in index.candidates(key)} for key in keys}
             return {key: codes.pop() for key, codes in meant.items() if len(codes) == 1}
 
@@ -209,7 +229,7 @@ class _InputColumn:
             for n, single in zip(numbers, singles, strict=True)
             if n % 1 and n == single and n in codes
         }
-        if fractions:  # which fit may have seen in float32
-            single = self._flow.take(steps.to_single, (x,))
-            unseen = self._flow.take(steps.match, (single, unseen), _points(fractions))
-        return self._flow.take(steps.match, (x, unseen), _points(codes))
+        if fractions:  # `fit` may have seen these labels in float32, so match them after rounding.
+            single = self._flow.schedule(steps.to_single, (x,))
+            unseen = self._flow.schedule(steps.match, (single, unseen), _points(fractions))
+        return self._flow.schedule(steps.match, (x, unseen), _points(codes))

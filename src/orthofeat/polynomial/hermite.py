@@ -1,4 +1,8 @@
-"""A drop-in for ``numpy.polynomial.hermite``. A name that is not defined here is NumPy's."""
+"""A drop-in for ``numpy.polynomial.hermite``.
+
+The functions that evaluate series, fit them and build Vandermonde matrices run in orthofeat's
+kernel, and `Hermite` evaluates and fits through them. Every other name is NumPy's own object.
+"""
 
 from numpy.polynomial import hermite as _numpy
 from numpy.polynomial.hermite import *
@@ -10,14 +14,26 @@ from orthofeat._dropins.stand_ins import functions_of as _functions_of
 
 __all__ = list(_numpy.__all__)
 __getattr__ = _attributes_of(_numpy)
-# Type checkers do not see this, and so keep NumPy's signatures.
+# The drop-ins replace NumPy's functions at run time, so type checkers keep NumPy's signatures.
 globals().update(_functions_of(_FAMILY))
 
 
 class Hermite(_MixesWithNumpy, _numpy.Hermite):
-    """A Hermite series, in the physicists' polynomials H, with fast calls and a fast `fit`.
+    """A series of the physicists' Hermite polynomials H, with fast evaluation and a fast `fit`.
 
     A drop-in for ``numpy.polynomial.Hermite``, and a subclass of it.
+
+    Parameters
+    ----------
+    coef : array_like
+        The coefficients of the series, by increasing degree.
+    domain : array_like of shape (2,), optional
+        The interval of x that is mapped linearly onto `window` before the series is evaluated. The
+        default is [-1, 1].
+    window : array_like of shape (2,), optional
+        The interval onto which `domain` is mapped. The default is [-1, 1].
+    symbol : str, default="x"
+        The name of the variable when the series is printed.
 
     Examples
     --------
@@ -27,5 +43,6 @@ class Hermite(_MixesWithNumpy, _numpy.Hermite):
     9.0
     """
 
+    # NumPy's base class evaluates and fits through these two hooks.
     _val = staticmethod(hermval)
     _fit = staticmethod(hermfit)

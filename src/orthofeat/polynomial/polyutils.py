@@ -1,4 +1,4 @@
-"""``numpy.polynomial.polyutils`` as it is, so that a script's imports from it keep working."""
+"""A re-export of ``numpy.polynomial.polyutils``, so that a script's imports keep working."""
 
 from numpy.polynomial import polyutils as _numpy
 from numpy.polynomial.polyutils import *
