@@ -13,7 +13,7 @@ CHECKS := sanitize test-avx512 test-benchmarks test-compilers test-install test-
 	test-free-threaded test-scipy-1.15 test-windows
 
 .NOTPARALLEL:
-.PHONY: test demo lint bench accuracy battery test-huge $(CHECKS)
+.PHONY: test demo lint docs bench accuracy battery test-huge $(CHECKS)
 
 test: $(TESTS)
 	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)
@@ -26,6 +26,10 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL_SOURCES))
 	$(BIN)/mypy
+
+# The manual goes to build/docs. The gallery runs an example again only if it has changed.
+docs: $(VENV)/.with-docs $(KERNEL)
+	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet docs build/docs
 
 # ARGS go to pytest, as in ARGS="-k legvander --benchmark-json=run.json".
 bench: $(BENCH)

@@ -11,7 +11,7 @@ copy_sources() {
     rm -rf "$work/source"
     mkdir "$work/source"
     tar -c --exclude='*.so' --exclude='*.egg-info' --exclude=__pycache__ --exclude=_kernels.c \
-        LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.py \
+        --exclude=docs/generated CONTRIBUTING.md LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.py \
         benchmarks docs examples src tests | tar -x -C "$work/source"
 }
 

@@ -1,6 +1,7 @@
 """The command line that all examples share, and a few helpers."""
 
 import argparse
+import re
 from functools import partial
 from pathlib import Path
 from timeit import repeat
@@ -11,7 +12,8 @@ import orthofeat
 
 
 def make_parser(description):
-    parser = argparse.ArgumentParser(description=description)
+    """Return a parser of the shared options. `description` starts with an underlined title."""
+    parser = argparse.ArgumentParser(description=re.sub(r"\n=+\n", ".", description))
     parser.add_argument(
         "--output", type=Path, default=Path(), metavar="DIR", help="where to write the pictures"
     )
@@ -37,6 +39,6 @@ def compare_modules(job, data):
 
 
 def largest_off_diagonal(ax):
-    """Of the matrix that `orthofeat.plot.correlation` drew on `ax`."""
+    """Return the largest correlation of two features that `plot.correlation` drew on `ax`."""
     matrix = abs(ax.images[-1].get_array())
     return max(matrix.diagonal(k).max() for k in range(1, len(matrix)))

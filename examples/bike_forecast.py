@@ -1,4 +1,7 @@
-"""Forecasting hourly bicycle rentals from the date and the weather, beside gradient boosting.
+"""Forecasting bicycle rentals
+===========================
+
+Forecasting hourly bicycle rentals from the date and the weather, beside gradient boosting.
 
 The table is Capital Bikeshare's for 2011 and 2012 (Fanaee-T and Gama 2013, in the UCI repository).
 Both models train on the past and are tested on the last months, given their actual weather.

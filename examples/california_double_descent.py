@@ -1,4 +1,7 @@
-"""Double descent: with no penalty, test error peaks where features match rows, then falls.
+"""Double descent
+==============
+
+With no penalty, the test error peaks where features match rows, then falls.
 
 Far beyond that point the low degrees carry the trend and the high ones only fit the noise,
 so dropping the high degrees costs nothing.

@@ -1,4 +1,7 @@
-"""Test error by degree on California housing, for min-max and quantile mappings.
+"""Test error by degree and mapping
+================================
+
+Test error by degree on California housing, for min-max and quantile mappings.
 
 This follows Alex Shtoff's blog post on orthogonal features. Least squares on min-max
 features breaks down at high degree; on quantile features it keeps improving.

@@ -1,4 +1,8 @@
-"""A model of California house values with no tuning: its curves, and its map of prices."""
+"""A model with no tuning
+======================
+
+A model of California house values with no tuning: its curves, and its map of prices.
+"""
 
 import pandas as pd
 from _california import COLUMNS, add_folder_argument, load

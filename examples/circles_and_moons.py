@@ -1,4 +1,8 @@
-"""Degree and penalty in logistic regression, with monomials and with orthogonal features."""
+"""Circles and moons
+=================
+
+Degree and penalty in logistic regression, with monomials and with orthogonal features.
+"""
 
 import warnings
 

@@ -1,4 +1,7 @@
-"""Normalise many short spectra by their continua, with NumPy's polynomials and then with ours.
+"""Many short fits
+===============
+
+Normalise many short spectra by their continua, with NumPy's polynomials and then with ours.
 
 The script is the same both times; only the module that it imports differs. For each spectrum it
 fits a Chebyshev series, leaves out the absorption lines below it, and fits again.

@@ -1,4 +1,7 @@
-"""Correlations between Legendre features of degree 20, under three mappings.
+"""Correlations under three mappings
+=================================
+
+Correlations between Legendre features of degree 20, under three mappings.
 
 Legendre polynomials are orthogonal for uniform data. Min-max scaling keeps a column's
 shape, so its features are correlated. A CDF, known or empirical, makes it uniform.

@@ -1,4 +1,7 @@
-"""Features of the time spent on a website, which fade away for very long visits.
+"""Features that decay
+===================
+
+Features of the time spent on a website, which fade away for very long visits.
 
 A tab left open for hours says little, so its features should go to zero. A divisor u
 makes them decay as 1 / u(x), and they stay orthogonal on the data.

@@ -1,4 +1,7 @@
-"""Remove the smooth background of a star field, with NumPy's polynomials and then with ours.
+"""The background of an image
+==========================
+
+Remove the smooth background of a star field, with NumPy's polynomials and then with ours.
 
 The script is the same both times; only the module that it imports differs. It fits a surface to a
 sample of the pixels, leaves out the stars, fits again, and subtracts the surface from every pixel.

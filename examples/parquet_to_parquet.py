@@ -1,4 +1,8 @@
-"""Fit to a folder of Parquet files on a Dask cluster, and write predictions to another."""
+"""From Parquet to Parquet on Dask
+===============================
+
+Fit to a folder of Parquet files on a Dask cluster, and write predictions to another.
+"""
 
 import dask.dataframe as dd
 import numpy as np

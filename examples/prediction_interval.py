@@ -1,4 +1,8 @@
-"""An 80% prediction interval from two quantile models, where the noise is uneven and skewed."""
+"""A prediction interval
+=====================
+
+An 80% prediction interval from two quantile models, where the noise is uneven and skewed.
+"""
 
 import numpy as np
 from _common import make_parser, save

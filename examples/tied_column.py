@@ -1,4 +1,7 @@
-"""A column that is 92% zeros, before and after family="empirical".
+"""A column with ties
+==================
+
+A column that is 92% zeros, before and after family="empirical".
 
 No mapping can make tied values uniform, so Legendre features of such a column are nearly
 copies of each other. The empirical family is orthonormal on the column as it is.
