@@ -46,7 +46,7 @@ def _counted(function, name):
 
 def pytest_configure():
     # Or the small cases would be handed back to the originals.
-    fit.TINY = sums._FEWEST_VALUES = spline._FEWEST_ROWS = 0
+    fit.FEWEST_ENTRIES_IF_FULL = sums._FEWEST_VALUES = spline._FEWEST_ROWS = 0
     val_nd._FEWEST_POINTS_IF_LINEAR = 0
     for name, module in FUNCTIONS.items():
         ours = _counted(getattr(getattr(polynomial, module), name), name)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from orthofeat import OrthogonalFeatures
-from orthofeat._columns import distributions
+from orthofeat._columns import best_fit
 
 GIVEN = [stats.gamma(8, 2), stats.rv_histogram(([1, 3], [0, 9, 20]), density=False)]
 if hasattr(stats, "Normal"):
@@ -69,11 +69,11 @@ def test_best_fit_survives_failing_candidates(monkeypatch, rng):
 
     x = rng.normal(size=(100, 1))
     monkeypatch.setattr(stats.norm, "fit", fail)
-    monkeypatch.setattr(distributions, "CANDIDATES", ("norm", "logistic"))
+    monkeypatch.setattr(best_fit, "CANDIDATES", ("norm", "logistic"))
     features = OrthogonalFeatures(3, mapping="best_fit")
     assert features.fit(x).distributions_[0].dist.name == "logistic"
 
-    monkeypatch.setattr(distributions, "CANDIDATES", ("norm",))
+    monkeypatch.setattr(best_fit, "CANDIDATES", ("norm",))
     assert_allclose(features.fit_transform(x), chained(x, x, 3), atol=1e-13)
     assert features.distributions_ == [None]
 

@@ -174,7 +174,7 @@ def blocks(request, monkeypatch):
     settings["_MANY_FITS"] = 1 if request.param == "Q" else 999
     for name, value in settings.items():
         monkeypatch.setattr(least_squares, name, value)
-    monkeypatch.setattr("orthofeat._dropins.fit.TINY", 0)
+    monkeypatch.setattr("orthofeat._dropins.fit.FEWEST_ENTRIES_IF_FULL", 0)
 
 
 @prefixes

@@ -169,7 +169,7 @@ def test_a_sum_of_high_degree_against_exact_arithmetic(rng):
 )
 def test_the_cost_estimate_chooses(rng, n_rows, degree, family, count):
     features = OrthogonalFeatures(degree, family=family).fit(rng.normal(size=(1200, 8)))
-    assert len(moments.worth_spreading(plan_of(features).locals, n_rows)) == count
+    assert len(moments.worth_spreading(plan_of(features).local_terms, n_rows)) == count
 
 
 def test_no_bit_depends_on_the_threads_or_the_batch(spread_pairs, rng):

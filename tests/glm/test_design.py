@@ -18,8 +18,9 @@ from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.losses import Poisson, SquaredError, log_loss
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
-from orthofeat._glm.selection import choose_solver, cross_validate
+from orthofeat._glm.selection import cross_validate
 from orthofeat._glm.solver import SolverOptions, Start
+from orthofeat._glm.solver_choice import choose_solver
 
 
 @pytest.fixture

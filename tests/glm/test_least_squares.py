@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import ElasticNet, Ridge
 
 from orthofeat import OrthogonalFeatures, OrthogonalRegressor
-from orthofeat._glm import linalg, newton, selection
+from orthofeat._glm import linalg, newton, solver_choice
 
 
 def minimum_norm(F, y):
@@ -90,8 +90,8 @@ def test_solvers_for_problems_too_large_for_a_gram_matrix(monkeypatch, alpha, l1
     X, y = regression(40)
     model = OrthogonalRegressor(OrthogonalFeatures(50), alpha=alpha, l1_ratio=l1_ratio, tol=1e-9)
     exact = model.fit(X, y).coef_
-    monkeypatch.setattr(selection, "_MOST_DUAL_ROWS", 0)
-    for module in ("selection", "newton", "solver"):
+    monkeypatch.setattr(solver_choice, "_MOST_DUAL_ROWS", 0)
+    for module in ("solver_choice", "newton", "solver"):
         monkeypatch.setattr(f"orthofeat._glm.{module}.DENSE_SIZE", 4)
     assert newton.DENSE_SIZE == 4
     assert_allclose(model.fit(X, y).coef_, exact, atol=1e-5)

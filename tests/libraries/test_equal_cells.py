@@ -100,7 +100,7 @@ def test_a_zone_is_looked_up_only_to_fit_its_cycles(convert, monkeypatch):
     X = convert(pl.DataFrame({"t": NIGHT}).select(pl.col("t").dt.convert_time_zone("Europe/Oslo")))
     features = OrthogonalFeatures(2, period={"t": "day"}).fit(X)
     expected = features.transform(X)
-    zones._remembered.cache_clear()
+    zones._tabulate_cached.cache_clear()
     monkeypatch.setattr(zones, "ZoneInfo", lambda name: ZoneInfo("No/Where"))
     assert_array_equal(features.transform(X), expected)
     with pytest.raises(ValueError, match=r"'Europe/Oslo' is not in .* tzdata"):

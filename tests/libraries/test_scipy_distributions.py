@@ -152,7 +152,7 @@ def test_stored_code_is_not_run_by_another_python(monkeypatch):
 def test_a_normal_that_was_spoilt_elsewhere_is_reported(name, monkeypatch):
     features = OrthogonalFeatures(4, mapping=MAKERS[name]()).fit(X)
     monkeypatch.delitem(copyreg.dispatch_table, stats.Normal)
-    monkeypatch.setattr(random_variables, "keep_normals", lambda: None)
+    monkeypatch.setattr(random_variables, "register_normal_reducer", lambda: None)
     if type(copy.copy(normal())) is stats.Normal:
         pytest.skip("this SciPy copies a Normal faithfully")
     stored = pickle.dumps(features)

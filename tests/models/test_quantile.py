@@ -44,7 +44,7 @@ def test_the_loss_has_its_derivatives_and_stays_near_the_pinball_loss(level, err
     observed = loss.for_solving(None).curvature_at(eta, y)[1, 0]
     assert observed == pytest.approx((slopes[2, 0] - slopes[0, 0]) / (2 * step), abs=1e-3 / radius)
     exact = mean_pinball_loss([0], [error], alpha=level)
-    assert loss.compared(eta, y)[1] == pytest.approx(exact)
+    assert loss.comparable_losses(eta, y)[1] == pytest.approx(exact)
     assert -1e-12 <= values[1] - exact <= loss.width * np.log(2) + 1e-12
 
 

@@ -46,10 +46,12 @@ def test_the_noise_of_days_passes_and_a_shift_carries_on(shift, rng):
 
 def test_the_level_changes_nothing_within_the_training_dates(rng, monkeypatch):
     X, y, _, past = busy_days(rng, 8000, 3)
-    levelled = OrthogonalRegressor().fit(X[past], y[past]).predict(X[past])
+    with_mean_extrapolation = OrthogonalRegressor().fit(X[past], y[past]).predict(X[past])
     monkeypatch.setattr(recipe, "with_lasting_levels", lambda result, fit: result)
     assert_allclose(
-        OrthogonalRegressor().fit(X[past], y[past]).predict(X[past]), levelled, atol=1e-6
+        OrthogonalRegressor().fit(X[past], y[past]).predict(X[past]),
+        with_mean_extrapolation,
+        atol=1e-6,
     )
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._basis.series import cosine_series
 from orthofeat._columns import distributions
+from orthofeat._columns.best_fit import FIT_POINTS, best_fit
 from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical, is_within_limit
 from orthofeat._columns.local import AngleForm, LocalForm, TableForm
 from orthofeat._columns.mappings import UNIT, ColumnMapping, Identity, fit_mapping, rows_stood_for
@@ -82,7 +83,7 @@ class ColumnBasis(Record, ABC):
         """Return the basis without the fitted data that only degrees above `degree` need."""
         return self
 
-    def landmarks(self) -> Array | None:
+    def quantile_knots(self) -> Array | None:
         """Return sorted values that are spaced as densely as the training rows; None if unknown."""
         return None
 
@@ -161,11 +162,11 @@ class FamilyBasis(ColumnBasis, kind="family"):
     def is_clipped(self) -> bool:
         return not isinstance(self.mapping, Identity)
 
-    def landmarks(self) -> Array | None:
-        return self.mapping.landmarks()
+    def quantile_knots(self) -> Array | None:
+        return self.mapping.quantile_knots()
 
     def jumps(self) -> Array:
-        knots = self.mapping.landmarks()
+        knots = self.mapping.quantile_knots()
         return np.empty(0) if knots is None else knots[1:][knots[1:] == knots[:-1]]
 
     def scipy_distribution(self) -> Any:
@@ -245,7 +246,7 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
         beyond = None if self.beyond is None else self.beyond[:, :degree].copy()
         return replace(self, table=self.table[:, :degree].copy(), beyond=beyond)
 
-    def landmarks(self) -> Array:
+    def quantile_knots(self) -> Array:
         return self.knots
 
     def breakpoints(self) -> Array:
@@ -291,12 +292,12 @@ def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> In
     """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
     if spec.mapping != "best_fit":
         return spec.mapping
-    size = min(rows_stood_for(totals, context), distributions.FIT_POINTS)
+    size = min(rows_stood_for(totals, context), FIT_POINTS)
     without_density = totals._replace(density=None, mass=totals.weight)
     points = yield from OrderStatistics(without_density).values_at(
         (np.arange(size) + 0.5) * (without_density.mass / size)
     )
-    return distributions.best_fit(points.astype(np.float64)) or "quantile"
+    return best_fit(points.astype(np.float64)) or "quantile"
 
 
 def _fit_family(

@@ -173,7 +173,7 @@ class Column(Record, ABC):
         """Whether the column's linear term keeps its slope beyond the training range."""
         return False
 
-    def levelled(self, fraction: float) -> Self:
+    def with_mean_extrapolation(self, fraction: float) -> Self:
         """Return a copy whose features beyond the training range are means over the outer knots.
 
         `fraction` is the fraction of the knots that is averaged at each end. A column that cannot
@@ -181,8 +181,8 @@ class Column(Record, ABC):
         """
         return self
 
-    def with_levelled_input(self, j: int, knots: Array, fraction: float) -> Self:
-        """Return the column adjusted to match input `j`, which was `levelled` with `fraction`.
+    def with_mean_extrapolation_of_input(self, j: int, knots: Array, fraction: float) -> Self:
+        """Return the column adjusted to input `j`, which now extrapolates by a mean.
 
         `knots` are the knots of that input. A column that is not made of it returns itself.
         """

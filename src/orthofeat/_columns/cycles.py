@@ -135,7 +135,7 @@ class CycleColumn(Column, kind="cycle"):
         return f"C{degree}({name})" if kind == POLYNOMIAL else super().term_name(kind, degree, name)
 
     def grid(self, size: int) -> Array:
-        length, knots = length_of_period(self.period), self.basis.landmarks()
+        length, knots = length_of_period(self.period), self.basis.quantile_knots()
         assert knots is not None
         phases = knots[1:-1] if len(knots) <= size else np.linspace(0, length, size)
         return np.union1d(phases, [0, length]) + self._start

@@ -106,7 +106,7 @@ class DerivedColumn(Column, kind="derived"):
             found.append(x0 + (x1 - x0) * (crossed - s0) / ((s1 - s0) or 1))
         return np.concatenate(found)
 
-    def with_levelled_input(self, j: int, knots: Array, fraction: float) -> Self:
+    def with_mean_extrapolation_of_input(self, j: int, knots: Array, fraction: float) -> Self:
         if j not in self.made_of:
             return self
         curves = [_levelled(c, knots, fraction) if c.source == j else c for c in self.summed_curves]

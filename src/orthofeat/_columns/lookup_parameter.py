@@ -101,7 +101,7 @@ def read_lookup(
     axes, counts = [], []
     for j, description in index.by_position(described, "lookups").items():
         try:
-            if index.is_gaps(j):
+            if index.is_gap_indicator(j):
                 raise ValueError(f"a gap is the key {GAP_KEY} of the column itself")
             axis, count = _read_axis(j, description, columns[j])
         except (TypeError, ValueError) as error:

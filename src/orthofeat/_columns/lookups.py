@@ -126,7 +126,7 @@ class LookupColumn(Column, kind="lookup"):
         values = middles_of(edges) if keys[0] == NO_KEY else edges[:-1] / 2 + edges[1:] / 2
         return values[:: len(values) // size + 1]
 
-    def with_levelled_input(self, j: int, knots: Array, fraction: float) -> Self:
+    def with_mean_extrapolation_of_input(self, j: int, knots: Array, fraction: float) -> Self:
         """Add a bin of input `j` beyond each end, whose entries are means over the outer knots."""
         if j not in self.made_of:
             return self

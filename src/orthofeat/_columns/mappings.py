@@ -30,7 +30,7 @@ class ColumnMapping(Record, ABC):
     def write(self, writer: Writer, family: Family) -> int:
         """Write instructions that map the slot `writer.x`, and return the slot of the result."""
 
-    def landmarks(self) -> Array | None:
+    def quantile_knots(self) -> Array | None:
         """Return sorted values that are spaced as densely as the training rows; None if unknown."""
         return None
 
@@ -89,7 +89,7 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
     def write(self, writer: Writer, family: Family) -> int:
         return _write_cdf(writer, family, writer.x, self.knots)
 
-    def landmarks(self) -> Array:
+    def quantile_knots(self) -> Array:
         return self.knots
 
 
@@ -106,7 +106,7 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
     levels: Array | None = None
 
     def write(self, writer: Writer, family: Family) -> int:
-        distributions.warn_if_spoilt(self.distribution)
+        distributions.warn_if_damaged(self.distribution)
         distribution = self.scipy_distribution()
         cdf = partial(distributions.cdf, distribution, writer.name)
         name = getattr(getattr(distribution, "dist", None), "name", type(distribution).__name__)

@@ -87,7 +87,8 @@ class NumberColumn(_Numeric, kind="number"):
     # that the linear term alone carries the trend.
     trend_shares: Array | None
     is_single: bool  # whether `fit` saw float32
-    # The linear term's values below `low` and above `high`; None unless the column is `levelled`.
+    # The linear term's values below `low` and above `high`; None unless the column came from
+    # `with_mean_extrapolation`.
     linear_beyond: Array | None = field(default=None, kw_only=True)
 
     @property
@@ -98,7 +99,7 @@ class NumberColumn(_Numeric, kind="number"):
     def extrapolates_linearly(self) -> bool:
         return self.trend_shares is not None
 
-    def levelled(self, fraction: float) -> Self:
+    def with_mean_extrapolation(self, fraction: float) -> Self:
         if not isinstance(basis := self.basis, EmpiricalBasis):
             return self
         column = replace(self, basis=replace(basis, beyond=end_means(basis.table, fraction)))
@@ -183,7 +184,7 @@ class NumberColumn(_Numeric, kind="number"):
 
     def grid(self, size: int) -> Array:
         """Return values that span the training range, and are denser where the rows were."""
-        knots = self.basis.landmarks()
+        knots = self.basis.quantile_knots()
         if knots is None:
             return np.unique(even_grid(self.low, self.high, size))
         if self.basis.breakpoints() is not None and len(knots) <= size:
@@ -283,7 +284,7 @@ def fit_numbers(
         totals.has_gaps, basis, spec.divisor, *ends, linear, None, totals.is_single
     )
     if not isinstance(spec.extrapolation, str):
-        return column.levelled(spec.extrapolation)
+        return column.with_mean_extrapolation(spec.extrapolation)
     if linear is None or not extrapolates:
         return column
     if not np.isfinite([totals.high - totals.low, _slope(*ends, linear)]).all():

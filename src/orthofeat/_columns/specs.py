@@ -107,7 +107,7 @@ def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
     if not any(isinstance(value, Mapping) for value in given):  # one check serves all columns
         checked = _check(ColumnSpec(index.names[0], *given))[1:]
         return [ColumnSpec(name, *checked) for name in index.names]
-    spread = map(index.spread, given, defaults.values(), defaults)
+    spread = map(index.per_column, given, defaults.values(), defaults)
     return [_check(ColumnSpec(*values)) for values in zip(index.names, *spread, strict=True)]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orthofeat._core.arrays import Array
-from orthofeat._core.routine import Derived, Routine
+from orthofeat._core.routine import PythonInput, Routine
 from orthofeat._kernels import OPCODES, Constants, Curve, KeyIndex, Piecewise
 
 ZEROS, ONES = 0, 1  # the slots that always hold zeros and ones
@@ -29,7 +29,7 @@ class ProgramBuilder:
 
     def __init__(self, n_columns: int = 0) -> None:
         self._n_columns = n_columns
-        self._derived: list[Derived] = []
+        self._derived: list[PythonInput] = []
         self._instructions: list[tuple[Any, ...]] = []
         self._breaks: list[int] = []
         self._n_slots = ONES + 1
@@ -75,7 +75,7 @@ class ProgramBuilder:
 
         `formula` describes the function, for export to ONNX.
         """
-        self._derived.append(Derived(column, function, formula))
+        self._derived.append(PythonInput(column, function, formula))
         return self.load(self._n_columns + len(self._derived) - 1, to=to)
 
     def apply(

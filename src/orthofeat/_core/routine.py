@@ -38,7 +38,7 @@ class Destination(Enum):
     READ_SOON = auto()  # memory that is read right afterwards, so it should stay in cache
 
 
-class Derived(NamedTuple):
+class PythonInput(NamedTuple):
     """A function of an input column that Python evaluates, rather than the kernel.
 
     The function's values are passed to the program as an extra input, after the columns.
@@ -69,7 +69,10 @@ class Routine:
     """
 
     def __init__(
-        self, instructions: list[tuple[Any, ...]], breaks: Sequence[int], derived: Sequence[Derived]
+        self,
+        instructions: list[tuple[Any, ...]],
+        breaks: Sequence[int],
+        derived: Sequence[PythonInput],
     ) -> None:
         self._program = program = Program(instructions, tuple(breaks))
         self.instructions, self.derived = tuple(instructions), tuple(derived)

@@ -63,7 +63,7 @@ class ColumnIndex:
         """Return whether column `j` is a derived column or a lookup."""
         return isinstance(self.added_at(j), Derived)
 
-    def is_gaps(self, j: int) -> bool:
+    def is_gap_indicator(self, j: int) -> bool:
         """Return whether column `j` is a gap indicator."""
         return isinstance(self.added_at(j), GapIndicator)
 
@@ -129,7 +129,7 @@ class ColumnIndex:
         """Return `values` with each key replaced by its column's number."""
         return dict(zip(self.find_all(values, parameter), values.values(), strict=True))
 
-    def spread(self, value: Any, default: Any, parameter: str) -> list[Any]:
+    def per_column(self, value: Any, default: Any, parameter: str) -> list[Any]:
         """Return a parameter's value for each column, given one value for all or a dict by key.
 
         A cycle or gap indicator that the dict omits takes the value of its input. Other omitted

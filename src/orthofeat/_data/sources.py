@@ -9,18 +9,10 @@ import numpy as np
 
 from orthofeat._data.dask import is_dask
 from orthofeat._data.frames import as_table_like
-from orthofeat._data.rows import (
-    MEMMAP_PART_ROWS,
-    MemmapRows,
-    MemoryRows,
-    Part,
-    Raw,
-    Rows,
-    as_vector,
-    at_hand,
-)
+from orthofeat._data.rows import MEMMAP_PART_ROWS, MemmapRows, MemoryRows, Part, Raw, Rows
 from orthofeat._data.streams import is_stream, open_stream
 from orthofeat._data.streams.rows import rows_of
+from orthofeat._data.vectors import as_vector, in_memory
 
 if TYPE_CHECKING:
     from orthofeat._data.dask.lazy import LazyTable
@@ -73,10 +65,10 @@ def open_scored(X: Any, y: Any, weights: Any, fitted: Sequence[str] | None) -> R
     return rows_of(open_stream(X), y, weights, fitted) if is_stream(X) else open_rows(X, y, weights)
 
 
-def target_at_hand(X: Any, y: Any) -> Any:
+def target_in_memory(X: Any, y: Any) -> Any:
     """Return `y` in memory, even if it is lazy or names a column of the stream `X`."""
     if not is_stream(X):
-        return at_hand(y)
+        return in_memory(y)
     targets = open_rows(X, y).without_inputs()
     return np.concatenate(targets.reduce(lambda part: [part.y], operator.add))
 
@@ -100,7 +92,7 @@ def with_known_length(X: Any) -> Any:
     return X
 
 
-def require_at_hand(X: Any) -> None:
+def require_in_memory(X: Any) -> None:
     """Raise a TypeError if `X` is a Dask collection or a stream, and so not in memory."""
     if is_dask(X):
         raise TypeError(

@@ -76,7 +76,7 @@ def recode(orders: Mapping[int, Array], table: Table) -> Table:
     return Table(tuple(arrays), table.dtype)
 
 
-def with_repeats(columns: Sequence[int], table: Table) -> Table:
+def with_columns_appended(columns: Sequence[int], table: Table) -> Table:
     """Return `table` with the given `columns` appended a second time. No row is copied."""
     return Table((*table.arrays, *map(table.stored_column, columns)), table.dtype)
 

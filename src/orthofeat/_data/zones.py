@@ -34,7 +34,7 @@ class Zone(NamedTuple):
     def of(zone: ZoneOrName) -> "Zone":
         """Return the table of offsets for `zone`, from a cache if `zone` is hashable."""
         with suppress(TypeError):  # dateutil's zones have no hash
-            return _remembered(zone)
+            return _tabulate_cached(zone)
         return _tabulate(zone)
 
 
@@ -69,7 +69,7 @@ def _tabulate(given: ZoneOrName) -> Zone:
     return Zone(np.array(changes, np.float64), np.array(offsets))
 
 
-_remembered = lru_cache(32)(_tabulate)
+_tabulate_cached = lru_cache(32)(_tabulate)
 
 
 def offsets_in(zone: Zone, seconds: Array) -> Array:

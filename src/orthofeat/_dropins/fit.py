@@ -63,10 +63,10 @@ _DOCSTRING = """Fit a series of {title} by least squares.
 # NumPy 2 moved RankWarning from `polyutils` to `exceptions`.
 _RANK_WARNING = getattr(np.exceptions, "RankWarning", None) or polyutils.RankWarning  # type: ignore[attr-defined]
 
-# With `full`, a fit whose Vandermonde matrix has fewer than `TINY` entries is left to NumPy. NumPy
-# is as quick there, because we would have to decompose the same small matrix. Its overhead for each
-# degree is counted as `_POINTS_PER_DEGREE` more points.
-TINY, _POINTS_PER_DEGREE = 2000, 500
+# With `full`, a fit whose Vandermonde matrix has fewer than `FEWEST_ENTRIES_IF_FULL` entries is
+# left to NumPy. NumPy is as quick there, because we would have to decompose the same small matrix.
+# Its overhead for each degree is counted as `_POINTS_PER_DEGREE` more points.
+FEWEST_ENTRIES_IF_FULL, _POINTS_PER_DEGREE = 2000, 500
 _EPSILONS = {dtype: np.finfo(dtype).eps for dtype in (FLOAT32, FLOAT64)}
 
 
@@ -160,7 +160,11 @@ def _define(family: NumpyFamily) -> FitFunction:
         w: ArrayLike | None = None,
     ) -> Any:
         x = np.asarray(x)
-        if full and type(deg) is int and (x.size + _POINTS_PER_DEGREE) * (deg + 1) < TINY:
+        if (
+            full
+            and type(deg) is int
+            and (x.size + _POINTS_PER_DEGREE) * (deg + 1) < FEWEST_ENTRIES_IF_FULL
+        ):
             return original(x, y, deg, rcond, full, w)
         y, w = np.asarray(y), None if w is None else np.asarray(w)
         degrees = _listed_degrees(deg) if _is_plain(x, y, w) else None

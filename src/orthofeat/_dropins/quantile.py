@@ -32,13 +32,8 @@ from orthofeat._core.arrays import (
 )
 from orthofeat._core.public import public
 from orthofeat._data.sources import is_in_parts, open_rows
-from orthofeat._dropins.quantile_fit import (
-    TAKES_WEIGHTS,
-    as_checked_table,
-    as_table,
-    dense_quantiles,
-    sparse_quantiles,
-)
+from orthofeat._dropins.in_parts import as_checked_table, as_table
+from orthofeat._dropins.quantile_fit import TAKES_WEIGHTS, dense_quantiles, sparse_quantiles
 from orthofeat._dropins.sparse_input import canonical
 from orthofeat._estimator.conventions import (
     all_or_nothing,

@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.utils import check_array
-from sklearn.utils.validation import FLOAT_DTYPES
 
-from orthofeat._core.arrays import FLOAT64, Array
-from orthofeat._data.rows import Raw, Rows
+from orthofeat._core.arrays import Array
+from orthofeat._data.rows import Rows
 from orthofeat._data.table import Table
 from orthofeat._quantiles.order_statistics import quantiles
 from orthofeat._quantiles.percentiles import (
@@ -61,18 +59,6 @@ def _quantiles(values: Array, levels: Array, zeros: int = 0) -> Array:
     return percentiles(
         lambda ranks: padded[np.maximum(ranks - zeros + 1, 0)], len(values) + zeros, levels, METHOD
     )
-
-
-def as_table(X: Array) -> Table:
-    """Wrap a matrix as a `Table`, whose dtype is float64 unless `X` is float16 or float32."""
-    return Table((X,), X.dtype if X.dtype.char in "ef" else FLOAT64)
-
-
-def as_checked_table(estimator_name: str, X: Raw) -> Table:
-    """Check `X` as scikit-learn does, allowing NaN but not infinity, and wrap it as a `Table`."""
-    with np.errstate(invalid="ignore"):  # it sums the values first
-        options = {"dtype": FLOAT_DTYPES, "ensure_all_finite": "allow-nan", "input_name": "X"}
-        return as_table(check_array(X, estimator=estimator_name, **options))
 
 
 def _column_quantiles(levels: Array, totals: Totals) -> Inquiry[Array]:

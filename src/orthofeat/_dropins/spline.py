@@ -23,7 +23,7 @@ from orthofeat._core.public import public
 from orthofeat._data.rows import MemoryRows, Part, Raw, Rows
 from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._data.weights import weigh
-from orthofeat._dropins.quantile_fit import as_checked_table, as_table
+from orthofeat._dropins.in_parts import as_checked_table, as_table
 from orthofeat._dropins.sparse_input import in_configured_class
 from orthofeat._dropins.spline_fit import extended_knots, summarise
 from orthofeat._dropins.spline_program import SplineProgram

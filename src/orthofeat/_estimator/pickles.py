@@ -4,7 +4,11 @@ from typing import Any
 
 from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests, restore_requests
 from orthofeat._estimator.migrations import MIGRATIONS, State
-from orthofeat._estimator.random_variables import keep_normals, pack_variables, unpack_variables
+from orthofeat._estimator.random_variables import (
+    pack_variables,
+    register_normal_reducer,
+    unpack_variables,
+)
 
 # The version of the pickled state. Raising it requires a new step in `MIGRATIONS`.
 PICKLE_FORMAT = 3
@@ -55,7 +59,8 @@ class VersionedPickle:
         return state
 
     def __sklearn_clone__(self) -> Any:
-        keep_normals()  # a subclass of Normal may have been defined since orthofeat was imported
+        # A subclass of Normal may have been defined since orthofeat was imported.
+        register_normal_reducer()
         return super().__sklearn_clone__()  # type: ignore[misc]
 
     def __getstate__(self) -> State:

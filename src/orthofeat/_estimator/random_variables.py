@@ -38,7 +38,7 @@ def _reduce_normal(normal: Any) -> tuple[Any, ...]:
     return rebuild, (type(normal), object, None), normal.__getstate__()
 
 
-def keep_normals() -> None:
+def register_normal_reducer() -> None:
     """Make ``copy`` and ``pickle`` preserve the class of a ``Normal``, in the whole process.
 
     A narrower fix would miss a ``Normal`` inside a mixture, a closure or a parameter grid, which
@@ -64,8 +64,8 @@ def _nested_distributions(value: Any) -> Iterator[Any]:
             yield from _nested_distributions(inner)
 
 
-def is_spoilt(value: Any) -> bool:
-    """Return whether `value` is or contains a ``Normal`` that was copied without `keep_normals`.
+def has_damaged_normal(value: Any) -> bool:
+    """Return whether `value` is or contains a ``Normal`` that was copied without our reducer.
 
     Such a copy is a ``StandardNormal`` that still records non-standard original parameters.
     """
@@ -148,7 +148,7 @@ def _convert_distributions(
 
 def pack_variables(state: Any) -> Any:
     """Return an estimator's state with each distribution in a form that ``pickle`` can store."""
-    keep_normals()
+    register_normal_reducer()
     return _convert_distributions(state, _pack, {})
 
 

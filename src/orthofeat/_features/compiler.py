@@ -45,7 +45,7 @@ def _runs(terms: Terms) -> Iterator[Run]:
         yield Run(kind, columns, degrees[: len(columns)], scale, start, length)
 
 
-class Local(NamedTuple):
+class LocalTerms(NamedTuple):
     """The own outputs of column `j` that have a local form, together with that form."""
 
     j: int
@@ -173,7 +173,7 @@ def compile_terms(
     names: Sequence[str],
     normalize: bool,
     smoothness: float,
-    in_pieces: Sequence[Local] = (),
+    in_pieces: Sequence[LocalTerms] = (),
 ) -> Routine:
     """Return the routine that computes `terms`, and evaluates the forms `in_pieces` as pieces.
 
@@ -201,7 +201,9 @@ def compile_terms(
 
     alone = [j for j in sorted(own.keys() | pieces.keys()) if not keep[j]]
     factors = [j for j, degree in enumerate(keep) if degree]
-    sizes = {j: 0 if columns[j].basis.landmarks() is None else _KNOT_BYTES for j in alone + factors}
+    sizes = {
+        j: 0 if columns[j].basis.quantile_knots() is None else _KNOT_BYTES for j in alone + factors
+    }
     for j, (form, _) in pieces.items():
         sizes[j] += 8 * math.prod(form.pieces)
     for number, section in enumerate(_sections(alone, factors, sizes)):
@@ -226,7 +228,7 @@ def compile_variable(columns: Sequence[Column], names: Sequence[str], j: int) ->
 
 
 def compile_positions(
-    columns: Sequence[Column], names: Sequence[str], located: Sequence[Local]
+    columns: Sequence[Column], names: Sequence[str], located: Sequence[LocalTerms]
 ) -> Routine:
     """Return a routine that outputs each row's position among the nodes of each `located` form.
 

@@ -31,7 +31,7 @@ from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
 from orthofeat._data.added import Derived, GapIndicator
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows, sample_rows
-from orthofeat._data.table import Table, recode, with_repeats
+from orthofeat._data.table import Table, recode, with_columns_appended
 from orthofeat._data.weights import Weighting
 from orthofeat._features.interactions import Interaction, Tensor, check_interactions
 from orthofeat._features.plan import Plan, TransformOptions
@@ -73,7 +73,7 @@ class FittedTable:
         if not sources:
             return self
         index = self.index.with_added([GapIndicator(j) for j in sources])
-        table = self._converted(partial(with_repeats, sources))
+        table = self._converted(partial(with_columns_appended, sources))
         inquiries = {len(self.columns) + k: fit_gaps() for k in range(len(sources))}
         added = inquire_all(table.rows, inquiries, index.names)
         specs = self.specs + [self.specs[j] for j in sources]
@@ -108,7 +108,7 @@ class FittedTable:
         each = zip(sources, specs, columns, strict=True)
         added = [Derived(j, spec.name, column.made_of) for j, spec, column in each]
         return replace(
-            self._converted(partial(with_repeats, sources)),
+            self._converted(partial(with_columns_appended, sources)),
             index=self.index.with_added(added),
             columns=[*self.columns, *columns],
             specs=self.specs + specs,

@@ -143,7 +143,7 @@ class _Budgeted(Interaction):
 
     def _degrees(self, index: ColumnIndex) -> dict[int, int]:
         highest = max(self._max_next_degree(self._budget_after(self._budget, 1)), 0)
-        return {j: highest for j in range(len(index.names)) if not index.is_gaps(j)}
+        return {j: highest for j in range(len(index.names)) if not index.is_gap_indicator(j)}
 
     def _usable(self, index: ColumnIndex, caps: Array) -> Array:
         """Return the columns that can be factors: not gap indicators, and with a cap above 0."""

@@ -15,7 +15,7 @@ from orthofeat._core.routine import Destination
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
 from orthofeat._core.threads import cached_rows, row_slices, sum_rows
 from orthofeat._data.table import Table
-from orthofeat._features.compiler import Local
+from orthofeat._features.compiler import LocalTerms
 from orthofeat._features.labels import OneHot, dominant_labels, label_outputs
 from orthofeat._features.moments import add_moments, worth_spreading
 from orthofeat._features.plan import Plan
@@ -153,7 +153,7 @@ class FeatureMatrix:
             return self.bordered_gram(labels, weights, extra).dense()
         chosen = [
             local
-            for local in worth_spreading(self._plan.locals, len(self))
+            for local in worth_spreading(self._plan.local_terms, len(self))
             if self._is_valid_form(local)
         ]
         if not chosen:
@@ -192,7 +192,7 @@ class FeatureMatrix:
         corner = FeatureMatrix(others, table).gram(weights, extra)
         return Bordered(labels, one_hot.squares(table, weights), border, corner)
 
-    def _is_valid_form(self, local: Local) -> bool:
+    def _is_valid_form(self, local: LocalTerms) -> bool:
         """Return whether a local form is valid for all rows: its variable must lie in [-1, 1]."""
         if self._plan.columns[local.j].basis.is_clipped:
             return True

@@ -21,7 +21,7 @@ from orthofeat._core.routine import Routine
 from orthofeat._core.thread_limits import at_most_threads
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._data.table import Table
-from orthofeat._features.compiler import Local, compile_positions
+from orthofeat._features.compiler import LocalTerms, compile_positions
 from orthofeat._features.plan import Plan
 from orthofeat._kernels import spread
 
@@ -57,7 +57,7 @@ _HAT_PRODUCTS = np.array(
 )
 
 
-def worth_spreading(candidates: Sequence[Local], n_rows: int) -> list[Local]:
+def worth_spreading(candidates: Sequence[LocalTerms], n_rows: int) -> list[LocalTerms]:
     """Return the candidates whose Gram blocks should be computed from moments.
 
     They are those with the most terms, and as many as minimise the estimated cost of the whole Gram
@@ -92,15 +92,15 @@ def worth_spreading(candidates: Sequence[Local], n_rows: int) -> list[Local]:
 class _Task(NamedTuple):
     """One call to the kernel, which spreads the column `first` against each of its `partners`."""
 
-    first: Local
-    partners: list[Local]
+    first: LocalTerms
+    partners: list[LocalTerms]
 
     @property
     def n_nodes(self) -> int:
         return self.first.form.n_nodes * sum(partner.form.n_nodes for partner in self.partners)
 
 
-def _tasks(left: Sequence[Local], right: Sequence[Local]) -> list[_Task]:
+def _tasks(left: Sequence[LocalTerms], right: Sequence[LocalTerms]) -> list[_Task]:
     """Return tasks that cover each pair of distinct columns from `left` and `right` once.
 
     The kernel needs a column with hats to come before one with a window, so the columns must
@@ -150,7 +150,7 @@ def _power_sums(n_nodes: int, terms: int) -> Routine:
     return builder.build()
 
 
-def _own_block(positions: dict[int, Array], weights: Array | None, local: Local) -> Array:
+def _own_block(positions: dict[int, Array], weights: Array | None, local: LocalTerms) -> Array:
     """Return the Gram block of one column's terms with themselves."""
     form, position = local.form, positions[local.j]
     products = _HAT_PRODUCTS if form.window is None else tap_products()
@@ -167,7 +167,7 @@ def _own_block(positions: dict[int, Array], weights: Array | None, local: Local)
 
 
 def _positions(
-    plan: Plan, table: Table, group: Sequence[Local], routine: Routine
+    plan: Plan, table: Table, group: Sequence[LocalTerms], routine: Routine
 ) -> dict[int, Array]:
     """Return, for each column of `group`, the position of every row among its nodes."""
     out = allocate((len(table), len(group)), FLOAT64, "F")
@@ -188,7 +188,7 @@ def _add_block(gram: Array, rows: Array, columns: Array, block: Array) -> None:
 
 
 def add_moments(
-    gram: Array, plan: Plan, table: Table, weights: Array | None, chosen: Sequence[Local]
+    gram: Array, plan: Plan, table: Table, weights: Array | None, chosen: Sequence[LocalTerms]
 ) -> None:
     """Add to `gram` the blocks of all pairs of `chosen` columns, including each with itself.
 
@@ -234,5 +234,5 @@ def gram_error(plan: Plan, n_rows: int) -> float:
     That Gram matrix is the exact one of slightly different features. The result says how far those
     are from the true features, and is 0 if the moments are exact or unused.
     """
-    chosen = worth_spreading(plan.locals, n_rows)
+    chosen = worth_spreading(plan.local_terms, n_rows)
     return max((local.form.node_error for local in chosen), default=0.0)

@@ -45,7 +45,7 @@ def _knots(column: Column, name: str) -> Array:
     return knots
 
 
-def rises(plan: Plan, j: int) -> tuple[Array, Array]:
+def increase_matrix(plan: Plan, j: int) -> tuple[Array, Array]:
     """Return the outputs of input `j`, and a matrix R of their increases from knot to knot.
 
     The input's curve is non-decreasing if ``R @ coef[outputs] >= 0``. The outputs include those of

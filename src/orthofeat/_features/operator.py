@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from orthofeat._core.arrays import FLOAT64, Array
-from orthofeat._data.rows import as_vector
+from orthofeat._data.vectors import as_vector
 from orthofeat._data.weights import checked_weights
 from orthofeat._features.matrix import FeatureMatrix
 

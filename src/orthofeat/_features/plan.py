@@ -16,7 +16,7 @@ from orthofeat._data.added import added_column
 from orthofeat._data.encoder import Encoder
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table, gap_error, infinity_error
-from orthofeat._features.compiler import Local, compile_terms
+from orthofeat._features.compiler import LocalTerms, compile_terms
 from orthofeat._features.products import Products, is_quicker
 from orthofeat._features.terms import NO_COLUMN, Terms
 from orthofeat._kernels import SAW_INFINITY, SAW_NAN, SAW_OVERFLOW
@@ -166,7 +166,7 @@ class Plan:
         return last[1]
 
     @cached_property
-    def locals(self) -> list[Local]:
+    def local_terms(self) -> list[LocalTerms]:
         """The local forms of the columns' own terms, for each column that has such a form."""
         terms, found = self.terms, []
         single = np.flatnonzero(terms.n_factors == 1)
@@ -183,7 +183,7 @@ class Plan:
                     degrees, scales, self.options.normalize, self.options.smoothness
                 )
                 if form is not None:
-                    found.append(Local(j, outputs, form))
+                    found.append(LocalTerms(j, outputs, form))
         return found
 
     def products(self, n_sums: int, transposed: bool) -> Products:
@@ -196,7 +196,7 @@ class Plan:
         if key not in self._products:
             chosen = [
                 local
-                for local in ([] if self._is_short_lived else self.locals)
+                for local in ([] if self._is_short_lived else self.local_terms)
                 if self.columns[local.j].basis.is_clipped and is_quicker(local.form, *key)
             ]
             self._products[key] = self._with_pieces(chosen)
@@ -207,9 +207,9 @@ class Plan:
 
         This choice leaves the fewest features to be computed one by one.
         """
-        return self._with_pieces([local for local in self.locals if local.form.window is None])
+        return self._with_pieces([local for local in self.local_terms if local.form.window is None])
 
-    def _with_pieces(self, chosen: list[Local]) -> Products:
+    def _with_pieces(self, chosen: list[LocalTerms]) -> Products:
         """Return products that evaluate the `chosen` forms as pieces, and other terms directly."""
         routine, plain = self.routine, np.arange(self.size)
         if chosen:

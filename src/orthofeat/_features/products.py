@@ -13,7 +13,7 @@ import numpy as np
 from orthofeat._columns.local import LocalForm
 from orthofeat._core.arrays import Array
 from orthofeat._core.routine import Routine
-from orthofeat._features.compiler import Local
+from orthofeat._features.compiler import LocalTerms
 
 # The cost per row, in nanoseconds, of multiplying a term by one more coefficient, and of one term
 # of Clenshaw's sum. They decide between pieces and computing the terms.
@@ -40,7 +40,7 @@ class Products:
     pieces.
     """
 
-    def __init__(self, routine: Routine, plain: Array, in_pieces: Sequence[Local]) -> None:
+    def __init__(self, routine: Routine, plain: Array, in_pieces: Sequence[LocalTerms]) -> None:
         self.routine, self._plain, self._in_pieces = routine, plain, in_pieces
         sizes = [len(plain)] + [math.prod(local.form.pieces) for local in in_pieces]
         self._ends = np.cumsum(sizes).tolist()

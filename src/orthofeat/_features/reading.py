@@ -127,6 +127,6 @@ def read_rows(
         **{j: partial(fit_categories, labels) for j, labels in categories.items()},
         **{j: partial(fit_times, reader) for j, reader in time_readers.items()},
         **{j: partial(fit_cycle, period) for j, period in periods.items()},
-        **{j: lambda *_: fit_gaps() for j in range(len(index.names)) if index.is_gaps(j)},
+        **{j: lambda *_: fit_gaps() for j in range(len(index.names)) if index.is_gap_indicator(j)},
     }
     return Encoded(encoded, index, categories, periods, fitters)

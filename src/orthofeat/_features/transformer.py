@@ -36,7 +36,7 @@ from orthofeat._data.few_rows import few_rows
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.sources import open_inputs, require_at_hand
+from orthofeat._data.sources import open_inputs, require_in_memory
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.column_labels import check_labels
@@ -94,7 +94,7 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
             table = plan.encode.encode_few(few, any_dtype)
             if table is not None:
                 return table
-        require_at_hand(X)
+        require_in_memory(X)
         X = as_table_like(X, estimator)
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if X.shape[1] != plan.index.n_inputs:
@@ -624,7 +624,7 @@ class OrthogonalFeatures(
         shown.__dict__.update(vars(self))
         if isinstance(self.lookups, dict):
             tables = {name: _Abbreviated(table) for name, table in self.lookups.items()}
-            vars(shown)["lookups"] = tables
+            shown.__dict__.update(lookups=tables)
         return str(BaseEstimator.__repr__(shown, N_CHAR_MAX))
 
     def _to_state(self, attributes: State) -> State:

@@ -10,9 +10,9 @@ from orthofeat._core.arrays import FLOAT64, Array
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.table import Table
 from orthofeat._features.compiler import compile_variable
+from orthofeat._features.decomposition import factors_of
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
-from orthofeat._features.shares import factors_of
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of
 
 # The lower and upper limits on the size of a curve's grid, which grows with the column's degree.

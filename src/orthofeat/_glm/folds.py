@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, Rows, Sliceable
-from orthofeat._data.sources import target_at_hand, with_known_length
+from orthofeat._data.sources import target_in_memory, with_known_length
 
 S = TypeVar("S", bound=Sliceable)
 
@@ -124,7 +124,7 @@ class _Splits:
         self._splitter, self._X, self._y = splitter, X, y
 
     def __iter__(self) -> Iterator[Any]:
-        X, y = self._X, target_at_hand(self._X, self._y)
+        X, y = self._X, target_in_memory(self._X, self._y)
         if type(self._splitter).__module__.startswith("sklearn."):
             # scikit-learn's splitters only count rows and classes, so they get stand-ins. They
             # would count a lazy table again for each fold, and refuse some labels that `fit` takes.

@@ -46,8 +46,9 @@ from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.posterior import is_affordable
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.selection import choose_solver, cross_validate, single_candidate
+from orthofeat._glm.selection import cross_validate, single_candidate
 from orthofeat._glm.solver import Solution, Solver, SolverOptions
+from orthofeat._glm.solver_choice import choose_solver
 from orthofeat._glm.targets import Target
 from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
@@ -145,7 +146,9 @@ class _Setup(NamedTuple):
         if recipe is None:
             return precision
         lookups = list(recipe.lookups.values())
-        return precision._replace(noise=recipe.noise, loosening=recipe.loosening, lookups=lookups)
+        return precision._replace(
+            noise=recipe.noise, penalty_factors=recipe.penalty_factors, lookups=lookups
+        )
 
 
 class _Solved(NamedTuple):
@@ -302,8 +305,8 @@ class OrthogonalModel(FittedModel):
                 settings = replace(settings, first_degree=max(degree, 1), without=without)
             request = Request(given, degree, seed, constraints, settings)
             recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
-            if recipe.wild_row is not None:
-                self._warn_of_outlier(*recipe.wild_row)
+            if recipe.outlier_row is not None:
+                self._warn_of_outlier(*recipe.outlier_row)
             cone = cone_of(plan_of(recipe.features), constraints)
             return _Setup(
                 recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe

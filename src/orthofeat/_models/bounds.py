@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orthofeat._features.monotone import require_ordered, rises
+from orthofeat._features.monotone import increase_matrix, require_ordered
 from orthofeat._features.plan import Plan
 from orthofeat._features.terms import NO_COLUMN
 from orthofeat._glm.cone import Bound, Cone
@@ -34,5 +34,5 @@ def check_terms(plan: Plan, constraints: Constraints) -> None:
 
 def cone_of(plan: Plan, constraints: Constraints) -> Cone:
     """Return the cone of coefficients under which every monotone input's curve is monotone."""
-    each = ((sign, *rises(plan, j)) for j, sign in constraints.signs.items())
+    each = ((sign, *increase_matrix(plan, j)) for j, sign in constraints.signs.items())
     return Cone([Bound(outputs, sign * rows) for sign, outputs, rows in each])

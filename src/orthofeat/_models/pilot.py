@@ -36,7 +36,7 @@ def scaled_loss(problem: Problem, plan: Plan, rows: Rows[Table], count: int) -> 
     weights = part.each_weight() / chances
     size = count * len(chances) / (1 / chances).sum()  # the rows that the sample stands for
     weights *= size / weights.sum()
-    matrix, loss = FeatureMatrix(plan, part.X), problem.loss.prepared(part.y, weights)
+    matrix, loss = FeatureMatrix(plan, part.X), problem.loss.with_initial_scale(part.y, weights)
     sample = MemoryRows(Part(matrix, part.y, weights), len(weights), None)
     problem, start = replace(problem, rows=sample, cone=None), None
     for _ in range(_MOST_FITS):
@@ -47,7 +47,7 @@ def scaled_loss(problem: Problem, plan: Plan, rows: Rows[Table], count: int) -> 
         penalty = Penalty.elastic_net(max(alpha, 0), 0, plan.size)
         start = Start(Newton(solved, _PILOT_OPTIONS, start).minimise(penalty).coef)
         eta = linear_predictor(matrix, start.coef)
-        previous, loss = loss, loss.adapted(eta, part.y, weights, plan.size)
+        previous, loss = loss, loss.with_scale_from_fit(eta, part.y, weights, plan.size)
         if weights @ (loss.curvature(eta) - _MIN_GROWTH * previous.curvature(eta))[:, 0] < 0:
             break
     return loss.for_final_fit()

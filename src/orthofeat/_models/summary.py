@@ -17,9 +17,9 @@ from orthofeat._core.threads import row_slices
 from orthofeat._data.rows import Part, Rows, sample_and_sum, select_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
+from orthofeat._features.decomposition import Decomposition, decomposition_of
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
-from orthofeat._features.shares import Shares, shares_of
 from orthofeat._features.sparse import sparse_features
 from orthofeat._features.transformer import plan_of
 from orthofeat._features.view import FeatureView
@@ -40,8 +40,8 @@ _SAMPLE_ROWS = 8192
 class Summary(NamedTuple):
     """What a model stores of its training rows. The fields are pickled by name, in a dict."""
 
-    means: Array  # the training means of the first `n_varying` outputs of `Shares.plan`
-    slopes: dict[int, Array]  # the result of `Shares.slopes` on a sample of the rows
+    means: Array  # the training means of the first `n_varying` outputs of `Decomposition.plan`
+    slopes: dict[int, Array]  # the result of `Decomposition.slopes` on a sample of the rows
     # Three dicts by column: the values at which its curve is evaluated, with NaN for a gap; the
     # fraction of the rows' weight that is nearest to each value; and the standard errors of the
     # centred curve at those values, with a column for each output of the loss.
@@ -50,14 +50,14 @@ class Summary(NamedTuple):
     errors: dict[int, Array]
 
     @classmethod
-    def of(cls, model: Any, shares: Shares) -> "Summary":
+    def of(cls, model: Any, decomposition: Decomposition) -> "Summary":
         """Return the summary that `model` stores, or a blank one if it has none that fits.
 
         That happens for a pickle of format 1, and when the user has replaced `features_`.
         """
         state = vars(model).get(_ATTRIBUTE)
-        if state is None or len(state["means"]) != shares.n_varying:
-            return cls(np.zeros(shares.n_varying), {}, {}, {}, {})
+        if state is None or len(state["means"]) != decomposition.n_varying:
+            return cls(np.zeros(decomposition.n_varying), {}, {}, {}, {})
         return cls(**state)
 
     def keep_in(self, model: Any) -> None:
@@ -76,7 +76,9 @@ class Precision(NamedTuple):
     weighting: Weighting
     # Only a search sets the remaining fields.
     noise: float | None = None
-    loosening: Mapping[int, float] = {}  # factors for the penalties of some columns' own terms
+    penalty_factors: Mapping[
+        int, float
+    ] = {}  # factors for the penalties of some columns' own terms
     lookups: Sequence[Effects] = ()
 
 
@@ -113,28 +115,32 @@ def _design(view: FeatureView, plan: Plan, j: int, values: Array, outputs: Array
 
 
 def _variances(
-    view: FeatureView, shares: Shares, summary: Summary, precision: Precision
+    view: FeatureView, decomposition: Decomposition, summary: Summary, precision: Precision
 ) -> tuple[dict[int, Array], float]:
     """Return the variances of each column's centred curve, and the effective degrees of freedom.
 
     The variances are for a noise of 1. The degrees of freedom count the coefficients that the data
     determine.
     """
-    terms, size = shares.plan.terms, shares.n_features
+    terms, size = decomposition.plan.terms, decomposition.n_features
     is_own, l2 = terms.n_factors[:size] == 1, np.append(np.full(size, precision.alpha), 0)
-    for j, factor in precision.loosening.items():
+    for j, factor in precision.penalty_factors.items():
         l2[:-1][is_own & (terms.columns[:size, 0] == j)] *= factor
     is_wanted = np.append(is_own | (precision.noise is None), True)
 
     variances = {j: np.zeros((len(x), len(precision.hessians))) for j, x in summary.values.items()}
     main_effects = [
-        term for term in shares.terms if len(term.columns) == 1 and term.columns[0] in variances
+        term
+        for term in decomposition.terms
+        if len(term.columns) == 1 and term.columns[0] in variances
     ]
-    designs = [_design(view, shares.plan, j, summary.values[j], o) for _, (j,), o in main_effects]
+    designs = [
+        _design(view, decomposition.plan, j, summary.values[j], o) for _, (j,), o in main_effects
+    ]
     effective = 0.0
     for k, hessian in enumerate(precision.hessians):
         root = posterior.covariance_root(hessian, l2, is_wanted)
-        rows, effective = shares.expand(root.rows[:-1], summary.slopes), root.effective
+        rows, effective = decomposition.expand(root.rows[:-1], summary.slopes), root.effective
         for (_, (j,), outputs), design in zip(main_effects, designs, strict=True):
             means, own = summary.means[outputs], np.append(root.own[:-1], 0)[outputs.clip(0, size)]
             centred = design @ rows[outputs] - means @ rows[outputs]
@@ -165,22 +171,22 @@ def summarise(
     are computed only if `precision` is given.
     """
     view, plan = FeatureView(features), plan_of(features)
-    shares = shares_of(plan)
+    decomposition = decomposition_of(plan)
     loss_and_coef = (
         (precision.loss, precision.coef) if precision and precision.noise is None else None
     )
     sample, sums = sample_and_sum(
-        rows, _SAMPLE_ROWS, seed, partial(_sums, plan, shares.plan, loss_and_coef)
+        rows, _SAMPLE_ROWS, seed, partial(_sums, plan, decomposition.plan, loss_and_coef)
     )
     weights = sample.each_weight()
-    size = shares.plan.size
+    size = decomposition.plan.size
     values = {j: view.curve_values(j) for j in view.with_curves}
     masses = {j: view.masses(j, x, sample.X, weights) for j, x in values.items()}
-    means = sums[: shares.n_varying] / sums[size]
-    summary = Summary(means, shares.slopes(sample.X, weights), values, masses, {})
+    means = sums[: decomposition.n_varying] / sums[size]
+    summary = Summary(means, decomposition.slopes(sample.X, weights), values, masses, {})
     if precision is None:
         return summary, sample
-    variances, effective = _variances(view, shares, summary, precision)
+    variances, effective = _variances(view, decomposition, summary, precision)
     noise = precision.noise
     if noise is None:
         noise = posterior.noise_of(precision.loss, sums[size + 1 :], precision.weighting, effective)

@@ -11,11 +11,11 @@ from scipy import special
 from orthofeat._core.arrays import Array
 from orthofeat._core.threads import row_slices
 from orthofeat._data.rows import Part
-from orthofeat._data.sources import require_at_hand
+from orthofeat._data.sources import require_in_memory
 from orthofeat._data.table import Table
 from orthofeat._estimator.conventions import require_fitted
+from orthofeat._features.decomposition import decomposition_of
 from orthofeat._features.matrix import FeatureMatrix
-from orthofeat._features.shares import shares_of
 from orthofeat._features.transformer import plan_of, read_table
 from orthofeat._features.view import FeatureView
 from orthofeat._glm.losses import Loss, log_loss, regression_losses
@@ -59,11 +59,11 @@ class ModelView:
 
     def __init__(self, model: Any) -> None:
         self._model, coef = model, coefficients_of(model)
-        self._shares = shares = shares_of(plan_of(model.features_))
-        self._summary, self.terms = Summary.of(model, shares), shares.terms
-        self._coef = shares.expand(coef, self._summary.slopes)
-        centres = shares.centre(self._coef, self._summary.means)
-        self.baseline: Array = model.intercept_ + shares.constant(coef) + centres
+        self._decomposition = decomposition = decomposition_of(plan_of(model.features_))
+        self._summary, self.terms = Summary.of(model, decomposition), decomposition.terms
+        self._coef = decomposition.expand(coef, self._summary.slopes)
+        centres = decomposition.centre(self._coef, self._summary.means)
+        self.baseline: Array = model.intercept_ + decomposition.constant(coef) + centres
         # The class of each output of the loss. The list is empty if the loss has one output.
         self.classes: list[Any] = model.classes_.tolist() if coef.shape[1] > 1 else []
 
@@ -78,13 +78,13 @@ class ModelView:
             return log_loss(len(self._model.classes_))
         return regression_losses()[self._model.loss_]
 
-    def require_at_hand(self, X: Any) -> None:
+    def require_in_memory(self, X: Any) -> None:
         """Refuse a table whose rows are not in memory."""
-        require_at_hand(X)
+        require_in_memory(X)
 
     def read(self, X: Any) -> Table:
         """Return `X` as a `Table` of numbers and codes, encoded as `fit` decided."""
-        return read_table(self._model, self._shares.plan, X, any_dtype=True)
+        return read_table(self._model, self._decomposition.plan, X, any_dtype=True)
 
     def contributions(self, X: Any) -> Array:
         """Return each term's centred contribution to the linear predictor.
@@ -92,9 +92,9 @@ class ModelView:
         The axes are the row, the model term and the output of the loss.
         """
         if isinstance(X, Table):
-            return self._shares.compute(self._coef, lambda plan: X)
+            return self._decomposition.compute(self._coef, lambda plan: X)
         read = partial(read_table, self._model, X=X, any_dtype=True)
-        return self._shares.compute(self._coef, read)
+        return self._decomposition.compute(self._coef, read)
 
     def joint_effect(
         self, values: Mapping[int, Array], fewest_columns: int = 1, centred: bool = False
@@ -104,8 +104,8 @@ class ModelView:
         Terms of fewer than `fewest_columns` columns are left out. With `centred`, each term's
         training mean is subtracted. The result has a column for each output of the loss.
         """
-        plan, outputs = self._shares.plan, [np.empty(0, np.intp)]
-        for constant, term in enumerate(self.terms, self._shares.n_varying):
+        plan, outputs = self._decomposition.plan, [np.empty(0, np.intp)]
+        for constant, term in enumerate(self.terms, self._decomposition.n_varying):
             if values.keys() >= set(term.columns) and len(term.columns) >= fewest_columns:
                 outputs += [term.outputs, np.array([constant] if centred else [], np.intp)]
         chosen, table = np.concatenate(outputs), self.features.table(values)
@@ -140,5 +140,5 @@ class ModelView:
         """Return each input's importance, by dividing `term_importances_` among the inputs."""
         known, total = self._model.term_importances_, np.zeros(self.features.index.n_inputs)
         for term in self.terms:
-            total += known.get(term.name, 0.0) * self._shares.inputs_of(term)
+            total += known.get(term.name, 0.0) * self._decomposition.inputs_of(term)
         return total

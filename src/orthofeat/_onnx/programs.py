@@ -8,7 +8,7 @@ import numpy as np
 from orthofeat._basis.curves import piece_edges
 from orthofeat._core.arrays import Array
 from orthofeat._core.program import NOWHERE, ONES, ZEROS
-from orthofeat._core.routine import Derived, Routine
+from orthofeat._core.routine import PythonInput, Routine
 from orthofeat._kernels import OPCODES, Constants
 from orthofeat._onnx import splines, steps
 from orthofeat._onnx.graph import Flow, Row
@@ -46,7 +46,7 @@ class Translation:
         for number, (code, *fields) in enumerate(routine.instructions):
             self._translate(number, _CODES[code], *fields)
 
-    def _derive(self, derived: Derived, x: Row) -> Row:
+    def _derive(self, derived: PythonInput, x: Row) -> Row:
         """Return the row of a function of the column `x`, or raise if ONNX cannot compute it."""
         if derived.formula == "x":
             return x

@@ -23,7 +23,7 @@ from orthofeat._quantiles.percentiles import (
     sort_values,
 )
 from orthofeat._quantiles.queries import SHORT_COLUMN, Inquiry, Query, Values
-from orthofeat._quantiles.sieve import Levels, guessed, refined, values_of
+from orthofeat._quantiles.sieve import Levels, initial_levels, refined_levels, values_of
 from orthofeat._quantiles.totals import Totals
 
 # The number of bins that a count aims for. More bins leave fewer values to gather, but cause cache
@@ -175,11 +175,11 @@ class OrderStatistics:
             has_ties = (sample[3:] == sample[:-3]).any()
             self._is_quick_count = not has_ties and totals.size <= _MAX_QUICK_COUNT_SIZE
             n_bins = max(totals.size // _QUICK_BIN_SIZE, _BINS) if self._is_quick_count else _BINS
-            self._levels = guessed(sample, n_bins)
+            self._levels = initial_levels(sample, n_bins)
         elif self._is_quick_count:  # count the same bins again, this time with their ranges
             self._is_quick_count = False
         else:
-            self._levels = refined(self._levels, numbers, lows, highs, counts, _BINS)
+            self._levels = refined_levels(self._levels, numbers, lows, highs, counts, _BINS)
         query = (_QuickCount if self._is_quick_count else _Count)(self._levels, totals)
         self.bins = query.bins((yield query), totals)
         if totals.density is None and self.bins.counts.sum() != totals.size:

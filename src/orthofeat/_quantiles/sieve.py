@@ -68,7 +68,7 @@ def _n_bins(levels: Levels) -> int:
     return int(levels[-1][:, 2].sum()) if levels else 1
 
 
-def refined(
+def refined_levels(
     levels: Levels, bins: Array, lows: Array, highs: Array, counts: Array, budget: int
 ) -> Levels:
     """Return `levels` with one more level, which splits `bins` into about `budget` pieces in all.
@@ -80,7 +80,7 @@ def refined(
     return (*levels, _level(_n_bins(levels), bins, keys_of(lows), keys_of(highs), pieces))
 
 
-def guessed(sample: Array, budget: int) -> Levels:
+def initial_levels(sample: Array, budget: int) -> Levels:
     """Return the levels of about `budget` bins, each with an equal fraction of the sample.
 
     `sample` must be sorted, and must include the column's lowest and highest values.

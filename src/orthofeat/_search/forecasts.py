@@ -107,17 +107,20 @@ def with_lasting_levels(result: Result, fit: Fit) -> Result:
     Only dates with constant extrapolation and no monotonic constraint are changed.
     """
     for j, date in enumerate(result.table.columns[: result.table.index.n_inputs]):
-        table, knots = result.table, date.basis.landmarks()
+        table, knots = result.table, date.basis.quantile_knots()
         is_free = (
             table.specs[j].extrapolation == "constant" and j not in fit.sample.constraints.signs
         )
         if not (date.is_date and is_free) or knots is None:
             continue
         if fraction := _window(fit, result, j, knots):
-            columns = [column.with_levelled_input(j, knots, fraction) for column in table.columns]
+            columns = [
+                column.with_mean_extrapolation_of_input(j, knots, fraction)
+                for column in table.columns
+            ]
             specs = list(table.specs)
             columns[j], specs[j] = (
-                date.levelled(fraction),
+                date.with_mean_extrapolation(fraction),
                 specs[j]._replace(extrapolation=fraction),
             )
             result = result._replace(table=replace(table, columns=columns, specs=specs))

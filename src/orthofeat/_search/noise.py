@@ -56,7 +56,9 @@ def winsorised(sample: Sample, loss: Loss, eta: Array, unexplained: float) -> Ar
     """Return the target with its few largest errors clipped, so that outliers are not fitted."""
     y = sample.y
     count = min(sample.settings.winsorised_rows, len(y) // _ROWS_PER_WINSORISED)
-    if not (loss.can_be_wild and count and unexplained > sample.settings.winsorised_above):
+    if not (
+        loss.has_unbounded_influence and count and unexplained > sample.settings.winsorised_above
+    ):
         return y
     sizes = np.abs(loss.evaluate(eta, y)[1][:, 0]) * sample.weights
     bound = np.partition(sizes, -count - 1)[-count - 1]

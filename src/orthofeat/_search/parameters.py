@@ -55,7 +55,7 @@ def parameters_for(
     listed = [
         j
         for j in range(len(columns))
-        if not index.is_gaps(j) and j not in lookups and j not in sample.unused
+        if not index.is_gap_indicator(j) and j not in lookups and j not in sample.unused
     ]
     period = index.by_position(given["period"] or {}, "period")
     for j, column in enumerate(columns):

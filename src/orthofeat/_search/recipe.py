@@ -33,11 +33,12 @@ from orthofeat._search.heavy_rows import effects_of_heavy_rows, weight_caps, wit
 from orthofeat._search.links import with_best_link
 from orthofeat._search.loop import MOST_ROUNDS, Search, improve, refit
 from orthofeat._search.parameters import parameters_for
+from orthofeat._search.ranking import rank_categories, reranked
 from orthofeat._search.result import Result, weight_scale
 from orthofeat._search.sample import Sample
 from orthofeat._search.seasons import non_recurring_cycles
 from orthofeat._search.settings import SearchSettings
-from orthofeat._search.start import fit_additive, rank_categories, reranked
+from orthofeat._search.start import fit_additive
 from orthofeat._search.state import Fit
 from orthofeat._search.validation import validate
 
@@ -80,10 +81,10 @@ class Recipe(NamedTuple):
     noise: float  # the noise under the rows' original weights, as in `_glm/posterior.py`
     # A direction's curves may have been fitted at a lower penalty than their columns end with. Each
     # of those columns maps to the earlier penalty as a fraction of the final one.
-    loosening: dict[int, float]
+    penalty_factors: dict[int, float]
     lookups: dict[int, Effects]  # the lookups' effects, by column number
-    # If one row holds nearly all of the loss, `wild_row` is its number and its target.
-    wild_row: tuple[int, float] | None
+    # If one row holds nearly all of the loss, `outlier_row` is its number and its target.
+    outlier_row: tuple[int, float] | None
 
     def alpha_candidates(self, by_folds: bool) -> list[float]:
         """Return `alpha` alone, or several values near it for cross-validation to compare."""
@@ -205,7 +206,7 @@ def _outlier_row(fit: Fit) -> tuple[int, float] | None:
     losses, sample = fit.losses * fit.sample.weights, fit.sample
     worst, bound = int(losses.argmax()), _OUTLIER_FRACTION * losses.sum()
     is_outlier = losses[worst] > bound > 1e-6 * fit.null_loss * sample.count
-    if is_outlier and fit.loss.can_be_wild and len(losses) >= _OUTLIER_MIN_ROWS:
+    if is_outlier and fit.loss.has_unbounded_influence and len(losses) >= _OUTLIER_MIN_ROWS:
         return int(sample.counted.numbers[worst]), float(sample.y[worst])
     return None
 

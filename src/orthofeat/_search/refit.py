@@ -103,7 +103,7 @@ def _pruned(fit: Fit) -> Fit:
 def _adapted(fit: Fit) -> Fit:
     """Return the state with any scale of its loss re-estimated, and its Hessians rescaled."""
     sample = fit.sample
-    loss = fit.loss.adapted(fit.eta, sample.y, sample.weights, fit.effective)
+    loss = fit.loss.with_scale_from_fit(fit.eta, sample.y, sample.weights, fit.effective)
     if loss is fit.loss:
         return fit
     new = replace(fit, loss=loss)

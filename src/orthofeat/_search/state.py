@@ -47,10 +47,6 @@ class LookupFit(NamedTuple):
     effects: Array
     price: float  # the nats that the lookup may have gained by chance, as the best of many
 
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return tuple(coding.axis.source for coding in self.codings)
-
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -87,10 +83,10 @@ class Fit:
     @classmethod
     def constant(cls, sample: Sample, loss: Loss) -> "Fit":
         """Return the state whose model is an intercept alone."""
-        loss = loss.prepared(sample.y, sample.weights)
+        loss = loss.with_initial_scale(sample.y, sample.weights)
         intercept, y = loss.null_intercept(sample.target), sample.y
         eta = np.tile(intercept, (len(y), 1))
-        null_loss = float(loss.compared(eta, y) @ sample.weights / sample.count)
+        null_loss = float(loss.comparable_losses(eta, y) @ sample.weights / sample.count)
         noise = noise_level(sample, loss, eta, 0) + 1e-200
         unit = noise * sample.count / float(loss.curvature(eta).mean(axis=1) @ sample.weights)
         by_fold = np.zeros((loss.n_outputs, len(y), N_FOLDS), np.float32)
@@ -123,7 +119,7 @@ class Fit:
     @cached_property
     def losses(self) -> Array:
         """Each row's loss, without its weight."""
-        return self.loss.compared(self.eta, self.sample.y)
+        return self.loss.comparable_losses(self.eta, self.sample.y)
 
     @cached_property
     def mean_loss(self) -> float:
@@ -233,7 +229,7 @@ class Fit:
         strengths, index = np.zeros(len(self.sample.columns)), self.sample.table.index
         for group, fitted in self.groups.items():
             strengths[list(group.columns)] += fitted.effective
-        for j in filter(index.is_gaps, range(len(strengths))):
+        for j in filter(index.is_gap_indicator, range(len(strengths))):
             strengths[j] += strengths[index.source(j)] / 2
         return strengths
 

@@ -46,7 +46,7 @@ def validate(fit: Fit) -> Validation:
     sample = fit.sample
     rows = sample.validation_rows
     eta, weights = _left_out(fit, rows), sample.weights[rows]
-    losses = fit.loss.compared(eta, sample.y[rows])
+    losses = fit.loss.comparable_losses(eta, sample.y[rows])
     rise = float(np.average(losses - fit.losses[rows], weights=weights))
     cost = fit.noise * fit.selection_nats / max(sample.count - fit.effective, sample.count / 4)
     return Validation(rows, eta, losses * weights, cost, fit.mean_loss + rise + cost)

@@ -1,7 +1,8 @@
 """Plots of features and models. They need matplotlib, which the ``plot`` extra installs."""
 
+from orthofeat.plot._basis import basis
+from orthofeat.plot._correlation import correlation
 from orthofeat.plot._effects import effects
-from orthofeat.plot._features import basis, correlation
 from orthofeat.plot._models import degree_curve, interaction, weights
 from orthofeat.plot._reasons import reasons
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from orthofeat.plot._axes import get_axes
@@ -125,7 +126,7 @@ def degree_curve(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def weights(model: Model, *, ax: "Axes | None" = None) -> "Axes":
+def weights(model: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the absolute values of a linear model's coefficients, largest first.
 
     The title gives the percentage of coefficients that are zero.

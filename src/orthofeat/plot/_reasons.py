@@ -86,7 +86,7 @@ def reasons(
     6
     """
     view = view_of(model)
-    view.require_at_hand(X)
+    view.require_in_memory(X)
     X = _one_row(X, row)
     if top < 1:
         raise ValueError(f"top must be 1 or more, got {top!r}.")

@@ -11,17 +11,8 @@ from sklearn.utils import check_array
 from orthofeat._core.arrays import Array
 from orthofeat._data.dask import is_dask
 from orthofeat._data.dask.partitions import Task, in_whole_rows, partitions_of, template_of
-from orthofeat._data.rows import (
-    Part,
-    Raw,
-    Rows,
-    Step,
-    X_co,
-    as_vector,
-    check_length,
-    run_steps,
-    unmasked,
-)
+from orthofeat._data.rows import Part, Raw, Rows, Step, X_co, run_steps
+from orthofeat._data.vectors import as_vector, check_length, unmasked
 
 R = TypeVar("R")
 

@@ -54,12 +54,13 @@ class Loss(ABC):
     # search caps its prior variances in absolute terms. Set it to False if `mean` is the identity.
     has_link: ClassVar[bool] = True
     # Whether the loss has a scale of its own, such as a smoothing width, to estimate from the data.
-    # If so, set it to True and override `prepared` and `adapted`, which set that scale.
+    # If so, set it to True and override `with_initial_scale` and `with_scale_from_fit`, which set
+    # that scale.
     has_scale: ClassVar[bool] = False
     # Whether one row's target can pull on a fit without bound. If so, the search winsorises the
     # largest errors, and reports a row that dominates the loss. Set it to False if no target,
     # however extreme, can make the gradient large, as with the log-loss and the pinball loss.
-    can_be_wild: ClassVar[bool] = True
+    has_unbounded_influence: ClassVar[bool] = True
     # Whether the noise has a level of its own, which must be estimated besides the mean. Set it to
     # False if the mean determines the variance, as it does for classes.
     has_dispersion: ClassVar[bool] = True
@@ -126,7 +127,7 @@ class Loss(ABC):
         """
         return np.inf if self.is_least_squares else 1.0
 
-    def prepared(self, y: Array, weights: Array) -> Self:
+    def with_initial_scale(self, y: Array, weights: Array) -> Self:
         """Return the loss with its own scale set for a fit that has no features.
 
         `y` and `weights` have shape (n_rows,). This is called before the first fit. Override it if
@@ -134,7 +135,7 @@ class Loss(ABC):
         """
         return self
 
-    def adapted(self, eta: Array, y: Array, weights: Array, effective: float) -> Self:
+    def with_scale_from_fit(self, eta: Array, y: Array, weights: Array, effective: float) -> Self:
         """Return the loss with its own scale set from the errors of a fit.
 
         `eta`, of shape (n_rows, n_outputs), is the fit's linear predictor, and `effective` is its
@@ -151,11 +152,11 @@ class Loss(ABC):
         """
         return self
 
-    def compared(self, eta: Array, y: Array) -> Array:
+    def comparable_losses(self, eta: Array, y: Array) -> Array:
         """Return each row's loss, of shape (n_rows,), in the form that the search compares.
 
         The default is the loss from `evaluate`. Override it if `has_scale` is true: the result must
-        not depend on the scale that `adapted` sets, which differs from fit to fit.
+        not depend on the scale that `with_scale_from_fit` sets, which differs from fit to fit.
         """
         return self.evaluate(eta, y)[0]
 

@@ -19,7 +19,7 @@ class LogLoss(Loss):
     score_label = "mean log-loss"
     effect_label = "effect on log-odds"
     has_dispersion = False
-    can_be_wild = False
+    has_unbounded_influence = False
     can_separate = True
 
     @abstractmethod

@@ -54,7 +54,8 @@ class Pinball(Loss):
     """The smoothed pinball loss, whose optimum is the quantile at `level`.
 
     `curvature` returns the expected curvature, which is the density of the errors at 0, given the
-    prediction. `prepared` and `adapted` set all fields but `level` from the data.
+    prediction. `with_initial_scale` and `with_scale_from_fit` set all fields but `level` from the
+    data.
     """
 
     name = "quantile"
@@ -62,7 +63,7 @@ class Pinball(Loss):
     score_label = "mean pinball loss"
     effect_label = "effect on the quantile"
     has_link = False
-    can_be_wild = False
+    has_unbounded_influence = False
     has_scale = True
 
     level: float = 0.5  # the level of the quantile to predict, between 0 and 1
@@ -80,13 +81,13 @@ class Pinball(Loss):
         # Smoothing moves an outer quantile by up to logit(level) widths, and so adds to the radius.
         return float(self.radius * self.smoothing / (1 + abs(special.logit(self.level)) / 2))
 
-    def prepared(self, y: Array, weights: Array) -> "Pinball":
+    def with_initial_scale(self, y: Array, weights: Array) -> "Pinball":
         (constant,) = _quantiles(y, weights, [self.level])
         distances, usual = np.abs(y - constant), 1e-7 * abs(constant) + 1e-20
         if weights @ (distances > 0):
             (usual,) = _quantiles(distances, weights * (distances > 0), [0.5])
         loss = replace(self, constant=constant, usual=usual)
-        return loss.adapted(np.full((len(y), 1), constant), y, weights, 0)
+        return loss.with_scale_from_fit(np.full((len(y), 1), constant), y, weights, 0)
 
     @property
     def _radius_fraction(self) -> float:
@@ -97,7 +98,9 @@ class Pinball(Loss):
     def longest_step(self) -> float:
         return 4 * self.radius
 
-    def adapted(self, eta: Array, y: Array, weights: Array, effective: float) -> "Pinball":
+    def with_scale_from_fit(
+        self, eta: Array, y: Array, weights: Array, effective: float
+    ) -> "Pinball":
         """Return the loss with its radius, smoothing and profile set from the errors of a fit.
 
         A quantile fit passes through about one row for each effective coefficient, so that many of
@@ -151,7 +154,7 @@ class Pinball(Loss):
         losses = np.maximum(sides * errors, 0) + ((sides < 0) - self.level) * (eta[:, 0] - clipped)
         return losses + self.width * np.log1p(odds), slopes[:, None]
 
-    def compared(self, eta: Array, y: Array) -> Array:
+    def comparable_losses(self, eta: Array, y: Array) -> Array:
         """Return the unsmoothed pinball loss, with outlying errors counted by their logarithm."""
         errors, cutoff = eta[:, 0] - y, _OUTLIER_DISTANCE * self.usual
         sizes = np.minimum(np.abs(errors), cutoff)

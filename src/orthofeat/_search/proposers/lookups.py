@@ -96,7 +96,7 @@ def key_columns(fit: Fit) -> list[int]:
         if not (
             j in sample.unused
             or index.is_derived(j)
-            or index.is_gaps(j)
+            or index.is_gap_indicator(j)
             or index.source(j) in sample.constraints.signs
         )
     ]

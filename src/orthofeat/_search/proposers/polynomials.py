@@ -44,7 +44,9 @@ def propose_degrees(fit: Fit, room: int) -> Proposal | None:
     """Propose more polynomials for the columns along which the residuals are not flat."""
     sample, index = fit.sample, fit.sample.table.index
     columns = [
-        j for j in fit.strongest if sample.columns[j].labels is None and not index.is_gaps(j)
+        j
+        for j in fit.strongest
+        if sample.columns[j].labels is None and not index.is_gap_indicator(j)
     ]
     sets = [
         ((j,), 2 * fit.settings.max_degree) for j in columns[: 4 * fit.settings.interacting_columns]

@@ -26,11 +26,11 @@ class ModelTerm(NamedTuple):
 
     name: str
     columns: tuple[int, ...]
-    outputs: Array  # the numbers of the term's outputs in `Shares.plan`
+    outputs: Array  # the numbers of the term's outputs in `Decomposition.plan`
 
 
 class _Sum(NamedTuple):
-    """The outputs, in `Shares.plan`, of a derived column that adds up several inputs' scores."""
+    """The outputs in `Decomposition.plan` of a derived column that has several inputs."""
 
     own: Array  # the column's own outputs among the features
     added: slice  # the extra outputs: the value of the sum, and then each input's score
@@ -59,7 +59,7 @@ def factors_of(plan: Plan) -> list[tuple[int, ...]]:
     return [tuple(sorted({owner for j in row for owner in owners[j]})) for row in rows]
 
 
-class Shares:
+class Decomposition:
     """The decomposition of a plan's weighted sum into model terms.
 
     `plan` extends the original plan. Its outputs are the `n_features` features, then the value and
@@ -166,11 +166,11 @@ class Shares:
         return fractions
 
 
-_shares_by_plan: WeakKeyDictionary[Plan, Shares] = WeakKeyDictionary()
+_shares_by_plan: WeakKeyDictionary[Plan, Decomposition] = WeakKeyDictionary()
 
 
-def shares_of(plan: Plan) -> Shares:
-    """Return the `Shares` of a plan, which is cached for as long as the plan lives."""
+def decomposition_of(plan: Plan) -> Decomposition:
+    """Return the `Decomposition` of a plan, which is cached for as long as the plan lives."""
     if plan not in _shares_by_plan:
-        _shares_by_plan[plan] = Shares(plan)
+        _shares_by_plan[plan] = Decomposition(plan)
     return _shares_by_plan[plan]

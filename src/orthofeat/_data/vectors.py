@@ -1,0 +1,53 @@
+"""Checks of the target and the weights, which must have one value for each row of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from orthofeat._core.arrays import Array
+from orthofeat._data.dask import collection_in
+
+
+def in_memory(values: Any) -> Any:
+    """Return `values`, computed first if they are a Dask collection.
+
+    Leaving the computation to ``np.asarray`` would drop the mask of a masked array.
+    """
+    collection = collection_in(values)
+    return values if collection is None else collection.compute()
+
+
+def unmasked(values: Any, name: str) -> Array:
+    """Return a target or weights as a plain array, and raise if any value is masked."""
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} contains masked values. Drop those rows.")
+    return np.asarray(values)
+
+
+def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
+    """Return a target or weights as an array with an entry for each row, or None for None.
+
+    A scalar `sample_weight` is repeated for every row.
+    """
+    if values is None:
+        return None
+    if isinstance(values, str):
+        raise ValueError(
+            f"{name} should be a 1d array, got {values!r} instead. It can be a column's name only "
+            "if X is a LazyFrame or a pyarrow dataset. Pass the column itself, and drop it from X."
+        )
+    array = unmasked(in_memory(values), name)
+    if array.ndim == 0 and name == "sample_weight":
+        return np.full(n_rows, array)
+    if array.ndim == 0:
+        raise ValueError(f"{name} should be a 1d array, got {values!r} instead.")
+    check_length(name, len(array), n_rows)
+    return array
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
+            f"but {name} has {length}."
+        )
