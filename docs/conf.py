@@ -55,7 +55,7 @@ sphinx_gallery_conf = {
     "examples_dirs": str(EXAMPLES),
     "gallery_dirs": "generated/examples",
     "filename_pattern": rf"[\\/](?!{'|'.join(NOT_RUN)})\w+\.py$",
-    "ignore_pattern": r"[\\/]_\w+\.py$",
+    "ignore_pattern": r"(^|[\\/])_\w+\.py$",
     "reset_argv": example_arguments,
     "image_scrapers": [saved_pictures],
     "within_subsection_order": "FileNameSortKey",
