@@ -34,6 +34,8 @@ def functions() -> None:
     assert_type(of.legval(0.5, [1, 2]), np.float64)
     assert_type(of.legval(y, coef), NDArray[Any])
     assert_type(of.legval([0.0, 0.5], coef), NDArray[Any])
+    assert_type(of.legval(frame["a"], coef), pl.Series)
+    assert_type(of.legvander(y, np.int64(3)), NDArray[Any])
     assert_type(of.legval(Legendre([0, 1]), coef), Legendre)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orthofeat._basis.families import Family, recurrence, resolve_family
+from orthofeat._core.annotations import Integer
 from orthofeat._core.arrays import KERNEL_DTYPES, Array, allocate, check_out, result_dtype
 from orthofeat._core.limits import check_degree
 from orthofeat._core.program import ONES, ProgramBuilder
@@ -150,7 +151,7 @@ def _recur_in_numpy(basis: Basis, degree: int, x: Array) -> Array:
 @public
 def orthovander(
     x: ArrayLike,
-    deg: int,
+    deg: Integer,
     family: str | Family = "legendre",
     *,
     normalize: bool = False,
@@ -179,6 +180,7 @@ def orthovander(
     -------
     ndarray of shape ``x.shape + (deg + 1,)``
         The Vandermonde matrix, whose entry ``[..., k]`` is the polynomial of degree k at `x`.
+
     Examples
     --------
     >>> from orthofeat import orthovander

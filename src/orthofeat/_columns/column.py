@@ -69,7 +69,7 @@ class Column(Record, ABC):
     def value_range(self) -> tuple[float, float] | None:
         """The least and greatest training value of an input of ordered numbers; otherwise None.
 
-        Only a column with a range gets steps in the search, and monotone constraints.
+        Only a column with a range gets steps in the search.
         """
         return None
 

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
 Float64Array: TypeAlias = NDArray[np.float64]
-RandomState: TypeAlias = int | np.random.RandomState | None
+Integer: TypeAlias = int | np.integer[Any]
+Number: TypeAlias = float | np.integer[Any] | np.floating[Any]
+RandomState: TypeAlias = Integer | np.random.RandomState | None
 
 
 class Frame(Protocol):
@@ -88,8 +90,8 @@ Periods: TypeAlias = Mapping[Any, float | str | Sequence[str]]
 Extrapolation: TypeAlias = str | Mapping[Any, str | float]
 CategoricalFeatures: TypeAlias = Iterable[str | int] | NDArray[Any] | None
 
-Degrees: TypeAlias = int | Sequence[int] | NDArray[np.integer[Any]] | None
-Alphas: TypeAlias = Literal["auto"] | float | Sequence[float] | NDArray[np.number[Any]]
-CrossValidation: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
+Degrees: TypeAlias = Integer | Sequence[Integer] | NDArray[np.integer[Any]] | None
+Alphas: TypeAlias = Literal["auto"] | Number | Sequence[Number] | NDArray[np.number[Any]]
+CrossValidation: TypeAlias = Integer | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 MonotonicConstraints: TypeAlias = Sequence[int] | NDArray[Any] | Mapping[Any, int] | None
 InteractionConstraints: TypeAlias = str | Sequence[Iterable[str | int]] | None

@@ -56,7 +56,7 @@ _DOCSTRING = """Evaluate a series of {title}.
 class _Labelled(Protocol):
     """An array with labels, such as a pandas Series or an xarray DataArray."""
 
-    def pipe(self, *args: Any, **kwargs: Any) -> Any: ...
+    def to_numpy(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class _Series(Protocol):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orthofeat._basis.vander import MOST_CONVERTED_IF_LINEAR, vander
+from orthofeat._core.annotations import Integer
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._dropins.numpy_families import (
@@ -26,14 +27,14 @@ F = TypeVar("F", bound=Callable[..., Array])
 class Vander1d(Protocol):
     """The type of `legvander` and of the other five ``*vander`` functions."""
 
-    def __call__(self, x: ArrayLike, deg: int, *, out: Array | None = None) -> Array: ...
+    def __call__(self, x: ArrayLike, deg: Integer, *, out: Array | None = None) -> Array: ...
 
 
 class Vander2d(Protocol):
     """The type of `legvander2d` and of the other five ``*vander2d`` functions."""
 
     def __call__(
-        self, x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None
+        self, x: ArrayLike, y: ArrayLike, deg: Sequence[Integer], *, out: Array | None = None
     ) -> Array: ...
 
 
@@ -45,7 +46,7 @@ class Vander3d(Protocol):
         x: ArrayLike,
         y: ArrayLike,
         z: ArrayLike,
-        deg: Sequence[int],
+        deg: Sequence[Integer],
         *,
         out: Array | None = None,
     ) -> Array: ...
@@ -88,7 +89,7 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
     suffixes = ["vander", "vander2d", "vander3d"]
     originals = [family.original(suffix) for suffix in suffixes]
 
-    def vander1d(x: ArrayLike, deg: int, *, out: Array | None = None) -> Array:
+    def vander1d(x: ArrayLike, deg: Integer, *, out: Array | None = None) -> Array:
         degree = check_degree(deg, "deg")
         points = np.asarray(x)
         if points.dtype.kind in "SUT":
@@ -103,7 +104,9 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
             return result
         return vander(basis, (points,), (degree,), lambda x: originals[0](x, degree), out)
 
-    def vander_nd(points: tuple[ArrayLike, ...], deg: Sequence[int], out: Array | None) -> Array:
+    def vander_nd(
+        points: tuple[ArrayLike, ...], deg: Sequence[Integer], out: Array | None
+    ) -> Array:
         if len(deg) != len(points):
             raise ValueError(f"Expected {len(points)} dimensions of degrees, got {len(deg)}")
         arrays = tuple(map(np.asarray, points))
@@ -115,12 +118,17 @@ def _define(family: NumpyFamily) -> tuple[Vander1d, Vander2d, Vander3d]:
         return vander(basis, arrays, degrees, lambda *xs: original(*xs, degrees), out)
 
     def vander2d(
-        x: ArrayLike, y: ArrayLike, deg: Sequence[int], *, out: Array | None = None
+        x: ArrayLike, y: ArrayLike, deg: Sequence[Integer], *, out: Array | None = None
     ) -> Array:
         return vander_nd((x, y), deg, out)
 
     def vander3d(
-        x: ArrayLike, y: ArrayLike, z: ArrayLike, deg: Sequence[int], *, out: Array | None = None
+        x: ArrayLike,
+        y: ArrayLike,
+        z: ArrayLike,
+        deg: Sequence[Integer],
+        *,
+        out: Array | None = None,
     ) -> Array:
         return vander_nd((x, y, z), deg, out)
 

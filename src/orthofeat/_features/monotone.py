@@ -53,7 +53,7 @@ def increase_matrix(plan: Plan, j: int) -> tuple[Array, Array]:
     the linear term. The input must not appear in any interaction.
     """
     index, column, firsts = plan.index, plan.columns[j], plan.terms.columns[:, 0]
-    if column.value_range is None:
+    if column.is_empty:
         return np.empty(0, np.intp), np.empty((0, 0))
     derived = filter(index.is_derived, np.unique(firsts).tolist())
     own = [j, *(k for k in derived if index.loaded(k) == (j,))]

@@ -22,6 +22,7 @@ from orthofeat._core.annotations import (
     Extrapolation,
     Float64Array,
     FloatArray,
+    Integer,
     LazyFrameT,
     Periods,
     PerRow,
@@ -231,10 +232,10 @@ class OrthogonalFeatures(
         matches a row's keys, or 0 if no entry does. A table is a dict of three items.
 
         - "columns" maps one to four columns or cycles to their keys. Keys are categories,
-        ``{"labels": [...]}``; distinct numbers, ``{"values": [...]}``; or the bins around some
-        edges, ``{"edges": [...]}``.
-        - "entries" has a row for each entry, with the position of its key in each column, or -1 for
-        a gap.
+          ``{"labels": [...]}``; distinct numbers, ``{"values": [...]}``; or the bins around some
+          edges, ``{"edges": [...]}``.
+        - "entries" has a row for each entry, with the position of its key in each column, or -1
+          for a gap.
         - "values" has a number for each entry, or a row of numbers to give several outputs.
 
     Attributes
@@ -310,7 +311,7 @@ class OrthogonalFeatures(
 
     def __init__(
         self,
-        degree: ByColumn[int] = DEFAULT_DEGREE,
+        degree: ByColumn[Integer] = DEFAULT_DEGREE,
         *,
         family: ByColumn[str | Family] = "legendre",
         mapping: ByColumn[str | Distribution | None] = "quantile",

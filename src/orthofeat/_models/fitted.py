@@ -13,6 +13,7 @@ from orthofeat._core.annotations import (
     ByColumn,
     ColumnKey,
     Float64Array,
+    Integer,
     LazyFrameT,
     TableInMemory,
     TableInParts,
@@ -40,7 +41,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     features_: OrthogonalFeatures
     coef_: Float64Array
     alpha_: float
-    degree_: ByColumn[int]
+    degree_: ByColumn[Integer]
     loss_: str
     n_iter_: int
     cv_results_: dict[str, Any]

@@ -195,6 +195,7 @@ def interp_cdf(x: ArrayLike, quantiles: ArrayLike) -> Array:
     -------
     ndarray of shape (n,) or (n, p)
         The CDF at each value of `x`, between 0 and 1.
+
     Examples
     --------
     >>> from orthofeat import interp_cdf
