@@ -25,7 +25,7 @@ MECHANISMS = [*PROPOSERS, "links", "ranking"]
 
 
 class Result(NamedTuple):
-    """Of one table: geometric means of ratios over the splits, and mean times."""
+    """The figures of one table: geometric means of ratios over the splits, and mean times."""
 
     over_peer: float
     over_boosting: float

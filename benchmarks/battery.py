@@ -58,7 +58,7 @@ class Case(NamedTuple):
 
 
 def make_table(case, rng):
-    """Of the training and the new rows, with the one column that matters."""
+    """Return the training and the new rows, with the one column that matters."""
     size = case.n_rows + NEW_ROWS
     width = min(2 * case.n_rows, 1200) if case.table == "wide" else 8
     X = pd.DataFrame(rng.normal(size=(size, width))).add_prefix("x")

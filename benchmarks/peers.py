@@ -66,7 +66,7 @@ def lightgbm(source, split):
 
 @CACHE.cache
 def catboost_error(source, seed):
-    """Of CatBoost's default. A fit can take minutes, so the result is kept on disk."""
+    """Return default CatBoost's test error. A fit can take minutes, so it is kept on disk."""
     import catboost
 
     split = load(source, seed)
