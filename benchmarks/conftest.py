@@ -8,6 +8,7 @@ import releases
 from results import collect, summary_lines
 
 from orthofeat import _kernels
+from orthofeat._core.thread_limits import thread_count
 
 LIBRARIES = ["numpy", "scipy", "scikit-learn", "pandas", "polars"]
 _RAN = pytest.StashKey[list]()
@@ -41,6 +42,18 @@ def pytest_benchmark_update_machine_info(config, machine_info):
         "is_small": baselines.is_small,
         "libraries": {name: metadata.version(name) for name in LIBRARIES},
     }
+
+
+@pytest.fixture(scope="session")
+def first_thread_count():
+    return thread_count()
+
+
+@pytest.fixture(autouse=True)
+def _keep_all_threads(first_thread_count):
+    """Stop the run if a job or a fixture has left a thread limit behind, which spoils all times."""
+    if thread_count() != first_thread_count:
+        pytest.exit(f"The kernels had {first_thread_count} threads, and now have {thread_count()}.")
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,8 @@
 """Fits on two Dask workers of one thread and 1 GB each. The figures for memory need Linux."""
 
+import os
 import sys
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -32,10 +34,11 @@ def fetch(array):
 @pytest.fixture(scope="module")
 def client():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        LocalCluster(n_workers=2, memory_limit="1GB", **settings) as cluster,
-        Client(cluster) as client,
-    ):
+    # The cluster sets OMP_NUM_THREADS=1 for its workers in this process's own environment, where
+    # it would hold every later job to one thread.
+    with mock.patch.dict(os.environ):
+        cluster = LocalCluster(n_workers=2, memory_limit="1GB", **settings)
+    with cluster, Client(cluster) as client:
         MODEL.fit(*table(2 * CHUNK_ROWS))  # warms up the workers
         yield client
 
