@@ -14,7 +14,8 @@ FloatArray: TypeAlias = NDArray[np.floating[Any]]
 Float64Array: TypeAlias = NDArray[np.float64]
 Integer: TypeAlias = int | np.integer[Any]
 Number: TypeAlias = float | np.integer[Any] | np.floating[Any]
-RandomState: TypeAlias = Integer | np.random.RandomState | None
+# In quotes, since naming `np.random` would load it whenever orthofeat is imported.
+RandomState: TypeAlias = "Integer | np.random.RandomState | None"
 
 
 class Frame(Protocol):

@@ -2,9 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +22,10 @@ from orthofeat._dropins.numpy_families import (
     warning_for,
 )
 from orthofeat._dropins.sums import RESULT_DTYPES, SHARED_WORK, evaluate
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+    from fractions import Fraction
 
 _DOCSTRING = """Evaluate a series of {title}.
 
@@ -83,7 +85,7 @@ class Val(Protocol):
     def __call__(self, x: _SameT, c: ArrayLike, tensor: bool = True) -> _SameT: ...
     @overload
     def __call__(
-        self, x: Fraction | Decimal | DaskCollection, c: ArrayLike, tensor: bool = True
+        self, x: "Fraction | Decimal | DaskCollection", c: ArrayLike, tensor: bool = True
     ) -> Any: ...
 
 
