@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Vector, result_dtype
+from orthofeat._data.added import DateCycle
 from orthofeat._data.cells import INEXACT, Columns, Labels, RawColumn, is_gap, length_of
 from orthofeat._data.few_rows import FewRows
 from orthofeat._data.frames import read_columns
@@ -41,7 +42,6 @@ class Encoder:
         used = range(len(index.names)) if needed is None else needed
         self._needed = {source for j in used for source in index.sources(j)}
         self._inputs_with_cycles = {index.source(j) for j in used if index.is_cycle(j)}
-        self._added_is_cycle = list(map(index.is_cycle, range(index.n_inputs, len(index.names))))
         self._holds_only_numbers = all(reader.holds_numbers for reader in readers)
         self._readers_with_ties = {
             j: r for j, r in enumerate(readers) if r.ties_for(FLOAT32) or r.ties_for(FLOAT64)
@@ -109,9 +109,11 @@ class Encoder:
                 vectors.append(values)
             else:
                 vectors.append(reader.read(column, name, self._unknown))
-        for added, is_cycle in zip(self._added, self._added_is_cycle, strict=True):
+        for added in self._added:
             j = added.source
-            vectors.append(clocks[j] if is_cycle and j in clocks else vectors[j])
+            vectors.append(
+                clocks[j] if isinstance(added, DateCycle) and j in clocks else vectors[j]
+            )
         single = dtypes and np.result_type(*dtypes).char == "f"
         return Table(tuple(vectors), FLOAT32 if single else FLOAT64)
 
