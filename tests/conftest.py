@@ -28,6 +28,22 @@ def pytest_xdist_auto_num_workers():
     return joblib.cpu_count()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """Undo the thread limits that a Dask cluster, in a test or a fixture, sets in this process.
+
+    They would keep all later tests off the threaded paths.
+    """
+    names = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        return (yield)
+    finally:
+        for name in names:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 @pytest.fixture(params=available_instruction_sets())
 def isa(request):
     """Run a test on every instruction set that this CPU has."""
