@@ -33,6 +33,7 @@ NEVER = {"_glm": {"_features", "_columns"}}
 PLOTS_MAY_USE = {
     "_core.annotations",
     "_core.arrays",
+    "_core.imports",
     "_core.limits",
     "_core.threads",
     "_basis.families",

@@ -7,6 +7,7 @@ from orthofeat._basis.families import Gegenbauer, GeneralizedLaguerre, Jacobi
 from orthofeat._basis.vander import orthovander
 from orthofeat._core import config as _config
 from orthofeat._core.config import show_config
+from orthofeat._core.imports import IMPORT_LOCK as _IMPORT_LOCK
 from orthofeat._core.version import __version__ as __version__
 from orthofeat._dropins.fit import chebfit, hermefit, hermfit, lagfit, legfit, polyfit
 from orthofeat._dropins.val import chebval, hermeval, hermval, lagval, legval, polyval
@@ -120,8 +121,11 @@ if not _typing.TYPE_CHECKING:  # which would take any name for an attribute
 
     def __getattr__(name: str) -> object:
         if name in ("plot", "polynomial"):
+            # `plot` takes the lock itself. Holding it here too could deadlock with another thread
+            # that has begun to import `plot` and waits for the lock.
             return _import_module(f"orthofeat.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'orthofeat' has no attribute {name!r}")
-        globals()[name] = getattr(_import_module(f"orthofeat.{_MODULES[name]}"), name)
+        with _IMPORT_LOCK:
+            globals()[name] = getattr(_import_module(f"orthofeat.{_MODULES[name]}"), name)
         return globals()[name]

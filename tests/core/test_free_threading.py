@@ -59,16 +59,36 @@ def test_importing_leaves_the_gil_off():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.own_process
-def test_threads_may_be_the_first_to_name_an_estimator():
-    code = """
+FIRST_USES = """
+import itertools, pickle, sys, threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 import orthofeat
-names = [name for name in orthofeat.__all__ if name[0].isupper()]
-with ThreadPoolExecutor(8) as pool:
-    list(pool.map(lambda name: getattr(orthofeat, name), names))
+
+importers = []
+
+class Watcher:
+    def find_spec(self, name, path, target=None):
+        if name.startswith(("scipy", "sklearn")):
+            importers.append(threading.get_ident())
+
+uses = [partial(getattr, orthofeat, name) for name in orthofeat.__all__ if name[0].isupper()]
+uses += [partial(pickle.loads, stored) for stored in pickle.load(sys.stdin.buffer)]
+uses += [lambda: orthofeat.plot, lambda: __import__("orthofeat.plot"), orthofeat.show_config]
+barrier = threading.Barrier(len(uses), timeout=60)
+sys.meta_path.insert(0, Watcher())
+with ThreadPoolExecutor(len(uses)) as pool:
+    list(pool.map(lambda use: (barrier.wait(), use()), uses))
+turns = [thread for thread, _ in itertools.groupby(importers)]
+assert 0 < len(turns) == len(set(turns)), "The imports of two threads overlapped."
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.own_process
+def test_threads_that_are_the_first_users_take_turns_to_import():
+    """Imports that overlap fail only in some runs, so the script checks for the overlap itself."""
+    stored = pickle.dumps([pickle.dumps(estimator) for estimator in ESTIMATORS])
+    subprocess.run([sys.executable, "-c", FIRST_USES], input=stored, check=True, timeout=300)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda each: type(each).__name__)

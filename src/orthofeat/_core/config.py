@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 
 from orthofeat import _kernels
+from orthofeat._core.imports import IMPORT_LOCK
 from orthofeat._core.public import public
 from orthofeat._core.thread_limits import thread_count
 from orthofeat._core.version import __version__
@@ -44,8 +45,9 @@ def show_config() -> None:
     instruction set: ...
     threads: ...
     """
-    import scipy
-    import sklearn
+    with IMPORT_LOCK:
+        import scipy
+        import sklearn
 
     print(f"orthofeat {__version__}")
     print(f"instruction set: {_kernels.get_isa()}")
