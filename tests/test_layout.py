@@ -65,6 +65,8 @@ def imports_of(module):
 
 def our_imports(module):
     paths = [p.removeprefix("orthofeat.") for p in imports_of(module) if p.startswith("orthofeat")]
+    if module == "plot":  # It imports the bare package only to wait for another thread's import.
+        paths.remove("orthofeat")
     return {path if path in TREES else path.rsplit(".", 1)[0] for path in paths}
 
 

@@ -91,6 +91,35 @@ def test_threads_that_are_the_first_users_take_turns_to_import():
     subprocess.run([sys.executable, "-c", FIRST_USES], input=stored, check=True, timeout=300)
 
 
+@pytest.mark.own_process
+@pytest.mark.parametrize("subpackage", ["plot", "polynomial"])
+def test_a_subpackage_may_be_imported_while_another_thread_imports_the_package(subpackage):
+    code = f"""
+import sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import numpy.polynomial
+
+begun = threading.Event()
+
+def pause_the_package(frame, event, argument):
+    if event == "call" and frame.f_globals.get("__name__") == "orthofeat":
+        sys.setprofile(None)
+        begun.set()
+        time.sleep(0.5)
+
+def import_subpackage():
+    assert begun.wait(60)
+    import orthofeat.{subpackage}
+
+with ThreadPoolExecutor(1) as pool:
+    other = pool.submit(import_subpackage)
+    sys.setprofile(pause_the_package)
+    import orthofeat
+    other.result()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda each: type(each).__name__)
 def test_fits_on_many_threads_equal_a_lone_fit(estimator):
     results = together(lambda: output(fitted(estimator)))

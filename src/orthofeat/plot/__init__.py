@@ -1,5 +1,8 @@
 """Plots of features and models. They need matplotlib, which the ``plot`` extra installs."""
 
+# Another thread may still be importing orthofeat, and the first import here waits for it. Without
+# that, Python 3.11 goes on, and this thread can hold a module that the other one needs.
+import orthofeat as _orthofeat  # noqa: F401
 from orthofeat._core.imports import IMPORT_LOCK as _IMPORT_LOCK
 
 with _IMPORT_LOCK:
