@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import dask.array as da
@@ -46,6 +47,12 @@ def dense(result):
     return result.toarray() if sparse.issparse(result) else result
 
 
+def is_clear_of_tied_ends(transformer, X):
+    """The cells at which scikit-learn's splines are right."""
+    knots = knots_of(transformer).T[transformer.degree : -transformer.degree]
+    return ~((knots[0] > X) & (knots[0] == knots[1]) | (knots[-1] <= X) & (knots[-1] == knots[-2]))
+
+
 def knots_of(transformer):
     return np.array([each.t for each in transformer.bsplines_])
 
@@ -76,6 +83,8 @@ def test_dense_features_are_scikit_learns(
     new = X if extrapolation == "error" else np.vstack([X, (1.3 * X - 0.21).astype(dtype)])
     result, expected = ours.transform(new), never_the_original(theirs, new)
     assert (result.dtype, result.strides) == (expected.dtype, expected.strides)
+    is_right = np.repeat(is_clear_of_tied_ends(theirs, new), result.shape[1] // X.shape[1], axis=1)
+    result, expected = result[is_right], expected[is_right]
     tolerance = 1e-4 if dtype == "f" else 1e-11
     assert_allclose(result, expected, rtol=tolerance, atol=tolerance)
 
@@ -116,6 +125,42 @@ def test_linear_extrapolation_treats_every_column_as_it_does_the_first(degree):
         else np.eye(4)[[0, 0, 3, 3]]
     )
     assert_array_equal(ours.transform(np.hstack([new] * 3)), np.hstack([expected] * 3))
+
+
+@pytest.mark.parametrize("extrapolation", MODES)
+@pytest.mark.parametrize("sparse_output", [False, True])
+@pytest.mark.parametrize(("degree", "dtype"), [(0, "d"), (1, "d"), (3, "d"), (3, "g"), (16, "d")])
+def test_tied_ends_continue_the_splines_between_them(extrapolation, sparse_output, degree, dtype):
+    X = table(0, 2000)[:, 2:]
+    options = {"knots": "quantile", "extrapolation": extrapolation}
+    ours = SplineTransformer(18, degree, sparse_output=sparse_output, **options).fit(X)
+    assert_allclose(dense(ours.transform(X.astype(dtype))).sum(axis=1), 1)
+    if extrapolation in ("error", "periodic"):
+        return
+    (basis,) = ours.bsplines_
+    for end, step in [(-0.5, -0.01), (0.5, 0.01)]:
+        inside = np.nextafter(end, 0)
+        order = {"constant": 0, "linear": min(degree, 1), "continue": degree}[extrapolation]
+        terms = [basis(inside, nu) * step**nu / math.factorial(nu) for nu in range(order + 1)]
+        result = dense(ours.transform(np.array([[end], [end + step]], dtype)))
+        assert_allclose(result, [terms[0], sum(terms)], atol=1e-9)
+
+
+@takes_missing
+@pytest.mark.filterwarnings("ignore:All-NaN")
+@pytest.mark.parametrize("extrapolation", MODES)
+@pytest.mark.parametrize("sparse_output", [False, True])
+@pytest.mark.parametrize("degree", [3, 16])
+@pytest.mark.parametrize("weights", [None, np.ones(200)])
+def test_an_empty_column_gives_zeros(extrapolation, sparse_output, degree, weights):
+    X, options = table(0)[:, :2] * [1, np.nan], {"extrapolation": extrapolation}
+    options |= {"knots": "quantile", "handle_missing": "zeros", "sparse_output": sparse_output}
+    ours = SplineTransformer(18, degree, **options).fit(X, sample_weight=weights)
+    if extrapolation != "error":
+        X[::2, 1] = 7
+    filled, empty = np.hsplit(dense(ours.transform(X)), 2)
+    assert_allclose(filled.sum(axis=1), 1)
+    assert not empty.any()
 
 
 def test_bins_go_on_beyond_their_range():
@@ -189,7 +234,8 @@ def test_dask(knots, weighted, sparse_output):
         result = ours.fit_transform(lazy, sample_weight=weights).compute()
         assert_array_equal(knots_of(ours), knots_of(theirs))
         assert sparse.issparse(result) == sparse_output
-        assert_allclose(dense(result), theirs.transform(X), atol=1e-13)
+        is_right = is_clear_of_tied_ends(theirs, X).all(axis=1)
+        assert_allclose(dense(result)[is_right], theirs.transform(X)[is_right], atol=1e-13)
     assert ours.feature_names_in_.tolist() == list("abc")
 
 

@@ -18,7 +18,14 @@ from orthofeat._core.annotations import (
     SparseMatrix,
     TableInMemory,
 )
-from orthofeat._core.arrays import Array, DType, allocate, is_kernel_ready, result_dtype
+from orthofeat._core.arrays import (
+    Array,
+    DType,
+    allocate,
+    is_kernel_ready,
+    is_numeric_matrix,
+    result_dtype,
+)
 from orthofeat._core.public import public
 from orthofeat._data.rows import MemoryRows, Part, Raw, Rows
 from orthofeat._data.sources import is_in_parts, open_rows
@@ -26,7 +33,7 @@ from orthofeat._data.weights import weigh
 from orthofeat._dropins.in_parts import as_checked_table, as_table
 from orthofeat._dropins.sparse_input import in_configured_class
 from orthofeat._dropins.spline_fit import extended_knots, summarise
-from orthofeat._dropins.spline_program import SplineProgram
+from orthofeat._dropins.spline_program import SplineProgram, between_ties, evaluate_by_scipy
 from orthofeat._estimator.conventions import (
     all_or_nothing,
     input_names,
@@ -128,6 +135,11 @@ class SplineTransformer(
                 self._fit_rows(rows.convert(partial(as_checked_table, type(self).__name__)))
             elif sample_weight is not None or not self._fit_long_table(X):
                 super().fit(X, y, sample_weight)
+            # An empty column has NaN for quantiles, on which SciPy crashes. It gets the knots that
+            # ``knots="uniform"`` gives it.
+            for spline in self.bsplines_:
+                if np.isnan(spline.t).all():
+                    spline.t[:] = 0
         return self
 
     def _fit_long_table(self, X: Any) -> bool:
@@ -182,13 +194,15 @@ class SplineTransformer(
         """
         require_fitted(self, "bsplines_")
         program = self._program()
-        if program is None or (get_config()["array_api_dispatch"] and hasattr(X, "device")):
+        if get_config()["array_api_dispatch"] and hasattr(X, "device") and not is_numeric_matrix(X):
             return super().transform(X)
+        if program is None:
+            return self._transform_by_scipy(X)
         values = X
         if not needs_no_validation(self, X):
             values = validate_data(self, X, reset=False, ensure_all_finite=False)
         if values.dtype.char == "g":
-            return super().transform(X)
+            return self._transform_by_scipy(X)
 
         if self.sparse_output:
             result, status = program.sparse_features(values)
@@ -203,7 +217,21 @@ class SplineTransformer(
                 result = result.astype(np.float16)
         # If the kernel met a bad value, scikit-learn transforms X again. It raises its own errors,
         # and gives its own values and warnings for infinity.
-        return super().transform(X) if status & ~self._harmless_status else result
+        return self._transform_by_scipy(X) if status & ~self._harmless_status else result
+
+    def _transform_by_scipy(self, X: Any) -> Any:
+        """Return scikit-learn's result, corrected in the columns whose end knots are tied."""
+        result = super().transform.__wrapped__(self, X)  # without the frame of `set_output`
+        tied = [j for j, s in enumerate(self.bsplines_) if len(between_ties(s)[1].t) < len(s.t)]
+        if not tied:
+            return result
+        values = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite=False)
+        width = result.shape[1] // len(self.bsplines_)
+        corrected = result.tolil() if self.sparse_output else result
+        for j in tied:
+            splines = evaluate_by_scipy(self.bsplines_[j], self.extrapolation, values[:, j])
+            corrected[:, j * width : (j + 1) * width] = splines[:, :width]
+        return corrected.tocsr() if self.sparse_output else corrected
 
     @property
     def _harmless_status(self) -> int:
@@ -238,7 +266,7 @@ class SplineTransformer(
         if program is None:
             raise ValueError(
                 f"ONNX needs the splines as fit made them, of degree {MAX_SPLINE_DEGREE} at most "
-                "and with finite knots. A column that has no values gets none."
+                "and with finite knots."
             )
         inputs = InputDescription.of_numbers(
             input_names(self), refuses_gaps=not self._harmless_status

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import BSpline
 
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.program import ProgramBuilder
@@ -17,24 +18,49 @@ from orthofeat._kernels import MAX_SPLINE_DEGREE, Constants
 _BLOCK_VALUES = 1 << 16
 
 
-def _ends(spline: Any, extrapolation: str) -> Array:
+def between_ties(spline: Any) -> tuple[int, Any]:
+    """Return the spline without the empty intervals at its ends, and how many it lost below.
+
+    Quantile knots are tied at an end if many values are. SciPy evaluates an end, and all beyond it,
+    on the outermost interval, which gives zeros if that is empty. The result has the same values
+    between the ends, and always extrapolates.
+    """
+    knots, degree = spline.t, spline.k
+    is_open = np.diff(knots[degree : len(knots) - degree]) > 0
+    first, last = np.flatnonzero(is_open)[[0, -1]] if is_open.any() else (0, len(is_open) - 1)
+    kept = knots[first : last + 2 * degree + 2], spline.c[first : last + degree + 1]
+    return int(first), BSpline.construct_fast(*kept, degree)
+
+
+def evaluate_by_scipy(spline: Any, extrapolation: str, x: Array) -> Array:
+    """Return the values of a column's splines as the kernel computes them, for any degree."""
+    _, spline = between_ties(spline)
+    low, high = spline.t[spline.k], spline.t[-spline.k - 1]
+    if extrapolation == "periodic":
+        x = low + (x - low) % (high - low)
+    held = x if extrapolation == "continue" else x.clip(low, high)
+    values: Array = spline(held)
+    if extrapolation == "linear" and spline.k:
+        values += (x - held)[:, None] * spline(held, nu=1)
+    values[np.isnan(x)] = 0
+    return values
+
+
+def _ends(knots: Array, degree: int, extrapolation: str) -> Array:
     """Return the values and slopes with which the outermost splines are extrapolated.
 
     The axes are the end (lower or upper), the derivative (value or slope), and the spline: the
     first degree + 1 at the lower end, and the last degree + 1 at the upper.
     """
-    degree = spline.k
     ends = np.zeros((2, 2, degree + 1))
     if extrapolation == "error":
         ends[:, 0] = np.nan
     elif extrapolation in ("constant", "linear"):
-        low, high = spline.t[degree], spline.t[-degree - 1]
+        spline = BSpline.construct_fast(knots, np.eye(len(knots) - degree - 1), degree)
+        low, high = knots[degree], knots[-degree - 1]
         for nu in range(2 if extrapolation == "linear" and degree else 1):
             ends[0, nu] = spline(low, nu=nu)[: degree + 1]
             ends[1, nu] = spline(high, nu=nu)[-degree - 1 :]
-        if degree > (1 if extrapolation == "linear" else 0):
-            # scikit-learn leaves out the innermost spline, which is zero unless knots are tied.
-            ends[0, :, -1] = ends[1, :, 0] = 0
     return ends
 
 
@@ -45,13 +71,14 @@ class SplineProgram:
     """
 
     def __init__(self, splines: Sequence[Any], extrapolation: str, include_bias: bool) -> None:
-        self._knots = [np.array(spline.t, np.float64) for spline in splines]
+        self._skipped, trimmed = zip(*map(between_ties, splines), strict=True)
+        self._knots = [np.array(spline.t, np.float64) for spline in trimmed]
         self._degree, self._extrapolation = int(splines[0].k), extrapolation
         self._n_splines = int(splines[0].c.shape[1])
         self._width = self._n_splines - (0 if include_bias else 1)  # outputs per column
         self._tables = [
-            Constants(np.append(knots, _ends(spline, extrapolation))[:, None])
-            for knots, spline in zip(self._knots, splines, strict=True)
+            Constants(np.append(knots, _ends(knots, self._degree, extrapolation))[:, None])
+            for knots in self._knots
         ]
 
     @staticmethod
@@ -89,6 +116,8 @@ class SplineProgram:
             builder.splines(
                 table, degree, has_ends, x, found, self._width if is_dense else size + 1
             )
+            if self._skipped[j]:
+                builder.add(found, 1.0, origin=-self._skipped[j], to=found)
             if is_dense:
                 builder.scatter(found, degree, self._n_splines, self._width, j * self._width)
             else:
