@@ -9,8 +9,8 @@ from orthofeat._core import config as _config
 from orthofeat._core.config import show_config
 from orthofeat._core.imports import IMPORT_LOCK as _IMPORT_LOCK
 from orthofeat._core.version import __version__ as __version__
-from orthofeat._dropins.fit import chebfit, hermefit, hermfit, lagfit, legfit, polyfit
-from orthofeat._dropins.val import chebval, hermeval, hermval, lagval, legval, polyval
+from orthofeat._dropins.fit import chebfit, hermefit, hermfit, lagfit, legfit
+from orthofeat._dropins.val import chebval, hermeval, hermval, lagval, legval
 from orthofeat._dropins.vander import (
     chebvander,
     chebvander2d,
@@ -86,8 +86,6 @@ __all__ = [
     "legvander2d",
     "legvander3d",
     "orthovander",
-    "polyfit",
-    "polyval",
     "polyvander",
     "polyvander2d",
     "polyvander3d",

@@ -49,7 +49,9 @@ def test_a_name_is_ours_or_numpys_own_object(prefix):
     names = {name for name in dir(theirs) if not name.startswith("_")}
     replaced = {name for name in names if getattr(ours, name) is not getattr(theirs, name)}
     assert replaced == {CLASS_NAMES[prefix], *(prefix + s for s in SUFFIXES + ND_SUFFIXES)}
-    assert all(getattr(ours, prefix + s) is getattr(of, prefix + s) for s in SUFFIXES)
+    for name in (prefix + suffix for suffix in SUFFIXES):
+        is_ambiguous = name in ("polyfit", "polyval")  # NumPy has two functions of each name
+        assert getattr(of, name, None) is (None if is_ambiguous else getattr(ours, name))
     for name in replaced:
         value = getattr(ours, name)
         assert pickle.loads(pickle.dumps(value)) is value
@@ -72,7 +74,9 @@ def test_the_package_has_numpys_names():
     assert doctest.testmod(polynomial) == (0, 2)
 
 
-@pytest.mark.parametrize("function", [of.polyfit, of.polyval])
+@pytest.mark.parametrize(
+    "function", [of.polynomial.polynomial.polyfit, of.polynomial.polynomial.polyval]
+)
 def test_the_docstring_warns_of_numpys_other_function(function):
     assert f"not ``np.{function.__name__}``" in function.__doc__
     assert "np.poly" not in of.legfit.__doc__ + of.legval.__doc__

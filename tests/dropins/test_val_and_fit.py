@@ -21,7 +21,8 @@ prefixes = pytest.mark.parametrize("prefix", MODULES)
 
 
 def pair(prefix, suffix):
-    return getattr(of, prefix + suffix), getattr(
+    home = of.polynomial.polynomial if prefix == "poly" else of
+    return getattr(home, prefix + suffix), getattr(
         getattr(polynomial, MODULES[prefix]), prefix + suffix
     )
 
@@ -308,5 +309,5 @@ def test_residuals_in_tiny_units(blocks):
 
 def test_a_term_survives_the_underflow_of_its_power():
     x, c = np.array([1e-200, 0, 1e-140]), np.diag([0, 0, 1e300])
-    assert_allclose(of.polyval(x, c)[2], [1e-100, 0, 1e20])
+    assert_allclose(of.polynomial.polynomial.polyval(x, c)[2], [1e-100, 0, 1e20])
     assert_allclose(of.polynomial.polynomial.polyval2d(x, np.ones(3), c), [1e-100, 0, 1e20])

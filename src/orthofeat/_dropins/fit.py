@@ -55,7 +55,7 @@ _DOCSTRING = """Fit a series of {title} by least squares.
 
     Examples
     --------
-    >>> from orthofeat import {prefix}fit
+    >>> from {home} import {prefix}fit
     >>> {prefix}fit([0.0, 0.5, 1.0], [2, 2, 2], 1)[0].round(9).item()
     2.0
     """
@@ -193,8 +193,10 @@ def _define(family: NumpyFamily) -> FitFunction:
             warnings.warn("The fit may be poorly conditioned", _RANK_WARNING, stacklevel=2)
         return coef
 
-    docstring = _DOCSTRING.format(**family._asdict(), warning=warning_for(family, "fit"))
-    return publish(fit, f"{family.prefix}fit", docstring)
+    docstring = _DOCSTRING.format(
+        **family._asdict(), home=family.home, warning=warning_for(family, "fit")
+    )
+    return publish(fit, f"{family.prefix}fit", docstring, family.home)
 
 
 legfit = _define(LEG)

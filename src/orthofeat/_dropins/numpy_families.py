@@ -20,6 +20,15 @@ class NumpyFamily(NamedTuple):
     def basis(self) -> Basis:
         return (NAMED_FAMILIES[self.module], False) if self.module in NAMED_FAMILIES else "monomial"
 
+    @property
+    def home(self) -> str:
+        """The public module of the family's `val` and `fit`.
+
+        At the top level, those of the powers would be mistaken for ``np.polyval`` and
+        ``np.polyfit``, whose coefficients run the other way.
+        """
+        return "orthofeat" if self.module in NAMED_FAMILIES else "orthofeat.polynomial.polynomial"
+
     def original(self, suffix: str) -> Any:
         """Return NumPy's own function of this family, such as ``legval`` for the suffix "val"."""
         return getattr(getattr(polynomial, self.module), self.prefix + suffix)

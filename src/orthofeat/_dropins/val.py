@@ -49,7 +49,7 @@ _DOCSTRING = """Evaluate a series of {title}.
 
     Examples
     --------
-    >>> from orthofeat import {prefix}val
+    >>> from {home} import {prefix}val
     >>> {prefix}val([0.0, 0.5, 1.0], [[1, 2], [3, 4]]).shape
     (2, 3)
     """
@@ -176,8 +176,10 @@ def _define(family: NumpyFamily) -> Val:
         values = val(x.to_numpy(), c).astype(dtype, copy=False)
         return type(x)(values, x.index, name=x.name, copy=False).__finalize__(x)
 
-    docstring = _DOCSTRING.format(**family._asdict(), warning=warning_for(family, "val"))
-    return publish(val, f"{family.prefix}val", docstring)
+    docstring = _DOCSTRING.format(
+        **family._asdict(), home=family.home, warning=warning_for(family, "val")
+    )
+    return publish(val, f"{family.prefix}val", docstring, family.home)
 
 
 legval = _define(LEG)
