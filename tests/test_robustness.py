@@ -76,7 +76,7 @@ JOBS = {
     "interp_cdf": lambda X: orthofeat.interp_cdf(X, np.sort(TRAIN, axis=0)),
     "quantile_transform": lambda X: orthofeat.quantile_transform(X, n_quantiles=9, subsample=None),
     "inverse": lambda X: ESTIMATORS["normal"]().fit(TRAIN).inverse_transform(X),
-    "operator": lambda X: OrthogonalFeatures(3).fit(TRAIN).operator(X) @ np.arange(12.0),
+    "operator": lambda X: OrthogonalFeatures(3).fit(TRAIN).operator(X) @ np.arange(11.0),
     **{name: lambda X, make=make: make().fit_transform(X) for name, make in ESTIMATORS.items()},
 }
 VIEWS = {
@@ -135,7 +135,8 @@ def test_awkward_buffers_beside_the_table(view):
     expected = features.fit_transform(TRAIN, sample_weight=weights[:, 0])
     assert_array_equal(features.fit_transform(TRAIN, sample_weight=view(weights)[:, 0]), expected)
     operator = features.operator(TRAIN)
-    assert_array_equal(operator @ view(weights[:12]), operator @ weights[:12])
+    coef = weights[: operator.shape[1]]
+    assert_array_equal(operator @ view(coef), operator @ coef)
     assert_array_equal(operator.T @ view(weights), operator.T @ weights)
 
 

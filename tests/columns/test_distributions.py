@@ -18,7 +18,7 @@ if hasattr(stats, "Normal"):
 @pytest.mark.parametrize("distribution", GIVEN)
 def test_a_given_distribution(distribution):
     x = column(-3, 5, 9.5, 14, 1e9, np.nan)
-    features = OrthogonalFeatures(5, mapping=distribution).fit(column(1, 2))
+    features = OrthogonalFeatures(5, mapping=distribution).fit(column(8, 10))
     expected = np.nan_to_num(legvander(2 * distribution.cdf(x[:, 0]) - 1, 5)[:, 1:])
     assert_allclose(features.transform(x), expected, atol=1e-13)
     assert features.distributions_ == [distribution]
@@ -89,3 +89,42 @@ def test_best_fit_takes_weights_as_repeats(rng):
     features = OrthogonalFeatures(3, mapping="best_fit")
     expected = features.fit(x.repeat(weights, axis=0)).transform(x)
     assert_array_equal(features.fit_transform(x, sample_weight=weights), expected)
+
+
+@pytest.mark.parametrize("family", ["auto", "empirical"])
+@pytest.mark.parametrize("distribution", [stats.uniform(-1, 1), stats.expon(), *GIVEN[:2]])
+def test_training_values_outside_the_support_are_refused(distribution, family, rng):
+    features = OrthogonalFeatures(family=family, mapping=distribution)
+    with pytest.raises(ValueError, match=r"Column 'x0' runs from -0\.9.* covers only"):
+        features.fit(rng.uniform(-1, 1, (500, 1)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_rounding_at_the_support_and_rows_of_zero_weight_are_not_refused():
+    x = np.linspace(-np.pi, np.pi, 500)[:, None]
+    features = OrthogonalFeatures(mapping=stats.uniform(-np.pi, 2 * np.pi))
+    expected = features.fit_transform(x)
+    for rounded in (x.astype(np.float32), x.round(6)):
+        assert_allclose(features.fit_transform(rounded), expected, atol=1e-4)
+    features.fit(np.vstack([x, [[9]]]), sample_weight=np.arange(501) < 500)
+
+
+@pytest.mark.parametrize(
+    "mapping", [stats.norm(), stats.norm(50, 90), stats.uniform(0, 500), "best_fit"]
+)
+def test_a_distribution_far_from_the_column_warns(mapping, rng):
+    X = rng.normal(50, 9, (3000, 2))
+    X[:, 1] += 100 * (rng.random(3000) < 0.3) + 50 * (rng.random(3000) < 0.1)
+    X[:1000, 1] = 1 + rng.random(1000) / 100
+    with pytest.warns(UserWarning, match="column 'x1' maps it far from uniform") as caught:
+        OrthogonalFeatures(mapping={0: stats.norm(50, 9), 1: mapping}).fit(X)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [3, 20, 300, 100_000])
+def test_the_right_distribution_gives_no_warning(n, rng):
+    X = rng.normal(size=(n, 20))
+    assert OrthogonalFeatures(mapping=stats.norm()).fit(X).n_output_features_ == 160
+    grid = np.linspace(-9, 9, n)  # the weights make this normal
+    OrthogonalFeatures(mapping=stats.norm()).fit(grid[:, None], None, stats.norm.pdf(grid))

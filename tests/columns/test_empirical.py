@@ -40,7 +40,7 @@ def test_orthonormal_on_any_column_and_bounded_off_it(isa, table, degree, n_quan
 
 def test_mostly_zeros(lognormal, rng):
     x = lognormal * (rng.random(lognormal.shape) > 0.92)
-    assert largest_correlation(OrthogonalFeatures(20).fit_transform(x)) > 0.99
+    assert largest_correlation(OrthogonalFeatures(20, family="legendre").fit_transform(x)) > 0.99
     F = empirical(20).fit_transform(x)
     assert F.shape[1] == 20
     assert largest_correlation(F) <= 0.02

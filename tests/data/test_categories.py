@@ -89,7 +89,7 @@ def test_a_category_stands_for_its_rank_in_interactions(rng):
     ranks, x = rng.integers(0, 3, 50), rng.random(50)
     frame = pd.DataFrame({"k": np.array(SIZES)[ranks], "x": x})
     features = OrthogonalFeatures(
-        0, interactions=[Tensor(["x", "k"], (1, 9))], category_order={"k": SIZES}
+        0, family="legendre", interactions=[Tensor(["x", "k"], (1, 9))], category_order={"k": SIZES}
     ).fit(frame)
     assert names(features)[3:] == ["P1(x) P1(k)", "P1(x) P2(k)"]
     expected = chained(*[x[:, None]] * 2, 1) * chained(*[ranks[:, None]] * 2, 2)

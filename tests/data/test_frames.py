@@ -1,6 +1,7 @@
 import datetime
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -136,7 +137,7 @@ def test_other_columns_at_transform(make, columns, message):
 @pytest.mark.parametrize("table", ["california_housing_train", "concrete"])
 def test_real_numbers_equal_the_chained_pipeline(isa, data_dir, table):
     frame = pd.read_csv(data_dir / f"{table}.csv").iloc[:, :-1]
-    F = OrthogonalFeatures(21).fit_transform(frame)
+    F = OrthogonalFeatures(21, family="legendre").fit_transform(frame)
     assert np.abs(F - chained(frame, frame, 21)).max() <= 1e-10
 
 
@@ -165,6 +166,36 @@ def test_real_tables_from_every_reader(data_dir, table):
 
 def test_the_empirical_family_untangles_capital_gain(data_dir):
     gain = pd.read_csv(data_dir / "adult.csv", usecols=["capital_gain"])
-    assert_allclose(largest_correlation(OrthogonalFeatures(20).fit_transform(gain)), 0.998, 1e-3)
+    assert_allclose(
+        largest_correlation(OrthogonalFeatures(20, family="legendre").fit_transform(gain)),
+        0.998,
+        1e-3,
+    )
     F = OrthogonalFeatures(20, family="empirical").fit_transform(gain)
     assert largest_correlation(F) <= 1e-10
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["u", "v"] * 30,
+        pd.Categorical(["u", "v"] * 30),
+        pd.date_range("2020", periods=60),
+        pd.date_range("2020", periods=60, tz="Europe/Oslo"),
+        pd.date_range("2020", periods=60).astype(str),
+        pd.date_range("2020", periods=60).date,
+        pd.period_range("2020", periods=60, freq="M"),
+        np.arange(60.0),
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+@pytest.mark.parametrize("options", [{}, {"period": {"c": "day"}}, {"categorical_features": None}])
+def test_values_only_in_rows_of_zero_weight_are_a_column_of_gaps(values, options, rng):
+    counted = np.arange(60) < 40
+    X = pd.DataFrame({"a": rng.normal(size=60), "c": pd.Series(values).mask(counted)})
+    features = OrthogonalFeatures(2, **options)
+    expected = features.fit(X[counted]).transform(X)
+    assert_allclose(features.fit_transform(X, sample_weight=1.0 * counted), expected)
+    lazy = dd.from_pandas(X.assign(w=1.0 * counted), 3)
+    features.fit(lazy[["a", "c"]], sample_weight=lazy["w"])
+    assert_allclose(features.transform(X), expected)

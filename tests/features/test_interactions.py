@@ -52,6 +52,7 @@ def test_values_are_scaled_products(isa, table, entry, degree, smoothness, norma
     train, X = table
     features = OrthogonalFeatures(
         degree,
+        family="legendre",
         interactions=[entry],
         smoothness=smoothness,
         normalize=normalize,

@@ -54,7 +54,7 @@ def frame(rng):
 def test_equals_the_chained_pipeline(isa, table, degree, n_quantiles, layout, order):
     train, X = table
     features = OrthogonalFeatures(
-        degree, n_quantiles=n_quantiles, order=order, handle_missing="zeros"
+        degree, family="legendre", n_quantiles=n_quantiles, order=order, handle_missing="zeros"
     )
     F = features.fit(layout(train)).transform(layout(X))
     assert F.flags[order + "_CONTIGUOUS"]
@@ -98,7 +98,9 @@ def test_threads_do_not_change_the_result(rng):
 def test_float32_stays_float32(isa, table, layout):
     # Eighths are exact in float32, so that both precisions have the same knots.
     train, X = (np.round(8 * array) / 8 for array in table)
-    features = OrthogonalFeatures(6, handle_missing="zeros").fit(layout(train.astype(np.float32)))
+    features = OrthogonalFeatures(6, family="legendre", handle_missing="zeros").fit(
+        layout(train.astype(np.float32))
+    )
     F = features.transform(layout(X.astype(np.float32)))
     assert F.dtype == np.float32
     assert_allclose(F, chained(train, X, 6), rtol=0, atol=1e-6)
@@ -107,7 +109,7 @@ def test_float32_stays_float32(isa, table, layout):
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.longdouble, object])
 def test_other_numbers_become_float64(dtype, rng):
     X = rng.integers(0, 100, (30, 2)).astype(dtype)
-    F = OrthogonalFeatures(3).fit_transform(X)
+    F = OrthogonalFeatures(3, family="legendre").fit_transform(X)
     assert F.dtype == np.float64
     assert_allclose(F, chained(X, X, 3), atol=1e-13)
 

@@ -61,7 +61,7 @@ def test_quantiles_are_the_same_to_the_bit_for_any_chunks(n_rows, cuts, dtype, s
     }
     for model in (
         of.QuantileTransformer(**shared),
-        of.OrthogonalFeatures(3, mapping={2: "minmax"}, **shared),
+        of.OrthogonalFeatures(3, family="legendre", mapping={2: "minmax"}, **shared),
     ):
         lazy = model.fit_transform(chunked(X, cuts))
         assert isinstance(lazy, da.Array)

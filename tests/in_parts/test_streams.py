@@ -296,7 +296,8 @@ def test_a_wide_result_is_made_a_few_rows_at_a_time(scan, monkeypatch):
 
 
 def test_passes_read_only_what_they_need(scan, passes):
-    ridge().fit(scan(TABLE.select(["x", "count", "y", "weight"])), "y", "weight")
+    model = ridge().set_params(features__family="legendre")
+    model.fit(scan(TABLE.select(["x", "count", "y", "weight"])), "y", "weight")
     # The weights and the target; two passes for quantiles, the Gram matrix, and the terms' means.
     assert passes == [["y", "weight"]] * 2 + [["x", "count", "y", "weight"]] * 4
     passes.clear()

@@ -154,7 +154,7 @@ def test_folds_score_the_bound_model_and_dask_agrees(loss):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"features": OrthogonalFeatures()}, "family='empirical'.*'age'"),
+        ({"features": OrthogonalFeatures(family="legendre")}, "family='empirical'.*'age'"),
         ({"features": empirical(divisor={"age": "linear"})}, "no divisor.*'age'"),
         ({"features": empirical(interactions=[Tensor(["age", "gain"], 2)])}, "'age'.*Take it out"),
         (

@@ -56,10 +56,15 @@ def outputs(estimator, kind):
 def fitted_estimators():
     X, frame = table(60, "array"), table(60, "frame")
     y = 2 + np.sin(6 * X[:, 0]) * X[:, 1] / 4 + X[:, 2] + np.cos(np.arange(60) ** 2) / 5
-    small = of.OrthogonalFeatures(3, n_quantiles=9)
+    small = of.OrthogonalFeatures(3, family="legendre", n_quantiles=9)
     varied = of.OrthogonalFeatures(
         {"a": 3, None: 2},
-        family={"a": of.Jacobi(1, 2), "b": of.GeneralizedLaguerre(0.5), "c": "empirical"},
+        family={
+            "a": of.Jacobi(1, 2),
+            "b": of.GeneralizedLaguerre(0.5),
+            "c": "empirical",
+            None: "legendre",
+        },
         mapping={"b": "best_fit"},
         divisor={"a": "linear", "b": "exp"},
         penalty={"d": 4.0},
@@ -76,7 +81,7 @@ def fitted_estimators():
     poisson = of.OrthogonalRegressor(small, alpha=1, l1_ratio=1, loss="poisson", clip=True)
     blanks = of.OrthogonalFeatures(
         2,
-        family={"b": "empirical", "f": "empirical", "g": "hermite"},
+        family={"b": "empirical", "f": "empirical", "g": "hermite", None: "legendre"},
         mapping={"a": "best_fit", "b": "best_fit"},
         divisor={"g": "exp"},
         interactions=[of.Tensor(["a", "e"], 2), of.Tensor(["a", "h"], 1)],
@@ -86,6 +91,7 @@ def fitted_estimators():
     )
     dated = of.OrthogonalFeatures(
         2,
+        family="legendre",
         period={"t": ["day", "year"], "a": 0.5},
         extrapolation={"t": "linear"},
         interactions=[of.Tensor([("t", "day"), ("c", "missing")], 1)],
@@ -127,6 +133,12 @@ def fitted_estimators():
         "quantile": ("array", normal.fit(X)),
         "splines": ("array", of.SplineTransformer(4, 2, knots="quantile").fit(X)),
         "features": ("array", small.fit(X)),
+        "chosen families and a dropped label": (
+            "frame",
+            of.OrthogonalFeatures(3, interactions=[of.Tensor(["c", "d"], 2)], drop="first").fit(
+                frame
+            ),
+        ),
         "float32 features": ("array", clone(small).set_params(dtype=np.float32).fit(X)),
         "sparse features": ("frame", clone(small).set_params(sparse_output=True).fit(frame)),
         "features without a CDF": ("array", no_cdf.fit(X)),

@@ -88,6 +88,16 @@ def test_routing_requests_survive(record):
     assert_allclose(routed.predict(X), clone(model).fit(X, y, weights).predict(X))
 
 
+def test_an_old_transformer_keeps_its_families_in_a_refit():
+    for name, kind in [
+        ("format_3: features", "array"),
+        ("format_3: features of blank columns", "blanks"),
+    ]:
+        record = next(p.values[0] for p in RECORDS if p.id == name)
+        refitted = clone(pickle.loads(base64.b64decode(record["pickle"]))).fit(table(60, kind))
+        assert refitted.families_[2] == "legendre"  # the column has four values
+
+
 class Extended(of.OrthogonalFeatures):
     pass
 

@@ -30,7 +30,9 @@ kinds = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
 
 def knots_of(x, weights=None, **options):
-    features = OrthogonalFeatures(6, **options).fit(x[:, None], sample_weight=weights)
+    features = OrthogonalFeatures(6, **{"family": "legendre"} | options).fit(
+        x[:, None], sample_weight=weights
+    )
     return plan_of(features).columns[0].basis.quantile_knots()
 
 

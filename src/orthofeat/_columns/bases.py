@@ -1,4 +1,4 @@
-"""The bases that define a column's polynomials, and the code that fits them.
+"""The bases that define a column's polynomials. ``basis_fit.py`` fits them.
 
 `FamilyBasis` maps the column and evaluates a family's recurrence. `EmpiricalBasis` and
 `HarmonicBasis` interpolate a table of values at knots. `ZeroBasis` is a placeholder.
@@ -7,7 +7,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Protocol
 
@@ -16,22 +16,15 @@ import numpy as np
 from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._basis.series import cosine_series
 from orthofeat._columns import distributions
-from orthofeat._columns.best_fit import FIT_POINTS, best_fit
-from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical, is_within_limit
 from orthofeat._columns.local import AngleForm, LocalForm, TableForm
-from orthofeat._columns.mappings import UNIT, ColumnMapping, Identity, fit_mapping, rows_stood_for
+from orthofeat._columns.mappings import ColumnMapping, Identity
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
-from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
+from orthofeat._columns.specs import ColumnSpec, is_empirical
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE
 from orthofeat._core.program import NOWHERE
 from orthofeat._kernels import Constants, Piecewise
-from orthofeat._quantiles.cdf import interpolate
-from orthofeat._quantiles.order_statistics import OrderStatistics
-from orthofeat._quantiles.queries import Inquiry
-from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
-from orthofeat._quantiles.totals import Totals
 
 # The distance in seconds beyond a date's training range at which a derived column or a lookup
 # switches to its extrapolated level. The margin keeps rounding from moving a training date there.
@@ -52,6 +45,9 @@ class Polynomials(Protocol):
 class ColumnBasis(Record, ABC):
     """The fitted polynomials of one column, numbered from 1."""
 
+    # The lowest degree for which family="auto" makes the choice that gave this basis. A fit to a
+    # lower degree could give the column another family.
+    chosen_from: int = field(default=0, kw_only=True)
     # Whether the degrees must be computed in order from 1, including those that no term uses.
     is_recurrence: ClassVar[bool] = False
 
@@ -65,6 +61,11 @@ class ColumnBasis(Record, ABC):
 
         That function accepts degrees up to `top`, and multiplies each polynomial by slot `start`.
         """
+
+    @property
+    def public_family(self) -> Any:
+        """The polynomials' family, as the parameter `family` names it; None if it has no name."""
+        return None
 
     def damping(self, numbers: Array, smoothness: float) -> Array:
         """Return the factor ``degree ** (-smoothness / 2)`` for each polynomial in `numbers`."""
@@ -115,9 +116,9 @@ class ZeroBasis(ColumnBasis, kind="zero"):
     max_degree: int
 
     @classmethod
-    def in_place_of(cls, family: Any) -> "ZeroBasis":
-        """Return a zero basis with as many polynomials as `family` has on an empty column."""
-        return cls(0 if is_empirical(family) else MAX_DEGREE)
+    def in_place_of(cls, spec: ColumnSpec) -> "ZeroBasis":
+        """Return a zero basis with as many polynomials as `spec` gives an empty column."""
+        return cls(0 if is_empirical(spec.family) else MAX_DEGREE)
 
     def highest_degree(self) -> int:
         return self.max_degree
@@ -138,12 +139,16 @@ def _recurrence(family: Family, degree: int, normalize: bool, smoothness: float)
 class FamilyBasis(ColumnBasis, kind="family"):
     """The polynomials of a family such as Legendre's, in the variable that `mapping` gives."""
 
-    family: Any  # the value of the parameter `family`, as the user gave it
+    family: Any  # the family's name or object, as in the parameter `family`
     mapping: ColumnMapping
     is_recurrence: ClassVar[bool] = True
 
     def highest_degree(self) -> int:
         return MAX_DEGREE
+
+    @property
+    def public_family(self) -> Any:
+        return self.family
 
     def write(self, writer: Writer, start: int, top: int) -> Polynomials:
         family = resolve_family(self.family)
@@ -192,7 +197,7 @@ def end_means(values: Array, fraction: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class EmpiricalBasis(ColumnBasis, kind="empirical"):
-    """Polynomials that are orthonormal on the training data, interpolated linearly in a table."""
+    """Polynomials that are orthogonal on the training data, interpolated linearly in a table."""
 
     knots: Array
     table: Array  # the polynomials' values: a row for each knot, a column for each degree from 1
@@ -202,6 +207,10 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
 
     def highest_degree(self) -> int:
         return int(self.table.shape[1])
+
+    @property
+    def public_family(self) -> Any:
+        return "empirical"
 
     @cached_property
     def _rows(self) -> Array:
@@ -268,62 +277,9 @@ class HarmonicBasis(EmpiricalBasis, kind="harmonic"):
     that interpolation wraps around.
     """
 
+    @property
+    def public_family(self) -> None:
+        return None
+
     def damping(self, numbers: Array, smoothness: float) -> Array:
         return super().damping((numbers + 1) // 2, smoothness)
-
-
-def fit_basis(
-    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
-) -> Inquiry[ColumnBasis]:
-    """Fit a column's basis up to `spec.degree`, the highest degree that any term needs.
-
-    The family "empirical" ignores `subsample` and uses all rows.
-    """
-    ends = np.array([totals.low, totals.high])
-    if not (spec.mapping is None or isinstance(spec.mapping, str)):
-        distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
-    if is_empirical(spec.family):
-        return _fit_empirical(spec, ends, context, totals)
-    fit = partial(_fit_family, spec, ends, context)
-    return fit_subsample_or_all(fit, subsample, totals.density, totals)
-
-
-def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
-    """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
-    if spec.mapping != "best_fit":
-        return spec.mapping
-    size = min(rows_stood_for(totals, context), FIT_POINTS)
-    without_density = totals._replace(density=None, mass=totals.weight)
-    points = yield from OrderStatistics(without_density).values_at(
-        (np.arange(size) + 0.5) * (without_density.mass / size)
-    )
-    return best_fit(points.astype(np.float64)) or "quantile"
-
-
-def _fit_family(
-    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
-) -> Inquiry[ColumnBasis]:
-    mapping = yield from _chosen_mapping(spec, context, totals)
-    fitted = yield from fit_mapping(mapping, spec.name, ends, context, totals)
-    return FamilyBasis(spec.family, fitted)
-
-
-def _fit_empirical(
-    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
-) -> Inquiry[ColumnBasis]:
-    if not (yield from is_within_limit(totals, spec.degree)):
-        raise ValueError(
-            f"Column {spec.name!r} would need family='empirical' to degree {spec.degree}, "
-            f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
-            "family='legendre'."
-        )
-    mapping = yield from _chosen_mapping(spec, context, totals)
-    distribution = None
-    variable: Callable[[Array], Array] | None = None
-    if mapping is None or mapping == "minmax":
-        variable = partial(interpolate, knots=ends, levels=UNIT)
-    elif mapping != "quantile":
-        distribution = mapping
-        variable = partial(distributions.cdf, distributions.thaw(mapping), spec.name)
-    knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, variable)
-    return EmpiricalBasis(knots, table, distribution)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from orthofeat._columns.bases import ColumnBasis, ZeroBasis, fit_basis
+from orthofeat._columns.bases import ColumnBasis, ZeroBasis
+from orthofeat._columns.basis_fit import fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.local import CodeForm, LocalForm
 from orthofeat._columns.outputs import CATEGORY, CODE, OwnTerms, Run, Writer
@@ -139,7 +140,9 @@ def _rank_basis(
     if not spec.degree:
         return ZeroBasis(0)
     if not masses.any():
-        return ZeroBasis.in_place_of(spec.family)
+        return ZeroBasis.in_place_of(spec)
+    # Each code stands for all its rows, so a heavy code is a tie whatever the weights are.
+    context = context._replace(weighting=context.weighting._replace(are_repeats=True))
     ranks = Values(np.arange(len(masses)), masses, dtype, spec.name)
     return inquire(
         fit_basis(spec.of_ranks(), context, inquire(totals_of(), ranks), subsample), ranks

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from orthofeat._columns.bases import END_MARGIN, ZeroBasis, end_means, fit_basis
+from orthofeat._columns.bases import END_MARGIN, ZeroBasis, end_means
+from orthofeat._columns.basis_fit import fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Run, Writer

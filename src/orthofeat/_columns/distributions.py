@@ -14,6 +14,14 @@ _CDF_TOLERANCE = 1e-4
 # The number of values, besides the two ends, at which `fit` checks a user's CDF. More would catch
 # more errors early, but some CDFs take a millisecond for each value.
 _N_CHECKED_VALUES = 128
+# How far a training value may lie outside a bounded support, as a fraction of its width. This
+# allows for values that were saved with six digits.
+_SUPPORT_TOLERANCE = 1e-6
+# The number of evenly spaced quantiles at which a column's CDF is compared with a distribution's.
+N_COMPARED_QUANTILES = 100
+# The difference between those CDFs, beyond what chance explains, that causes a warning. A normal
+# distribution reaches it if its centre is off by a quarter of its scale, or that scale by half.
+_LARGEST_MISS = 0.1
 
 _DAMAGED_NORMAL_MESSAGE = (
     "The mapping holds a scipy.stats.Normal that an earlier copy or pickle turned into a standard "
@@ -85,6 +93,45 @@ def cdf(distribution: Any, name: str, x: Array) -> Array:
         f"The distribution given as mapping has a CDF of {u[i]:g} at the value {x[i]:g} of column "
         f"{name!r}, which is not a probability in [0, 1]. {remedy}"
     )
+
+
+def check_support(distribution: Any, name: str, ends: Array, is_single: bool) -> None:
+    """Raise if a column's least or greatest value, in `ends`, is outside the support.
+
+    A value may exceed the support by a rounding error, which is that of float32 if `is_single`.
+    """
+    support = np.array(distribution.support(), np.float64)
+    size = np.abs(support[np.isfinite(support)]).max(initial=0)
+    slack = 4 * size * float(np.finfo(np.float32 if is_single else np.float64).eps)
+    low, high = support.tolist()
+    if high - low < np.inf:
+        slack = max(slack, _SUPPORT_TOLERANCE * (high - low))
+    if ends[0] < low - slack or ends[1] > high + slack:
+        raise ValueError(
+            f"Column {name!r} runs from {ends[0]:g} to {ends[1]:g}, but the distribution given as "
+            f"mapping covers only {low:g} to {high:g}, so all values beyond that would get the "
+            "same features. Widen it, or use mapping='quantile'. SciPy's distributions take a "
+            "start and a width: uniform(-1, 2) runs from -1 to 1."
+        )
+
+
+def warn_unless_uniform(distribution: Any, name: str, points: Array, n_values: int) -> None:
+    """Warn if the CDF maps a column of `n_values` values far from a uniform distribution.
+
+    `points` are the column's quantiles at the middles of equal steps in level. The statistic is
+    Kolmogorov's, which exceeds 2 / sqrt(n) by chance in under one of a thousand samples.
+    """
+    levels = (np.arange(len(points)) + 0.5) / len(points)
+    mapped = cdf(distribution, name, points)
+    i = np.abs(mapped - levels).argmax()
+    if abs(mapped[i] - levels[i]) > _LARGEST_MISS + 2 / np.sqrt(n_values):
+        warnings.warn(
+            f"The distribution in the mapping of column {name!r} maps it far from uniform: "
+            f"{levels[i]:.0%} of the column lies below {points[i]:g}, but {mapped[i]:.0%} of the "
+            "distribution. Its features will be correlated, or will miss detail. Check the "
+            "distribution's location and scale, or use mapping='quantile'.",
+            stacklevel=2,
+        )
 
 
 def try_cdf(distribution: Any, name: str, ends: Array, sample: Array) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from orthofeat._columns.ties import SINGLE_SPACING, with_ties_rejoined
 from orthofeat._core.arrays import Array
 from orthofeat._kernels import orthogonalise
 from orthofeat._quantiles.order_statistics import OrderStatistics
@@ -19,6 +20,9 @@ from orthofeat._quantiles.totals import HatSums, Totals
 _BREAKDOWN = 1e-11
 # The highest empirical degree. A fit's time grows with its cube, and the table with its square.
 MAX_EMPIRICAL_DEGREE = 2000
+# The value next to a tie becomes a knot only if it is this far away, relative to the tie's size.
+# The features change steeply between the two, so rounding the tie must not cover much of the way.
+_NEAREST_NEIGHBOUR = 100 * SINGLE_SPACING
 
 
 def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
@@ -35,13 +39,12 @@ def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inqui
     if is_tied.any():
         places = yield from column.set_apart(np.unique(knots[2:][is_tied]))
         _, masses, lows, highs, _ = column.bins
-        neighbours = np.concatenate(
-            [
-                lows[places],
-                highs[np.maximum(places - 1, 0)],
-                lows[np.minimum(places + 1, len(lows) - 1)],
-            ]
+        ties = lows[places]
+        beside = np.array(
+            [highs[np.maximum(places - 1, 0)], lows[np.minimum(places + 1, len(lows) - 1)]]
         )
+        is_apart = np.abs(beside / 2 - ties / 2) >= _NEAREST_NEIGHBOUR / 2 * np.abs(ties)
+        neighbours = np.append(ties, beside[is_apart])
         untied = masses.astype(np.float64)
         untied[places] = 0
         untied = np.cumsum(untied)
@@ -101,11 +104,13 @@ def fit_empirical(
     """
     column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
     distinct = yield from column.distinct(budget)
-    if distinct is not None:
-        knots = distinct.lows
+    found = (
+        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.lows
+    )
+    knots = np.unique(with_ties_rejoined(found))
+    if distinct is not None and len(knots) == len(found):
         gram = np.array([distinct.masses / totals.mass, np.zeros(len(knots))])
     else:
-        knots = yield from _choose_knots(column, totals, budget)
         del column  # free its bins before the next pass over the rows
         gram = yield from _hat_gram(knots, totals)
     masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix

@@ -7,13 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from orthofeat._columns.bases import (
-    EmpiricalBasis,
-    ZeroBasis,
-    end_means,
-    fit_basis,
-    with_outer_knots,
-)
+from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, end_means, with_outer_knots
+from orthofeat._columns.basis_fit import fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.divisors import density_of, formula, reciprocal, reciprocal_formula
 from orthofeat._columns.local import LocalForm
@@ -268,7 +263,7 @@ def fit_numbers(
     """Fit a `NumberColumn`, or an `EmptyColumn` if the column has only gaps."""
     totals = yield from checked_totals(spec, context)
     if not totals.size:
-        return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(spec.family), spec.divisor)
+        return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(spec), spec.divisor)
     if not 0 < totals.mass < np.inf:
         raise ValueError(
             f"The divisor is too large or small to square on column {spec.name!r}, which runs "

@@ -14,6 +14,7 @@ from orthofeat._columns.column import Column
 from orthofeat._columns.mappings import QuantileCdf
 from orthofeat._columns.numeric import NumberColumn
 from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
+from orthofeat._columns.ties import first_spoilt_degree
 from orthofeat._core.arrays import Array, DType
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._data.cells import INEXACT
@@ -93,7 +94,9 @@ def _fit_together(
         neighbours = chosen.take(ranks.astype(np.intp), axis=1).astype(dtype, copy=False)
         for k, knots in zip(ks, blend(neighbours.swapaxes(0, 1), fraction), strict=True):
             j = numbers[k]
-            basis = FamilyBasis(specs[j].family, QuantileCdf(knots))
+            if specs[j].chooses_family and first_spoilt_degree(knots, specs[j].degree):
+                continue
+            basis = FamilyBasis(specs[j].classical_family, QuantileCdf(knots))
             is_single = arrays[j].dtype.char == "f"
             columns[j] = NumberColumn(
                 size < n_rows, basis, None, lows[k], highs[k], None, None, is_single

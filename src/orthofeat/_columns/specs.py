@@ -49,6 +49,16 @@ class ColumnSpec(NamedTuple):
         mapping = "minmax" if self.mapping == "minmax" else "quantile"
         return self._replace(mapping=mapping, divisor=None)
 
+    @property
+    def chooses_family(self) -> bool:
+        """Whether the column's ties decide between the Legendre and the empirical polynomials."""
+        return _is_auto(self.family) and self.mapping == "quantile"
+
+    @property
+    def classical_family(self) -> Any:
+        """The family that the column gets unless it gets the empirical polynomials."""
+        return "legendre" if _is_auto(self.family) else self.family
+
 
 def check_penalty(penalty: Any) -> float:
     if not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:
@@ -58,6 +68,10 @@ def check_penalty(penalty: Any) -> float:
 
 def is_empirical(family: Any) -> bool:
     return isinstance(family, str) and family == "empirical"
+
+
+def _is_auto(family: Any) -> bool:
+    return isinstance(family, str) and family == "auto"
 
 
 def _check(spec: ColumnSpec) -> ColumnSpec:
@@ -75,7 +89,9 @@ def _check(spec: ColumnSpec) -> ColumnSpec:
             f"Unknown extrapolation {extrapolation!r}. Use 'constant', 'linear', or a share of "
             "the column's knots above 0 and up to 1."
         )
-    bounded = is_empirical(family) or is_bounded(resolve_family(family, also="'empirical', "))
+    bounded = is_empirical(family) or is_bounded(
+        resolve_family(spec.classical_family, also="'auto', 'empirical', ")
+    )
     if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:
         raise ValueError(
             f"Unknown mapping {mapping!r}. Use 'quantile', 'minmax', 'best_fit', None or a "
@@ -97,7 +113,7 @@ def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
     """Return a checked spec for each column, from the parameters of the transformer `features`."""
     defaults = {
         "degree": DEFAULT_DEGREE,
-        "family": "legendre",
+        "family": "auto",
         "mapping": "quantile",
         "divisor": None,
         "penalty": 1.0,

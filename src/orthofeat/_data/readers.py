@@ -33,6 +33,8 @@ from orthofeat._data.zones import Zone
 _GAP_WORDS = ("", "NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN")
 # The text to which Dask converts a column of booleans that has gaps.
 _BOOLEAN_WORDS = {"False": False, "True": True}
+# The policy for unseen labels when the first label has no output, so that they look like it.
+WARN_AS_FIRST = "warn_as_first"
 
 
 T = TypeVar("T")
@@ -73,7 +75,10 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
-        """Return the column's vector. `unknown` is `handle_unknown`, or "quiet" during `fit`."""
+        """Return the column's vector.
+
+        `unknown` is a value of `handle_unknown`, `WARN_AS_FIRST`, or "quiet" during `fit`.
+        """
 
     @abstractmethod
     def export(self, source: GraphInput[T]) -> T:
@@ -261,7 +266,13 @@ class LabelReader(Reader):
         message = f"Column {name!r} has {cell}, which fit did not see{hint}."
         if unknown == "error":
             raise ValueError(f"{message} Use handle_unknown='ignore' to give it zeros.")
-        if hint or unknown == "warn":
+        if unknown == WARN_AS_FIRST:
+            warnings.warn(
+                f"{message} Its one-hot features are zeros, which with drop='first' are those of "
+                "the first label.",
+                stacklevel=2,
+            )
+        elif hint or unknown == "warn":
             warnings.warn(f"{message} Its features are zeros.", stacklevel=2)
 
     def _diagnose_unknown(self, unmatched: list[Any], labels: Labels) -> tuple[Any, str]:

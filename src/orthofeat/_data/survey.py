@@ -28,6 +28,7 @@ from orthofeat._data.cells import (
     Labels,
     RawColumn,
     as_labels,
+    gaps_of,
     has_offset,
     is_number,
     length_of,
@@ -81,22 +82,29 @@ class TimeSpan(NamedTuple):
         return TimeReader(self.measure, self.low if is_brief else 0.0, zone, self.offsets)
 
 
-_Summaries: TypeAlias = dict[int, _LabelCounts | TimeSpan]
+class Blank:
+    """The finding that a column has no value in any row of positive weight."""
+
+
+_Summaries: TypeAlias = dict[int, _LabelCounts | TimeSpan | Blank]
 # The survey's result for each input, by position. An input with no entry has only numbers or gaps.
-Findings: TypeAlias = dict[int, Categories | TimeSpan]
+Findings: TypeAlias = dict[int, Categories | TimeSpan | Blank]
 
 
 def _time_span(column: RawColumn, name: str, weights: Array | None) -> TimeSpan | None:
     """Return the span of a time column, or None if it holds only gaps.
 
-    Rows of zero weight do not count towards `low` and `high`.
+    Rows of zero weight do not count.
     """
     times = as_times(column, name)
     if times is None:
         return None
-    seconds = times.seconds if weights is None else times.seconds[weights > 0]
+    counted = slice(None) if weights is None else weights > 0
+    seconds = times.seconds[counted]
     low, high = np.fmin.reduce(seconds, initial=np.inf), np.fmax.reduce(seconds, initial=-np.inf)
-    offsets = np.zeros(1) if times.offsets is None else times.offsets[~np.isnan(times.seconds)]
+    if low > high:
+        return None
+    offsets = np.zeros(1) if times.offsets is None else times.offsets[counted][~np.isnan(seconds)]
     zone = dt.UTC if times.offsets is not None and not offsets.any() else times.zone
     ends = float(offsets.min()), float(offsets.max())
     return TimeSpan(times.measure, float(low), float(high), zone, ends)
@@ -113,9 +121,15 @@ def _merge_spans(name: str, a: TimeSpan, b: TimeSpan) -> TimeSpan:
 
 def _survey_column(
     j: int, name: str, declared: Declarations, part: Part[Columns]
-) -> _LabelCounts | TimeSpan | None:
-    """Return the label counts or time span of input `j` in a part, or None if it has neither."""
+) -> _LabelCounts | TimeSpan | Blank | None:
+    """Return the summary of input `j` in a part, or None if it has only numbers or gaps."""
     column = part.X[j]
+    has_period = j in declared.numeric or j in declared.temporal
+    categorical = j in declared.categorical or (
+        isinstance(column, Labels) and column.categorical and declared.from_dtype and not has_period
+    )
+    if part.weights is not None and not categorical and gaps_of(column)[part.weights > 0].all():
+        return Blank()
     if j in declared.numeric:
         if isinstance(column, Times):
             raise ValueError(
@@ -127,8 +141,7 @@ def _survey_column(
         return _time_span(column, name, part.weights)
     if not isinstance(column, Labels):
         return None
-    codes, values, categorical, ordered = column
-    categorical = j in declared.categorical or (categorical and declared.from_dtype)
+    codes, values, _, ordered = column
     if not categorical and all(map(is_number, values)):
         return None
     if not categorical and any(map(has_offset, values)):  # counting would merge equal instants
@@ -151,7 +164,10 @@ def _merge(
     names: Sequence[str], has_one_schema: bool, first: _Summaries, second: _Summaries
 ) -> _Summaries:
     """Merge the summaries of two sets of rows, column by column."""
-    merged = first | second
+    blanks = [{j for j in each if isinstance(each[j], Blank)} for each in (first, second)]
+    first = {j: entry for j, entry in first.items() if j not in blanks[0]}
+    second = {j: entry for j, entry in second.items() if j not in blanks[1]}
+    merged = first | second | dict.fromkeys(blanks[0] & blanks[1], Blank())
     for j in first.keys() & second.keys():
         a, b = first[j], second[j]
         if isinstance(a, TimeSpan) and isinstance(b, TimeSpan):
@@ -260,9 +276,9 @@ def survey(
     seen = columns.reduce(partial(_survey_part, names, declared), merge)
     for j, entry in sorted(seen.items()):
         finding = (
-            entry
-            if isinstance(entry, TimeSpan)
-            else _classify_labels(names[j], j, entry, declared, weighting)
+            _classify_labels(names[j], j, entry, declared, weighting)
+            if isinstance(entry, _LabelCounts)
+            else entry
         )
         if finding is not None:
             found[j] = finding

@@ -5,8 +5,10 @@ classes change.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests
 
@@ -104,6 +106,24 @@ def _from_2(state: State, classes: Collection[str]) -> State:
     return _with_parameters(state, classes, _PARAMETERS_SINCE_2)
 
 
+# The parameters that format 3 lacked, with the values that keep its behaviour.
+_PARAMETERS_SINCE_3: dict[str, State] = {"OrthogonalFeatures": {"drop": None}}
+
+
+def _from_3(state: State, classes: Collection[str]) -> State:
+    if "OrthogonalFeatures" in classes and isinstance(state["family"], Mapping):
+        # The columns that a dict left out were Legendre's, and would now be "auto".
+        state["family"] = {**state["family"], None: state["family"].get(None, "legendre")}
+    if "bsplines_" in state:  # the quantile knots of an empty column were NaN
+        splines = state["bsplines_"]
+        state["bsplines_"] = [(np.where(np.isnan(t), 0.0, t), *rest) for t, *rest in splines]
+    return _with_parameters(state, classes, _PARAMETERS_SINCE_3)
+
+
 # The migration from each format to the next. It takes the state, and the names of the public
 # orthofeat classes that the estimator is an instance of.
-MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {1: _from_1, 2: _from_2}
+MIGRATIONS: dict[int, Callable[[State, Collection[str]], State]] = {
+    1: _from_1,
+    2: _from_2,
+    3: _from_3,
+}

@@ -11,7 +11,7 @@ from orthofeat._estimator.random_variables import (
 )
 
 # The version of the pickled state. Raising it requires a new step in `MIGRATIONS`.
-PICKLE_FORMAT = 3
+PICKLE_FORMAT = 4
 _FORMAT_KEY = "_orthofeat_format"
 # The keys of the one-item dicts that replace values which skops cannot store: an Ellipsis, as in
 # `category_order`, and a dict with non-string keys such as ("time", "day").

@@ -16,20 +16,17 @@ from orthofeat._columns.column import Column
 from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.derived import fit_derived, sums_of
 from orthofeat._columns.derived_parameter import read_derived
+from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE
 from orthofeat._columns.gaps import fit_gaps
 from orthofeat._columns.lookup_parameter import read_lookup
 from orthofeat._columns.numeric import fit_numbers
 from orthofeat._columns.short import fit_short_columns
-from orthofeat._columns.specs import (
-    ColumnSpec,
-    FitContext,
-    column_specs,
-    is_empirical,
-)
+from orthofeat._columns.specs import ColumnSpec, FitContext, column_specs, is_empirical
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
 from orthofeat._data.added import Derived, GapIndicator
 from orthofeat._data.names import ColumnIndex
+from orthofeat._data.readers import WARN_AS_FIRST
 from orthofeat._data.rows import Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_columns_appended
 from orthofeat._data.weights import Weighting
@@ -127,7 +124,11 @@ def _refuse_if_too_large(
     if most <= MAX_TERMS:
         return
     caps = np.full(len(specs), MAX_DEGREE)
-    empirical = [j for j, spec in enumerate(specs) if is_empirical(spec.family)]
+    empirical = [
+        j
+        for j, spec in enumerate(specs)
+        if is_empirical(spec.family) or (spec.chooses_family and j not in categories)
+    ]
     for j, labels in categories.items():
         caps[j] = max(labels.n_codes - 1, 0)
     if empirical:
@@ -136,7 +137,12 @@ def _refuse_if_too_large(
             values = sample.X.column(j)[
                 slice(None) if sample.weights is None else sample.weights > 0
             ]
-            caps[j] = max(len(np.unique(values[values == values])) - 1, 0)
+            values = values[values == values]
+            n_distinct = len(np.unique(values))
+            is_untied = n_distinct == len(values) and len(sample.X) == rows.n_rows
+            is_legendre = (is_untied and not rows.weighted) or n_distinct > MAX_EMPIRICAL_DEGREE + 1
+            if not (specs[j].chooses_family and is_legendre):
+                caps[j] = max(n_distinct - 1, 0)
     caps[[*encoded.periods, *range(index.n_inputs, len(caps))]] = 0
     own = (min(s.degree, int(caps[j])) for j, s in enumerate(specs) if j not in categories)
     check_size(sum(own), interactions, index, caps)
@@ -287,11 +293,12 @@ def make_plan(features: Any, table: FittedTable) -> Plan:
         features.include_bias,
         features.include_linear,
         features.handle_missing == "indicator",
+        features.drop == "first",
     )
     scaling = (bool(features.normalize), float(features.smoothness))
+    unknown = features.handle_unknown
+    if features.drop == "first" and unknown != "error":
+        unknown = WARN_AS_FIRST
     return Plan(
-        columns,
-        terms,
-        index,
-        TransformOptions(*scaling, table.context.allow_gaps, features.handle_unknown),
+        columns, terms, index, TransformOptions(*scaling, table.context.allow_gaps, unknown)
     )

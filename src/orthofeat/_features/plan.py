@@ -35,7 +35,7 @@ class TransformOptions(NamedTuple):
     normalize: bool
     smoothness: float
     allow_gaps: bool
-    handle_unknown: str
+    handle_unknown: str  # the policy for unseen labels, as `Reader.read` takes it
 
 
 class Plan:
@@ -116,6 +116,15 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the plan for Dask's workers. Estimators pickle `to_state` instead."""
         return Plan.from_state, (self.to_state(),)
+
+    @property
+    def suits_families(self) -> bool:
+        """Whether a fit of only these terms would choose the family that each column has."""
+        is_factor = (self.terms.kinds == POLYNOMIAL)[:, None] & (self.terms.columns != NO_COLUMN)
+        needed = np.zeros(len(self.columns), int)
+        np.maximum.at(needed, self.terms.columns[is_factor], self.terms.degrees[is_factor])
+        pairs = zip(needed.tolist(), self.columns, strict=True)
+        return not any(0 < degree < column.basis.chosen_from for degree, column in pairs)
 
     def with_columns(self, columns: Sequence[Column]) -> "Plan":
         return Plan(columns, self.terms, self.index, self.options)

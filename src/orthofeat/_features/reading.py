@@ -15,9 +15,9 @@ from orthofeat._data.added import CYCLES, GAP, DateCycle, GapIndicator
 from orthofeat._data.categories import Categories, Pooling
 from orthofeat._data.encoder import Encoder
 from orthofeat._data.names import ColumnIndex
-from orthofeat._data.readers import NumberReader
+from orthofeat._data.readers import BlankReader, NumberReader, Reader
 from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.survey import Declarations, TimeSpan, survey
+from orthofeat._data.survey import Blank, Declarations, TimeSpan, survey
 from orthofeat._data.table import Table
 from orthofeat._data.times import DATE, DURATION, TIME, ZONED_DATE
 from orthofeat._data.weights import Weighting
@@ -117,11 +117,12 @@ def read_rows(
     periods |= {j: cycle.period for j, cycle in enumerate(added, index.n_inputs)}
     gaps = _named_gap_indicators(check_interactions(features.interactions), index)
     index = index.with_added([*added, *gaps])
-    readers = [
-        categories[j].reader() if j in categories else time_readers.get(j, NumberReader())
-        for j in range(index.n_inputs)
-    ]
-    encoder = Encoder(index, readers)
+    readers: dict[int, Reader] = {
+        **{j: BlankReader() for j, entry in found.items() if isinstance(entry, Blank)},
+        **{j: labels.reader() for j, labels in categories.items()},
+        **time_readers,
+    }
+    encoder = Encoder(index, [readers.get(j, NumberReader()) for j in range(index.n_inputs)])
     encoded = rows.convert(encoder) if columns is None else columns.convert(encoder.encode)
     fitters: dict[int, Fitter] = {
         **{j: partial(fit_categories, labels) for j, labels in categories.items()},

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.outputs import BIAS, KINDS, MISSING, POLYNOMIAL
+from orthofeat._columns.outputs import BIAS, CATEGORY, KINDS, MISSING, POLYNOMIAL
 from orthofeat._columns.specs import ColumnSpec
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
@@ -212,11 +212,20 @@ def list_terms(
     include_bias: bool,
     include_linear: bool,
     indicate_gaps: bool,
+    drop_first: bool,
 ) -> Terms:
-    """Return all terms in output order: the bias, each column's own, then the interactions."""
+    """Return all terms in output order: the bias, each column's own, then the interactions.
+
+    `drop_first` leaves out the one-hot output of each column's first label.
+    """
     caps = np.array([column.max_degree for column in columns])
-    own = [c.own_terms(s.degree, include_linear) for c, s in zip(columns, specs, strict=True)]
-    check_size(sum(len(t.degrees) for terms in own for t in terms), interactions, index, caps)
+    own, count = [], 0
+    for column, spec in zip(columns, specs, strict=True):
+        terms = column.own_terms(spec.degree, include_linear)
+        count += sum(len(each.degrees) for each in terms)
+        if count <= MAX_TERMS:  # beyond the limit, the terms are only counted for the error
+            own.append(terms)
+    check_size(count, interactions, index, caps)
 
     blocks = [(BIAS, NO_COLUMN, 1.0, np.zeros(int(include_bias), int))]
     order = list(range(len(columns)))
@@ -226,7 +235,10 @@ def list_terms(
         if (penalty := specs[j].penalty) is None:
             continue
         scale = penalty**-0.5
-        blocks += [(kind, j, scale, degrees) for kind, degrees in own[j]]
+        blocks += [
+            (kind, j, scale, degrees[1:] if drop_first and kind == CATEGORY else degrees)
+            for kind, degrees in own[j]
+        ]
         if indicate_gaps and columns[j].has_gaps:
             blocks.append((MISSING, j, scale, np.ones(1, int)))
     singles = _single_terms(blocks)

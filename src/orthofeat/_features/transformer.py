@@ -123,9 +123,10 @@ class OrthogonalFeatures(
     """Polynomial features of a raw table, uncorrelated within each column at any degree.
 
     By default, each column is mapped through its own CDF, which makes it uniform, and is then
-    expanded in Legendre polynomials. The outputs are the bias if one is requested, then each
-    column's own terms, then the interactions. Dates, times and durations are treated as numbers of
-    seconds. Unless `dtype` is given, float32 input gives float32 output.
+    expanded in Legendre polynomials. A column with many ties gets polynomials that are orthogonal
+    on its own values instead. The outputs are the bias if one is requested, then each column's own
+    terms, then the interactions. Dates, times and durations are treated as numbers of seconds.
+    Unless `dtype` is given, float32 input gives float32 output.
 
     `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict that
     gives each column its own value. A string key is a column name, an integer key is a position,
@@ -136,16 +137,20 @@ class OrthogonalFeatures(
     ----------
     degree : int or dict, default=8
         The highest degree of a column's own polynomials.
-    family : str, Jacobi, Gegenbauer, GeneralizedLaguerre or dict, default="legendre"
-        The family of polynomials: any that `orthovander` accepts, or "empirical". Empirical
-        polynomials are orthonormal on the column's own distribution, ties included. Their degree is
-        at most the number of distinct values minus one.
+    family : str, Jacobi, Gegenbauer, GeneralizedLaguerre or dict, default="auto"
+        The family of polynomials: "auto", "empirical", or any that `orthovander` accepts.
+
+        - "empirical" polynomials are orthonormal on the column's own distribution, ties included.
+          Their degree is at most the number of distinct values minus one.
+        - "auto" is "legendre", unless the mapping is "quantile" and the column's ties would spoil
+          those features. It then takes the empirical polynomials, each scaled so that its largest
+          absolute value is 1.
     mapping : str, frozen scipy.stats distribution, None or dict, default="quantile"
         How a column's values are mapped to the domain of the polynomials.
 
         - "quantile" applies the column's empirical CDF.
         - "best_fit" applies the CDF of the best-fitting of several distributions.
-        - A frozen distribution applies its own CDF.
+        - A frozen distribution applies its own CDF. Its support must hold the training values.
         - "minmax" scales and clips the values to [-1, 1], without a CDF.
         - None takes the values as they are.
 
@@ -237,6 +242,10 @@ class OrthogonalFeatures(
         - "entries" has a row for each entry, with the position of its key in each column, or -1
           for a gap.
         - "values" has a number for each entry, or a row of numbers to give several outputs.
+    drop : {"first"} or None, default=None
+        "first" leaves out the one-hot output of each categorical column's first label, so that the
+        others are not collinear with an intercept. A label that `fit` did not see then looks like
+        the first, so it gives a warning unless `handle_unknown` is "error".
 
     Attributes
     ----------
@@ -254,11 +263,15 @@ class OrthogonalFeatures(
         The kind of each output: "bias", "polynomial", "periodic", "linear", "missing", "category"
         or "lookup".
     categories_ : list
-        For each input, the categories that have outputs of their own, in order. The entry is None
-        for an input that is not categorical.
+        For each input, the categories that are not pooled, in order, including one that `drop`
+        leaves out. The entry is None for an input that is not categorical.
     infrequent_categories_ : list
         For each input, the rare categories that share one output, or None if it has no such
         categories.
+    families_ : list
+        For each input, the family of its polynomials, such as the "legendre" or "empirical" that
+        "auto" chose. The entry is None for a periodic input, for one that had only gaps, and for
+        categories that are in no interaction.
     distributions_ : list
         For each input, the given or best-fitting SciPy distribution, or None if its mapping uses no
         distribution.
@@ -300,6 +313,7 @@ class OrthogonalFeatures(
         "subsample": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
         "order": [StrOptions({"C", "F"})],
+        "drop": [StrOptions({"first"}), None],
         "handle_unknown": [StrOptions({"ignore", "warn", "error"})],
         "min_frequency": [
             Interval(Integral, 1, None, closed="left"),
@@ -313,7 +327,7 @@ class OrthogonalFeatures(
         self,
         degree: ByColumn[Integer] = DEFAULT_DEGREE,
         *,
-        family: ByColumn[str | Family] = "legendre",
+        family: ByColumn[str | Family] = "auto",
         mapping: ByColumn[str | Distribution | None] = "quantile",
         normalize: bool = False,
         include_bias: bool = False,
@@ -338,6 +352,7 @@ class OrthogonalFeatures(
         dtype: DTypeLike | None = None,
         sparse_output: bool = False,
         lookups: Mapping[str, Mapping[str, Any]] | None = None,
+        drop: str | None = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -365,6 +380,7 @@ class OrthogonalFeatures(
         self.dtype = dtype
         self.sparse_output = sparse_output
         self.lookups = lookups
+        self.drop = drop
 
     def fit(self, X: AnyTable, y: object = None, sample_weight: PerRow | None = None) -> Self:
         """Learn each column's mapping and categories.
@@ -607,13 +623,18 @@ class OrthogonalFeatures(
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        """The categories of each input that have outputs of their own; None if not categorical."""
+        """The categories of each input that are not pooled; None if it is not categorical."""
         return [copy.copy(column.own_labels) for column in plan_of(self).inputs]
 
     @property
     def infrequent_categories_(self) -> list[list[Any] | None]:
         """The rare categories of each input that share one output; None if there are none."""
         return [list(column.pooled_labels) or None for column in plan_of(self).inputs]
+
+    @property
+    def families_(self) -> list[str | Family | None]:
+        """The family of each input's polynomials; None for an input that needs no family."""
+        return [column.basis.public_family for column in plan_of(self).inputs]
 
     @property
     def distributions_(self) -> list[Any]:

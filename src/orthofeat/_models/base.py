@@ -272,6 +272,12 @@ class OrthogonalModel(FittedModel):
                 plan = plan_of(features)
                 chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
                 features = with_plan(features, chosen).set_params(degree=best["degree"])
+                if not chosen.suits_families:  # ties that spoil a high degree may spare a low one
+                    setup = self._set_up(rows, best["degree"], seed, progress)
+                    outputs = _outputs_by_degree(setup.features, None)
+                    features, _, _, solution, precision = self._solve(
+                        setup, outputs, [best["alpha"]], cv, seed, progress
+                    )
             self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
             self.loss_, self.n_iter_, self.cv_results_ = setup.loss.name, solution.n_iter, results
             self._keep_coefficients(solution.coef)

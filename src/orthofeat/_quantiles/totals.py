@@ -32,6 +32,9 @@ class Totals(NamedTuple):
     sample: Array
     is_single: bool  # whether the column itself is float32
 
+    def without_density(self) -> "Totals":
+        return self._replace(density=None, mass=self.weight)
+
 
 def _thinned(sample: Array, fraction: float) -> Array:
     """Return evenly spaced values of `sample`, at most ``ceil(SAMPLE_SIZE * fraction)`` of them."""

@@ -149,7 +149,7 @@ def weights(model: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     >>> from orthofeat import OrthogonalFeatures, OrthogonalRegressor, plot
     >>> model = OrthogonalRegressor(OrthogonalFeatures(), alpha=1e9, l1_ratio=1)
     >>> plot.weights(model.fit(*load_diabetes(return_X_y=True))).get_title()
-    '100% of 80 weights are zero'
+    '100% of 73 weights are zero'
     """
     model = model[-1] if hasattr(model, "steps") else model
     check_is_fitted(model, "coef_")

@@ -1,0 +1,119 @@
+"""Fits a column's basis: resolves its mapping, chooses its family, and fits both."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from orthofeat._columns import distributions
+from orthofeat._columns.bases import ColumnBasis, EmpiricalBasis, FamilyBasis
+from orthofeat._columns.best_fit import FIT_POINTS, best_fit
+from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical, is_within_limit
+from orthofeat._columns.mappings import UNIT, fit_mapping, rows_stood_for
+from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
+from orthofeat._columns.ties import first_spoilt_degree
+from orthofeat._core.arrays import Array
+from orthofeat._quantiles.cdf import interpolate
+from orthofeat._quantiles.order_statistics import OrderStatistics
+from orthofeat._quantiles.queries import Inquiry
+from orthofeat._quantiles.subsample import Subsample, fit_subsample_or_all
+from orthofeat._quantiles.totals import Totals
+
+
+def fit_basis(
+    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
+) -> Inquiry[ColumnBasis]:
+    """Fit a column's basis up to `spec.degree`, the highest degree that any term needs.
+
+    Empirical polynomials ignore `subsample` and use all rows.
+    """
+    ends = np.array([totals.low, totals.high])
+    if not (spec.mapping is None or isinstance(spec.mapping, str)):
+        yield from _check_distribution(spec, ends, totals)
+    if is_empirical(spec.family):
+        return (yield from _fit_empirical(spec, ends, context, totals))
+    fit = partial(_fit_family, spec, ends, context)
+    basis = yield from fit_subsample_or_all(fit, subsample, totals.density, totals)
+    knots = basis.quantile_knots()
+    if knots is None or not spec.chooses_family:
+        return basis
+    spoilt = first_spoilt_degree(knots, spec.degree)
+    if spoilt is None or not (yield from _has_tied_rows(knots, context, totals)):
+        return basis
+    if not (yield from is_within_limit(totals, spec.degree)):
+        return replace(basis, chosen_from=MAX_EMPIRICAL_DEGREE + 1)
+    knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, None)
+    if not context.normalize:
+        table /= np.abs(table).max(axis=0)  # as for Legendre's polynomials, the largest value is 1
+    return EmpiricalBasis(knots, table, None, chosen_from=spoilt)
+
+
+def _has_tied_rows(knots: Array, context: FitContext, totals: Totals) -> Inquiry[bool]:
+    """Return whether several rows share any value that is repeated among the quantile `knots`.
+
+    A single row repeats a knot too, if a fractional weight or a divisor makes it heavy.
+    """
+    are_repeats = context.weighting.are_repeats
+    if are_repeats and totals.density is None:
+        return True
+    column = OrderStatistics(totals.without_density())
+    places = yield from column.set_apart(np.unique(knots[1:][knots[1:] == knots[:-1]]))
+    n_rows = column.bins.masses if are_repeats else column.bins.counts
+    return bool((n_rows[places] > 1).any())
+
+
+def _middle_quantiles(totals: Totals, count: int) -> Inquiry[Array]:
+    """Return the values in the middle of `count` equal shares of the rows' weight."""
+    positions = (np.arange(count) + 0.5) * (totals.weight / count)
+    column = OrderStatistics(totals.without_density())
+    return (yield from column.values_at(positions)).astype(np.float64)
+
+
+def _check_distribution(spec: ColumnSpec, ends: Array, totals: Totals) -> Inquiry[None]:
+    """Raise if the user's distribution does not cover the column, and warn if it fits it badly."""
+    distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
+    distributions.check_support(spec.mapping, spec.name, ends, totals.is_single)
+    points = yield from _middle_quantiles(totals, distributions.N_COMPARED_QUANTILES)
+    distributions.warn_unless_uniform(spec.mapping, spec.name, points, totals.size)
+
+
+def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
+    """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
+    if spec.mapping != "best_fit":
+        return spec.mapping
+    points = yield from _middle_quantiles(totals, min(rows_stood_for(totals, context), FIT_POINTS))
+    if (fitted := best_fit(points)) is None:
+        return "quantile"
+    distributions.warn_unless_uniform(distributions.thaw(fitted), spec.name, points, totals.size)
+    return fitted
+
+
+def _fit_family(
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+) -> Inquiry[ColumnBasis]:
+    mapping = yield from _chosen_mapping(spec, context, totals)
+    fitted = yield from fit_mapping(mapping, spec.name, ends, context, totals)
+    return FamilyBasis(spec.classical_family, fitted)
+
+
+def _fit_empirical(
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+) -> Inquiry[ColumnBasis]:
+    if not (yield from is_within_limit(totals, spec.degree)):
+        raise ValueError(
+            f"Column {spec.name!r} would need family='empirical' to degree {spec.degree}, "
+            f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
+            "family='legendre'."
+        )
+    mapping = yield from _chosen_mapping(spec, context, totals)
+    distribution = None
+    variable: Callable[[Array], Array] | None = None
+    if mapping is None or mapping == "minmax":
+        variable = partial(interpolate, knots=ends, levels=UNIT)
+    elif mapping != "quantile":
+        distribution = mapping
+        variable = partial(distributions.cdf, distributions.thaw(mapping), spec.name)
+    knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, variable)
+    return EmpiricalBasis(knots, table, distribution)
