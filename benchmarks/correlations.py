@@ -24,8 +24,8 @@ for label, data, degree, options in [
     ("Laguerre", x, 2, {"family": "laguerre"}),
     ("Laguerre", x, 8, {"family": "laguerre"}),
     ("Divisor 1 + x, uncentred cosine", x, 10, {"divisor": "linear"}),
-    ("Legendre, 92% zeros", zeros, 20, {}),
-    ("Empirical, 92% zeros", zeros, 20, {"family": "empirical"}),
+    ("Legendre, 92% zeros", zeros, 20, {"family": "legendre"}),
+    ("The default, 92% zeros", zeros, 20, {}),
     ("Empirical, at most 1,000 distinct values", rounded, 20, {"family": "empirical"}),
 ]:
     F = OrthogonalFeatures(degree, **options).fit_transform(data)

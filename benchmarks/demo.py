@@ -46,7 +46,8 @@ def median_seconds(functions, rounds=5):
 
 def compare(title, X):
     print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {DEGREE}", flush=True)
-    features, quantiles = orthofeat.OrthogonalFeatures(DEGREE).fit(X), fit_pipeline(X)
+    features = orthofeat.OrthogonalFeatures(DEGREE, family="legendre").fit(X)
+    quantiles = fit_pipeline(X)
     difference = largest_difference(features, quantiles, X)
     print(f"  largest difference from scikit-learn and NumPy: {difference:.1e}")
     if not difference < TOLERANCE:

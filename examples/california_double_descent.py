@@ -38,7 +38,8 @@ def main(argv=None):
     errors = []
     print("degree  training RMSE  test RMSE")
     for degree in degrees:
-        model = of.OrthogonalRegressor(of.OrthogonalFeatures(degree), alpha=0).fit(X, y)
+        features = of.OrthogonalFeatures(degree, family="legendre")
+        model = of.OrthogonalRegressor(features, alpha=0).fit(X, y)
         errors.append(
             [root_mean_squared_error(b, model.predict(a)) for a, b in [(X, y), (X_test, y_test)]]
         )

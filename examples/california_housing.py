@@ -34,7 +34,8 @@ def load(folder):
 
 def held_out_error(split, model, mapping, degree):
     X_train, X_test, y_train, y_test = split
-    pipeline = make_pipeline(OrthogonalFeatures(degree, mapping=mapping), MODELS[model]())
+    features = OrthogonalFeatures(degree, family="legendre", mapping=mapping)
+    pipeline = make_pipeline(features, MODELS[model]())
     return root_mean_squared_error(y_test, pipeline.fit(X_train, y_train).predict(X_test))
 
 

@@ -33,7 +33,8 @@ def main(argv=None):
     ax.set(title="Location; it means little away from the dots", aspect=1.25)
     save(ax.figure, arguments.output, "california_surface.png")
 
-    additive = of.OrthogonalRegressor(of.OrthogonalFeatures(), degree=[1, 2, 4, 8, 16, 32, 64, 128])
+    legendre = of.OrthogonalFeatures(family="legendre")
+    additive = of.OrthogonalRegressor(legendre, degree=[1, 2, 4, 8, 16, 32, 64, 128])
     save(
         of.plot.degree_curve(additive.fit(X, y)).figure, arguments.output, "california_degrees.png"
     )

@@ -1,10 +1,10 @@
 """A column with ties
 ==================
 
-A column that is 92% zeros, before and after family="empirical".
+A column that is 92% zeros, with Legendre polynomials and with the default family.
 
 No mapping can make tied values uniform, so Legendre features of such a column are nearly
-copies of each other. The empirical family is orthonormal on the column as it is.
+copies of each other. The default chooses polynomials that are orthogonal on the column as it is.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ def main(argv=None):
 
     figure = Figure(figsize=(12, 8), layout="constrained")
     grid = figure.subplots(2, 2, width_ratios=[3, 2])
-    for (left, right), family in zip(grid, ["legendre", "empirical"], strict=True):
+    for (left, right), family in zip(grid, ["legendre", "auto"], strict=True):
         features = OrthogonalFeatures(20, family=family).fit(gain)
         plot.basis(features, degrees=5, limits=(0, 8), ax=left)
         left.set(title=f"family={family!r}", xlabel="capital gain")
