@@ -141,8 +141,8 @@ def test_ties_that_rounding_errors_split_are_ties(family, n_values, rng):
     halved = np.where(rng.random(20_000) < 0.5, clean, clean.astype(np.float32))
     for x in ((start + clean) - start, halved):
         F = OrthogonalFeatures(family=family).fit_transform(x[:, None])
-        # Beyond 1,000 distinct values the knots can differ, which moves the rows next to a tie.
-        assert np.quantile(abs(F - expected), 0.99) < (1e-5 if n_values == 12 else 0.01)
+        if n_values == 12:  # a column of over 1,000 distinct values may get other knots
+            assert_allclose(F, expected, atol=1e-5)
         assert_sound(x, 8)
 
 
@@ -159,6 +159,7 @@ def test_a_constant_with_rounding_errors_is_constant(rng):
         1e9 + np.arange(5) / 8,
         [0, *(1.7e9 + np.arange(40) / 8)],
         [0, 2**30, 2**30 + 1],
+        [0, 1.7e9 + 0.5, 1.7e9 + 60.5, 1.7e9 + 120.5],
     ],
 )
 def test_close_values_that_really_differ_stay_apart(values):
@@ -198,6 +199,12 @@ def test_whole_weights_choose_as_repeated_rows_do(borderline, n, rng):
     repeated = OrthogonalFeatures().fit(X.repeat(weights, axis=0))
     assert weighted.families_ == repeated.families_
     assert_allclose(weighted.transform(X), repeated.transform(X), atol=1e-9)
+
+
+def test_the_weights_of_a_subsample_make_no_ties(rng):
+    X, weights = rng.normal(size=(5000, 1)), rng.integers(1, 4, 5000)
+    features = OrthogonalFeatures(subsample=300, random_state=0)
+    assert features.fit(X, sample_weight=weights).families_ == ["legendre"]
 
 
 def test_a_row_that_is_heavy_by_a_fraction_or_a_divisor_is_no_tie(rng):

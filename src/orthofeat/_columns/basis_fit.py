@@ -31,15 +31,16 @@ def fit_basis(
     """
     ends = np.array([totals.low, totals.high])
     if not (spec.mapping is None or isinstance(spec.mapping, str)):
-        yield from _check_distribution(spec, ends, totals)
+        yield from _check_distribution(spec, ends, context, totals)
     if is_empirical(spec.family):
         return (yield from _fit_empirical(spec, ends, context, totals))
     fit = partial(_fit_family, spec, ends, context)
     basis = yield from fit_subsample_or_all(fit, subsample, totals.density, totals)
-    knots = basis.quantile_knots()
-    if knots is None or not spec.chooses_family:
+    if not spec.chooses_family:
         return basis
-    spoilt = first_spoilt_degree(knots, spec.degree)
+    spoilt = first_spoilt_degree(knots := _knots_of(basis), spec.degree)
+    if spoilt is not None and subsample is not None:  # the rows of a subsample make ties look heavy
+        spoilt = first_spoilt_degree(knots := _knots_of((yield from fit(totals))), spec.degree)
     if spoilt is None or not (yield from _has_tied_rows(knots, context, totals)):
         return basis
     if not (yield from is_within_limit(totals, spec.degree)):
@@ -48,6 +49,12 @@ def fit_basis(
     if not context.normalize:
         table /= np.abs(table).max(axis=0)  # as for Legendre's polynomials, the largest value is 1
     return EmpiricalBasis(knots, table, None, chosen_from=spoilt)
+
+
+def _knots_of(basis: ColumnBasis) -> Array:
+    knots = basis.quantile_knots()
+    assert knots is not None
+    return knots
 
 
 def _has_tied_rows(knots: Array, context: FitContext, totals: Totals) -> Inquiry[bool]:
@@ -71,22 +78,27 @@ def _middle_quantiles(totals: Totals, count: int) -> Inquiry[Array]:
     return (yield from column.values_at(positions)).astype(np.float64)
 
 
-def _check_distribution(spec: ColumnSpec, ends: Array, totals: Totals) -> Inquiry[None]:
+def _check_distribution(
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+) -> Inquiry[None]:
     """Raise if the user's distribution does not cover the column, and warn if it fits it badly."""
     distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
     distributions.check_support(spec.mapping, spec.name, ends, totals.is_single)
     points = yield from _middle_quantiles(totals, distributions.N_COMPARED_QUANTILES)
-    distributions.warn_unless_uniform(spec.mapping, spec.name, points, totals.size)
+    distributions.warn_unless_uniform(
+        spec.mapping, spec.name, points, rows_stood_for(totals, context)
+    )
 
 
 def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
     """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
     if spec.mapping != "best_fit":
         return spec.mapping
-    points = yield from _middle_quantiles(totals, min(rows_stood_for(totals, context), FIT_POINTS))
+    n_rows = rows_stood_for(totals, context)
+    points = yield from _middle_quantiles(totals, min(n_rows, FIT_POINTS))
     if (fitted := best_fit(points)) is None:
         return "quantile"
-    distributions.warn_unless_uniform(distributions.thaw(fitted), spec.name, points, totals.size)
+    distributions.warn_unless_uniform(distributions.thaw(fitted), spec.name, points, n_rows)
     return fitted
 
 

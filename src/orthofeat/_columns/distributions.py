@@ -108,8 +108,8 @@ def check_support(distribution: Any, name: str, ends: Array, is_single: bool) ->
         slack = max(slack, _SUPPORT_TOLERANCE * (high - low))
     if ends[0] < low - slack or ends[1] > high + slack:
         raise ValueError(
-            f"Column {name!r} runs from {ends[0]:g} to {ends[1]:g}, but the distribution given as "
-            f"mapping covers only {low:g} to {high:g}, so all values beyond that would get the "
+            f"Column {name!r} runs from {ends[0]} to {ends[1]}, but the distribution given as "
+            f"mapping covers only {low} to {high}, so all values beyond that would get the "
             "same features. Widen it, or use mapping='quantile'. SciPy's distributions take a "
             "start and a width: uniform(-1, 2) runs from -1 to 1."
         )

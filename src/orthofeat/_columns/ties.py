@@ -27,17 +27,18 @@ SINGLE_SPACING = float(np.finfo(np.float32).eps)
 # Rounding errors split a tie into at most this many values, which span at most this fraction of the
 # distance to the next value. Looser limits would merge values that really differ.
 _MOST_VARIANTS, _WIDEST_SPLIT = 16, 1e-3
-# A whole column is one split tie if its range is at most this fraction of its values.
-_ARITHMETIC_ERROR = 1e-14
+# The relative error that arithmetic may leave in a tie, where digits have cancelled; and the
+# smaller one up to which a whole column counts as one tie, since no other value confirms its scale.
+_CANCELLATION_ERROR, _ARITHMETIC_ERROR = 1e-10, 1e-14
 
 
 def with_ties_rejoined(values: Array) -> Array:
     """Return sorted `values`, with those that differ only by rounding errors made equal.
 
     Arithmetic splits ties, as 0.1 + 0.2 is not 0.3, and features that told the parts apart would
-    jump between them. A split tie is a few values that float32 cannot resolve, that lie far from
-    all others, and that are not all whole numbers. The first and the last value are kept, unless
-    they are one tie.
+    jump between them. A split tie is a few values that differ only in their last digits, or by
+    rounding to float32. They lie far from all other values, and are not all whole numbers. The
+    first and the last value are kept, unless they are one tie.
     """
     values = values.astype(np.float64)
     with np.errstate(over="ignore", under="ignore"):
@@ -47,12 +48,15 @@ def with_ties_rejoined(values: Array) -> Array:
             return values
         starts = np.flatnonzero(np.append(True, ~is_close))
         counts = np.diff(starts, append=len(values))
-        widths = values[starts + counts - 1] - values[starts]
+        lows, highs = values[starts], values[starts + counts - 1]
+        error = _CANCELLATION_ERROR if len(starts) > 1 else _ARITHMETIC_ERROR
+        is_tie = highs - lows <= error * sizes[starts]
+        n_variants = np.add.reduceat(np.append(True, gaps > 0), starts)
+        is_rounded = (lows.astype(np.float32) == highs) | (highs.astype(np.float32) == lows)
+        is_tie |= is_rounded & (n_variants == 2)
         between = np.pad(gaps[~is_close], 1, constant_values=np.inf)
-        precision = SINGLE_SPACING if len(starts) > 1 else _ARITHMETIC_ERROR
-        widest = np.minimum(_WIDEST_SPLIT * between[:-1], _WIDEST_SPLIT * between[1:])
-        is_tie = widths <= np.minimum(widest, precision * sizes[starts])
-    is_tie &= np.add.reduceat(np.append(True, gaps > 0), starts) <= _MOST_VARIANTS
+        is_tie &= highs - lows <= _WIDEST_SPLIT * np.minimum(between[:-1], between[1:])
+    is_tie &= n_variants <= _MOST_VARIANTS
     is_tie &= ~np.logical_and.reduceat(values == np.round(values), starts)
     kept = np.append(values[starts[:-1]], values[-1])
     return np.where(is_tie.repeat(counts), kept.repeat(counts), values)

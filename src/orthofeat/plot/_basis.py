@@ -108,7 +108,7 @@ def _column_curves(
     if not outputs or not len(x):
         raise ValueError(
             f"Column {view.names[j]!r} has no polynomials to draw. Choose a numeric column that "
-            "has values and a degree of 1 or more."
+            "has two or more distinct values and a degree of 1 or more."
         )
     wanted = (
         sorted(outputs)[:_DEFAULT_CURVES]
