@@ -77,13 +77,14 @@ def lognormal():
 
 @pytest.fixture
 def coarse_sieves(monkeypatch):
-    """Selection takes many passes even on a short column."""
-    for name, value in [
-        ("_BINS", 16),
-        ("_MOST_GATHERED", 10),
-        ("SHORT_COLUMN", 10),
-        ("_QUICK_BIN_SIZE", 1000),
-    ]:
-        monkeypatch.setattr(f"orthofeat._quantiles.order_statistics.{name}", value)
+    """Selection takes many passes even on a short column in parts."""
+    for name, value in [("_BINS", 16), ("_MOST_GATHERED", 10), ("SHORT_COLUMN", 10)]:
+        monkeypatch.setattr(f"orthofeat._quantiles.narrowing.{name}", value)
     monkeypatch.setattr("orthofeat._quantiles.totals.SAMPLE_SIZE", 4)
-    monkeypatch.setattr("orthofeat._columns.short.SHORT_COLUMN", 0)
+
+
+@pytest.fixture(params=["ranked", "in passes"])
+def either_selection(request, monkeypatch):
+    """Run a test as for a column in memory, and as for one that is too long to rank."""
+    if request.param == "in passes":
+        monkeypatch.setattr("orthofeat._quantiles.queries.can_rank", lambda column: False)

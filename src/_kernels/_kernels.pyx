@@ -7,7 +7,8 @@ do guard memory, whoever the caller is. Tables are copied and checked when they 
 buffers are checked when they are passed.
 
 Nothing relies on the GIL. Tables and programs never change once they are built, and each call
-has scratch memory of its own. A `Tally` does change, so only one thread at a time may use it.
+has scratch memory of its own. A `Tally` or a `Ranking` does change, so only one thread at a time
+may use it.
 
 `program.pyx` is the place to start reading. The vector loops are written in C, under `simd/`.
 """
@@ -15,6 +16,7 @@ has scratch memory of its own. A `Tally` does change, so only one thread at a ti
 include "dispatch.pyx"
 include "buffers.pyx"
 include "inputs.pyx"
+include "buckets.pyx"
 include "tables.pyx"
 include "key_index.pyx"
 include "storing.pyx"
@@ -25,6 +27,9 @@ include "sparse.pyx"
 include "packing.pyx"
 include "keys.pyx"
 include "tallies.pyx"
+include "picking.pyx"
+include "ranking.pyx"
+include "percentiles.pyx"
 include "lanczos.pyx"
 include "series.pyx"
 include "least_squares.pyx"

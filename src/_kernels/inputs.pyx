@@ -95,6 +95,21 @@ cdef void read_column(Column column, Py_ssize_t first, Py_ssize_t n, double *to)
             memcpy(&to[i], start + i * column.stride, 8)
 
 
+cdef inline void read_rows(
+    Column column, Py_ssize_t first, const uint16_t *rows, Py_ssize_t n, double *to
+) noexcept nogil:
+    """Read the values of a column in `n` `rows`, which count from `first`, into `to` as float64."""
+    cdef Py_ssize_t i
+    if column.kind == FLOATS and column.itemsize == 8:
+        for i in range(n):
+            memcpy(&to[i], column.data + (first + rows[i]) * column.stride, 8)
+        return
+    for i in range(n):  # The calls below are too long for the CPU to overlap their cache misses.
+        of_prefetch_later(column.data + (first + rows[i]) * column.stride)
+    for i in range(n):
+        read_column(column, first + rows[i], 1, to + i)
+
+
 cdef inline void fetch_column(
     Column column, Py_ssize_t turn, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:

@@ -41,6 +41,9 @@ cdef enum Code:
     OP_ADD  # (slot a - numbers[0]) times numbers[1], plus slot b
     OP_WRAP  # slot a modulo numbers[0]
     OP_MATCH  # the position, from 1, of the key in slot a in a KeyIndex; 0 if it is absent
+    # A piecewise polynomial of slot a. Row k of a Constants table has the coefficients of piece k,
+    # lowest power first, in the variable (slot a) - k. NaN counts as 0.
+    OP_POLYNOMIAL
     OP_ANGLE  # the arccosine of slot a, times numbers[0]
     # Slot b times a piecewise polynomial of slot a, as `of_pieces` describes, with `count` pieces
     # of numbers[0] terms and `lead` = numbers[1]. This opcode makes no scratch row. The
@@ -73,7 +76,7 @@ OPCODES = {
     "load": OP_LOAD, "map": OP_MAP, "curve": OP_CURVE, "within": OP_WITHIN, "mask": OP_MASK,
     "recur": OP_RECUR, "lookup": OP_LOOKUP, "multiply": OP_MULTIPLY, "angle": OP_ANGLE,
     "add": OP_ADD, "wrap": OP_WRAP, "pieces": OP_PIECES, "splines": OP_SPLINES,
-    "scatter": OP_SCATTER, "match": OP_MATCH,
+    "scatter": OP_SCATTER, "match": OP_MATCH, "polynomial": OP_POLYNOMIAL,
 }
 # Bits of the status that a run returns. A tile with both infinity and NaN sets only SAW_INFINITY.
 SAW_NAN, SAW_INFINITY, SAW_OVERFLOW = OF_SAW_NAN, OF_SAW_INFINITY, OVERFLOWED
@@ -123,11 +126,22 @@ cdef struct Machine:
     int status  # the status bits so far
 
 
+cdef inline bint is_mapping(Code code) noexcept nogil:
+    """Return whether an opcode applies a tabulated function to one slot."""
+    return code == OP_MAP or code == OP_CURVE or code == OP_POLYNOMIAL
+
+
 cdef inline void map_values(
     const of_steps *steps, const Instruction *op, const double *x, double *y, Py_ssize_t n
 ) noexcept nogil:
-    """Apply the function of an OP_MAP or OP_CURVE instruction to `x`, and write it to `y`."""
-    if op.code == OP_MAP:
+    """Apply the function of an instruction that `is_mapping` to `x`, and write it to `y`."""
+    cdef of_pieces pieces
+    if op.code == OP_POLYNOMIAL:
+        pieces = of_pieces(<double *>op.table, op.table_rows - 1, op.table_columns, 0)
+        steps.polynomial(&pieces, x, y, n)
+    elif op.code == OP_MAP and op.table_rows == 2:
+        steps.ramp(<const of_piecewise *>op.table, x, y, n)
+    elif op.code == OP_MAP:
         steps.interpolate(<const of_piecewise *>op.table, x, y, n)
     else:
         steps.curve(<const of_curve *>op.table, x, y, n)
@@ -206,7 +220,7 @@ cdef inline void compute(
             steps.recur(a, m.slots, b, table, rows, count, m.state, ahead, n)
     elif op.code == OP_MULTIPLY:
         steps.multiply(a + done * pitch, pitch, b, op.numbers[0], rows, count, ahead, n)
-    elif op.code == OP_MAP or op.code == OP_CURVE:
+    elif is_mapping(op.code):
         map_values(steps, op, a, rows[0], n)
     elif op.code == OP_ANGLE:
         steps.angle(a, op.numbers[0], rows[0], n)
@@ -462,7 +476,7 @@ cdef class Program:
         for i in range(start, stop):
             op = self.code + i
             op.early = op.source = -1
-            if op.code == OP_MAP or op.code == OP_CURVE:
+            if is_mapping(op.code):
                 for k in reversed(range(max(i - SOURCE_REACH, start), i)):
                     if 0 <= self.code[k].slot <= op.a < self.code[k].slot + self.code[k].count:
                         op.source = self.code[k].early
@@ -494,10 +508,20 @@ cdef class Program:
         )
         if valid and code == OP_MAP:
             valid = isinstance(table, Piecewise)
-            op.table = &(<Piecewise>table).map if valid else NULL
+            if valid:
+                op.table, op.table_rows = &(<Piecewise>table).map, (<Piecewise>table).count
         elif valid and code == OP_CURVE:
             valid = isinstance(table, Curve)
             op.table = &(<Curve>table).curve if valid else NULL
+        elif valid and code == OP_POLYNOMIAL:
+            constants = table
+            valid = (
+                constants is not None and 0 < constants.rows < 2**20
+                and constants.columns == OF_CURVE_TERMS
+            )
+            if valid:
+                op.table = constants.data
+                op.table_rows, op.table_columns = constants.rows, constants.columns
         elif valid and code == OP_MATCH:
             valid = isinstance(table, KeyIndex)
             op.table = &(<KeyIndex>table).table if valid else NULL
@@ -555,7 +579,8 @@ cdef class Program:
         elif op.output >= 0:
             self.n_outputs = max(self.n_outputs, op.output + op.count)
             self.n_made = max(self.n_made, op.output + op.count)
-        self.cost += 8 if code in (OP_MAP, OP_CURVE, OP_MATCH, OP_ANGLE, OP_PIECES) else op.count
+        cdef bint is_slow = is_mapping(op.code) or code in (OP_MATCH, OP_ANGLE, OP_PIECES)
+        self.cost += 8 if is_slow else op.count
         self.cost += op.count * op.count if code == OP_SPLINES else 0
         return 0
 

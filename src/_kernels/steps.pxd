@@ -10,6 +10,7 @@ cdef extern from "simd/steps.h" nogil:
         OF_MAX_LANES
         OF_MAX_PANEL
         OF_MAX_SPLINE_DEGREE
+        OF_NEARLY_SORTED
         OF_SAW_NAN
         OF_SAW_INFINITY
         OF_CURVE_SHIFT
@@ -19,13 +20,17 @@ cdef extern from "simd/steps.h" nogil:
         OF_WINDOW_TERMS
         OF_WINDOW_PIECES
 
+    ctypedef struct of_buckets:
+        double low, high, centre, spread
+        int shift
+
     ctypedef struct of_piecewise:
         const double *xs
-        const double *points
+        const double *ys
         const uint16_t *first
-        double low, high, centre, spread
+        of_buckets buckets
         ptrdiff_t reach
-        int shift, first_shift
+        int first_shift
 
     ctypedef struct of_curve:
         const double *pieces
@@ -48,6 +53,9 @@ cdef extern from "simd/steps.h" nogil:
         ptrdiff_t lanes
         int survey(const double *x, ptrdiff_t n) nogil
         void extend(const double *x, ptrdiff_t n, double *low, double *high) nogil
+        ptrdiff_t bucket(const of_buckets *buckets, ptrdiff_t count, const double *x,
+                         uint16_t *bins, double *range, ptrdiff_t n) nogil
+        void ramp(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) nogil
         void interpolate(const of_piecewise *map, const double *x, double *y,
                          ptrdiff_t n) nogil
         void curve(const of_curve *curve, const double *u, double *y, ptrdiff_t n) nogil
@@ -80,6 +88,7 @@ cdef extern from "simd/steps.h" nogil:
         void narrow(const double *row, char *out, ptrdiff_t n) nogil
         void sieve(const of_split **levels, ptrdiff_t depth, const double *x, int64_t *keys,
                    int64_t *bins, ptrdiff_t n) nogil
+        void finish_sort(const int64_t *keys, int64_t *out, ptrdiff_t n) nogil
         void fence() nogil
         void combine(double **rows, ptrdiff_t count, const double *weights, double *sum,
                      ptrdiff_t n) nogil
@@ -88,6 +97,8 @@ cdef extern from "simd/steps.h" nogil:
         void angle(const double *x, double scale, double *y, ptrdiff_t n) nogil
         void clenshaw(const double *x, const double *start, const double *abc,
                       const double *weights, ptrdiff_t count, double *sum, ptrdiff_t n) nogil
+        void polynomial(const of_pieces *pieces, const double *position, double *y,
+                        ptrdiff_t n) nogil
         void sum_pieces(const of_pieces *pieces, const double *position, const double *scale,
                         double *sum, ptrdiff_t n) nogil
         void project_pieces(const of_pieces *pieces, const double *position, const double *scale,
@@ -116,6 +127,7 @@ cdef extern from "simd/steps.h" nogil:
     uint64_t of_split_layout(uint64_t first, uint64_t last, uint64_t shift)
     uint64_t of_bits(double x)
     int64_t of_key(double x)
-    int64_t of_bucket(const of_piecewise *map, double x)
+    int64_t of_bucket(const of_buckets *buckets, double x)
+    int of_lowest_bit(uint64_t bits)
     void of_prefetch(const void *address)
     void of_prefetch_later(const void *address)

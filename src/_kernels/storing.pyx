@@ -10,7 +10,7 @@ from steps cimport OF_MAX_LANES, OF_MAX_PANEL
 cdef enum:
     PANEL = OF_MAX_PANEL  # the most features that a consumer receives at once
     LINE = 64  # bytes in a cache line
-    AHEAD_BYTES = 256 << 10  # the most output of one tile to prefetch; more would crowd the cache
+    AHEAD_BYTES = 384 << 10  # the most output of one tile to prefetch; more would crowd the cache
     STAGED_BYTES = 160 << 10  # the staging buffer's size; more fits wider rows but takes cache
 
 cdef enum Route:

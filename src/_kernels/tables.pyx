@@ -3,12 +3,14 @@
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, fabs, isfinite, isinf, nextafter
 from libc.stdint cimport int64_t, uint16_t
-from libc.stdlib cimport malloc
+from libc.stdlib cimport malloc, realloc
+from libc.string cimport memmove
 from steps cimport (
     OF_CURVE_SHIFT,
     OF_CURVE_TERMS,
     of_bits,
     of_bucket,
+    of_buckets,
     of_curve,
     of_piecewise,
 )
@@ -75,7 +77,7 @@ cdef class Piecewise:
     """
 
     cdef of_piecewise map
-    cdef double *points
+    cdef double *ys  # the start of the memory, which also holds `xs`
     cdef double *xs
     cdef uint16_t *buckets
     cdef Py_ssize_t count
@@ -83,7 +85,7 @@ cdef class Piecewise:
     def __cinit__(
         self, const double[:] x not None, const double[:] y not None, bint indexed=True
     ):
-        cdef Py_ssize_t i, m = x.shape[0], room = 4 * m
+        cdef Py_ssize_t i, m = x.shape[0]
         if not 0 < m < 2**28 or y.shape[0] != m:
             raise ValueError("knots and their values must have the same, positive length")
         if misaligned(&x[0], x.strides[0], 8):
@@ -95,38 +97,46 @@ cdef class Piecewise:
             is_sorted &= x[i - 1] <= x[i]
         if not is_sorted:
             raise ValueError("knots must be finite and sorted in increasing order")
+        # A knot becomes at most four points.
+        self.resize(8 * m + 1)
+        self.xs = self.ys + 4 * m + 1
+        self.add_points(x, y)
+        memmove(self.ys + self.count + 1, self.xs, self.count * sizeof(double))
         # `xs` needs room for padding, since a search may probe past the last point by up to twice
         # the number of points.
-        self.points = <double *>malloc((5 * room + 10) * sizeof(double))
-        if self.points == NULL:
-            raise MemoryError(f"cannot allocate a table of {m} knots")
-        self.xs = self.points + 2 * room + 2
-        self.add_points(x, y)
-        self.map.xs, self.map.points = self.xs, self.points
-        self.map.low, self.map.high = x[0], self.xs[self.count - 1]
+        self.resize(4 * self.count + 9)
+        self.xs = self.ys + self.count + 1
+        self.map.xs, self.map.ys = self.xs, self.ys
+        self.map.buckets = of_buckets(x[0], self.xs[self.count - 1], 0, 0, 63)
         while self.count >> self.map.first_shift > 0xFFFF:
             self.map.first_shift += 1
-        self.choose_buckets(indexed)
-        self.fill_buckets()
+        self.index_points(indexed)
 
     def __dealloc__(self):
-        free(self.points)
+        free(self.ys)
         free(self.buckets)
 
     def to_bytes(self):
-        """Return the stored points as float64 pairs (x, y).
+        """Return the x of the stored points, and then their y, as float64.
 
         Their x are distinct, and the function is the continuous interpolant through them.
         """
-        return (<char *>self.points)[:2 * self.count * sizeof(double)]
+        cdef Py_ssize_t size = self.count * sizeof(double)
+        return (<char *>self.xs)[:size] + (<char *>self.ys)[:size]
+
+    cdef int resize(self, Py_ssize_t size) except -1:
+        cdef double *memory = <double *>realloc(self.ys, size * sizeof(double))
+        if memory == NULL:
+            raise MemoryError(f"cannot allocate a table of {size} numbers")
+        self.ys = memory
+        return 0
 
     cdef inline void add(self, double x, double y) noexcept:
-        self.xs[self.count] = self.points[2 * self.count] = x
-        self.points[2 * self.count + 1] = y
+        self.xs[self.count], self.ys[self.count] = x, y
         self.count += 1
 
     cdef inline double last_y(self) noexcept:
-        return self.points[2 * self.count - 1]
+        return self.ys[self.count - 1]
 
     cdef void add_points(self, const double[:] x, const double[:] y) noexcept:
         """Store the points, changed so that x increases strictly and no difference overflows.
@@ -157,7 +167,7 @@ cdef class Piecewise:
             first = last + 1
         if m > 1 and self.last_y() != y[m - 1] and x[m - 1] < DBL_MAX:
             self.add(nextafter(x[m - 1], INFINITY), y[m - 1])
-        self.points[2 * self.count], self.points[2 * self.count + 1] = INFINITY, self.last_y()
+        self.ys[self.count] = self.last_y()
 
     cdef Py_ssize_t add_plain_points(
         self, const double[:] x, const double[:] y, Py_ssize_t i
@@ -168,14 +178,13 @@ cdef class Piecewise:
         """
         cdef Py_ssize_t count = self.count
         cdef double *xs = self.xs
-        cdef double *points = self.points
+        cdef double *ys = self.ys
         if i and self.last_y() == y[i - 1]:
             while (
                 i + 1 < x.shape[0] and x[i] < x[i + 1]
                 and x[i] - x[i - 1] <= DBL_MAX and fabs(y[i] - y[i - 1]) <= DBL_MAX
             ):
-                xs[count] = points[2 * count] = x[i]
-                points[2 * count + 1] = y[i]
+                xs[count], ys[count] = x[i], y[i]
                 count, i = count + 1, i + 1
         self.count = count
         return i
@@ -192,71 +201,55 @@ cdef class Piecewise:
         else:
             self.add(x, line.y0 + part * (line.y1 - line.y0))
 
-    cdef Py_ssize_t crowding(self, const of_piecewise *map, Py_ssize_t enough) noexcept:
-        """Return the most points in any one bucket, not counting the table's first point.
+    cdef int index_points(self, bint indexed) except -1:
+        """Build the buckets and `map.first`, where each one's search starts, and pad `xs`.
 
-        Counting stops once it reaches `enough`.
+        Up to four points in a bucket cost one vector comparison, so the buckets are as wide as that
+        allows, within limits. `map.reach` is the first step of the binary search among more points.
         """
-        cdef Py_ssize_t i, run = 0, longest = 0
-        cdef int64_t bucket, previous = 0
-        for i in range(1, self.count):
-            bucket = of_bucket(map, self.xs[i])
-            run = run * (bucket == previous) + 1
-            longest = max(longest, run)
-            previous = bucket
-            if longest >= enough:
-                break
-        return longest
-
-    cdef void choose_buckets(self, bint indexed) noexcept:
-        """Try a few centres and spreads for the buckets, and keep the least crowded layout.
-
-        Also set `reach`, the first step of the binary search within a bucket.
-        """
-        cdef Py_ssize_t n = self.count, least = n - 1, crowding, k, centre
-        cdef of_piecewise trial
-        self.map.centre, self.map.spread, self.map.shift = self.map.low / 4, 1, 63
-        trial = self.map
-        for k in range(18 if indexed and n > 4 else 0):
-            # Up to four points in a bucket cost one vector comparison. To get there, the number of
-            # buckets doubles after every six trials.
-            if least <= 4:
-                break
-            centre = n // 2 if k % 6 < 3 else 0
-            trial.centre = self.xs[centre] / 4
-            trial.spread = (
-                self.xs[centre + 1 + (n // 2 - 2 >> 3 * (k % 3))] / 4 - trial.centre
-            )
-            # The spread must be far from subnormals, which another library may have turned off.
-            if not 1e-280 < trial.spread < 1e300:
-                continue
-            trial.shift = 32
-            while of_bucket(&trial, trial.high) - of_bucket(&trial, trial.low) > 4 * n << k // 6:
-                trial.shift += 1
-            crowding = self.crowding(&trial, least)
-            if crowding < least:
-                least, self.map = crowding, trial
-        least += (1 << self.map.first_shift) - 1
-        self.map.reach = 4 if least > 4 else 0
-        while 0 < 2 * self.map.reach < least:
+        cdef Py_ssize_t i, n = self.count
+        cdef of_buckets layout = self.map.buckets
+        # An overflow in a bucket's number would be reported as one in the features.
+        if indexed and n > 4 and max(-layout.low, layout.high) < DBL_MAX / 4:
+            layout = even_buckets(self.xs, n, 8 * n)
+        cdef int64_t *keys = <int64_t *>allocate(n, sizeof(int64_t))
+        cdef uint64_t least = 15  # The buckets are made at most 8 times as wide.
+        for i in range(n):
+            keys[i] = of_bucket(&layout, self.xs[i])
+        for i in range(5, n):
+            least = min(least, <uint64_t>(keys[i] ^ keys[i - 4]))
+        cdef int wider = min(max(bit_length(least) - 1, 0), 63 - layout.shift)
+        layout.shift += wider
+        self.map.buckets = layout
+        try:
+            i = self.fill_buckets(keys, wider) + (1 << self.map.first_shift) - 1
+        finally:
+            free(keys)
+        self.map.reach = 4 if i > 4 else 0
+        while 0 < 2 * self.map.reach < i:
             self.map.reach *= 2
-
-    cdef int fill_buckets(self) except -1:
-        """Build `map.first`, where each bucket's search starts, and pad `xs` with infinities."""
-        # A spare bucket at each end keeps the index in bounds if the rounding mode changes.
-        cdef int64_t lowest = of_bucket(&self.map, self.map.low) - 1
-        cdef Py_ssize_t size = of_bucket(&self.map, self.map.high) - lowest + 2
-        cdef Py_ssize_t i
-        cdef uint16_t latest = 0
-        cdef uint16_t *buckets = <uint16_t *>allocate(size, sizeof(uint16_t))
-        cdef of_piecewise map = self.map
-        self.buckets = buckets
-        for i in range(1, self.count):
-            buckets[of_bucket(&map, map.xs[i]) - lowest + 1] = <uint16_t>(i >> map.first_shift)
-        for i in range(size):
-            latest = max(latest, buckets[i])
-            buckets[i] = latest
-        self.map.first = self.buckets - lowest
         for i in range(max(4, 2 * self.map.reach)):
-            self.xs[self.count + i] = INFINITY
+            self.xs[n + i] = INFINITY
         return 0
+
+    cdef Py_ssize_t fill_buckets(self, const int64_t *keys, int shift) except -1:
+        """Build `map.first`, and return the most points in a bucket, not counting the first one.
+
+        A point's bucket is its entry of `keys`, shifted right by `shift`.
+        """
+        # A spare bucket at each end keeps the index in bounds if the rounding mode changes.
+        cdef int64_t lowest = (keys[0] >> shift) - 1, bucket, previous = 0
+        cdef Py_ssize_t i, size = n_buckets(&self.map.buckets) + 2, run = 0, longest = 0
+        cdef int first_shift = self.map.first_shift
+        cdef uint16_t latest = 0
+        cdef uint16_t *first = <uint16_t *>allocate(size, sizeof(uint16_t))
+        self.buckets, self.map.first = first, first - lowest
+        for i in range(1, self.count):
+            bucket = (keys[i] >> shift) - lowest + 1
+            first[bucket] = <uint16_t>(i >> first_shift)
+            run = run * (bucket == previous) + 1
+            longest, previous = max(longest, run), bucket
+        for i in range(size):
+            latest = max(latest, first[i])
+            first[i] = latest
+        return longest

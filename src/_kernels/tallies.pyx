@@ -116,38 +116,6 @@ cdef class Histogram(Tally):
                 data[numbers[i]].mass += weights[i]
 
 
-cdef class Counts(Tally):
-    """A tally that adds the number of values in each bin of a sieve to a row of `counts`.
-
-    If `counts` has a second column, that receives the sum of the weights. This tally takes far less
-    cache than a Histogram.
-    """
-
-    cdef Sieve sieve
-    cdef double[:, ::1] view
-    cdef readonly object counts
-
-    def __cinit__(self, Sieve sieve not None, counts not None):
-        self.sieve, self.counts, self.view = sieve, counts, counts
-        if self.view.shape[0] != sieve.n_bins or not 1 <= self.view.shape[1] <= 2:
-            raise ValueError("counts need a row of one or two numbers for each bin")
-        aligned_start(&self.view[0, 0])
-
-    cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
-        cdef int64_t keys[SCAN_ROWS]
-        cdef int64_t numbers[SCAN_ROWS]
-        cdef double *counts = &self.view[0, 0]
-        cdef Py_ssize_t i
-        self.sieve.locate(x, keys, numbers, n)
-        if self.view.shape[1] == 1:
-            for i in range(n):
-                counts[numbers[i]] += 1
-        else:
-            for i in range(n):
-                counts[2 * numbers[i]] += 1
-                counts[2 * numbers[i] + 1] += 1 if weights == NULL else weights[i]
-
-
 cdef class Gatherer(Tally):
     """A tally that copies the values in the `wanted` bins of a sieve to the first row of `found`.
 

@@ -128,3 +128,61 @@ def test_the_right_distribution_gives_no_warning(n, rng):
     assert OrthogonalFeatures(mapping=stats.norm()).fit(X).n_output_features_ == 160
     grid = np.linspace(-9, 9, n)  # the weights make this normal
     OrthogonalFeatures(mapping=stats.norm()).fit(grid[:, None], None, stats.norm.pdf(grid))
+
+
+TABULATED = [
+    stats.lognorm(1),
+    stats.norm(1e9, 3),
+    stats.expon(0, 1e-300),
+    stats.cauchy(),
+    stats.gamma(0.3),
+    stats.laplace(2, 5),
+    stats.triang(0.2),
+    stats.beta(2, 3),
+    stats.uniform(-1, 2),
+]
+
+
+@pytest.mark.parametrize("family", ["legendre", "chebyshev", "hermite_e"])
+@pytest.mark.parametrize(
+    "distribution", [*TABULATED, stats.beta(0.5, 0.5)], ids=lambda d: d.dist.name
+)
+def test_features_are_within_rounding_of_scipys_cdf_in_the_tails_too(
+    isa, distribution, family, rng
+):
+    tails = 10 ** rng.uniform(-18, 0, 3000)
+    inside = distribution.ppf(rng.random(5000))
+    x = np.concatenate([inside, distribution.ppf(tails), distribution.isf(tails), [-1e308, 1e308]])
+    features = OrthogonalFeatures(20, family=family, mapping=distribution).fit(inside[:, None])
+    of_levels = OrthogonalFeatures(20, family=family, mapping=stats.uniform()).fit(column(0, 1))
+    with np.errstate(all="ignore"):
+        u = distribution.cdf(x)
+    expected = (
+        legvander(2 * u - 1, 20)[:, 1:] if family == "legendre" else of_levels.transform(u[:, None])
+    )
+    assert_allclose(features.transform(x[:, None]), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("distribution", TABULATED, ids=lambda d: d.dist.name)
+def test_a_tabulated_distribution_needs_no_scipy_after_fit(distribution, monkeypatch):
+    x = distribution.ppf(np.linspace(0.01, 0.99, 99))[:, None]
+    features = OrthogonalFeatures(mapping=distribution).fit(x)
+    expected = features.transform(x)
+    monkeypatch.setattr(stats.rv_continuous, "cdf", None)
+    assert_array_equal(pickle.loads(pickle.dumps(features)).transform(x), expected)
+
+
+def test_a_noisy_cdf_is_given_up_early():
+    sizes = []
+
+    class Noisy(stats.rv_continuous):
+        def _cdf(self, x):
+            sizes.append(x.size)
+            return stats.norm.cdf(x + 1e-9 * np.sin(1e9 * x))
+
+        _ppf = staticmethod(stats.norm.ppf)
+
+    x, distribution = np.linspace(-1, 1, 9)[:, None], Noisy()()
+    features = OrthogonalFeatures(1, mapping=distribution).fit(x)
+    assert sum(sizes) < 2000
+    assert_allclose(features.transform(x), 2 * distribution.cdf(x) - 1, rtol=0, atol=1e-15)

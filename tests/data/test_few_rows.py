@@ -1,4 +1,4 @@
-"""A few rows are read as scalars and many by column, with the same result."""
+"""A few rows are read as plain lists and many by their library, with the same result."""
 
 import numpy as np
 import pandas as pd
@@ -36,18 +36,20 @@ LIBRARIES = {
 def test_each_row_gives_what_it_gives_among_all(convert, columns):
     features = OrthogonalFeatures(3, interactions=[Hyperbolic(4)]).fit(convert(FRAME[columns][:30]))
     X = convert(FRAME.assign(text=FRAME["text"].where(FRAME.index < 35, "new"))[columns])
+    X = (pl if isinstance(X, pl.DataFrame) else pd).concat([X] * 26)
     expected = features.transform(X)
-    for rows in [*(slice(i, i + 1) for i in range(28, 40)), slice(0, 5)]:
+    for rows in [*(slice(i, i + 1) for i in range(28, 40)), slice(5), slice(35), slice(99)]:
         assert_array_equal(features.transform(X[rows]), expected[rows], strict=True)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_one_row_is_not_read_by_column(monkeypatch, library):
+def test_a_few_rows_skip_the_general_readers(monkeypatch, library):
     X = LIBRARIES[library](FRAME)
     model = OrthogonalRegressor(OrthogonalFeatures(2), alpha=1).fit(X, np.arange(40))
     expected = model.predict(X)
     monkeypatch.setattr(encoder, "read_columns", None)
     assert [model.predict(X[i : i + 1])[0] for i in range(5)] == expected[:5].tolist()
+    assert_array_equal(model.predict(X), expected)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_labels_are_matched_from_block_to_block(monkeypatch, convert):
 def test_integers_are_not_cast_to_suit_their_neighbours(column, other):
     X = pd.DataFrame({"a": column, "b": other, "z": [0.1, 0.2, 0.3]})
     features = OrthogonalFeatures(2).fit(X)
-    assert_array_equal(features.transform(X[:1]), features.transform(pd.concat([X] * 9))[:1])
+    assert_array_equal(features.transform(X[:1]), features.transform(pd.concat([X] * 400))[:1])
 
 
 @pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 19, reason="cannot encode string views")

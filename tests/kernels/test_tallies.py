@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels.harness import dtypes, laid_out, layouts, row_counts, seeds, unaligned
+from kernels.harness import dtypes, laid_out, layouts, row_counts, seeds
 from numpy.testing import assert_allclose, assert_array_equal
 
 from orthofeat._kernels import (
     CodeCounts,
-    Counts,
     Extent,
     Gatherer,
     HatProducts,
@@ -16,7 +15,6 @@ from orthofeat._kernels import (
     Sieve,
     Tally,
     scan,
-    sort_weighted,
 )
 from orthofeat._quantiles.sieve import keys_of, values_of
 
@@ -29,17 +27,7 @@ KINDS = {
     "extremes": lambda rng, n: rng.choice([-BIG, -0.0, 0.0, 5e-324, BIG], n),
     "nested clusters": lambda rng, n: 1 + 2.0 ** -rng.integers(0, 53, n) * rng.integers(1, 4, n),
 }
-kinds = st.sampled_from(list(KINDS.values()))
 levels = (np.array([[keys_of(np.array([-2.0]))[0], 61, 6]]), np.array([[-(2**62), 58, 40]] * 6))
-
-
-@given(kinds, seeds, st.sampled_from([0, 1, 2, 17, 300, 20_000]))
-def test_sort_weighted_is_stable(kind, seed, n):
-    values = kind(np.random.default_rng(seed), n)
-    ours, order = values.copy(), np.arange(float(n))
-    sort_weighted(ours, order)
-    assert_array_equal(ours, np.sort(values))
-    assert_array_equal(order, np.argsort(values, kind="stable"))
 
 
 @given(seeds, row_counts, st.sampled_from(["i1", "i4", "i8"]), st.booleans())
@@ -63,15 +51,14 @@ def test_tallies_agree_with_numpy(isa, seed, n, dtype, layout, weighted):
 
     sieve, knots = Sieve(levels), np.array([-1.0, 0.0, 0.3, 2.0])
     wanted = (np.arange(sieve.n_bins) % 2).astype(np.uint8)
-    tallies = extent, histogram, counts, gatherer, hats = (
+    tallies = extent, histogram, gatherer, hats = (
         Extent(),
         Histogram(sieve, np.empty((sieve.n_bins, 4), np.int64)),
-        Counts(sieve, np.zeros((sieve.n_bins, 2))),
         Gatherer(sieve, wanted, np.empty((2, n + 1))),
         HatProducts(Piecewise(knots, np.arange(4.0)), np.zeros((4, 3))),
     )
     for rows in (slice(n // 3), slice(n // 3, n)):
-        scan(tallies, (column[rows],) * 5, (None if weights is None else weights[rows],) * 5)
+        scan(tallies, (column[rows],) * 4, (None if weights is None else weights[rows],) * 4)
 
     assert {(t.size, t.has_gaps) for t in tallies} == {(len(x), np.isnan(column[each > 0]).any())}
     assert (extent.low, extent.high) == (x.min(initial=np.inf), x.max(initial=-np.inf))
@@ -79,8 +66,7 @@ def test_tallies_agree_with_numpy(isa, seed, n, dtype, layout, weighted):
     bins = np.empty(len(x), np.int64)
     sieve.bins_of(x, bins)
     assert (np.diff(bins[np.argsort(x)]) >= 0).all()
-    assert_array_equal(counts.counts.T, [np.bincount(bins, v, sieve.n_bins) for v in (None, w)])
-    assert_array_equal(histogram.bins[:, 0], counts.counts[:, 0])
+    assert_array_equal(histogram.bins[:, 0], np.bincount(bins, minlength=sieve.n_bins))
     for bin in np.unique(bins):
         inside = x[bins == bin]
         assert_array_equal(values_of(histogram.bins[bin, 1:3]), [inside.min(), inside.max()])
@@ -112,15 +98,12 @@ def test_positions_beyond_the_sums_are_held_inside():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: sort_weighted(np.zeros(3), np.zeros(2)),
-        lambda: sort_weighted(unaligned(np.zeros(3)), np.zeros(3)),
         lambda: CodeCounts(np.zeros(0)),
         lambda: Sieve((np.array([[0, 64, 1]]),)),
         lambda: Sieve((np.array([[0, 0, 0]]),)),
         lambda: Sieve((np.array([[0, 0, 2]]), np.array([[0, 0, 2]]))),
         lambda: Sieve(levels).bins_of(np.zeros(3), np.zeros(2, np.int64)),
         lambda: Histogram(Sieve(levels), np.empty((3, 4), np.int64)),
-        lambda: Counts(Sieve(()), np.empty((1, 3))),
         lambda: Gatherer(Sieve(levels), np.ones(1, np.uint8), np.empty((1, 5))),
         lambda: Gatherer(Sieve(()), np.ones(1, np.uint8), np.empty((1, 0))),
         lambda: HatProducts(Piecewise(np.zeros(1), np.zeros(1)), np.empty((0, 3))),

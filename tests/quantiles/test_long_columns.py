@@ -38,14 +38,14 @@ def knots_of(x, weights=None, **options):
 
 @kinds
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_knots_are_numpys_to_the_last_bit(rng, kind, dtype):
+def test_knots_are_numpys_to_the_last_bit(either_selection, rng, kind, dtype):
     x = kind(rng, N).astype(dtype)
     assert_array_equal(knots_of(x), np.nanpercentile(x, 100 * np.linspace(0, 1, 1000)))
 
 
 @kinds
 @pytest.mark.parametrize("family", ["legendre", "empirical"])
-def test_whole_weights_are_repeats(rng, kind, family):
+def test_whole_weights_are_repeats(either_selection, rng, kind, family):
     x, weights = kind(rng, N), rng.integers(0, 4, N)
     assert_array_equal(
         knots_of(x, weights, family=family), knots_of(x.repeat(weights), family=family)
@@ -53,7 +53,7 @@ def test_whole_weights_are_repeats(rng, kind, family):
 
 
 @kinds
-def test_empirical_features_are_orthonormal(rng, kind):
+def test_empirical_features_are_orthonormal(either_selection, rng, kind):
     x, weights = kind(rng, N), rng.random(N)
     features = OrthogonalFeatures(6, family="empirical", handle_missing="zeros")
     F = features.fit_transform(x[:, None], sample_weight=weights)
@@ -61,7 +61,13 @@ def test_empirical_features_are_orthonormal(rng, kind):
     assert_allclose(gram, np.eye(len(gram)), atol=1e-10)
 
 
-def test_the_whole_range_of_floats(rng):
+def test_a_bin_too_crowded_to_gather_is_narrowed_in_passes(rng):
+    x = 1 + 1e-13 * rng.normal(size=1_500_000)
+    x[::7] = rng.normal(size=len(x[::7]))
+    assert_array_equal(knots_of(x), np.percentile(x, 100 * np.linspace(0, 1, 1000)))
+
+
+def test_the_whole_range_of_floats(either_selection, rng):
     x = EXTREME_KINDS["any bits"](rng, 999 * 150 + 1)
     ours, ordered = knots_of(x), np.sort(x)
     assert (ordered[149::150] <= ours[1:]).all()
@@ -90,6 +96,7 @@ def test_a_column_that_changes_between_passes_is_an_error(rng, monkeypatch):
         scan(*arguments)
         x[:] = rng.normal(size=N)
 
+    monkeypatch.setattr(queries, "can_rank", lambda column: False)
     monkeypatch.setattr(queries, "scan", scan_then_change)
     with pytest.raises(ValueError, match="changed between two passes"):
         knots_of(x)

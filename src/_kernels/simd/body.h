@@ -73,7 +73,7 @@ STEP int survey(const double *x, ptrdiff_t n) {
     return OF_SAW_NAN;
 }
 
-/* Widen the range from *low to *high to include every x, none of which may be NaN. */
+/* Widen the range from *low to *high to include every x that is not NaN. */
 STEP void extend(const double *x, ptrdiff_t n, double *low, double *high) {
     vec least[4], most[4];
     FOUR(least[u] = v_set(*low); most[u] = v_set(*high))
@@ -92,22 +92,63 @@ STEP void extend(const double *x, ptrdiff_t n, double *low, double *high) {
     *high = highs[0];
 }
 
+/* Write the bucket of each x, which must lie in the buckets' range, as `of_bucket` computes it. */
+STEP void v_buckets(const of_buckets *buckets, vec x, int64_t *out) {
+    const vec offset = v_sub(x, v_set(buckets->centre));
+    const vec size = v_add(v_abs(offset), v_set(buckets->spread));
+    v_keys(out, size, offset, of_bits(buckets->spread), buckets->shift);
+}
+
+/* Write the number of each x's bucket to `bins`, from 1 to `count`, or 0 for NaN. A value outside
+ * the buckets' range counts as its nearer end. Widen range[0] and range[1] to include every x, and
+ * return how many x are not NaN. */
+STEP ptrdiff_t bucket(const of_buckets *buckets, ptrdiff_t count, const double *x, uint16_t *bins,
+                      double *range, ptrdiff_t n) {
+    const of_buckets own = *buckets;
+    const vec low = v_set(own.low), high = v_set(own.high);
+    const uint16_t lowest = (uint16_t)of_bucket(&own, own.low), last = (uint16_t)(count - 1);
+    int64_t index[OF_MAX_TILE];
+    ptrdiff_t size = n;
+    extend(x, n, range, range + 1);
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_buckets(&own, v_min(high, v_max(v_load(x + i), low)), index + i);
+    for (ptrdiff_t i = 0; i < n; i++) { /* The compiler vectorises this loop. */
+        const uint16_t number = (uint16_t)((uint16_t)index[i] - lowest);
+        bins[i] = (uint16_t)((number < last ? number : last) + 1);
+    }
+    if (survey(x, n))
+        for (ptrdiff_t i = 0; i < n; i++) {
+            bins[i] = x[i] == x[i] ? bins[i] : 0;
+            size -= x[i] != x[i];
+        }
+    return size;
+}
+
+/* Do what `interpolate` does, without its search, for a `map` of two points. */
+STEP void ramp(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
+    const vec x0 = v_set(map->xs[0]), y0 = v_set(map->ys[0]);
+    const vec x1 = v_set(map->xs[1]), y1 = v_set(map->ys[1]);
+    const vec width = v_sub(x1, x0), rise = v_sub(y1, y0);
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const vec clamped = v_min(x1, v_max(x0, v_load(x + i)));
+        const vec line = v_fma(v_div(v_sub(clamped, x0), width), rise, y0);
+        v_store(y + i, v_if_le(x1, clamped, y1, line));
+    }
+}
+
 /* Set y to the piecewise linear function `map` of x. NaN stays NaN. */
 STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
-    const vec low = v_set(map->low), high = v_set(map->high);
-    const vec centre = v_set(map->centre), spread = v_set(map->spread);
-    const uint64_t base = of_bits(map->spread);
-    const double *xs = map->xs, *points = map->points;
+    const of_buckets buckets = map->buckets;
+    const vec low = v_set(buckets.low), high = v_set(buckets.high);
+    const double *xs = map->xs, *ys = map->ys;
     const uint16_t *first = map->first;
-    const int shift = map->shift;
     int64_t index[OF_MAX_TILE];
 
     /* Short passes over the tile keep many cache misses in flight. */
     for (ptrdiff_t i = 0; i < n; i += W) {
-        vec clamped = v_min(high, v_max(low, v_load(x + i)));
-        vec offset = v_sub(v_mul(v_max(clamped, low), v_set(0.25)), centre);
+        const vec clamped = v_min(high, v_max(low, v_load(x + i)));
         v_store(y + i, clamped);
-        v_keys(index + i, v_add(v_abs(offset), spread), offset, base, shift);
+        v_buckets(&buckets, v_max(clamped, low), index + i);
     }
     for (ptrdiff_t i = 0; i < n; i += W) EACH_LANE index[i + lane] = first[index[i + lane]];
     if (map->first_shift)
@@ -124,15 +165,26 @@ STEP void interpolate(const of_piecewise *map, const double *x, double *y, ptrdi
     }
     for (ptrdiff_t i = 0; i < n; i += W) {
         const double *at[W];
-        vec ends[4]; /* x0, y0, x1, y1 */
-        EACH_LANE at[lane] = points + 2 * index[i + lane];
-        v_gather4(at, 0, ends);
+        vec x01[2], y01[2];
+        EACH_LANE at[lane] = xs + index[i + lane];
+        v_gather2(at, 0, x01);
+        v_gather2(at, ys - xs, y01);
         /* A jump at x = 0 is a segment of subnormal width, and dividing by that is slow on some
          * CPUs. So a value that is exactly on a point is divided by 1 instead. */
-        vec past = v_sub(v_load(y + i), ends[0]);
-        vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(ends[2], ends[0])));
-        v_store(y + i, v_fma(part, v_sub(ends[3], ends[1]), ends[1]));
+        vec past = v_sub(v_load(y + i), x01[0]);
+        vec part = v_div(past, v_if_le(past, v_set(0), v_set(1), v_sub(x01[1], x01[0])));
+        v_store(y + i, v_fma(part, v_sub(y01[1], y01[0]), y01[0]));
     }
+}
+
+/* Return, in each lane, the polynomial of d whose OF_CURVE_TERMS coefficients are at at[lane]. */
+STEP vec v_horner(const double *const *at, vec d) {
+    vec c[OF_CURVE_TERMS];
+    v_gather4(at, 0, c);
+    v_gather4(at, 4, c + 4);
+    vec sum = c[OF_CURVE_TERMS - 1];
+    UNROLLED for (int k = OF_CURVE_TERMS - 2; k >= 0; k--) sum = v_fma(sum, d, c[k]);
+    return sum;
 }
 
 /* Set y to the function `table` of u, which is in [0, 1]. NaN stays NaN. */
@@ -150,13 +202,8 @@ STEP void curve(const of_curve *table, const double *u, double *y, ptrdiff_t n) 
     }
     for (ptrdiff_t i = 0; i < n; i += W) {
         const double *at[W];
-        vec c[OF_CURVE_TERMS], d = v_load(y + i);
         EACH_LANE at[lane] = table->pieces + piece[i + lane] * OF_CURVE_TERMS;
-        v_gather4(at, 0, c);
-        v_gather4(at, 4, c + 4);
-        vec sum = c[OF_CURVE_TERMS - 1];
-        UNROLLED for (int k = OF_CURVE_TERMS - 2; k >= 0; k--) sum = v_fma(sum, d, c[k]);
-        v_store(y + i, sum);
+        v_store(y + i, v_horner(at, v_load(y + i)));
     }
 }
 
@@ -355,6 +402,25 @@ STEP void sieve(const of_split *const *levels, ptrdiff_t depth, const double *x,
     }
 }
 
+/* Write `n` nearly sorted keys to `out` in sorted order. A key moves by the number of its neighbours
+ * that are on the wrong side of it, which takes no branch, and which the compiler vectorises. The
+ * OF_NEARLY_SORTED keys before the first must be no greater than any, and those after the last no
+ * less. `n` may be any number. */
+STEP void finish_sort(const int64_t *keys, int64_t *out, ptrdiff_t n) {
+    int64_t moves[OF_MAX_TILE];
+    for (ptrdiff_t first = 0; first < n; first += OF_MAX_TILE) {
+        const ptrdiff_t count = n - first < OF_MAX_TILE ? n - first : OF_MAX_TILE;
+        const int64_t *tile = keys + first;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            int64_t move = 0;
+            UNROLLED for (int k = 1; k < OF_NEARLY_SORTED; k++)
+                move += (int64_t)(tile[i + k] < tile[i]) - (int64_t)(tile[i - k] > tile[i]);
+            moves[i] = move;
+        }
+        for (ptrdiff_t i = 0; i < count; i++) out[first + i + moves[i]] = tile[i];
+    }
+}
+
 /* Order all earlier streaming stores before any later store. */
 STEP void fence(void) { v_fence(); }
 
@@ -410,8 +476,9 @@ STEP double inner(const double *x, const double *y, ptrdiff_t n) {
 #include "splines.h"
 
 static const of_steps steps = {
-    ISA_NAME, W, survey, extend, interpolate, curve, within, mask, add, wrap, recur, lookup,
-    multiply, transpose64, transpose32, stream_transposed64, stream_transposed32, stream64,
-    stream32, stream_lines, narrow, sieve, fence, combine, project, angle, clenshaw, sum_pieces,
-    project_pieces, windows, outer, spread_hats, series, add_product, inner, splines, scatter,
+    ISA_NAME, W, survey, extend, bucket, ramp, interpolate, curve, within, mask, add, wrap, recur,
+    lookup, multiply, transpose64, transpose32, stream_transposed64, stream_transposed32, stream64,
+    stream32, stream_lines, narrow, sieve, finish_sort, fence, combine, project, angle, clenshaw,
+    polynomial, sum_pieces, project_pieces, windows, outer, spread_hats, series, add_product, inner,
+    splines, scatter,
 };

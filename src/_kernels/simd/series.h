@@ -93,6 +93,14 @@ STEP void find_pieces(const of_pieces *pieces, const double *position, double **
     }
 }
 
+/* Set y to the piecewise polynomial `pieces` at each position. It must have OF_CURVE_TERMS terms. */
+STEP void polynomial(const of_pieces *pieces, const double *position, double *y, ptrdiff_t n) {
+    double *at[OF_MAX_TILE], part[OF_MAX_TILE];
+    find_pieces(pieces, position, at, part, n);
+    for (ptrdiff_t i = 0; i < n; i += W)
+        v_store(y + i, v_horner((const double *const *)at + i, v_load(part + i)));
+}
+
 /* Add scale * f(position) to `sum`, where f is the piecewise polynomial `pieces`. */
 STEP void sum_pieces(const of_pieces *pieces, const double *position, const double *scale,
                      double *sum, ptrdiff_t n) {

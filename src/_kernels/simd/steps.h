@@ -33,6 +33,8 @@
 /* The most rows in a tile, lanes in a vector and features in a panel, and the highest degree of a
  * spline. These limits size the arrays on the stack. */
 enum { OF_MAX_TILE = 512, OF_MAX_LANES = 8, OF_MAX_PANEL = 32, OF_MAX_SPLINE_DEGREE = 15 };
+/* Keys are nearly sorted if any two that are this many places apart, or more, are in order. */
+enum { OF_NEARLY_SORTED = 8 };
 /* The status bits that the step `survey` returns. */
 enum { OF_SAW_NAN = 1, OF_SAW_INFINITY = 2 };
 /* The bits of a double above OF_CURVE_SHIFT select a piece of an `of_curve`, which gives 16 pieces
@@ -43,20 +45,26 @@ enum { OF_CURVE_SHIFT = 48, OF_CURVE_TERMS = 8 };
  * terms on each of the OF_WINDOW_PIECES pieces of the interval between two nodes. */
 enum { OF_TAPS = 13, OF_WINDOW = 16, OF_WINDOW_TERMS = 11, OF_WINDOW_PIECES = 2 };
 
-/* A piecewise linear function through points from x = `low` to x = `high`, constant outside. `xs`
- * holds the points' x, which increase strictly, followed by infinities. `points` holds x and y in
- * turn, and ends with an extra point at infinity that repeats the last y.
- *
- * x falls in bucket `of_bucket(map, x)`, and the last point at or below x is at most
- * max(4, 2 * reach) points after `first[bucket] << first_shift`. Buckets have equal widths in the
- * bits of |x - centre| + spread, so they are linear near the centre and logarithmic far from it.
- * `centre` and `spread` are in the units of x / 4. */
+/* Buckets for the values from `low` to `high`, which `of_bucket` numbers in increasing order. They
+ * have equal widths in the bits of |x - centre| + spread, so they are linear near the centre and
+ * logarithmic far from it. `shift` is the base-2 logarithm of that width. */
 typedef struct {
-    const double *xs, *points;
-    const uint16_t *first;
     double low, high, centre, spread;
+    int shift;
+} of_buckets;
+
+/* A piecewise linear function through points from x = `buckets.low` to x = `buckets.high`, constant
+ * outside. `xs` holds the points' x, which increase strictly, followed by infinities. `ys` holds
+ * their y, and then the last y once more.
+ *
+ * The last point at or below x is at most max(4, 2 * reach) points after
+ * `first[of_bucket(&buckets, x)] << first_shift`. */
+typedef struct {
+    const double *xs, *ys;
+    const uint16_t *first;
+    of_buckets buckets;
     ptrdiff_t reach;
-    int shift, first_shift;
+    int first_shift;
 } of_piecewise;
 
 /* A smooth function on [0, 1], stored as polynomials on 16 pieces per octave of the distance to the
@@ -105,6 +113,9 @@ typedef struct {
     ptrdiff_t lanes;
     int (*survey)(const double *x, ptrdiff_t n);
     void (*extend)(const double *x, ptrdiff_t n, double *low, double *high);
+    ptrdiff_t (*bucket)(const of_buckets *buckets, ptrdiff_t count, const double *x, uint16_t *bins,
+                        double *range, ptrdiff_t n);
+    void (*ramp)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
     void (*interpolate)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
     void (*curve)(const of_curve *curve, const double *u, double *y, ptrdiff_t n);
     void (*within)(const double *x, double low, double high, double inside, double outside,
@@ -128,6 +139,7 @@ typedef struct {
     void (*narrow)(const double *row, char *out, ptrdiff_t n);
     void (*sieve)(const of_split *const *levels, ptrdiff_t depth, const double *x, int64_t *keys,
                   int64_t *bins, ptrdiff_t n);
+    void (*finish_sort)(const int64_t *keys, int64_t *out, ptrdiff_t n);
     void (*fence)(void);
     void (*combine)(double *const *rows, ptrdiff_t count, const double *weights, double *sum,
                     ptrdiff_t n);
@@ -136,6 +148,7 @@ typedef struct {
     void (*angle)(const double *x, double scale, double *y, ptrdiff_t n);
     void (*clenshaw)(const double *x, const double *start, const double *abc,
                      const double *weights, ptrdiff_t count, double *sum, ptrdiff_t n);
+    void (*polynomial)(const of_pieces *pieces, const double *position, double *y, ptrdiff_t n);
     void (*sum_pieces)(const of_pieces *pieces, const double *position, const double *scale,
                        double *sum, ptrdiff_t n);
     void (*project_pieces)(const of_pieces *pieces, const double *position, const double *scale,
@@ -177,13 +190,22 @@ static inline int64_t of_key(double x) {
     return (int64_t)(((bits & INT64_MAX) ^ sign) - sign);
 }
 
-/* Return the bucket of x. This must match the vector code in the step `interpolate`. Dividing x by
- * 4 avoids overflow. */
-static inline int64_t of_bucket(const of_piecewise *map, double x) {
-    double offset = x * 0.25 - map->centre;
-    double size = (offset < 0 ? -offset : offset) + map->spread;
-    int64_t key = (int64_t)((of_bits(size) - of_bits(map->spread)) >> map->shift);
+/* Return the bucket of x. This must match `v_buckets` in body.h. An overflow to infinity keeps the
+ * buckets in order. */
+static inline int64_t of_bucket(const of_buckets *buckets, double x) {
+    double offset = x - buckets->centre;
+    double size = (offset < 0 ? -offset : offset + 0.0) + buckets->spread;
+    int64_t key = (int64_t)((of_bits(size) - of_bits(buckets->spread)) >> buckets->shift);
     return offset < 0 ? ~key : key;
+}
+
+/* Return the number of the lowest bit that is set in `bits`, which must not be 0. */
+static inline int of_lowest_bit(uint64_t bits) {
+#if defined(__GNUC__)
+    return __builtin_ctzll(bits);
+#else
+    return (int)(of_bits((double)(bits & (0 - bits))) >> 52) - 1023;
+#endif
 }
 
 /* of_prefetch fetches an address into the L1 cache, and of_prefetch_later into the L2 cache. */

@@ -225,10 +225,10 @@ def resolve_family(family: Any, also: str = "") -> Family:
 
     `also` is inserted into that list, for further choices that the caller accepts.
     """
-    if isinstance(family, Family):
-        return family
     if isinstance(family, str) and family in NAMED_FAMILIES:
         return NAMED_FAMILIES[family]
+    if isinstance(family, Family):
+        return family
     raise ValueError(
         f"Unknown family {family!r}. Use {', '.join(map(repr, NAMED_FAMILIES))}, {also}"
         "Jacobi(alpha, beta), Gegenbauer(alpha) or GeneralizedLaguerre(alpha)."

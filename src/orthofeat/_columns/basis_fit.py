@@ -1,7 +1,6 @@
 """Fits a column's basis: resolves its mapping, chooses its family, and fits both."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from orthofeat._columns import distributions
 from orthofeat._columns.bases import ColumnBasis, EmpiricalBasis, FamilyBasis
 from orthofeat._columns.best_fit import FIT_POINTS, best_fit
 from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_empirical, is_within_limit
-from orthofeat._columns.mappings import UNIT, fit_mapping, rows_stood_for
+from orthofeat._columns.mappings import UNIT, fit_mapping, fit_quantile_cdf, rows_stood_for
 from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
 from orthofeat._columns.ties import first_spoilt_degree
 from orthofeat._core.arrays import Array
@@ -29,53 +28,63 @@ def fit_basis(
 
     Empirical polynomials ignore `subsample` and use all rows.
     """
-    ends = np.array([totals.low, totals.high])
-    if not (spec.mapping is None or isinstance(spec.mapping, str)):
-        yield from _check_distribution(spec, ends, context, totals)
-    if is_empirical(spec.family):
-        return (yield from _fit_empirical(spec, ends, context, totals))
-    fit = partial(_fit_family, spec, ends, context)
-    basis = yield from fit_subsample_or_all(fit, subsample, totals.density, totals)
-    if not spec.chooses_family:
-        return basis
-    spoilt = first_spoilt_degree(knots := _knots_of(basis), spec.degree)
+    if spec.mapping == "quantile" and not is_empirical(spec.family):
+        return _fit_by_quantiles(spec, context, totals, subsample)
+    return _fit_otherwise(spec, context, totals, subsample)
+
+
+def _fit_by_quantiles(
+    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
+) -> Inquiry[ColumnBasis]:
+    """Fit the quantile mapping for a classical family, unless "auto" finds that ties spoil it."""
+    fit = partial(fit_quantile_cdf, context)
+    cdf = yield from fit_subsample_or_all(fit, subsample, totals.density, totals)
+    spoilt = first_spoilt_degree(cdf.knots, spec.degree) if spec.chooses_family else None
     if spoilt is not None and subsample is not None:  # the rows of a subsample make ties look heavy
-        spoilt = first_spoilt_degree(knots := _knots_of((yield from fit(totals))), spec.degree)
-    if spoilt is None or not (yield from _has_tied_rows(knots, context, totals)):
-        return basis
+        spoilt = first_spoilt_degree((yield from fit(totals)).knots, spec.degree)
+    if spoilt is None or not (yield from _has_tied_rows(context, totals)):
+        return FamilyBasis(spec.classical_family, cdf)
     if not (yield from is_within_limit(totals, spec.degree)):
-        return replace(basis, chosen_from=MAX_EMPIRICAL_DEGREE + 1)
+        return FamilyBasis(spec.classical_family, cdf, chosen_from=MAX_EMPIRICAL_DEGREE + 1)
     knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, None)
     if not context.normalize:
         table /= np.abs(table).max(axis=0)  # as for Legendre's polynomials, the largest value is 1
     return EmpiricalBasis(knots, table, None, chosen_from=spoilt)
 
 
-def _knots_of(basis: ColumnBasis) -> Array:
-    knots = basis.quantile_knots()
-    assert knots is not None
-    return knots
+def _fit_otherwise(
+    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
+) -> Inquiry[ColumnBasis]:
+    """Fit the family "empirical", or a classical family with any mapping but "quantile"."""
+    ends = np.array([totals.low, totals.high])
+    if not (spec.mapping is None or isinstance(spec.mapping, str)):
+        yield from _check_distribution(spec, ends, context, totals)
+    if is_empirical(spec.family):
+        return (yield from _fit_empirical(spec, ends, context, totals))
+    fit = partial(_fit_family, spec, ends, context)
+    return (yield from fit_subsample_or_all(fit, subsample, totals.density, totals))
 
 
-def _has_tied_rows(knots: Array, context: FitContext, totals: Totals) -> Inquiry[bool]:
-    """Return whether several rows share any value that is repeated among the quantile `knots`.
+def _has_tied_rows(context: FitContext, totals: Totals) -> Inquiry[bool]:
+    """Return whether several rows share the value at any quantile of a column with repeated knots.
 
     A single row repeats a knot too, if a fractional weight or a divisor makes it heavy.
     """
-    are_repeats = context.weighting.are_repeats
+    are_repeats, count = context.weighting.are_repeats, context.n_quantiles
     if are_repeats and totals.density is None:
         return True
-    column = OrderStatistics(totals.without_density())
-    places = yield from column.set_apart(np.unique(knots[1:][knots[1:] == knots[:-1]]))
-    n_rows = column.bins.masses if are_repeats else column.bins.counts
-    return bool((n_rows[places] > 1).any())
+    runs = yield from OrderStatistics(totals).runs_at(
+        (np.arange(count) + 0.5) * totals.mass / count
+    )
+    if are_repeats and totals.density is not None:
+        return bool((runs.masses > 1.5 * totals.density(runs.values)).any())
+    return bool((runs.counts > 1).any())
 
 
 def _middle_quantiles(totals: Totals, count: int) -> Inquiry[Array]:
     """Return the values in the middle of `count` equal shares of the rows' weight."""
     positions = (np.arange(count) + 0.5) * (totals.weight / count)
-    column = OrderStatistics(totals.without_density())
-    return (yield from column.values_at(positions)).astype(np.float64)
+    return (yield from OrderStatistics(totals.without_density()).values_at(positions))
 
 
 def _check_distribution(
@@ -106,7 +115,7 @@ def _fit_family(
     spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnBasis]:
     mapping = yield from _chosen_mapping(spec, context, totals)
-    fitted = yield from fit_mapping(mapping, spec.name, ends, context, totals)
+    fitted = yield from fit_mapping(mapping, spec, ends, context, totals)
     return FamilyBasis(spec.classical_family, fitted)
 
 

@@ -173,7 +173,7 @@ def fit_cycle(
     period: float | str, spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> Inquiry[Column]:
     """Fit a `CycleColumn`, or an `EmptyColumn` if the column has only gaps."""
-    raw = yield from checked_totals(spec._replace(divisor=None), context)
+    raw = yield from checked_totals(spec._replace(divisor=None), context, for_ranks=False)
     # The cycle of a date needs no gap indicator, because the date's own column has one.
     has_gaps = raw.has_gaps and not isinstance(period, str)
     if not raw.size:

@@ -1,11 +1,13 @@
 """Checking and evaluating the SciPy distribution that a column is mapped through."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from orthofeat._basis.cdf_tables import CdfTable, tabulate_cdf
 from orthofeat._core.arrays import Array
 from orthofeat._estimator.random_variables import has_damaged_normal, register_normal_reducer
 
@@ -93,6 +95,15 @@ def cdf(distribution: Any, name: str, x: Array) -> Array:
         f"The distribution given as mapping has a CDF of {u[i]:g} at the value {x[i]:g} of column "
         f"{name!r}, which is not a probability in [0, 1]. {remedy}"
     )
+
+
+def tabulated_cdf(distribution: Any) -> CdfTable | None:
+    """Return the distribution's CDF as a table for the kernel, or None if it has no exact one."""
+    inverse = distribution.icdf if hasattr(distribution, "icdf") else distribution.ppf
+    low, high = map(float, distribution.support())
+    with np.errstate(all="ignore"):
+        quartiles = np.asarray(inverse(np.array([0.25, 0.5, 0.75])), np.float64)
+    return tabulate_cdf(partial(_unchecked_cdf, distribution), quartiles, (low, high))
 
 
 def check_support(distribution: Any, name: str, ends: Array, is_single: bool) -> None:

@@ -23,6 +23,8 @@ MAX_EMPIRICAL_DEGREE = 2000
 # The value next to a tie becomes a knot only if it is this far away, relative to the tie's size.
 # The features change steeply between the two, so rounding the tie must not cover much of the way.
 _NEAREST_NEIGHBOUR = 100 * SINGLE_SPACING
+# A fraction of a column's mass that exceeds the rounding error of its sums, but is less than a row.
+_BEYOND_ROUNDING = 1e-11
 
 
 def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
@@ -33,25 +35,22 @@ def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inqui
     """
     # An irrational offset keeps positions off the boundaries between rows.
     levels = (np.arange(budget) + np.sqrt(0.2)) / budget
-    knots = (yield from column.values_at(levels * totals.mass)).astype(np.float64)
+    knots = yield from column.values_at(levels * totals.mass)
     is_tied = knots[2:] == knots[:-2]
     neighbours = np.empty(0)
     if is_tied.any():
-        places = yield from column.set_apart(np.unique(knots[2:][is_tied]))
-        _, masses, lows, highs, _ = column.bins
-        ties = lows[places]
-        beside = np.array(
-            [highs[np.maximum(places - 1, 0)], lows[np.minimum(places + 1, len(lows) - 1)]]
-        )
+        is_first = is_tied & np.append(True, knots[:-3] < knots[1:-2])
+        ties, _, masses, below = yield from column.runs_at(levels[1:-1][is_first] * totals.mass)
+        skipped = np.append(0, np.cumsum(masses))
+        positions = levels * (totals.mass - skipped[-1])
+        positions += skipped[np.searchsorted(below - skipped[:-1], positions, side="right")]
+        step = _BEYOND_ROUNDING * totals.mass
+        positions = np.concatenate([below - step, below + masses + step, positions])
+        order, found = np.argsort(positions), np.empty(len(positions))
+        found[order] = yield from column.values_at(positions[order])
+        beside, knots = found[: 2 * len(ties)].reshape(2, -1), found[2 * len(ties) :]
         is_apart = np.abs(beside / 2 - ties / 2) >= _NEAREST_NEIGHBOUR / 2 * np.abs(ties)
         neighbours = np.append(ties, beside[is_apart])
-        untied = masses.astype(np.float64)
-        untied[places] = 0
-        untied = np.cumsum(untied)
-        positions = levels * untied[-1]
-        skipped = np.append(0, np.cumsum(masses[places]))
-        positions += skipped[np.searchsorted(untied[places], positions, side="right")]
-        knots = yield from column.values_at(positions)
     return np.unique(np.concatenate([knots, neighbours, [totals.low, totals.high]]))
 
 
@@ -105,7 +104,7 @@ def fit_empirical(
     column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
     distinct = yield from column.distinct(budget)
     found = (
-        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.lows
+        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.values
     )
     knots = np.unique(with_ties_rejoined(found))
     if distinct is not None and len(knots) == len(found):
@@ -130,7 +129,7 @@ def fit_harmonics(
     column, budget = OrderStatistics(totals), max(n_quantiles, count + 1)
     distinct = yield from column.distinct(budget)
     found = (
-        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.lows
+        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.values
     )
     kept = [found[0]]
     for phase in found[1:].tolist():

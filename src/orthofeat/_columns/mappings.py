@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from orthofeat._basis.cdf_tables import CdfTable
 from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
-from orthofeat._columns.specs import FitContext
+from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array
-from orthofeat._kernels import Piecewise
+from orthofeat._kernels import Constants, Piecewise
 from orthofeat._quantiles.order_statistics import quantiles
 from orthofeat._quantiles.percentiles import even_levels
 from orthofeat._quantiles.queries import Density, Inquiry
 from orthofeat._quantiles.totals import Totals
 
 UNIT = np.array([0.0, 1.0])
+# The families for which a distribution's CDF is tabulated. The others have an inverse CDF that is
+# infinitely steep at an end, where it would magnify the last bit of the table's value.
+_TABULATED_FAMILIES = ("legendre", "chebyshev")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +102,23 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
     """The mapping through the CDF of a SciPy distribution.
 
     If the column has a divisor, that CDF is then reweighted by the piecewise linear function from
-    `knots` to `levels`.
+    `knots` to `levels`. The kernel evaluates the CDF if it has been tabulated, and otherwise SciPy.
     """
 
     distribution: Any  # a SciPy object, or a name and parameters from `best_fit`
     knots: Array | None = None
     levels: Array | None = None
+    # The two fields of the CDF's `CdfTable`, or None.
+    edges: Array | None = None
+    pieces: Array | None = None
 
     def write(self, writer: Writer, family: Family) -> int:
         distributions.warn_if_damaged(self.distribution)
+        if self.edges is not None and self.pieces is not None:
+            builder, numbers = writer.builder, np.arange(float(len(self.edges)))
+            builder.apply(Piecewise(self.edges, numbers), writer.x, to=writer.t)
+            builder.polynomial(Constants(np.ascontiguousarray(self.pieces)), writer.t, to=writer.t)
+            return _write_cdf(writer, family, writer.t, UNIT)
         distribution = self.scipy_distribution()
         cdf = partial(distributions.cdf, distribution, writer.name)
         name = getattr(getattr(distribution, "dist", None), "name", type(distribution).__name__)
@@ -121,7 +133,7 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 
 
 def fit_mapping(
-    mapping: Any, name: str, ends: Array, context: FitContext, totals: Totals
+    mapping: Any, spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnMapping]:
     """Fit the mapping for a value of the parameter `mapping`, with "best_fit" already resolved.
 
@@ -131,14 +143,28 @@ def fit_mapping(
         return Identity()
     if mapping == "minmax":
         return MinMax(ends)
-    count = rows_stood_for(totals, context)
     if mapping == "quantile":
-        n_levels = min(context.n_quantiles, context.weighting.count)
-        return QuantileCdf((yield from quantiles(totals, n_levels, count)))
+        return (yield from fit_quantile_cdf(context, totals))
+    if totals.density is None and spec.classical_family in _TABULATED_FAMILIES:
+        return DistributionCdf(mapping, None, None, *_cdf_table(mapping, context) or ())
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)
-    grid = yield from quantiles(totals, 4 * context.n_quantiles, count)
-    return _weighted_cdf(mapping, name, grid, totals.density)
+    grid = yield from quantiles(totals, 4 * context.n_quantiles, rows_stood_for(totals, context))
+    return _weighted_cdf(mapping, spec.name, grid, totals.density)
+
+
+def _cdf_table(distribution: Any, context: FitContext) -> CdfTable | None:
+    """Return the table of a distribution's CDF, which the columns of one fit share."""
+    key = distribution if isinstance(distribution, tuple) else id(distribution)
+    if key not in context.cdf_tables:
+        table = distributions.tabulated_cdf(distributions.thaw(distribution))
+        context.cdf_tables.setdefault(key, table)
+    return context.cdf_tables[key]
+
+
+def fit_quantile_cdf(context: FitContext, totals: Totals) -> Inquiry[QuantileCdf]:
+    n_levels = min(context.n_quantiles, context.weighting.count)
+    return QuantileCdf((yield from quantiles(totals, n_levels, rows_stood_for(totals, context))))
 
 
 def rows_stood_for(totals: Totals, context: FitContext) -> int:

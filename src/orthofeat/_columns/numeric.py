@@ -14,7 +14,7 @@ from orthofeat._columns.divisors import density_of, formula, reciprocal, recipro
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
-from orthofeat._columns.specs import ColumnSpec, FitContext
+from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
 from orthofeat._core.arrays import Array, Coded, even_grid
 from orthofeat._core.program import ONES, ZEROS, ProgramBuilder
 from orthofeat._core.threads import row_slices
@@ -40,7 +40,7 @@ class _Numeric(Column):
 
     def own_terms(self, degree: int, include_linear: bool) -> list[OwnTerms]:
         lowest = 1 if self.divisor is None else 0  # P0 / u is not constant
-        polynomials = OwnTerms(POLYNOMIAL, np.arange(lowest, min(degree, self.max_degree) + 1))
+        polynomials = OwnTerms(POLYNOMIAL, np.arange(lowest, min(degree, self.n_polynomials) + 1))
         return [polynomials, OwnTerms(LINEAR, np.array([1]))] if include_linear else [polynomials]
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
@@ -241,10 +241,10 @@ class _TrendSums(Query):
         return sums.ravel()
 
 
-def checked_totals(spec: ColumnSpec, context: FitContext) -> Inquiry[Totals]:
+def checked_totals(spec: ColumnSpec, context: FitContext, for_ranks: bool) -> Inquiry[Totals]:
     """Return the column's totals; raise for forbidden gaps, and warn if float64 merges integers."""
     has_linear_term = context.include_linear or spec.extrapolation == "linear"
-    totals = yield from totals_of(density_of(spec.divisor, spec.name), has_linear_term)
+    totals = yield from totals_of(density_of(spec.divisor, spec.name), has_linear_term, for_ranks)
     if totals.has_gaps and not context.allow_gaps:
         raise gap_error(spec.name)
     if max(-totals.low, totals.high) >= INEXACT and (yield _MergedIntegers()):
@@ -261,7 +261,8 @@ def fit_numbers(
     spec: ColumnSpec, context: FitContext, subsample: Subsample | None
 ) -> Inquiry[Column]:
     """Fit a `NumberColumn`, or an `EmptyColumn` if the column has only gaps."""
-    totals = yield from checked_totals(spec, context)
+    has_quantiles = spec.mapping not in (None, "minmax") and subsample is None
+    totals = yield from checked_totals(spec, context, has_quantiles or is_empirical(spec.family))
     if not totals.size:
         return EmptyColumn(totals.has_gaps, ZeroBasis.in_place_of(spec), spec.divisor)
     if not 0 < totals.mass < np.inf:

@@ -1,11 +1,12 @@
 """OrthogonalFeatures' parameters, checked and resolved for each column."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from orthofeat._basis.cdf_tables import CdfTable
 from orthofeat._basis.families import is_bounded, resolve_family
 from orthofeat._columns.distributions import check_distribution
 from orthofeat._columns.divisors import check_divisor
@@ -27,6 +28,8 @@ class FitContext(NamedTuple):
     include_linear: bool
     normalize: bool
     allow_gaps: bool
+    # The CDFs that have been tabulated so far, by their distribution's id or name and parameters.
+    cdf_tables: dict[Hashable, CdfTable | None]
 
 
 class ColumnSpec(NamedTuple):

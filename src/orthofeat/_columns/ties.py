@@ -15,6 +15,7 @@ import numpy as np
 
 from orthofeat._basis.vander import orthovander
 from orthofeat._core.arrays import Array
+from orthofeat._kernels import has_repeats
 
 # The most that rounding the tied values may move a Legendre feature, in root mean square over the
 # rows. A lower limit gives more columns the empirical family, which is slower to fit and to apply.
@@ -70,7 +71,7 @@ def first_spoilt_degree(knots: Array, degree: int) -> int | None:
     `knots` are the column's quantiles at evenly spaced levels, in which a tie is a run of equal
     values. Every tie counts as if it could be rounded, so the answer does not depend on the unit.
     """
-    if not degree or not (knots[1:] == knots[:-1]).any():
+    if not degree or not has_repeats(knots):
         return None
     knots = with_ties_rejoined(knots)
     is_repeat = knots[1:] == knots[:-1]

@@ -85,6 +85,13 @@ class ProgramBuilder:
         code = "map" if isinstance(function, Piecewise) else "curve"
         return self._add(code, x, to, output, table=function)
 
+    def polynomial(self, table: Constants, position: int, to: int) -> int:
+        """Evaluate a piecewise polynomial at `position`, which must not be negative.
+
+        Row k of `table` has the coefficients of piece k, in the variable ``position - k``.
+        """
+        return self._add("polynomial", position, to, NOWHERE, table=table)
+
     def match(self, index: KeyIndex, key: int, to: int = NOWHERE, output: int = NOWHERE) -> int:
         """Find the position of `key` in `index`, counting from 1, or 0 if it is not there."""
         return self._add("match", key, to, output, table=index)

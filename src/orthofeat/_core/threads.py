@@ -21,9 +21,9 @@ from orthofeat._core.thread_limits import serial, thread_count
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The least work for which threads are used, since waking one costs about 50 microseconds. The unit
-# of work is one scratch value computed by the kernel, which takes about 0.4 ns.
-PARALLEL_WORK = 400_000
+# The least work for which threads are used, since waking one and waiting for it takes over 0.1 ms.
+# The unit of work is one scratch value computed by the kernel, which takes about 0.4 ns.
+PARALLEL_WORK = 1_000_000
 # The work in one slice of `map_rows`. A slice is long enough to have its huge pages to itself, and
 # short enough that Ctrl-C takes effect at once.
 _CHUNK_WORK = 16_000_000

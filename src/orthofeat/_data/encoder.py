@@ -1,25 +1,19 @@
 """Conversion of a user's table to a `Table`, in which labels are codes and times are seconds."""
 
-import math
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from orthofeat._core.arrays import FLOAT32, FLOAT64, Array, DType, Vector, result_dtype
 from orthofeat._data.added import DateCycle
-from orthofeat._data.cells import INEXACT, Columns, Labels, RawColumn, is_gap, length_of
+from orthofeat._data.cells import Columns, Labels, RawColumn, length_of
 from orthofeat._data.few_rows import FewRows
 from orthofeat._data.frames import read_columns
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.readers import Reader
 from orthofeat._data.rows import Raw
 from orthofeat._data.table import Table
-
-# The types of number and of label that `Encoder.encode_few` converts without a `Reader`.
-_PLAIN_NUMBERS = frozenset(
-    [float, int, bool, np.bool_, *(np.dtype(c).type for c in "dfbhilqBHILQ")]
-)
-_PLAIN_LABELS = frozenset([str, int, np.int64])
 
 
 class Encoder:
@@ -39,15 +33,17 @@ class Encoder:
     ) -> None:
         self._names, self._added = index.names[: index.n_inputs], index.added
         self._readers, self._unknown = readers, unknown
-        used = range(len(index.names)) if needed is None else needed
-        self._needed = {source for j in used for source in index.sources(j)}
-        self._inputs_with_cycles = {index.source(j) for j in used if index.is_cycle(j)}
+        self._index, self._used = index, range(len(index.names)) if needed is None else needed
         self._holds_only_numbers = all(reader.holds_numbers for reader in readers)
-        self._readers_with_ties = {
-            j: r for j, r in enumerate(readers) if r.ties_for(FLOAT32) or r.ties_for(FLOAT64)
-        }
-        self._codes = [reader.label_codes for reader in readers]
-        self._reads_scalars = all(r.holds_numbers or r.label_codes is not None for r in readers)
+        self._readers_with_ties = {j: r for j, r in enumerate(readers) if r.ties is not None}
+
+    @cached_property
+    def _needed(self) -> set[int]:
+        return {source for j in self._used for source in self._index.sources(j)}
+
+    @cached_property
+    def _inputs_with_cycles(self) -> set[int]:
+        return {self._index.source(j) for j in self._used if self._index.is_cycle(j)}
 
     def __call__(self, X: Raw) -> Table:
         if (
@@ -64,7 +60,7 @@ class Encoder:
         return Table((matrix, *(matrix[:, a.source] for a in self._added)), dtype)
 
     def encode_few(self, frame: FewRows, any_dtype: bool) -> Table | None:
-        """Encode a short frame as one float64 matrix, or return None if it needs the readers.
+        """Encode a short frame as one float64 matrix, or return None if it needs `encode`.
 
         `any_dtype` says that the caller does not need the dtype of the features.
         """
@@ -72,26 +68,21 @@ class Encoder:
         is_float64 = any(
             d is FLOAT64 and r.holds_numbers for d, r in zip(dtypes, readers, strict=True)
         )
-        if not (any_dtype or is_float64) or not self._reads_scalars:
+        if not (any_dtype or is_float64):
             return None
         if any(
             r.ties_for(FLOAT32 if dtypes[j] is FLOAT32 else FLOAT64)
             for j, r in self._readers_with_ties.items()
         ):
             return None
-        numbers = []
-        for row in frame.rows:
-            for value, codes in zip(row, self._codes, strict=True):
-                kind = type(value)
-                if codes is None and kind in _PLAIN_NUMBERS and -INEXACT < value < INEXACT:
-                    numbers.append(value)
-                elif codes is not None and kind in _PLAIN_LABELS and value in codes:
-                    numbers.append(codes[value])
-                elif is_gap(value):
-                    numbers.append(math.nan)
-                else:
-                    return None
-        return self._of_matrix(np.array(numbers, np.float64).reshape(len(frame.rows), -1), FLOAT64)
+        zeros = [0.0] * len(frame.columns[0])
+        columns = [
+            reader.read_few(cells) if j in self._needed else zeros
+            for j, (cells, reader) in enumerate(zip(frame.columns, readers, strict=True))
+        ]
+        if any(numbers is None for numbers in columns):
+            return None
+        return self._of_matrix(np.array(columns, np.float64).T, FLOAT64)
 
     def encode(self, columns: Columns) -> Table:
         """Return the `Table` for raw columns that have already been read."""

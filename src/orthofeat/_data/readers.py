@@ -20,6 +20,7 @@ from orthofeat._data.cells import (
     as_labels,
     gaps_of,
     is_blank_text,
+    is_gap,
     is_number,
     length_of,
     shown_cell,
@@ -33,6 +34,12 @@ from orthofeat._data.zones import Zone
 _GAP_WORDS = ("", "NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN")
 # The text to which Dask converts a column of booleans that has gaps.
 _BOOLEAN_WORDS = {"False": False, "True": True}
+# The types of cell that `Reader.read_few` takes as they are: floats, other numbers, and labels.
+_PLAIN_FLOATS = frozenset([float, type(None)])
+_PLAIN_NUMBERS = frozenset(
+    [float, int, bool, np.bool_, *(np.dtype(c).type for c in "dfbhilqBHILQ")]
+)
+_PLAIN_LABELS = frozenset([str, int, np.int64, type(None)])
 # The policy for unseen labels when the first label has no output, so that they look like it.
 WARN_AS_FIRST = "warn_as_first"
 
@@ -72,6 +79,7 @@ class Reader(ABC):
 
     # Whether the column's numbers need no conversion. Its dtype then affects that of the features.
     holds_numbers = False
+    ties: "Ties | None" = None  # the tied values that are restored in numbers of another precision
 
     @abstractmethod
     def read(self, column: RawColumn, name: str, unknown: str) -> Vector:
@@ -84,6 +92,24 @@ class Reader(ABC):
     def export(self, source: GraphInput[T]) -> T:
         """Do in an exported graph what `read` does in Python."""
 
+    def read_few(self, cells: Array | list[Any]) -> Array | list[Any] | None:
+        """Return the numbers of a column of `FewRows`, or None unless every cell is plain.
+
+        A plain cell needs no conversion, error or warning. A gap may be returned as None.
+        """
+        if not self.holds_numbers:
+            return None
+        if isinstance(cells, np.ndarray) or (types := set(map(type, cells))) <= _PLAIN_FLOATS:
+            return cells
+        if types == {int}:
+            return cells if min(cells) > -INEXACT and max(cells) < INEXACT else None
+        numbers = [None if is_gap(cell) else cell for cell in cells]
+        is_plain = all(
+            cell is None or (type(cell) in _PLAIN_NUMBERS and -INEXACT < cell < INEXACT)
+            for cell in numbers
+        )
+        return numbers if is_plain else None
+
     def read_with_clock(self, column: RawColumn, name: str, unknown: str) -> tuple[Vector, Vector]:
         """Return the column's vector, and the vector that its cycles load."""
         values = self.read(column, name, unknown)
@@ -95,11 +121,6 @@ class Reader(ABC):
 
     def ties_for(self, dtype: DType) -> "Ties | None":
         """Return the tied values that must be restored in numbers of this dtype, if any."""
-        return None
-
-    @property
-    def label_codes(self) -> Mapping[Any, float] | None:
-        """The code of each label that `fit` saw, or None if the column holds no labels."""
         return None
 
 
@@ -249,9 +270,15 @@ class LabelReader(Reader):
     def export(self, source: GraphInput[T]) -> T:
         return source.codes(self.index, self.is_partial)
 
-    @property
-    def label_codes(self) -> Mapping[Any, float]:
-        return self.index.codes
+    def read_few(self, cells: Array | list[Any]) -> list[Any] | None:
+        labels = cells.tolist() if isinstance(cells, np.ndarray) else cells
+        if not _PLAIN_LABELS.issuperset(map(type, labels)):
+            labels = [None if is_gap(label) else label for label in labels]
+            if not _PLAIN_LABELS.issuperset(map(type, labels)):
+                return None
+        codes = list(map(self.index.codes.get, labels))
+        n_gaps = 0 if self._gap_like_labels else labels.count(None)
+        return codes if codes.count(None) == n_gaps else None
 
     def _report_unknown(
         self, unmatched: list[Any], labels: Labels, name: str, unknown: str

@@ -23,7 +23,7 @@ class Summary(NamedTuple):
 
 def _summarise_column(n_quantiles: int) -> Inquiry[Summary]:
     """Query one column for its extremes and for `n_quantiles` evenly spaced quantiles."""
-    totals = yield from totals_of()
+    totals = yield from totals_of(for_ranks=n_quantiles > 0)
     if not totals.size:
         return Summary(np.full(3, np.nan, totals.dtype), np.full(n_quantiles, np.nan))
     extremes = [totals.low, totals.high, np.nan if totals.has_gaps else totals.low]
@@ -33,7 +33,7 @@ def _summarise_column(n_quantiles: int) -> Inquiry[Summary]:
         # A knot is the first value whose cumulative weight reaches its level. The factors of 100
         # round the levels as scikit-learn's percentages do.
         positions = np.nextafter(even_levels(n_quantiles) * 100 / 100 * totals.mass, 0)
-        knots = yield from OrderStatistics(totals).values_at(positions)
+        knots = (yield from OrderStatistics(totals).values_at(positions)).astype(totals.dtype)
     else:
         knots = yield from quantiles(totals, n_quantiles, totals.size)
     return Summary(np.array(extremes, totals.dtype), knots)

@@ -66,7 +66,9 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
     else:
         validate_data(estimator, template, skip_check_array=True)
     note_labels(estimator, template)
-    return ColumnIndex(input_names(estimator), hasattr(estimator, "feature_names_in_"))
+    names = fitted_names(estimator)
+    numbered = [f"x{j}" for j in range(estimator.n_features_in_)]
+    return ColumnIndex(names or numbered, names is not None)
 
 
 def check_parameters(estimator: Any) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from orthofeat._columns.outputs import BIAS, LINEAR, MISSING, POLYNOMIAL, Run, W
 from orthofeat._core.arrays import Array
 from orthofeat._core.program import ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
-from orthofeat._features.terms import NO_COLUMN, Terms
+from orthofeat._features.terms import Terms
 
 # A program is split into sections if its columns' knots and pieces take more bytes than this, since
 # they would then leave the L2 cache between one batch of rows and the next.
@@ -30,19 +31,18 @@ def _runs(terms: Terms) -> Iterator[Run]:
     """Split the terms into runs: consecutive outputs in which only the last degree rises, by 1."""
     if not terms.size:
         return
-    continues = (terms.kinds[1:] == terms.kinds[:-1]) & (terms.scales[1:] == terms.scales[:-1])
-    last = terms.n_factors[:-1] - 1
-    for k, (js, degrees) in enumerate(zip(terms.columns.T, terms.degrees.T, strict=True)):
-        continues &= (js[1:] == js[:-1]) & (degrees[1:] - degrees[:-1] == (last == k))
-    edges = np.concatenate([[True], ~continues, [True]]).nonzero()[0]
-    starts = edges[:-1]
-    lengths = (edges[1:] - starts).tolist()
-    firsts = (array.tolist() for array in terms.take(starts))
-    for kind, columns, degrees, scale, start, length in zip(
-        *firsts, starts.tolist(), lengths, strict=True
-    ):
-        columns = [j for j in columns if j != NO_COLUMN]
-        yield Run(kind, columns, degrees[: len(columns)], scale, start, length)
+    kinds, columns, degrees, scales = terms
+    n_factors = terms.n_factors
+    is_last = n_factors[:-1, None] == np.arange(1, columns.shape[1] + 1)
+    continues = ((columns[1:] == columns[:-1]) & (degrees[1:] - degrees[:-1] == is_last)).all(
+        axis=1
+    )
+    continues &= (kinds[1:] == kinds[:-1]) & (scales[1:] == scales[:-1])
+    starts = np.append(True, ~continues).nonzero()[0]
+    firsts = (array[starts].tolist() for array in (*terms, n_factors))
+    edges = pairwise([*starts.tolist(), terms.size])
+    for kind, js, first, scale, count, (start, stop) in zip(*firsts, edges, strict=True):
+        yield Run(kind, js[:count], first[:count], scale, start, stop - start)
 
 
 class LocalTerms(NamedTuple):

@@ -20,7 +20,6 @@ from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE
 from orthofeat._columns.gaps import fit_gaps
 from orthofeat._columns.lookup_parameter import read_lookup
 from orthofeat._columns.numeric import fit_numbers
-from orthofeat._columns.short import fit_short_columns
 from orthofeat._columns.specs import ColumnSpec, FitContext, column_specs, is_empirical
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
@@ -164,25 +163,19 @@ def _needed_degrees(
 
 
 def _fit_columns(
-    rows: Rows[Table],
     encoded: Encoded,
     specs: Sequence[ColumnSpec],
     context: FitContext,
     subsamples: Sequence[Subsample | None],
 ) -> list[Column]:
-    """Fit each column of `specs`: short numeric columns together, and the others by queries."""
-    numeric = [j for j in range(encoded.index.n_inputs) if j not in encoded.fitters]
-    columns = fit_short_columns(rows, {j: specs[j] for j in numeric if not subsamples[j]}, context)
+    """Fit each column of `specs`."""
     inquiries = {
         j: encoded.fitters.get(j, fit_numbers)(spec, context, subsamples[j])
         for j, spec in enumerate(specs)
-        if j not in columns
     }
     # SciPy's fits hold the GIL, and silencing their warnings is not thread-safe.
-    threads = all(specs[j].mapping != "best_fit" for j in inquiries)
-    fitted = inquire_all(rows, inquiries, encoded.index.names, threads)
-    columns.update(zip(inquiries, fitted, strict=True))
-    return [columns[j] for j in range(len(specs))]
+    threads = all(spec.mapping != "best_fit" for spec in specs)
+    return inquire_all(encoded.rows, inquiries, encoded.index.names, threads)
 
 
 def _refuse_if_nothing_is_left(columns: Sequence[Column], index: ColumnIndex) -> None:
@@ -256,6 +249,7 @@ def fit_table(
         features.include_linear,
         features.normalize,
         allow_gaps,
+        cdf_tables={},
     )
     drawn = None
     if features.subsample is not None and features.subsample < rows.n_rows:
@@ -263,7 +257,7 @@ def fit_table(
         drawn = subsample_rows(rows.n_rows, features.subsample, rng)
     subsamples = take_subsamples(encoded.rows, drawn, index.names, context.n_quantiles)
     with np.errstate(under="ignore"):
-        columns = _fit_columns(encoded.rows, encoded, specs, context, subsamples)
+        columns = _fit_columns(encoded, specs, context, subsamples)
     _refuse_if_nothing_is_left(columns, index)
     table = FittedTable(encoded.rows, index, columns, specs, context)
     added: list[Column] = []

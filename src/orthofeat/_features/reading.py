@@ -122,12 +122,17 @@ def read_rows(
         **{j: labels.reader() for j, labels in categories.items()},
         **time_readers,
     }
-    encoder = Encoder(index, [readers.get(j, NumberReader()) for j in range(index.n_inputs)])
+    plain = NumberReader()
+    encoder = Encoder(index, [readers.get(j, plain) for j in range(index.n_inputs)])
     encoded = rows.convert(encoder) if columns is None else columns.convert(encoder.encode)
     fitters: dict[int, Fitter] = {
         **{j: partial(fit_categories, labels) for j, labels in categories.items()},
         **{j: partial(fit_times, reader) for j, reader in time_readers.items()},
         **{j: partial(fit_cycle, period) for j, period in periods.items()},
-        **{j: lambda *_: fit_gaps() for j in range(len(index.names)) if index.is_gap_indicator(j)},
+        **{
+            j: lambda *_: fit_gaps()
+            for j in range(index.n_inputs, len(index.names))
+            if index.is_gap_indicator(j)
+        },
     }
     return Encoded(encoded, index, categories, periods, fitters)

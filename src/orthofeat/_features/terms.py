@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 
     @property
     def n_factors(self) -> Array:
-        counts: Array = np.count_nonzero(self.columns != NO_COLUMN, axis=1)
+        counts: Array = (self.columns != NO_COLUMN).sum(axis=1)
         return counts
 
     def take(self, rows: Array) -> "Terms":
@@ -218,11 +218,12 @@ def list_terms(
 
     `drop_first` leaves out the one-hot output of each column's first label.
     """
-    caps = np.array([column.max_degree for column in columns])
+    caps = np.array([column.max_degree for column in columns] if interactions else [])
     own, count = [], 0
     for column, spec in zip(columns, specs, strict=True):
         terms = column.own_terms(spec.degree, include_linear)
-        count += sum(len(each.degrees) for each in terms)
+        for _, degrees in terms:
+            count += len(degrees)
         if count <= MAX_TERMS:  # beyond the limit, the terms are only counted for the error
             own.append(terms)
     check_size(count, interactions, index, caps)
@@ -235,10 +236,10 @@ def list_terms(
         if (penalty := specs[j].penalty) is None:
             continue
         scale = penalty**-0.5
-        blocks += [
-            (kind, j, scale, degrees[1:] if drop_first and kind == CATEGORY else degrees)
-            for kind, degrees in own[j]
-        ]
+        for kind, degrees in own[j]:
+            blocks.append(
+                (kind, j, scale, degrees[1:] if drop_first and kind == CATEGORY else degrees)
+            )
         if indicate_gaps and columns[j].has_gaps:
             blocks.append((MISSING, j, scale, np.ones(1, int)))
     singles = _single_terms(blocks)

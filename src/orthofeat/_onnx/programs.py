@@ -61,7 +61,7 @@ class Translation:
         """Return the contents of an instruction's kernel table as arrays, cached by identity."""
         if id(table) not in self._tables:
             if code == "map":
-                contents: Any = np.frombuffer(table.to_bytes()).reshape(-1, 2)
+                contents: Any = np.frombuffer(table.to_bytes()).reshape(2, -1).T
             elif code == "match":
                 # This sorts the pairs by key, and merges the hash table's empty buckets into one
                 # pair that no key matches.
@@ -119,6 +119,8 @@ class Translation:
                     return schedule(steps.interpolate, (slots[a],), contents)
                 case "curve":
                     return schedule(steps.curve, (slots[a],), contents, key=id(table))
+                case "polynomial":
+                    return schedule(steps.polynomial, (slots[a],), contents)
                 case "match":
                     return schedule(steps.match, (slots[a], slots[ZEROS]), contents)
                 case "within":

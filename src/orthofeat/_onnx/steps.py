@@ -105,10 +105,28 @@ def curve(g: Graph, batch: Batch) -> str:
     offset = g("Sub", distance, tables.at(g, 0, piece))
     sides = g("Sub", len(starts) - 1, piece), g("Add", len(starts), piece)
     piece = g("Where", g("Greater", inside, 0.5), *sides)
+    return _keeping_gaps(g, u, _horner(g, pieces, piece, offset))
+
+
+def _horner(g: Graph, pieces: Array, piece: str, variable: str) -> str:
+    """Evaluate the polynomials whose coefficients are the rows numbered `piece` of `pieces`."""
     total = g("Gather", pieces[:, -1], piece)
     for coefficients in pieces.T[-2::-1]:
-        total = g("Add", g("Mul", total, offset), g("Gather", coefficients, piece))
-    return _keeping_gaps(g, u, total)
+        total = g("Add", g("Mul", total, variable), g("Gather", coefficients, piece))
+    return total
+
+
+def _row_at(g: Graph, position: str, tables: _Tables) -> tuple[str, str]:
+    """Return the index in `tables.joined` of the row at a fractional position, and the fraction."""
+    position = _clipped(g, position, 0.0, (tables.last - tables.first).astype(np.float64))
+    whole = g("Cast", position, to=TensorProto.INT64)
+    return g("Add", whole, tables.first), g("Sub", position, g.to_double(whole))
+
+
+def polynomial(g: Graph, batch: Batch) -> str:
+    """Evaluate a table of polynomial pieces at the fractional row number in the input."""
+    tables = _Tables.of(batch.parameters(0))
+    return _horner(g, tables.joined, *_row_at(g, batch.input(0), tables))
 
 
 def within(g: Graph, batch: Batch) -> str:
@@ -162,9 +180,7 @@ def over_exp(g: Graph, batch: Batch) -> str:
 def lookup(g: Graph, batch: Batch) -> str:
     """Interpolate a vector linearly at the position in the first input; multiply by the second."""
     tables = _Tables.of([vector[:, None] for vector in batch.parameters(0)])
-    position = _clipped(g, batch.input(0), 0.0, (tables.last - tables.first).astype(np.float64))
-    whole = g("Cast", position, to=TensorProto.INT64)
-    fraction, below = g("Sub", position, g.to_double(whole)), g("Add", whole, tables.first)
+    below, fraction = _row_at(g, batch.input(0), tables)
     y0, y1 = (tables.at(g, 0, p) for p in (below, g("Min", g("Add", below, 1), tables.last)))
     return g("Mul", batch.input(1), g("Add", y0, g("Mul", fraction, g("Sub", y1, y0))))
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from orthofeat._core.arrays import Array, DType
-from orthofeat._kernels import sort_weighted
+from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._kernels import blend_pairs
 
 # A percentile method takes a count of values and the levels. It returns the two ranks to read for
 # each level, and the fraction by which to interpolate between their values.
@@ -32,23 +32,14 @@ def averaged_ranks(count: float, levels: Array) -> tuple[Array, Array]:
     return np.clip([below, below + 1], 0, count - 1), np.where(position == below, 0.5, 1.0)
 
 
-def blend(values: Array, fraction: Array) -> Array:
+def blend(values: Array, pairs: Array, fraction: Array, dtype: DType) -> Array:
     """Return percentiles by interpolating between the `values` at the ranks of a `Method`.
 
-    `values` has shape (2, m), or (2, n_columns, m) for several columns. The difference of each pair
-    is taken in the values' original dtype.
+    `pairs` has shape (2, m), and holds the indices in `values` of each percentile's two ranks. The
+    difference of each pair is rounded to `dtype`, which the values had in the column.
     """
-    low, high = values
-    is_near_low = fraction < 0.5
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        difference = high - low
-        knots: Array = difference * np.where(is_near_low, fraction, fraction - 1)
-        knots += np.where(is_near_low, low, high)
-        if np.isinf(difference).any():  # overflow from opposite signs, where NumPy gives NaN
-            knots = np.where(np.isinf(difference), low * (1 - fraction) + high * fraction, knots)
-    if not (knots[..., 1:] >= knots[..., :-1]).all():
-        knots = np.maximum.accumulate(knots, axis=-1)
-    knots += 0.0  # this turns -0.0 into 0.0, since a sort may put the two in either order
+    knots = np.empty(len(fraction))
+    blend_pairs(np.asarray(values, FLOAT64), pairs, fraction, dtype.itemsize, knots)
     return knots
 
 
@@ -62,23 +53,13 @@ def percentiles(
     if not count:
         return np.full(len(levels), np.nan)
     ranks, fraction = method(count, levels)
-    return blend(at_ranks(ranks.astype(np.intp)), fraction)
-
-
-def sort_values(values: Array, weights: Array | None = None) -> None:
-    """Sort float64 `values` in place, with any `weights`. A negative zero becomes zero."""
-    if weights is None:
-        values.sort()
-        values += 0.0
-    else:
-        sort_weighted(values, weights)
+    values = at_ranks(ranks.astype(np.intp).ravel())
+    return blend(values, np.arange(ranks.size).reshape(ranks.shape), fraction, values.dtype)
 
 
 def sort_present(column: Array, dtype: DType) -> Array:
     """Return a sorted copy of `column` in `dtype`, without its NaNs."""
-    values: Array = column[column == column].astype(np.float64, copy=False)
-    sort_values(values)
-    return values.astype(dtype, copy=False)
+    return np.sort(column[column == column].astype(dtype, copy=False))
 
 
 @lru_cache(4)

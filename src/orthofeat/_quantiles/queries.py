@@ -26,6 +26,13 @@ from orthofeat._core.threads import PARALLEL_WORK, parallel_map, row_slices
 from orthofeat._data.rows import Part, Rows, select_rows
 from orthofeat._data.table import Table
 from orthofeat._kernels import scan
+from orthofeat._quantiles.ranking import (
+    MOST_RANKED,
+    SHORT_COLUMN,
+    RankedColumn,
+    can_rank,
+    rank_columns,
+)
 
 R = TypeVar("R")
 
@@ -38,9 +45,8 @@ _COLUMNS_PER_PASS = 32
 # The most adjacent columns that a thread reads at once. They fill a cache line of a row-major
 # table.
 _ADJACENT_COLUMNS = 8
-# A column of up to this many rows is copied whole. To bound that memory, the threads together work
-# on about an eighth of such a table's columns at a time.
-SHORT_COLUMN = 1 << 16
+# The most values of short columns that a thread fits together. More would not stay in cache.
+_MOST_SHORT_VALUES = 1 << 17
 # The rows in one call to the kernel: `_BLOCK_ROWS` if it reads them in place, and the smaller
 # `_CONVERTED_ROWS` if Python must first make temporary arrays.
 _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
@@ -48,7 +54,7 @@ _BLOCK_ROWS, _CONVERTED_ROWS = 1 << 22, 1 << 15
 # merging a tally for each thread costs more than it saves.
 _FEWEST_SHARED_ROWS = 1 << 17
 # A column's inquiry holds the GIL for about as long as the kernel takes to scan this many rows.
-_ROWS_IN_PYTHON = 1 << 14
+_ROWS_IN_PYTHON = 1 << 13
 # The cost of fitting per value of a column, which equals that of computing this many features.
 _FIT_WORK = 20
 
@@ -77,6 +83,9 @@ class Query(ABC):
     # If `view` is set, the query is about ``view(column)`` instead of the column.
     view: Callable[[Array], Array] | None = None
 
+    # Whether `from_ranking` answers the query in place of a tally, if the column can be ranked.
+    takes_ranking = False
+
     @property
     def merges_exactly(self) -> bool:
         """Whether, without weights, the fit is the same to the last bit however rows are split."""
@@ -89,6 +98,10 @@ class Query(ABC):
     @abstractmethod
     def answer(self, values: Values, tally: Any) -> Any:
         """Return the answer for one part, after `tally` has been fed all its values."""
+
+    def from_ranking(self, values: Values, ranked: RankedColumn) -> Any:
+        """Return the answer for a column that is all in memory, and has been ranked."""
+        raise NotImplementedError
 
     def merge(self, first: Any, second: Any) -> Any:
         """Return the answer for two parts together, given the answer for each."""
@@ -126,14 +139,16 @@ def _weights(query: Query, values: Values, rows: slice) -> Array | None:
     return query.density(np.where(weights > 0, block, np.nan)) * weights
 
 
+def _as_viewed(query: Query, values: Values) -> Values:
+    """Return the column as the query sees it, which is through its `view` if it has one."""
+    if query.view is None:
+        return values
+    return values._replace(column=Mapped(values.column, query.view), dtype=FLOAT64)
+
+
 def _answer(queries: Sequence[Query], columns: Sequence[Values]) -> list[Any]:
     """Answer each query about its column, in one pass over the rows on the calling thread."""
-    columns = [
-        values._replace(column=Mapped(values.column, query.view), dtype=FLOAT64)
-        if query.view
-        else values
-        for query, values in zip(queries, columns, strict=True)
-    ]
+    columns = list(map(_as_viewed, queries, columns))
     tallies = [query.tally(values) for query, values in zip(queries, columns, strict=True)]
     fed = [k for k, tally in enumerate(tallies) if tally is not None]
     is_read_in_place = all(
@@ -173,15 +188,37 @@ def _advance(
     return [results[j] for j in inquiries]
 
 
+def _ask_whole(
+    columns: Mapping[int, Values], ask: Callable[[Round], list[Any]], queries: Round
+) -> list[Any]:
+    """Answer a round for columns that are all in memory: by ranking them, or else by `ask`."""
+    viewed = {
+        j: values
+        for j, query in queries.items()
+        if query.takes_ranking and can_rank((values := _as_viewed(query, columns[j])).column)
+    }
+    answers = {}
+    if viewed:
+        weights = next(iter(viewed.values())).weights
+        each = rank_columns([values.column for values in viewed.values()], weights)
+        for (j, values), ranked in zip(viewed.items(), each, strict=True):
+            answers[j] = queries[j].from_ranking(values, ranked)
+    if others := {j: query for j, query in queries.items() if j not in viewed}:
+        answers.update(zip(others, ask(others), strict=True))
+    return [answers[j] for j in queries]
+
+
 def inquire(inquiry: Inquiry[R], values: Values) -> R:
     """Run an inquiry on a column that is all in memory."""
-    return _advance({0: inquiry}, lambda queries: _answer([queries[0]], [values]))[0]
+    ask = partial(_ask_whole, {0: values}, lambda queries: _answer([queries[0]], [values]))
+    return _advance({0: inquiry}, ask)[0]
 
 
 def _runs(columns: list[int], table: Table, n_threads: int) -> list[list[int]]:
     """Split `columns` into runs, each of which one thread reads in a single pass."""
     if len(table) <= SHORT_COLUMN:
-        size = min(-(-len(columns) // (8 * n_threads)), _ADJACENT_COLUMNS)
+        most = min(max(_MOST_SHORT_VALUES // len(table), _ADJACENT_COLUMNS), _COLUMNS_PER_PASS)
+        size = min(-(-len(columns) // (2 * n_threads - 1)), most)
     else:
         size = _ADJACENT_COLUMNS if table.is_row_major else 1
     return [columns[run] for run in row_slices(len(columns), size)]
@@ -244,15 +281,21 @@ def inquire_all(
     def ask_all_parts(queries: Round) -> list[Any]:
         return rows.reduce(partial(_ask_part, names, queries), partial(_merge_round, queries))
 
-    work = 0 if whole is None or not threads else _fit_work(whole.X, len(columns))
+    ask, work, per_pass = ask_all_parts, 0, _COLUMNS_PER_PASS
     if whole is not None:
+        values = {j: Values.of(whole, j, names[j]) for j in columns}
+        work = _fit_work(whole.X, len(columns)) if threads else 0
         n_threads = thread_count() if work >= PARALLEL_WORK else 1
-        runs = _runs(columns, whole.X, n_threads)
-        if len(runs) >= 2 * n_threads or n_threads == 1 or rows.n_rows <= SHORT_COLUMN:
+        runs, most_ranked = _runs(columns, whole.X, n_threads), max(MOST_RANKED // rows.n_rows, 1)
+        is_even = len(runs) >= 2 * n_threads or n_threads == 1 or rows.n_rows <= SHORT_COLUMN
+        if is_even and n_threads * len(runs[0]) <= most_ranked:
             # Each run of columns does all its rounds on one thread, so no run waits for another.
-            ask = partial(_ask_serially, whole, names)
-            done = parallel_map(lambda js: _advance({j: inquiries[j] for j in js}, ask), runs, work)
+            alone = partial(_ask_whole, values, partial(_ask_serially, whole, names))
+            done = parallel_map(
+                lambda js: _advance({j: inquiries[j] for j in js}, alone), runs, work
+            )
             return [result for results in done for result in results]
-    passes = [columns[batch] for batch in row_slices(len(columns), _COLUMNS_PER_PASS)]
-    done = [_advance({j: inquiries[j] for j in js}, ask_all_parts, work) for js in passes]
+        ask, per_pass = partial(_ask_whole, values, ask_all_parts), min(per_pass, most_ranked)
+    passes = [columns[batch] for batch in row_slices(len(columns), per_pass)]
+    done = [_advance({j: inquiries[j] for j in js}, ask, work) for js in passes]
     return [result for results in done for result in results]

@@ -1,4 +1,4 @@
-"""Queries for a column's totals (size, range and a small sample), and for sums between knots."""
+"""Queries for a column's totals (size, range and a sample), and for sums between knots."""
 
 import math
 from typing import NamedTuple
@@ -7,8 +7,9 @@ import numpy as np
 
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.table import infinity_error
-from orthofeat._kernels import Extent, HatProducts, Piecewise
+from orthofeat._kernels import Extent, HatProducts, Piecewise, Ranking
 from orthofeat._quantiles.queries import Density, Inquiry, Query, Values
+from orthofeat._quantiles.ranking import RankedColumn
 
 # The approximate size of the sample that guides the layout of bins. A larger sample gives more even
 # bins, but takes longer to sort and to send.
@@ -31,6 +32,7 @@ class Totals(NamedTuple):
     # parts, so it may affect only the amount of work and the rounding of sums.
     sample: Array
     is_single: bool  # whether the column itself is float32
+    ranking: Ranking | None  # the source of order statistics, if the column has been ranked
 
     def without_density(self) -> "Totals":
         return self._replace(density=None, mass=self.weight)
@@ -42,12 +44,34 @@ def _thinned(sample: Array, fraction: float) -> Array:
     return sample[np.arange(count) * len(sample) // max(count, 1)]
 
 
+def _totals(
+    values: Values, seen: Extent | RankedColumn, sample: Array, ranking: Ranking | None
+) -> Totals:
+    """Return the `Totals` of what a pass has `seen` of a column, or raise if that was infinity."""
+    if seen.low == -np.inf or seen.high == np.inf:
+        raise infinity_error(values.name)
+    return Totals(
+        seen.size,
+        seen.weight,
+        seen.weight,
+        seen.low + 0.0,
+        seen.high + 0.0,
+        seen.has_gaps,
+        values.dtype,
+        values.weights is not None,
+        None,
+        sample,
+        isinstance(values.column, np.ndarray) and values.column.dtype.char == "f",
+        ranking,
+    )
+
+
 class _Survey(Query):
     """A query for a column's `Totals`, without a density. It raises if a value is infinite."""
 
-    def __init__(self, guides_sums: bool) -> None:
+    def __init__(self, guides_sums: bool, takes_ranking: bool) -> None:
         """`guides_sums` says that the sample will decide the order in which floats are added."""
-        self._guides_sums = guides_sums
+        self._guides_sums, self.takes_ranking = guides_sums, takes_ranking
 
     @property
     def merges_exactly(self) -> bool:
@@ -57,26 +81,15 @@ class _Survey(Query):
         return Extent()
 
     def answer(self, values: Values, tally: Extent) -> Totals:
-        if tally.low == -np.inf or tally.high == np.inf:
-            raise infinity_error(values.name)
         # The step is odd, since a table's rows often repeat with an even period.
         rows = slice(None, None, max(tally.size // SAMPLE_SIZE, 1) | 1)
         sample = np.array(values.column[rows], np.float64)
         if values.weights is not None:
             sample = sample[values.weights[rows] > 0]
-        return Totals(
-            tally.size,
-            tally.weight,
-            tally.weight,
-            tally.low + 0.0,
-            tally.high + 0.0,
-            tally.has_gaps,
-            values.dtype,
-            values.weights is not None,
-            None,
-            sample[~np.isnan(sample)] if tally.has_gaps else sample,
-            isinstance(values.column, np.ndarray) and values.column.dtype.char == "f",
-        )
+        return _totals(values, tally, sample[~np.isnan(sample)] if tally.has_gaps else sample, None)
+
+    def from_ranking(self, values: Values, ranked: RankedColumn) -> Totals:
+        return _totals(values, ranked, np.frombuffer(ranked.ranking.sample), ranked.ranking)
 
     def merge(self, first: Totals, second: Totals) -> Totals:
         size, weight = first.size + second.size, first.weight + second.weight
@@ -107,12 +120,17 @@ class _Mass(Query):
         return tally.weight
 
 
-def totals_of(density: Density | None = None, for_moments: bool = False) -> Inquiry[Totals]:
+def totals_of(
+    density: Density | None = None, for_moments: bool = False, for_ranks: bool = True
+) -> Inquiry[Totals]:
     """Return the `Totals` of a column, whose mass includes `density` if one is given.
 
-    `for_moments` says that a value of the sample will be the centre of sums of squares.
+    `for_moments` says that a value of the sample will be the centre of sums of squares. `for_ranks`
+    says that order statistics will follow, for which a column in memory is ranked in the same pass.
     """
-    totals: Totals = yield _Survey(for_moments or density is not None)
+    totals: Totals = yield _Survey(
+        for_moments or density is not None, for_ranks and density is None
+    )
     if density is None:
         return totals
     mass = yield _Mass(density)

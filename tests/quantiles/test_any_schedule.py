@@ -1,4 +1,4 @@
-"""Columns that are fitted at once, or by shares of their rows, equal those fitted one by one."""
+"""Columns that are ranked, or fitted by shares of their rows, equal those fitted in passes."""
 
 import pickle
 
@@ -11,7 +11,6 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import orthofeat as of
-from orthofeat._columns import short
 from orthofeat._features.transformer import plan_of
 from orthofeat._quantiles import queries
 
@@ -39,12 +38,12 @@ def fitted_columns(X, **options):
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 2, 3, 50, 1234]), st.sampled_from([1, 2, 7, 1000]))
-def test_short_columns_fitted_at_once(seed, n_rows, n_quantiles):
+def test_ranked_columns_equal_those_fitted_in_passes(seed, n_rows, n_quantiles):
     frame = awkward_table(seed, n_rows)
     for X in (frame, frame.drop(columns="wide").to_numpy(np.float32)):
         at_once = fitted_columns(X, n_quantiles=n_quantiles)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(short, "SHORT_COLUMN", 0)
+            patch.setattr(queries, "can_rank", lambda column: False)
             assert at_once == fitted_columns(X, n_quantiles=n_quantiles)
 
 
@@ -60,8 +59,9 @@ def test_the_knots_of_a_short_table_are_numpys():
     "options", [{}, {"family": "empirical"}, {"include_linear": True}, {"divisor": {0: "exp"}}]
 )
 @pytest.mark.parametrize("n_threads", [2, 5])
-def test_threads_that_share_rows_change_no_bit(monkeypatch, options, n_threads):
+def test_threads_that_share_rows_change_no_bit(monkeypatch, either_selection, options, n_threads):
     X = np.ascontiguousarray(awkward_table(0, 70_001).drop(columns="wide").to_numpy(float))
+    monkeypatch.setattr("orthofeat._quantiles.ranking._BLOCK_ROWS", 9000)
     with threadpool_limits(1):
         alone = fitted_columns(X, **options)
     monkeypatch.setattr(queries, "_FEWEST_SHARED_ROWS", 1000)
