@@ -78,9 +78,10 @@ def lognormal():
 @pytest.fixture
 def coarse_sieves(monkeypatch):
     """Selection takes many passes even on a short column in parts."""
-    for name, value in [("_BINS", 16), ("_MOST_GATHERED", 10), ("SHORT_COLUMN", 10)]:
+    for name, value in [("_MOST_GATHERED", 10), ("SHORT_COLUMN", 10)]:
         monkeypatch.setattr(f"orthofeat._quantiles.narrowing.{name}", value)
-    monkeypatch.setattr("orthofeat._quantiles.totals.SAMPLE_SIZE", 4)
+    monkeypatch.setattr("orthofeat._quantiles.sieve.N_BINS", 16)
+    monkeypatch.setattr("orthofeat._quantiles.sieve.SAMPLE_SIZE", 4)
 
 
 @pytest.fixture(params=["ranked", "in passes"])

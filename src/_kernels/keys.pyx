@@ -4,7 +4,7 @@
 # zeros have the key 0.
 
 from libc.stdint cimport uint64_t
-from steps cimport of_key, of_split, of_split_layout
+from steps cimport of_split, of_split_layout
 
 
 cdef inline double value_of(int64_t key) noexcept nogil:

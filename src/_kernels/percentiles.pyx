@@ -42,12 +42,3 @@ def blend_pairs(
             value = low * (1 - part) + high * part
         last = max(last, value)
         out[i] = last + 0.0
-
-
-def has_repeats(const double[::1] values not None):
-    """Return whether any two neighbouring values are equal."""
-    cdef Py_ssize_t i, count = 0
-    cdef const double *x = <const double *>aligned_start(<void *>&values[0])
-    for i in range(1, values.shape[0]):
-        count += x[i] == x[i - 1]
-    return count > 0

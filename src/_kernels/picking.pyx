@@ -107,7 +107,7 @@ cdef inline void pick_by_sorting(
 cdef Py_ssize_t split_keys(
     const Keys *s, Py_ssize_t start, Py_ssize_t stop, uint32_t *ends
 ) noexcept nogil:
-    """Copy the keys in [start, stop) to the spare arrays, in buckets of equal width over their range.
+    """Copy the keys in [start, stop) to the spare arrays, in buckets that divide their range.
 
     Equal keys keep their order. Write where each bucket ends to `ends`, and return the number of
     buckets; or copy nothing and return 0, if all keys are equal.

@@ -1,16 +1,18 @@
 # Exact order statistics of a column in memory, from one pass over its values.
 #
-# The pass gives each row a 16-bit bin, such that a lower bin holds lower values, and keeps the bins.
-# An order statistic then needs only the count of each bin, and the values of the few rows in its
-# own bin. A sample of the column lays out the bins, which affects the work but not the results.
+# The pass gives each row a 16-bit bin, such that a lower bin holds lower values, and keeps them. An
+# order statistic then needs only the count of each bin, and the values of the few rows in its own
+# bin. A sample of the column lays out the bins, which affects the work but not the results.
 #
 # Bin 0 is for gaps and rows of no weight. The other bins are the buckets of an `of_buckets`. If the
-# sample has ties, each bucket is three bins: below, at and above a value that the sample had in it.
-# A tie then has a bin to itself, whose values need never be read again.
+# sample has ties, each bucket is three bins: below, at and above its pivot, a value that the sample
+# had in it. A tie then has a bin to itself, whose values need never be read again. Tight clusters
+# would crowd the buckets, so the caller may give a `Sieve` in their place.
 
 from libc.math cimport NAN
+from libc.stdlib cimport malloc
 from libc.stdint cimport int32_t, uint8_t
-from steps cimport OF_NEARLY_SORTED, of_lowest_bit
+from steps cimport OF_NEARLY_SORTED, of_key, of_lowest_bit
 
 
 cdef enum:
@@ -23,12 +25,6 @@ cdef enum:
     MOST_GATHERED = 1 << 19
     MOST_IN_BIN = 1 << 20
     SEARCHED_BINS = 16  # the bins that are compared with a rank at once
-
-
-cdef inline double clamped(double x, double high) noexcept nogil:
-    """Return `x` limited to the range from 0 to `high`. A negative `high` gives 0."""
-    x = x if x < high else high
-    return x if x > 0 else 0
 
 
 cdef inline Py_ssize_t count_at_most(const int32_t *numbers, int32_t limit) noexcept nogil:
@@ -108,8 +104,8 @@ cdef class Ranking:
     room for a uint16 for each row. If `copy` is given, it receives the values as float64, which are
     quicker to read again than those of a strided column.
 
-    Call `fill_bins` on all rows before the first selection. Threads may fill different rows at once,
-    but only one at a time may select.
+    Call `fill_bins` on all rows before the first selection. Threads may fill different rows at
+    once, but only one at a time may select.
     """
 
     cdef Inputs values, weighing
@@ -123,6 +119,8 @@ cdef class Ranking:
     # first selection counts them.
     cdef int32_t *ends
     cdef double *masses
+    cdef Sieve sieve  # the bins in place of the buckets, or None
+    cdef readonly double crowding  # the fraction of the sample that shares its bucket
     cdef readonly bytes sample  # sorted, distinct float64 values of evenly spaced rows
 
     def __cinit__(self, column, weights, uint16_t[::1] bins not None, double[::1] copy=None):
@@ -180,9 +178,20 @@ cdef class Ranking:
             x, max(picker.done, 1), min(n + 8, <Py_ssize_t>MOST_BINS - 1) // per_bucket
         )
         self.n_bins = min(1 + per_bucket * n_buckets(&self.buckets), <size_t>MOST_BINS)
+        for i in range(1, picker.done):
+            self.crowding += of_bucket(&self.buckets, x[i]) == of_bucket(&self.buckets, x[i - 1])
+        self.crowding /= max(size, 1)
         if per_bucket > 1:
             self.choose_pivots()
         return 0
+
+    def use_sieve(self, Sieve sieve not None):
+        """Use the bins of `sieve`, unless they are too many. No row may have been filled yet."""
+        if self.ends != NULL or self.masses != NULL:
+            raise ValueError("the bins have already been counted")
+        if sieve.n_bins < MOST_BINS:
+            free(self.pivots)
+            self.sieve, self.n_bins, self.pivots = sieve, sieve.n_bins + 1, NULL
 
     cdef int choose_pivots(self) except -1:
         """Give each bucket the last value that a larger sample has in it, most likely a tie."""
@@ -206,7 +215,9 @@ cdef class Ranking:
         cdef uint16_t bins[SCAN_ROWS]
         cdef Py_ssize_t i, size = 0, weighed = n
         cdef Py_ssize_t padded = (n + active_steps.lanes - 1) & -active_steps.lanes
-        cdef double pivot, weight = 0
+        cdef int64_t keys[SCAN_ROWS]
+        cdef int64_t numbers[SCAN_ROWS]
+        cdef double weight = 0
         read_column(self.values.columns[0], first, n, x)
         if self.copy is not None:
             memcpy(&self.copy[first], x, n * sizeof(double))
@@ -222,11 +233,12 @@ cdef class Ranking:
             &self.buckets, (self.n_bins - 1) // (1 if self.pivots == NULL else 3), x, bins, totals,
             padded,
         )
-        if self.pivots != NULL:
+        if self.sieve is not None:
+            self.sieve.locate(x, keys, numbers, n)
             for i in range(n):
-                if bins[i]:
-                    pivot = self.pivots[bins[i] - 1]
-                    bins[i] = <uint16_t>(3 * bins[i] - 2 + (x[i] >= pivot) + (x[i] > pivot))
+                bins[i] = <uint16_t>(numbers[i] + 1) if bins[i] else 0
+        elif self.pivots != NULL:
+            active_steps.split_at_pivots(self.pivots, x, bins, n)
         memcpy(&self.bins[first], bins, n * sizeof(uint16_t))
         totals[2] += size
         totals[3] += size if self.weighing is None else weight
@@ -448,17 +460,33 @@ cdef class Ranking:
         return p.done
 
 
+cdef inline void fetch_ahead(
+    void **rankings, Py_ssize_t count, Py_ssize_t k, Py_ssize_t first
+) noexcept nogil:
+    """Prefetch the share of ranking `k`, of up to eight, in the second tile after row `first`.
+
+    Eight neighbours in a row-major table may span two cache lines: those of the first and the last.
+    """
+    cdef Column own = (<Ranking>rankings[k]).values.columns[0]
+    first += 2 * SCAN_ROWS
+    if -16 < own.stride < 16:
+        fetch_column(own, k, count, first, SCAN_ROWS)
+        return
+    fetch_column((<Ranking>rankings[0]).values.columns[0], k, count, first, SCAN_ROWS)
+    fetch_column((<Ranking>rankings[count - 1]).values.columns[0], k, count, first, SCAN_ROWS)
+
+
 def fill_bins(tuple rankings not None, Py_ssize_t start, Py_ssize_t stop):
     """Write the bins of the rows in [start, stop) for each ranking, and return a list of totals.
 
     A ranking's totals are the lowest value, the highest value, the number of values, the sum of
-    their weights and whether there are gaps, all among the rows of positive weight. The rankings take a
-    tile of rows in turn, so that neighbouring columns of a row-major table are fetched only once.
+    their weights and whether there are gaps, all among the rows of positive weight. The rankings
+    take a tile of rows in turn, so that neighbours in a row-major table are fetched only once.
     """
-    cdef Py_ssize_t k, edge, count = len(rankings)
-    cdef Column column
+    cdef Py_ssize_t k, count = len(rankings)
+    cdef Ranking ranking
     for ranking in rankings:
-        if not (isinstance(ranking, Ranking) and 0 <= start <= stop <= len((<Ranking>ranking).bins)):
+        if ranking is None or not 0 <= start <= stop <= ranking.bins.shape[0]:
             raise ValueError("the rows must lie within each ranking")
     cdef double *totals = <double *>allocate(6 * count, sizeof(double))
     cdef void **each = <void **>(totals + 5 * count)
@@ -468,15 +496,8 @@ def fill_bins(tuple rankings not None, Py_ssize_t start, Py_ssize_t stop):
         with nogil:
             while start < stop:
                 for k in range(count):
-                    # Eight neighbouring columns may span two cache lines, so they share out the
-                    # rows of both their first and their last.
-                    for edge in range(2 if start + 3 * SCAN_ROWS <= stop else 0):
-                        column = (<Ranking>each[k]).values.columns[0]
-                        if not -16 < column.stride < 16:
-                            column = (<Ranking>each[min(k & -8 | 7 * edge, count - 1)]).values.columns[0]
-                        fetch_column(
-                            column, k & 7, min(count - (k & -8), 8), start + 2 * SCAN_ROWS, SCAN_ROWS
-                        )
+                    if start + 3 * SCAN_ROWS <= stop:
+                        fetch_ahead(each + (k & -8), min(count - (k & -8), 8), k & 7, start)
                     (<Ranking>each[k]).fill_tile(
                         start, min(stop - start, <Py_ssize_t>SCAN_ROWS), totals + 5 * k
                     )

@@ -55,6 +55,8 @@ cdef extern from "simd/steps.h" nogil:
         void extend(const double *x, ptrdiff_t n, double *low, double *high) nogil
         ptrdiff_t bucket(const of_buckets *buckets, ptrdiff_t count, const double *x,
                          uint16_t *bins, double *range, ptrdiff_t n) nogil
+        void split_at_pivots(const double *pivots, const double *x, uint16_t *bins,
+                             ptrdiff_t n) nogil
         void ramp(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) nogil
         void interpolate(const of_piecewise *map, const double *x, double *y,
                          ptrdiff_t n) nogil

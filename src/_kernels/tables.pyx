@@ -3,7 +3,7 @@
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, fabs, isfinite, isinf, nextafter
 from libc.stdint cimport int64_t, uint16_t
-from libc.stdlib cimport malloc, realloc
+from libc.stdlib cimport realloc
 from libc.string cimport memmove
 from steps cimport (
     OF_CURVE_SHIFT,

@@ -12,6 +12,12 @@ cdef enum:
     SCAN_ROWS = 128
 
 
+cdef inline double clamped(double x, double high) noexcept nogil:
+    """Return `x` limited to the range from 0 to `high`. A negative `high` gives 0."""
+    x = x if x < high else high
+    return x if x > 0 else 0
+
+
 cdef class Tally:
     """The base class of statistics that `scan` accumulates over one column."""
 
@@ -168,27 +174,31 @@ cdef class HatProducts(Tally):
 
     def __cinit__(self, Piecewise positions not None, sums not None):
         self.positions, self.sums, self.view = positions, sums, sums
-        if not self.view.shape[0] or self.view.shape[1] != 3:
+        if not 0 < self.view.shape[0] < 1 << 30 or self.view.shape[1] != 3:
             raise ValueError("hat products need a row of three sums for each knot")
         aligned_start(&self.view[0, 0])
 
     cdef void add(self, double *x, const double *weights, Py_ssize_t n) noexcept nogil:
         cdef const of_steps *steps = active_steps
-        cdef Py_ssize_t i, knot, padded = (n + steps.lanes - 1) & -steps.lanes
+        cdef int knots[SCAN_ROWS]
+        cdef double *row
+        cdef Py_ssize_t i, padded = (n + steps.lanes - 1) & -steps.lanes
         cdef double last = self.view.shape[0] - 1, t, weight, right
         cdef double *sums = &self.view[0, 0]
         for i in range(n, padded):
             x[i] = x[0]
         steps.interpolate(&self.positions.map, x, x, padded)
         for i in range(n):
-            t = min(x[i], last) if x[i] > 0 else 0
-            knot = <Py_ssize_t>t
-            t -= knot
+            t = clamped(x[i], last)
+            knots[i] = <int>t
+            x[i] = t - knots[i]
+        for i in range(n):
+            row, t = sums + 3 * <Py_ssize_t>knots[i], x[i]
             weight = 1 if weights == NULL else weights[i]
             right = weight * t
-            sums[3 * knot] += (weight - right) * (1 - t)
-            sums[3 * knot + 1] += (weight - right) * t
-            sums[3 * knot + 2] += right * t
+            row[0] += (weight - right) * (1 - t)
+            row[1] += (weight - right) * t
+            row[2] += right * t
 
 
 cdef void feed(

@@ -4,9 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernels.harness import laid_out, layouts, seeds, unaligned
 from kernels.test_tallies import KINDS as EXTREME_KINDS
-from numpy.testing import assert_array_equal
+from numpy.polynomial.legendre import legvander
+from numpy.testing import assert_allclose, assert_array_equal
 
-from orthofeat._kernels import Ranking, blend_pairs, fill_bins, has_repeats
+from orthofeat._kernels import (
+    Ranking,
+    add_squared_jumps,
+    blend_pairs,
+    fill_bins,
+    has_repeats,
+    rejoin_ties,
+)
 
 KINDS = {
     **EXTREME_KINDS,
@@ -99,7 +107,17 @@ def test_percentiles_round_as_numpys_do(dtype, rng):
     pairs = np.array([below, below + 1], np.intp)
     blend_pairs(x.astype(float), pairs, fraction, x.itemsize, knots)
     assert_array_equal(knots, np.quantile(x, levels))
-    assert (has_repeats(np.unique(knots)), has_repeats(knots.round())) == (False, True)
+
+
+def test_ties_are_found_and_their_jumps_are_those_of_legvander():
+    knots, squares = np.array([0, 0, 1, 2, 2, 2, 3, 3 + 1e-9, 4, 4, 4]), np.zeros(9)
+    assert (has_repeats(knots), has_repeats(np.unique(knots))) == (True, False)
+    add_squared_jumps(knots, squares)
+    tied, beside = (
+        legvander(np.array(at) / 5 - 1, 9)[:, 1:] for at in ([0, 4, 4, 10], [1, 3, 5, 8])
+    )
+    low, below, above, high = (tied - beside) ** 2
+    assert_allclose(squares, 0.2 * low + 0.4 * np.maximum(below, above) + 0.3 * high)
 
 
 ONE = np.zeros(1)
@@ -122,6 +140,8 @@ ONE = np.zeros(1)
         lambda: blend_pairs(ONE[:0], np.zeros((2, 1), np.intp), ONE, 8, np.empty(1)),
         lambda: blend_pairs(ONE, np.zeros((2, 1), np.intp), ONE, 8, np.empty(2)),
         lambda: has_repeats(unaligned(np.zeros(3))),
+        lambda: rejoin_ties(unaligned(np.zeros(3)), 0, 0, 2),
+        lambda: add_squared_jumps(np.zeros(3), unaligned(np.zeros(3))),
     ],
 )
 def test_what_would_go_out_of_bounds_is_refused(call):

@@ -61,7 +61,8 @@ def test_empirical_features_are_orthonormal(either_selection, rng, kind):
     assert_allclose(gram, np.eye(len(gram)), atol=1e-10)
 
 
-def test_a_bin_too_crowded_to_gather_is_narrowed_in_passes(rng):
+def test_a_bin_too_crowded_to_gather_is_narrowed_in_passes(rng, monkeypatch):
+    monkeypatch.setattr("orthofeat._quantiles.ranking._MOST_CROWDING", 1)
     x = 1 + 1e-13 * rng.normal(size=1_500_000)
     x[::7] = rng.normal(size=len(x[::7]))
     assert_array_equal(knots_of(x), np.percentile(x, 100 * np.linspace(0, 1, 1000)))

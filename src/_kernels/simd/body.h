@@ -124,6 +124,16 @@ STEP ptrdiff_t bucket(const of_buckets *buckets, ptrdiff_t count, const double *
     return size;
 }
 
+/* Replace each bin b from 1 on by 3b - 2, 3b - 1 or 3b, as x is below, at or above pivots[b - 1].
+ * Bin 0, of NaN, stays. `n` may be any number up to OF_MAX_TILE. The compiler vectorises the second
+ * loop. */
+STEP void split_at_pivots(const double *pivots, const double *x, uint16_t *bins, ptrdiff_t n) {
+    double own[OF_MAX_TILE];
+    UNROLLED for (ptrdiff_t i = 0; i < n; i++) own[i] = pivots[bins[i] - (bins[i] > 0)];
+    for (ptrdiff_t i = 0; i < n; i++)
+        bins[i] = (uint16_t)(3 * bins[i] - (int64_t)(x[i] < own[i]) - (int64_t)(x[i] <= own[i]));
+}
+
 /* Do what `interpolate` does, without its search, for a `map` of two points. */
 STEP void ramp(const of_piecewise *map, const double *x, double *y, ptrdiff_t n) {
     const vec x0 = v_set(map->xs[0]), y0 = v_set(map->ys[0]);
@@ -476,9 +486,9 @@ STEP double inner(const double *x, const double *y, ptrdiff_t n) {
 #include "splines.h"
 
 static const of_steps steps = {
-    ISA_NAME, W, survey, extend, bucket, ramp, interpolate, curve, within, mask, add, wrap, recur,
-    lookup, multiply, transpose64, transpose32, stream_transposed64, stream_transposed32, stream64,
-    stream32, stream_lines, narrow, sieve, finish_sort, fence, combine, project, angle, clenshaw,
-    polynomial, sum_pieces, project_pieces, windows, outer, spread_hats, series, add_product, inner,
-    splines, scatter,
+    ISA_NAME, W, survey, extend, bucket, split_at_pivots, ramp, interpolate, curve, within, mask,
+    add, wrap, recur, lookup, multiply, transpose64, transpose32, stream_transposed64,
+    stream_transposed32, stream64, stream32, stream_lines, narrow, sieve, finish_sort, fence,
+    combine, project, angle, clenshaw, polynomial, sum_pieces, project_pieces, windows, outer,
+    spread_hats, series, add_product, inner, splines, scatter,
 };

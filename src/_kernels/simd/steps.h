@@ -115,6 +115,7 @@ typedef struct {
     void (*extend)(const double *x, ptrdiff_t n, double *low, double *high);
     ptrdiff_t (*bucket)(const of_buckets *buckets, ptrdiff_t count, const double *x, uint16_t *bins,
                         double *range, ptrdiff_t n);
+    void (*split_at_pivots)(const double *pivots, const double *x, uint16_t *bins, ptrdiff_t n);
     void (*ramp)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
     void (*interpolate)(const of_piecewise *map, const double *x, double *y, ptrdiff_t n);
     void (*curve)(const of_curve *curve, const double *u, double *y, ptrdiff_t n);

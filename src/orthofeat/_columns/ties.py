@@ -13,9 +13,8 @@ correlations stay below 0.16.
 
 import numpy as np
 
-from orthofeat._basis.vander import orthovander
 from orthofeat._core.arrays import Array
-from orthofeat._kernels import has_repeats
+from orthofeat._kernels import add_squared_jumps, has_repeats, rejoin_ties
 
 # The most that rounding the tied values may move a Legendre feature, in root mean square over the
 # rows. A lower limit gives more columns the empirical family, which is slower to fit and to apply.
@@ -34,33 +33,18 @@ _CANCELLATION_ERROR, _ARITHMETIC_ERROR = 1e-10, 1e-14
 
 
 def with_ties_rejoined(values: Array) -> Array:
-    """Return sorted `values`, with those that differ only by rounding errors made equal.
+    """Return sorted float64 `values`, with those that differ only by rounding made equal.
 
     Arithmetic splits ties, as 0.1 + 0.2 is not 0.3, and features that told the parts apart would
     jump between them. A split tie is a few values that differ only in their last digits, or by
     rounding to float32. They lie far from all other values, and are not all whole numbers. The
     first and the last value are kept, unless they are one tie.
     """
-    values = values.astype(np.float64)
-    with np.errstate(over="ignore", under="ignore"):
-        gaps, sizes = np.diff(values), np.abs(values)
-        is_close = gaps <= SINGLE_SPACING * sizes[1:]
-        if not gaps[is_close].any():
-            return values
-        starts = np.flatnonzero(np.append(True, ~is_close))
-        counts = np.diff(starts, append=len(values))
-        lows, highs = values[starts], values[starts + counts - 1]
-        error = _CANCELLATION_ERROR if len(starts) > 1 else _ARITHMETIC_ERROR
-        is_tie = highs - lows <= error * sizes[starts]
-        n_variants = np.add.reduceat(np.append(True, gaps > 0), starts)
-        is_rounded = (lows.astype(np.float32) == highs) | (highs.astype(np.float32) == lows)
-        is_tie |= is_rounded & (n_variants == 2)
-        between = np.pad(gaps[~is_close], 1, constant_values=np.inf)
-        is_tie &= highs - lows <= _WIDEST_SPLIT * np.minimum(between[:-1], between[1:])
-    is_tie &= n_variants <= _MOST_VARIANTS
-    is_tie &= ~np.logical_and.reduceat(values == np.round(values), starts)
-    kept = np.append(values[starts[:-1]], values[-1])
-    return np.where(is_tie.repeat(counts), kept.repeat(counts), values)
+    low, high = values[[0, -1]].tolist()
+    is_one_group = high - low <= SINGLE_SPACING * abs(high)
+    error, rejoined = _ARITHMETIC_ERROR if is_one_group else _CANCELLATION_ERROR, values.copy()
+    rejoin_ties(rejoined, error, _WIDEST_SPLIT, _MOST_VARIANTS)
+    return rejoined
 
 
 def first_spoilt_degree(knots: Array, degree: int) -> int | None:
@@ -73,15 +57,8 @@ def first_spoilt_degree(knots: Array, degree: int) -> int | None:
     """
     if not degree or not has_repeats(knots):
         return None
-    knots = with_ties_rejoined(knots)
-    is_repeat = knots[1:] == knots[:-1]
-    first, last = np.flatnonzero(np.diff(is_repeat, prepend=False, append=False)).reshape(-1, 2).T
-    end = len(knots) - 1
-    at = np.where(first == 0, 0, np.where(last == end, end, (first + last) / 2))
-    variable = np.array([at, first, last]) * (2 / end) - 1
-    tied, below, above = orthovander(variable, min(degree, _DEGREES_PER_KNOT * end))
-    # The rows of a tie may reach almost to the knots on either side of its run.
-    masses = (np.minimum(last + 1, end) - np.maximum(first - 1, 0)) / end
-    squares = np.maximum((below - tied) ** 2, (above - tied) ** 2)
-    is_spoilt = (masses[:, None] * squares).sum(axis=0) > _LARGEST_MOVE**2
-    return int(is_spoilt.argmax()) if is_spoilt.any() else None
+    squares = np.zeros(min(degree, _DEGREES_PER_KNOT * len(knots)))
+    add_squared_jumps(with_ties_rejoined(knots), squares)
+    is_spoilt = squares > _LARGEST_MOVE**2
+    first = int(is_spoilt.argmax())
+    return first + 1 if is_spoilt[first] else None

@@ -16,9 +16,6 @@ from orthofeat._quantiles.ranking import SHORT_COLUMN, Runs, rank_columns
 from orthofeat._quantiles.sieve import Levels, initial_levels, refined_levels, values_of
 from orthofeat._quantiles.totals import Totals
 
-# The number of bins that a count aims for. More bins leave fewer values to gather, but cause cache
-# misses and are more data for a worker to send.
-_BINS = 24_000
 # One pass gathers a short column whole. From a long column it gathers at most this fraction of the
 # values, and at most `_MOST_GATHERED` values. Higher limits save passes but take memory.
 _GATHERED_FRACTION = 1 / 6
@@ -129,10 +126,10 @@ class Narrowing:
         """Split the bins `which` into smaller ones, and count the column again."""
         totals, (counts, _, lows, highs, numbers) = self._totals, self._bins.take(which)
         if self._levels:
-            self._levels = refined_levels(self._levels, numbers, lows, highs, counts, _BINS)
+            self._levels = refined_levels(self._levels, numbers, lows, highs, counts)
         else:
             sample = np.sort(np.append(totals.sample, [totals.low, totals.high]))
-            self._levels = initial_levels(sample, _BINS)
+            self._levels = initial_levels(sample)
         query = _Count(self._levels, totals)
         self._bins = query.bins((yield query), totals)
         if totals.density is None and self._bins.counts.sum() != totals.size:

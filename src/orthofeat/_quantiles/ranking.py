@@ -9,7 +9,8 @@ import numpy as np
 
 from orthofeat._core.arrays import Array, Vector, is_kernel_ready, kernel_ready
 from orthofeat._core.threads import parallel_map, row_slices
-from orthofeat._kernels import Ranking, fill_bins
+from orthofeat._kernels import Ranking, Sieve, fill_bins
+from orthofeat._quantiles.sieve import initial_levels, sample_of
 
 # The most values that are ranked at a time, on all threads together. Each takes two bytes.
 MOST_RANKED = 40_000_000
@@ -18,6 +19,9 @@ SHORT_COLUMN = 1 << 16
 # The rows in one call to the kernel. The number is fixed, so that sums of weights do not depend on
 # the thread count.
 _BLOCK_ROWS = 1 << 17
+# If more than this fraction of a long column's sample shares buckets, it lies in tight clusters. A
+# sieve then separates them, which is slower for each row, but leaves far fewer to gather.
+_MOST_CROWDING = 0.2
 # The cost of giving a value its bin, which equals that of computing this many features.
 _BIN_WORK = 4
 
@@ -57,6 +61,11 @@ def rank_columns(columns: Sequence[Vector], weights: Array | None) -> list[Ranke
     bins = np.empty((len(columns), n_rows), np.uint16)
     copies = np.empty(bins.shape) if n_rows <= SHORT_COLUMN else [None] * len(columns)
     rankings = tuple(map(Ranking, map(kernel_ready, columns), repeat(weights), bins, copies))
+    for column, ranking in zip(columns, rankings, strict=True):
+        if n_rows > SHORT_COLUMN and ranking.crowding > _MOST_CROWDING:
+            sample = np.sort(sample_of(column, weights, n_rows))
+            if len(sample):
+                ranking.use_sieve(Sieve(initial_levels(sample)))
     blocks = parallel_map(
         lambda rows: fill_bins(rankings, rows.start, rows.stop),
         row_slices(n_rows, _BLOCK_ROWS),

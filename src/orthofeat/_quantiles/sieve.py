@@ -10,11 +10,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import Array, Vector
 from orthofeat._kernels import Sieve
 
 Levels: TypeAlias = tuple[Array, ...]
 
+# The approximate size of the sample that guides the layout of bins. A larger sample gives more even
+# bins, but takes longer to sort and to send.
+SAMPLE_SIZE = 4096
+# The number of bins that a sieve aims for. More bins leave fewer values to gather, but cause cache
+# misses and are more data for a worker to send.
+N_BINS = 24_000
 # Shifting a key right by this many bits, those of the mantissa, gives its octave.
 _OCTAVE_SHIFT = 52
 # A coarse level cuts a bin into about 2^6 pieces. The first level has at least one piece per octave
@@ -27,6 +33,16 @@ _COARSE_LEVELS = 4
 # The fewest pieces to ask for when a bin is refined, so that each split makes progress however many
 # bins divide the budget.
 _FEWEST_PIECES = 16
+
+
+def sample_of(column: Vector, weights: Array | None, n_values: int) -> Array:
+    """Return about `SAMPLE_SIZE` of a column's `n_values` values, from evenly spaced rows."""
+    # The step is odd, since a table's rows often repeat with an even period.
+    rows = slice(None, None, max(n_values // SAMPLE_SIZE, 1) | 1)
+    sample = np.array(column[rows], np.float64)
+    is_kept = ~np.isnan(sample)
+    kept: Array = sample[is_kept if weights is None else is_kept & (weights[rows] > 0)]
+    return kept
 
 
 def keys_of(values: Array) -> Array:
@@ -68,22 +84,20 @@ def _n_bins(levels: Levels) -> int:
     return int(levels[-1][:, 2].sum()) if levels else 1
 
 
-def refined_levels(
-    levels: Levels, bins: Array, lows: Array, highs: Array, counts: Array, budget: int
-) -> Levels:
-    """Return `levels` with one more level, which splits `bins` into about `budget` pieces in all.
+def refined_levels(levels: Levels, bins: Array, lows: Array, highs: Array, counts: Array) -> Levels:
+    """Return `levels` with one more level, which splits `bins` into about `N_BINS` pieces in all.
 
     The bins hold `counts` values, from `lows` to `highs`, and get pieces in proportion to their
     counts.
     """
-    pieces = np.maximum(counts * (budget / counts.sum()), _FEWEST_PIECES)
+    pieces = np.maximum(counts * (N_BINS / counts.sum()), _FEWEST_PIECES)
     return (*levels, _level(_n_bins(levels), bins, keys_of(lows), keys_of(highs), pieces))
 
 
-def initial_levels(sample: Array, budget: int) -> Levels:
-    """Return the levels of about `budget` bins, each with an equal fraction of the sample.
+def initial_levels(sample: Array) -> Levels:
+    """Return the levels of about `N_BINS` bins, each with an equal fraction of the sample.
 
-    `sample` must be sorted, and must include the column's lowest and highest values.
+    `sample` must be sorted. Values beyond its ends share one bin at either end.
     """
     keys = keys_of(sample)
     pieces = 1 << _COARSE_BITS
@@ -106,5 +120,5 @@ def initial_levels(sample: Array, budget: int) -> Levels:
             break
         found = bins[starts[clustered]], lows[clustered], highs[clustered]
         levels += (_level(_n_bins(levels), *found, 1 << _COARSE_BITS),)
-    final_pieces = np.maximum(counts * (budget / len(sample)), 1)
+    final_pieces = np.maximum(counts * (N_BINS / len(sample)), 1)
     return (*levels, _level(_n_bins(levels), bins[starts], lows, highs, final_pieces))

@@ -10,10 +10,7 @@ from orthofeat._data.table import infinity_error
 from orthofeat._kernels import Extent, HatProducts, Piecewise, Ranking
 from orthofeat._quantiles.queries import Density, Inquiry, Query, Values
 from orthofeat._quantiles.ranking import RankedColumn
-
-# The approximate size of the sample that guides the layout of bins. A larger sample gives more even
-# bins, but takes longer to sort and to send.
-SAMPLE_SIZE = 4096
+from orthofeat._quantiles.sieve import SAMPLE_SIZE, sample_of
 
 
 class Totals(NamedTuple):
@@ -81,12 +78,7 @@ class _Survey(Query):
         return Extent()
 
     def answer(self, values: Values, tally: Extent) -> Totals:
-        # The step is odd, since a table's rows often repeat with an even period.
-        rows = slice(None, None, max(tally.size // SAMPLE_SIZE, 1) | 1)
-        sample = np.array(values.column[rows], np.float64)
-        if values.weights is not None:
-            sample = sample[values.weights[rows] > 0]
-        return _totals(values, tally, sample[~np.isnan(sample)] if tally.has_gaps else sample, None)
+        return _totals(values, tally, sample_of(values.column, values.weights, tally.size), None)
 
     def from_ranking(self, values: Values, ranked: RankedColumn) -> Totals:
         return _totals(values, ranked, np.frombuffer(ranked.ranking.sample), ranked.ranking)
