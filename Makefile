@@ -31,7 +31,7 @@ lint: $(VENV)/.with-lint
 docs: $(VENV)/.with-docs $(KERNEL)
 	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet docs build/docs
 
-# ARGS go to pytest, as in ARGS="-k legvander --benchmark-json=run.json".
+# The headline jobs. ARGS go to pytest, as in ARGS="--all" or ARGS="-k legvander".
 bench: $(BENCH)
 	$(BIN)/python -m pytest benchmarks $(ARGS)
 

@@ -11,8 +11,8 @@ copy_sources() {
     rm -rf "$work/source"
     mkdir "$work/source"
     tar -c --exclude='*.so' --exclude='*.egg-info' --exclude=__pycache__ --exclude=_kernels.c \
-        --exclude=docs/generated CONTRIBUTING.md LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.py \
-        benchmarks docs examples src tests | tar -x -C "$work/source"
+        --exclude=docs/generated CHANGELOG.md CONTRIBUTING.md LICENSE MANIFEST.in Makefile README.md \
+        pyproject.toml setup.py benchmarks docs examples src tests | tar -x -C "$work/source"
 }
 
 # Build the package into $work/site, with the caller's CC, CFLAGS and LDFLAGS.

@@ -1,6 +1,7 @@
 """What people do without orthofeat, and the floor that memory sets for everyone."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import joblib
 import numpy as np
@@ -52,6 +53,40 @@ class Chained:
 
     def transform(self, X):
         return numpy_features(2 * self.quantiles.transform(X) - 1, self.degree)
+
+
+@cache
+def numba_pipeline():
+    """Return the function that an expert might write for the main job, with Numba on all cores."""
+    import numba
+
+    @numba.njit(parallel=True, fastmath=True)
+    def loop(X, knots, a, c, out):
+        last = knots.shape[1] - 1
+        for i in numba.prange(X.shape[0]):
+            for j in range(X.shape[1]):
+                k = min(max(np.searchsorted(knots[j], X[i, j]), 1), last)
+                part = (X[i, j] - knots[j, k - 1]) / (knots[j, k] - knots[j, k - 1])
+                t, before, value = 2 * (k - 1 + part) / last - 1, 0.0, 1.0
+                for n in range(len(a)):
+                    before, value = value, a[n] * t * value - c[n] * before
+                    out[i, j * len(a) + n] = value
+
+    def knots_of(column):
+        positions = np.linspace(0, len(column) - 1, min(len(column), 1000))
+        below, values = np.minimum(positions.astype(int), len(column) - 2), np.sort(column)
+        return values[below] + (positions - below) * (values[below + 1] - values[below])
+
+    def fit_transform(X, degree):
+        with ThreadPoolExecutor(CORES) as pool:
+            knots = np.array(list(pool.map(knots_of, X.T)))
+        n, out = np.arange(degree), np.empty((len(X), X.shape[1] * degree))
+        loop(X, knots, (2 * n + 1) / (n + 1), n / (n + 1), out)
+        return out
+
+    X = lognormal(SMALL_ROWS)
+    assert np.allclose(fit_transform(X, 3), Chained(X, 3).transform(X))
+    return fit_transform
 
 
 def sparse_columns(degree):

@@ -16,6 +16,9 @@ _RAN = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption(
+        "--all", action="store_true", help="run all jobs, and not only the headline jobs"
+    )
+    parser.addoption(
         "--release",
         action="append",
         default=[],
@@ -33,6 +36,17 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     baselines.is_small = config.getoption("small")
     config.stash[_RAN] = []
+
+
+def pytest_collection_modifyitems(config, items):
+    """Keep only the headline jobs, unless an option or a file's name asks for others."""
+    names_files = any(argument.partition("::")[0].endswith(".py") for argument in config.args)
+    has_own_marks = config.getoption("markexpr") != "not huge"
+    if not (config.getoption("all") or config.getoption("keyword") or has_own_marks or names_files):
+        config.hook.pytest_deselected(
+            items=[i for i in items if not i.get_closest_marker("headline")]
+        )
+        items[:] = [item for item in items if item.get_closest_marker("headline")]
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):

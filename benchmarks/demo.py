@@ -10,7 +10,7 @@ from sklearn.preprocessing import QuantileTransformer
 
 import orthofeat
 
-DEGREE = 20
+DEGREES = 8, 20  # the default, and a high one
 TOLERANCE = 1e-10
 
 
@@ -22,17 +22,22 @@ def fit_pipeline(X):
     return quantiles
 
 
-def run_pipeline(quantiles, X):
-    return legvander(2 * quantiles.transform(X) - 1, DEGREE)[..., 1:].reshape(len(X), -1)
+def run_pipeline(quantiles, X, degree):
+    return legvander(2 * quantiles.transform(X) - 1, degree)[..., 1:].reshape(len(X), -1)
 
 
 def largest_difference(features, quantiles, X):
     ours, step = features.transform(X), 50_000
     blocks = (slice(start, start + step) for start in range(0, len(X), step))
-    return np.max([np.abs(ours[rows] - run_pipeline(quantiles, X[rows])).max() for rows in blocks])
+    return np.max(
+        [
+            np.abs(ours[rows] - run_pipeline(quantiles, X[rows], features.degree)).max()
+            for rows in blocks
+        ]
+    )
 
 
-def median_seconds(functions, rounds=5):
+def median_seconds(functions, rounds=3):
     """The functions take turns, so that a slow spell of the machine falls on all of them."""
     times = [[] for _ in functions]
     for _ in range(rounds):
@@ -44,9 +49,9 @@ def median_seconds(functions, rounds=5):
     return np.array([np.median(seconds) for seconds in times])
 
 
-def compare(title, X):
-    print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {DEGREE}", flush=True)
-    features = orthofeat.OrthogonalFeatures(DEGREE, family="legendre").fit(X)
+def compare(title, X, degree):
+    print(f"\n{title}: {len(X):,} x {X.shape[1]}, degree {degree}", flush=True)
+    features = orthofeat.OrthogonalFeatures(degree, family="legendre").fit(X)
     quantiles = fit_pipeline(X)
     difference = largest_difference(features, quantiles, X)
     print(f"  largest difference from scikit-learn and NumPy: {difference:.1e}")
@@ -56,10 +61,10 @@ def compare(title, X):
     print(f"  {'median':14}{'pipeline':>13}{'orthofeat':>13}{'speed-up':>10}")
     jobs = {
         "fit_transform": (
-            lambda: run_pipeline(fit_pipeline(X), X),
+            lambda: run_pipeline(fit_pipeline(X), X, degree),
             lambda: features.fit_transform(X),
         ),
-        "transform": (lambda: run_pipeline(quantiles, X), lambda: features.transform(X)),
+        "transform": (lambda: run_pipeline(quantiles, X, degree), lambda: features.transform(X)),
     }
     for name, pair in jobs.items():
         theirs, ours = 1000 * median_seconds(pair)
@@ -69,9 +74,13 @@ def compare(title, X):
 def main():
     orthofeat.show_config()
     print("pipeline: QuantileTransformer(subsample=None), 2u - 1, legvander")
-    compare("Breast cancer table", load_breast_cancer().data)
     X = np.random.default_rng(0).lognormal(size=(1_000_000, 8))
-    compare("Generated log-normal table", X)
+    for title, table in [
+        ("Breast cancer table", load_breast_cancer().data),
+        ("Generated log-normal table", X),
+    ]:
+        for degree in DEGREES:
+            compare(title, table, degree)
 
 
 if __name__ == "__main__":

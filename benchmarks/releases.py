@@ -10,7 +10,7 @@ from pathlib import Path
 
 import baselines
 
-COMMITS = {"0.1.0": "68db9ae", "0.2.0": "e5faae9"}
+COMMITS = {"0.1.0": "68db9ae", "0.2.0": "e5faae9", "0.3.0": "80c63e8"}
 _PROJECT = Path(__file__).parents[1]
 
 

@@ -1,7 +1,8 @@
 """Write the tables and pictures of the docs from the JSON of `make bench`.
 
 A table stands between the comments `<!-- benchmarks: SECTION -->` and `<!-- end -->`. It is
-rewritten, and a picture is drawn again, if the files hold its section.
+rewritten, and a picture is drawn again, if the files hold its section. Each page names one machine
+in its block `machine`, so a run on another machine must hold all sections of a page to rewrite it.
 """
 
 import argparse
@@ -11,14 +12,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from jobs import SECTIONS
-from jobs.job import FLOOR
+from jobs.job import FLOOR, RELEASE
 from matplotlib import pyplot, ticker
 from results import collect, duration, figure
 
 BLOCK = re.compile(r"(<!-- benchmarks: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 LIBRARY_NAMES = {"numpy": "NumPy", "scipy": "SciPy"}
-# These come from test files of their own, and not from `jobs`.
-OWN_SECTIONS = ["Dask", "streams"]
+# The degrees of the main job that have a row in the table of headline jobs.
+HEADLINE_DEGREES = (8, 20)
 INSTRUCTION_SETS = {"avx2": "AVX2", "avx512": "AVX-512", "neon": "NEON", "scalar": "scalar code"}
 
 
@@ -69,6 +70,7 @@ def time_curves(results):
 
 # For a section: its file, its points, and the labels of the axes.
 PICTURES = {
+    "by degree": ("main-job.svg", time_curves, {"xlabel": "degree", "ylabel": "seconds"}),
     "never slower": (
         "speedup.svg",
         speedup_curves,
@@ -99,7 +101,7 @@ def draw(points, labels, path):
     for panel, label, x, y in points:
         panels[panel][label].append((x, y))
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "orthofeat", "font.size": 9})
-    size = 9, 1.4 + 2.2 * len(panels)
+    size = 9, max(1.4 + 2.2 * len(panels), 4)
     picture, axes = pyplot.subplots(len(panels), figsize=size, layout="constrained", squeeze=False)
     for ax, (title, curves) in zip(axes.flat, panels.items(), strict=True):
         draw_panel(ax, curves)
@@ -111,7 +113,12 @@ def draw(points, labels, path):
 
 def whole_sections(runs):
     """The results by section. A later run's record of a test replaces an earlier one's."""
-    records = {record["fullname"]: record for run in runs for record in run["benchmarks"]}
+    records = {
+        record["fullname"]: record
+        for run in runs
+        for record in run["benchmarks"]
+        if not record["name"].startswith(RELEASE)
+    }
     sections = defaultdict(dict)
     for result in collect(records.values()):
         if result.seconds is not None:
@@ -122,6 +129,30 @@ def whole_sections(runs):
             print(f"Section {name!r} stays as it is, since no file holds {missing[0]!r}.")
         else:
             yield name, [found[title] for title in titles]
+
+
+def rewrite(page, machine_text, sections):
+    """Write the tables of `sections` into a page, and draw their pictures beside it."""
+    blocks = {"machine": machine_text}
+    for name, results in sections.items():
+        if name in PICTURES:
+            file, points_of, labels = PICTURES[name]
+            draw(points_of(results), labels, page.with_name(file))
+        else:
+            blocks[name] = table(results)
+    if "by degree" in sections:
+        blocks["by degree"] = table(
+            [
+                result
+                for result in sections["by degree"]
+                if result.info["point"][2] in HEADLINE_DEGREES
+            ]
+        )
+    text = BLOCK.sub(
+        lambda old: old[1] + blocks[old[2]] + old[3] if old[2] in blocks else old[0],
+        page.read_text("utf-8"),
+    )
+    page.write_text(text, "utf-8")
 
 
 def main():
@@ -136,22 +167,21 @@ def main():
         parser.error("the times of a run with --small do not belong in the docs")
     docs = options.docs or Path(__file__).parents[1] / "docs"
 
-    blocks, sections = {"machine": machine(runs[0])}, dict(whole_sections(runs))
-    is_same_machine = blocks["machine"] in (docs / "performance.md").read_text("utf-8")
-    if not (is_same_machine or options.docs or sections.keys() >= {*SECTIONS, *OWN_SECTIONS}):
-        parser.error("the docs are from another machine, so the files must hold every section")
-    for name, results in sections.items():
-        if name in PICTURES:
-            file, points_of, labels = PICTURES[name]
-            draw(points_of(results), labels, docs / file)
-        else:
-            blocks[name] = table(results)
+    sections = dict(whole_sections(runs))
     for page in docs.glob("*.md"):
-        text = BLOCK.sub(
-            lambda old: old[1] + blocks[old[2]] + old[3] if old[2] in blocks else old[0],
-            page.read_text("utf-8"),
-        )
-        page.write_text(text, "utf-8")
+        text = page.read_text("utf-8")
+        shown = {name for name, (file, *_) in PICTURES.items() if f"({file})" in text}
+        shown |= {block[2] for block in BLOCK.finditer(text)} - {"machine"}
+        if not shown & sections.keys():
+            continue
+        if machine(runs[0]) in text or options.docs or shown <= sections.keys():
+            rewrite(
+                page, machine(runs[0]), {name: sections[name] for name in shown & sections.keys()}
+            )
+        else:
+            print(
+                f"{page.name} stays as it is: it is from another machine, and a section is missing."
+            )
 
 
 if __name__ == "__main__":

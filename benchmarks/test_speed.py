@@ -14,7 +14,7 @@ from time import perf_counter
 import baselines
 import pytest
 import releases
-from jobs import SECTIONS
+from jobs import HEADLINE, SECTIONS
 from jobs.job import OURS, release
 from memory import scratch_megabytes
 
@@ -29,7 +29,9 @@ MOST_ROUNDS = 1000
 
 
 def rivals_of(job, config):
-    added = [release(version) for version in config.getoption("release") if version >= job.since]
+    added = [
+        release(version, job) for version in config.getoption("release") if version >= job.since
+    ]
     return {rival.name: rival for rival in (*added, *job.rivals)}
 
 
@@ -39,8 +41,16 @@ def pytest_generate_tests(metafunc):
         for title, (_, job) in JOBS.items()
         for contender in (OURS, *rivals_of(job, metafunc.config))
     ]
-    ids = [f"{JOBS[title][0]} | {title} | {contender}" for title, contender in pairs]
-    metafunc.parametrize(("title", "contender"), pairs, ids=ids)
+    cases = [
+        pytest.param(
+            title,
+            contender,
+            id=f"{JOBS[title][0]} | {title} | {contender}",
+            marks=[pytest.mark.headline] if JOBS[title][0] in HEADLINE else [],
+        )
+        for title, contender in pairs
+    ]
+    metafunc.parametrize(("title", "contender"), cases)
 
 
 @lru_cache(1)  # the tests of a job follow each other

@@ -5,6 +5,7 @@ from jobs import (
     explaining,
     features,
     frames,
+    headline,
     labels,
     models,
     never_slower,
@@ -12,7 +13,10 @@ from jobs import (
     threads,
 )
 
+# The sections that plain `make bench` runs.
+HEADLINE = {"by degree": headline.degree_jobs, "headline": headline.jobs}
 SECTIONS = {
+    **HEADLINE,
     "features": features.main_jobs,
     "shapes": features.shape_jobs,
     "columns": features.column_jobs,

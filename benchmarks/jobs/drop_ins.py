@@ -161,7 +161,6 @@ def numpy_jobs():
         yield beside(title, partial(vander_of_several, degrees), NUMPY, 1, rival)
     yield beside("legval of 1,000,000 points at degree 100", legval, NUMPY, 30, since="0.2.0")
     for n_points, degree, high, faster in [
-        (1_000_000, 100, 1, 20),
         (1_000_000, 100, 0, 1),
         (1_000_000, 2, 1, 1),
         (2048, 5, 1, 2),
@@ -192,11 +191,13 @@ def sklearn_jobs():
     for subsample in (None, 10_000):
         title = f"QuantileTransformer(subsample={subsample}).fit of {TABLE}"
         yield beside(title, partial(quantile_fit, subsample), SKLEARN, None)
-    for method in ("transform", "inverse_transform"):
-        for distribution in ("uniform", "normal"):
-            faster = 55 if (method, distribution) == ("transform", "uniform") else 20
-            title = f"QuantileTransformer.{method} of {TABLE} with {distribution} output"
-            yield beside(title, partial(quantile_method, method, distribution), SKLEARN, faster)
+    for method, distribution in [
+        ("transform", "normal"),
+        ("inverse_transform", "uniform"),
+        ("inverse_transform", "normal"),
+    ]:
+        title = f"QuantileTransformer.{method} of {TABLE} with {distribution} output"
+        yield beside(title, partial(quantile_method, method, distribution), SKLEARN, 20)
     for order, faster, within in (("C", 5, 1.3), ("F", 1, None)):
         title = f"PolynomialFeatures(4).transform of 250,000 x 8 in {order} order"
         floor = floor_of(250_000, 495, within=within)

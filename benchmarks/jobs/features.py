@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.preprocessing import QuantileTransformer
 
 import orthofeat as of
-from jobs.job import Job, Rival, floor_of, release
+from jobs.job import Job, Rival, floor_of
 from orthofeat import _kernels
 
 N_ROWS = 1_000_000
@@ -43,6 +43,7 @@ OPTIONS = {
     "the empirical family": lambda: {"family": "empirical"},
     "the interactions Hyperbolic(12)": lambda: {"interactions": [of.Hyperbolic(12)]},
     "a Tensor of degree 20": lambda: {"interactions": [of.Tensor([0, 1], 20)]},
+    "the mapping minmax": lambda: {"mapping": "minmax"},
     "the mapping scipy.stats.lognorm": lambda: {"mapping": stats.lognorm(1)},
     "a callable divisor": lambda: {"divisor": np.sqrt},
 }
@@ -59,8 +60,8 @@ def fit(kind=None, weighted=False, **options):
     return partial(of.OrthogonalFeatures(20, **options).fit, generated(kind), None, weights)
 
 
-def fit_shaped(n_rows, n_columns):
-    return partial(of.OrthogonalFeatures(20).fit, lognormal(n_rows, n_columns))
+def fit_shaped(n_rows, n_columns, degree=20):
+    return partial(of.OrthogonalFeatures(degree).fit, lognormal(n_rows, n_columns))
 
 
 def fit_memmap():
@@ -70,17 +71,19 @@ def fit_memmap():
     return partial(of.OrthogonalFeatures(20).fit, X)
 
 
-def fit_quantiles():
-    return partial(QuantileTransformer(subsample=None).fit, lognormal())
+def fit_quantiles(n_rows, n_columns):
+    return partial(QuantileTransformer(subsample=None).fit, lognormal(n_rows, n_columns))
 
 
-def fit_transform(n_rows=N_ROWS, n_columns=8, **options):
-    return partial(of.OrthogonalFeatures(20, **options).fit_transform, lognormal(n_rows, n_columns))
+def fit_transform(n_rows=N_ROWS, n_columns=8, degree=20, **options):
+    return partial(
+        of.OrthogonalFeatures(degree, **options).fit_transform, lognormal(n_rows, n_columns)
+    )
 
 
-def fit_and_run_pipeline(n_rows=N_ROWS, n_columns=8):
+def fit_and_run_pipeline(n_rows=N_ROWS, n_columns=8, degree=20):
     X = lognormal(n_rows, n_columns)
-    return lambda: Chained(X, 20).transform(X)
+    return lambda: Chained(X, degree).transform(X)
 
 
 def transform(n_rows=N_ROWS, n_columns=8, degree=20, given="float64", output="default", **options):
@@ -124,11 +127,6 @@ def with_instructions(isa):
 
 def main_jobs():
     floor = partial(floor_of, N_ROWS, 160)
-    rivals = [floor(), Rival(PIPELINE, fit_and_run_pipeline), release("0.2.0", faster=1.2)]
-    yield Job(f"{FEATURES}.fit_transform of {TABLE}", fit_transform, rivals)
-    rivals = [floor(within=1), Rival("QuantileTransformer", fit_quantiles, faster=4)]
-    yield Job(f"{FEATURES}.fit of {TABLE}", fit, rivals, most_mb=32)
-
     title = f"{FEATURES}.transform of {TABLE}"
     rivals = [floor(within=1.5), Rival(PIPELINE, pipeline, faster=20)]
     for name, isa in (("AVX2", "avx2"), ("scalar code", "scalar")):
@@ -147,11 +145,11 @@ def main_jobs():
         yield Job(f"{title} to a {output} frame", prepare, [floor(within=within)])
     rivals = [Rival("all outputs", transform, faster=3)]
     yield Job(f"{title} after a select of a random tenth", selected, rivals)
-    for order, more in (("C", [release("0.2.0", faster=1.4)]), ("F", [])):
+    for order in "CF":
         yield Job(
             f"{FEATURES}.transform_into of {TABLE}, to an array in use in {order} order",
             partial(transform_into, order),
-            [floor(within=1.1), *more],
+            [floor(within=1.1)],
         )
 
 
@@ -170,32 +168,28 @@ def refuse(limit):
 def shape_jobs():
     title = "Refusing Hyperbolic(1000000, max_columns=10), which has too many terms, on 20 x 100"
     yield Job(title, partial(refuse, 10**6))
-    for *shape, faster in [(500, 30, 5), (5000, 10, 5), (50_000, 10, None)]:
+    for *shape, faster in [(5000, 10, 5), (50_000, 10, None), (100_000, 10, None)]:
         title = "{}.fit_transform of {:,} x {:,}".format(FEATURES, *shape)
         rival = Rival(PIPELINE, partial(fit_and_run_pipeline, *shape), faster)
-        yield Job(title, partial(fit_transform, *shape), [rival, release("0.2.0")])
+        yield Job(title, partial(fit_transform, *shape), [rival])
     yield Job(
         f"{FEATURES}.fit_transform of 500 x 30 with the empirical family",
         partial(fit_transform, 500, 30, family="empirical"),
-        [release("0.2.0")],
     )
-    for shape in ((1000, 8), (100_000, 8), (20_000, 1000)):
+    for shape in ((1000, 8), (100_000, 8)):
         yield Job("{}.fit of {:,} x {:,}".format(FEATURES, *shape), partial(fit_shaped, *shape))
     yield Job(f"{FEATURES}.fit of a memmap of 4,000,000 x 8", fit_memmap, most_mb=128)
-    for n_rows, n_columns, degree, more in [
-        (20_000, 1000, 8, [release("0.2.0", faster=1.25)]),
-        (100_000, 100, 10, []),
-        (5000, 8, 4000, []),
-        (1000, 8, 20, []),
-    ]:
-        shape = n_rows, n_columns, degree
+    for n_rows, n_columns in [(5_000_000, 8), (40_000_000, 2), (100_000_000, 1)]:
+        title = f"{FEATURES}.fit of {n_rows:,} x {n_columns}"
+        yield Job(title, partial(fit_shaped, n_rows, n_columns), most_mb=150)
+    for shape in [(20_000, 1000, 8), (100_000, 100, 10), (5000, 8, 4000), (1000, 8, 20)]:
+        n_rows, n_columns, degree = shape
         yield Job(
             f"OrthogonalFeatures({degree}).transform of {n_rows:,} x {n_columns:,}",
             partial(transform, *shape),
             [
                 floor_of(n_rows, n_columns * degree),
                 Rival(PIPELINE, partial(pipeline, *shape)),
-                *more,
             ],
             most_mb=32,
         )
@@ -209,7 +203,7 @@ def column_jobs():
     fits["the empirical family"] = partial(fit, family="empirical")
     for name, prepare in fits.items():
         title = f"{FEATURES}.fit of {TABLE} with {name}"
-        yield Job(title, prepare, [floor_of(N_ROWS, 160)], most_mb=32)
+        yield Job(title, prepare, [floor_of(N_ROWS, 160)], most_mb=150, over_release={"0.3.0": 1})
     # The number of outputs, where it is not 160.
     widths = {
         "10% gaps": 168,

@@ -10,10 +10,10 @@ import pytest
 from real_tables import FOLDER
 
 import orthofeat as of
-from jobs.job import FLOOR, Job, Rival, release
+from jobs.job import FLOOR, Job, Rival
 
 N_ROWS = 1_000_000
-AS_READ = "text as read_csv gives it"
+AS_READ, IN_POLARS = "text as read_csv gives it", "text in a polars frame"
 
 
 def _retyped(frame, dtype):
@@ -27,7 +27,7 @@ FORMS = {
     "text as Python objects": partial(_retyped, dtype=object),
     "text as Arrow strings": partial(_retyped, dtype="string[pyarrow]"),
     "text as pandas categories": partial(_retyped, dtype="category"),
-    "text in a polars frame": pl.from_pandas,
+    IN_POLARS: pl.from_pandas,
 }
 
 
@@ -108,12 +108,7 @@ def jobs():
         yield Job(title_of("fit", form), partial(fit, form), most_mb=56)
         yield Job(title_of("transform", form), partial(transform, form), most_mb=32)
     yield from sparse_jobs()
-    for form, faster in [
-        (AS_READ, 5),
-        ("text as Python objects", None),
-        ("text as pandas categories", None),
-        ("text in a polars frame", 15),
-    ]:
+    targets = {AS_READ: {"0.1.0": 5}, IN_POLARS: {"0.1.0": 15}}
+    for form in (AS_READ, "text as Python objects", "text as pandas categories", IN_POLARS):
         title = f"predict_proba of the default classifier on one row of adult, {form}"
-        rivals = [release("0.1.0", faster)] if faster else []
-        yield Job(title, partial(predict_one_row, form), rivals)
+        yield Job(title, partial(predict_one_row, form), over_release=targets.get(form, {}))

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import orthofeat as of
 from jobs.features import TABLE
-from jobs.job import Job, Rival, release
+from jobs.job import Job, Rival
 
 DEGREES = [10, 20, 50, 100, 200, 400]
 # The pipeline holds its features twice, which is 13 GB at this degree.
@@ -46,7 +46,6 @@ def stored_predict():
 
 
 def gram(degree, family):
-    """In release 0.1.0 this is the dense product."""
     X = lognormal()
     return of.OrthogonalFeatures(degree, family=family).fit(X).operator(X).gram
 
@@ -74,24 +73,22 @@ def stored_logistic_fit(solver):
 
 
 def jobs():
-    rival = Rival("RidgeCV", stored_ridge_fit, faster=10)
-    yield Job(f"Ridge fit of {TABLE} at degree 20, choosing alpha", ridge_fit, [rival], most_mb=200)
     title = f"Ridge fit of {TABLE} at degree 100, choosing alpha"
-    yield Job(title, partial(ridge_fit, 100), [release("0.1.0", faster=5)], most_mb=300)
+    yield Job(title, partial(ridge_fit, 100), most_mb=300, over_release={"0.1.0": 5})
     title = "Ridge fit of 5,000 x 8 at degree 10,000 and alpha=0"
     yield Job(title, partial(ridge_fit, 10_000, 5000, alpha=0), most_mb=1000)
     # L-BFGS is the quickest of its solvers here.
     rival = Rival("LogisticRegression", partial(stored_logistic_fit, "lbfgs"), faster=2)
     yield Job(f"Logistic fit of {TABLE} at degree 20", logistic_fit, [rival])
     title = f"Logistic fit of {TABLE} at degree 100"
-    yield Job(title, partial(logistic_fit, 100), [release("0.1.0", faster=3)])
+    yield Job(title, partial(logistic_fit, 100), over_release={"0.1.0": 3})
     for degree, family, faster in [
         (100, "legendre", 8),
         (400, "legendre", 30),
         (100, "empirical", 20),
     ]:
         title = f"operator(X).gram() of {TABLE} at degree {degree}, {family} family"
-        yield Job(title, partial(gram, degree, family), [release("0.1.0", faster)])
+        yield Job(title, partial(gram, degree, family), over_release={"0.1.0": faster})
     rival = Rival("the pipeline and RidgeCV", stored_predict, faster=70)
     yield Job(f"predict of {TABLE} at degree 20", predict, [rival])
     rival = Rival("degree 20", predict, within=2)
@@ -125,7 +122,7 @@ def iterated_jobs():
     ]:
         how, faster = ("choosing alpha", 4) if alpha == "auto" else ("with a fixed alpha", 2)
         title = f"{name} on {TABLE} at degree 20, {how}"
-        yield Job(title, partial(prepare, alpha), [release("0.2.0", faster)], since="0.2.0")
+        yield Job(title, partial(prepare, alpha), since="0.2.0", over_release={"0.2.0": faster})
 
 
 def ridge(degree, family):

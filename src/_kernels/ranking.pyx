@@ -257,7 +257,7 @@ cdef class Ranking:
             self.masses = <double *>calloc(self.n_bins, sizeof(double))
             if self.masses == NULL:
                 return False
-        cdef int32_t *counts = <int32_t *>calloc(self.n_bins + SEARCHED_BINS, sizeof(int32_t))
+        cdef int32_t *counts = <int32_t *>calloc(self.n_bins + SEARCHED_BINS + 4, sizeof(int32_t))
         cdef int32_t total = 0
         if counts == NULL:
             return False
@@ -270,9 +270,10 @@ cdef class Ranking:
         for i in range(n & -8, n):
             counts[min(<size_t>bins[i], last)] += 1
         self.ends, counts[0] = counts, 0
-        for i in range(self.n_bins + SEARCHED_BINS):
-            total += counts[i]
-            counts[i] = total
+        for i in range((self.n_bins + SEARCHED_BINS + 3) >> 2):
+            for k in range(4):  # The compiler unrolls this loop.
+                total += counts[4 * i + k]
+                counts[4 * i + k] = total
         while self.masses != NULL and first < n:
             k = min(n - first, <Py_ssize_t>SCAN_ROWS)
             read_column(self.weighing.columns[0], first, k, weights)

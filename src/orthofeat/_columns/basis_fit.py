@@ -43,6 +43,8 @@ def _fit_by_quantiles(
     if spoilt is not None and subsample is not None:  # the rows of a subsample make ties look heavy
         spoilt = first_spoilt_degree((yield from fit(totals)).knots, spec.degree)
     if spoilt is None or not (yield from _has_tied_rows(context, totals)):
+        if spec.classical_family == "legendre":
+            _ = cdf.to_legendre  # built here, while other threads are in the kernel
         return FamilyBasis(spec.classical_family, cdf)
     if not (yield from is_within_limit(totals, spec.degree)):
         return FamilyBasis(spec.classical_family, cdf, chosen_from=MAX_EMPIRICAL_DEGREE + 1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -90,7 +90,14 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
 
     knots: Array  # the training quantiles at evenly spaced levels
 
+    @cached_property
+    def to_legendre(self) -> Piecewise:
+        """The kernel's function from a value to the variable of Legendre's polynomials."""
+        return Piecewise(self.knots, _even_values(len(self.knots)))
+
     def write(self, writer: Writer, family: Family) -> int:
+        if family is LEGENDRE:
+            return writer.builder.apply(self.to_legendre, writer.x, to=writer.t)
         return _write_cdf(writer, family, writer.x, self.knots)
 
     def quantile_knots(self) -> Array:
