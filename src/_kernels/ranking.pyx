@@ -142,7 +142,7 @@ cdef class Ranking:
         free(self.masses)
 
     cdef void read_sample(self, Py_ssize_t step, Py_ssize_t count, double *x) noexcept nogil:
-        """Read every `step`-th row, with NaN for a row of no weight."""
+        """Read every `step`-th row. Among MOST_SAMPLED or fewer, a row of no weight is NaN."""
         cdef double weights[MOST_SAMPLED]
         cdef Column column = self.values.columns[0]
         cdef Py_ssize_t i
@@ -213,7 +213,7 @@ cdef class Ranking:
         cdef double x[SCAN_ROWS]
         cdef double weights[SCAN_ROWS]
         cdef uint16_t bins[SCAN_ROWS]
-        cdef Py_ssize_t i, size = 0, weighed = n
+        cdef Py_ssize_t i, size, weighed = n
         cdef Py_ssize_t padded = (n + active_steps.lanes - 1) & -active_steps.lanes
         cdef int64_t keys[SCAN_ROWS]
         cdef int64_t numbers[SCAN_ROWS]

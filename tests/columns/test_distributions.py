@@ -6,6 +6,7 @@ from features.reference import chained, column, largest_correlation
 from numpy.polynomial.legendre import legvander
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.interpolate import interp1d
 
 from orthofeat import OrthogonalFeatures
 from orthofeat._columns import best_fit
@@ -170,6 +171,37 @@ def test_a_tabulated_distribution_needs_no_scipy_after_fit(distribution, monkeyp
     expected = features.transform(x)
     monkeypatch.setattr(stats.rv_continuous, "cdf", None)
     assert_array_equal(pickle.loads(pickle.dumps(features)).transform(x), expected)
+
+
+@pytest.mark.parametrize("degree", [30, 31, 100, 300])
+def test_a_distribution_is_followed_closely_at_any_degree(degree):
+    x = 2 * np.random.default_rng(0).normal(size=(3000, 1))
+    found = OrthogonalFeatures(degree, mapping=stats.norm()).fit(x / 2).transform(x)
+    u = stats.norm.cdf(x)
+    expected = OrthogonalFeatures(degree, mapping=stats.uniform()).fit(stats.norm.cdf(x / 2))
+    assert_allclose(found, expected.transform(u), rtol=0, atol=1e-12)
+
+
+class WithoutInverse(stats.rv_continuous):
+    def _cdf(self, x):
+        return stats.logistic.cdf(x)
+
+    def _ppf(self, q):
+        raise NotImplementedError
+
+
+class Interpolated(stats.rv_continuous):
+    def _cdf(self, x):
+        grid = np.linspace(-20, 20, 81)
+        return interp1d(grid, stats.logistic.cdf(grid))(x)
+
+
+@pytest.mark.parametrize("distribution", [WithoutInverse()(), Interpolated()()])
+def test_a_distribution_needs_only_a_cdf_at_the_data(distribution):
+    x = np.random.default_rng(0).logistic(size=(400, 1))
+    found = OrthogonalFeatures(5, mapping=distribution).fit_transform(x)
+    expected = legvander(2 * distribution.cdf(x[:, 0]) - 1, 5)[:, 1:]
+    assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 def test_a_noisy_cdf_is_given_up_early():

@@ -271,13 +271,24 @@ def test_models_of_format_1():
     ("options", "message"),
     [
         ({"divisor": {"income": np.cosh}}, "divisor cosh of column 'income'"),
-        ({"mapping": {"income": stats.lognorm(1)}}, "lognorm in the mapping of column 'income'"),
+        (
+            {"mapping": {"income": stats.lognorm(1)}, "family": {"income": "hermite"}},
+            "lognorm in the mapping of column 'income'",
+        ),
     ],
 )
 def test_what_needs_python_is_named(options, message):
     frame = plain(mixed_frame(100)[0])
     with pytest.raises(ValueError, match=message):
         to_onnx(of.OrthogonalFeatures(**options).fit(frame), frame[:1])
+
+
+@pytest.mark.parametrize("family", ["legendre", "chebyshev"])
+def test_a_tabulated_distribution(family):
+    x = np.random.default_rng(0).lognormal(size=(300, 1))
+    x[::7] = np.nan
+    features = of.OrthogonalFeatures(12, family=family, mapping=stats.lognorm(1)).fit(x)
+    assert_same(features, np.vstack([x, [[-1], [0], [1e-300], [1e300]]]), tolerance=1e-12)
 
 
 def test_mistakes():

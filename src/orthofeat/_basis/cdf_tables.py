@@ -17,8 +17,10 @@ _DEGREE = 7
 # Chebyshev-Lobatto points: the even ones are interpolated, and the odd ones check the result.
 _POINTS = np.sin(np.pi / 4 * np.arange(2 * _DEGREE + 1) / _DEGREE) ** 2
 # The error allowed at a CDF of u is _END_ERROR + _MIDDLE_ERROR * u * (1 - u). Polynomials are
-# steepest at the ends, and these limits keep those of Legendre and Chebyshev within 1e-12.
+# steepest at the ends, and these limits keep those of Legendre and Chebyshev within 1e-12 up to
+# HIGHEST_TABULATED_DEGREE. Their slope at an end grows with the square of the degree.
 _END_ERROR, _MIDDLE_ERROR = 5e-16, 3e-14
+HIGHEST_TABULATED_DEGREE = 30
 # A tail of at most this probability is left out of the table.
 _NEGLIGIBLE = 2.0**-55
 # The most pieces. More would not stay in cache, and would round a value's position among them.
@@ -45,8 +47,9 @@ def _outward(cdf: Callable[[Array], Array], start: float, step: float, end: floa
     The points stop at `end`, the end of the support. The result is None if no float is far enough.
     """
     target, points = float(step > 0), np.empty(0)
+    low, high = sorted([start, end])
     for first in range(0, 1024, 8):
-        more = np.clip(start + step * 2.0 ** np.arange(first, first + 8), *sorted([start, end]))
+        more = np.clip(start + step * 2.0 ** np.arange(first, first + 8), low, high)
         points = np.append(points, more)
         tails = np.abs(cdf(more) - target)
         if not (np.isfinite(more).all() and (tails <= 0.5).all()):

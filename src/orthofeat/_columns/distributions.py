@@ -98,12 +98,17 @@ def cdf(distribution: Any, name: str, x: Array) -> Array:
 
 
 def tabulated_cdf(distribution: Any) -> CdfTable | None:
-    """Return the distribution's CDF as a table for the kernel, or None if it has no exact one."""
+    """Return the distribution's CDF as a table for the kernel, or None if none is close enough."""
     inverse = distribution.icdf if hasattr(distribution, "icdf") else distribution.ppf
     low, high = map(float, distribution.support())
-    with np.errstate(all="ignore"):
-        quartiles = np.asarray(inverse(np.array([0.25, 0.5, 0.75])), np.float64)
-    return tabulate_cdf(partial(_unchecked_cdf, distribution), quartiles, (low, high))
+    try:
+        with np.errstate(all="ignore"):
+            quartiles = np.asarray(inverse(np.array([0.25, 0.5, 0.75])), np.float64)
+        return tabulate_cdf(partial(_unchecked_cdf, distribution), quartiles, (low, high))
+    except Exception:
+        # A user's distribution needs no inverse, and its CDF may fail far from the data. A failure
+        # at the data themselves is raised when SciPy evaluates them.
+        return None
 
 
 def check_support(distribution: Any, name: str, ends: Array, is_single: bool) -> None:

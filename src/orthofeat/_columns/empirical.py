@@ -23,7 +23,7 @@ MAX_EMPIRICAL_DEGREE = 2000
 # The value next to a tie becomes a knot only if it is this far away, relative to the tie's size.
 # The features change steeply between the two, so rounding the tie must not cover much of the way.
 _NEAREST_NEIGHBOUR = 100 * SINGLE_SPACING
-# A fraction of a column's mass that exceeds the rounding error of its sums, but is less than a row.
+# A fraction of a column's mass that exceeds the rounding error of its sums.
 _BEYOND_ROUNDING = 1e-11
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._basis.cdf_tables import CdfTable
+from orthofeat._basis.cdf_tables import HIGHEST_TABULATED_DEGREE, CdfTable
 from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.outputs import Writer
@@ -152,7 +152,8 @@ def fit_mapping(
         return MinMax(ends)
     if mapping == "quantile":
         return (yield from fit_quantile_cdf(context, totals))
-    if totals.density is None and spec.classical_family in _TABULATED_FAMILIES:
+    is_gentle = spec.degree <= HIGHEST_TABULATED_DEGREE
+    if totals.density is None and is_gentle and spec.classical_family in _TABULATED_FAMILIES:
         return DistributionCdf(mapping, None, None, *_cdf_table(mapping, context) or ())
     if totals.density is None or ends[0] == ends[1]:
         return DistributionCdf(mapping)

@@ -39,7 +39,7 @@ def few_rows(X: Any) -> FewRows | None:
 
 
 def _from_polars(polars: Any, X: Any) -> FewRows | None:
-    types = list(map(type, X.dtypes))
+    types: list[Any] = list(map(type, X.dtypes))
     if any(kind.is_temporal() or kind.is_nested() for kind in set(types)):
         return None
     known = {polars.Float64: FLOAT64, polars.Int64: FLOAT64, polars.Float32: FLOAT32}
