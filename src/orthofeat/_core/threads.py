@@ -76,16 +76,20 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float) ->
             raise
 
     # Helper threads are awaited through locks rather than futures, because `submit` can queue a
-    # helper and then fail to return its future.
-    working = [threading.Lock() for _ in queues]
+    # helper and then fail to return its future. In Python 3.14, Ctrl-C can strike after `with` has
+    # taken a lock and leave it held. So `finish` may take a lock twice, and helpers never wait.
+    working = [threading.RLock() for _ in queues]
     errors: list[BaseException] = []
 
     def assist(own: int) -> None:
-        with working[own]:
-            try:
-                drain(own)
-            except BaseException as error:
-                errors.append(error)
+        if not working[own].acquire(blocking=False):
+            return  # Only `finish` competes for the lock, and it has emptied the queues.
+        try:
+            drain(own)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            working[own].release()
 
     def finish() -> None:
         """Empty the queues and wait for running helpers. A helper that starts later has no work."""
