@@ -154,6 +154,7 @@ def test_features_are_within_rounding_of_scipys_cdf_in_the_tails_too(
     tails = 10 ** rng.uniform(-18, 0, 3000)
     inside = distribution.ppf(rng.random(5000))
     x = np.concatenate([inside, distribution.ppf(tails), distribution.isf(tails), [-1e308, 1e308]])
+    x = x[np.isfinite(x)]  # An old SciPy has no finite quantile for the smallest tails.
     features = OrthogonalFeatures(20, family=family, mapping=distribution).fit(inside[:, None])
     of_levels = OrthogonalFeatures(20, family=family, mapping=stats.uniform()).fit(column(0, 1))
     with np.errstate(all="ignore"):
