@@ -54,6 +54,14 @@ def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inqui
     return np.unique(np.concatenate([knots, neighbours, [totals.low, totals.high]]))
 
 
+def _find_knots(totals: Totals, budget: int) -> Inquiry[tuple[Array, Array | None]]:
+    """Return a column's knots, with the mass of each if they are all its distinct values."""
+    column = OrderStatistics(totals)
+    if (distinct := (yield from column.distinct(budget))) is not None:
+        return distinct.values, distinct.masses
+    return (yield from _choose_knots(column, totals, budget)), None
+
+
 def is_within_limit(totals: Totals, count: int) -> Inquiry[bool]:
     """Return whether `count` polynomials stay within `MAX_EMPIRICAL_DEGREE` for this column.
 
@@ -101,16 +109,11 @@ def fit_empirical(
     The linearly interpolated polynomials are exactly orthonormal on the column. They are
     polynomials in ``variable(x)``, which defaults to the mid-rank CDF.
     """
-    column, budget = OrderStatistics(totals), max(n_quantiles, degree + 1)
-    distinct = yield from column.distinct(budget)
-    found = (
-        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.values
-    )
+    found, own_masses = yield from _find_knots(totals, max(n_quantiles, degree + 1))
     knots = np.unique(with_ties_rejoined(found))
-    if distinct is not None and len(knots) == len(found):
-        gram = np.array([distinct.masses / totals.mass, np.zeros(len(knots))])
+    if own_masses is not None and len(knots) == len(found):
+        gram = np.array([own_masses / totals.mass, np.zeros(len(knots))])
     else:
-        del column  # free its bins before the next pass over the rows
         gram = yield from _hat_gram(knots, totals)
     masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix
     masses[1:] += gram[1, :-1]
@@ -126,11 +129,7 @@ def fit_harmonics(
     The column holds phases from 0 to `period`. Phases within `tolerance` of each other differ only
     by rounding, and count as one value. The first and last knots repeat those across the wrap.
     """
-    column, budget = OrderStatistics(totals), max(n_quantiles, count + 1)
-    distinct = yield from column.distinct(budget)
-    found = (
-        (yield from _choose_knots(column, totals, budget)) if distinct is None else distinct.values
-    )
+    found, _ = yield from _find_knots(totals, max(n_quantiles, count + 1))
     kept = [found[0]]
     for phase in found[1:].tolist():
         if kept[-1] + tolerance < phase < found[0] + period - tolerance:
