@@ -37,7 +37,7 @@ def largest_difference(features, quantiles, X):
     )
 
 
-def median_seconds(functions, rounds=3):
+def median_seconds(functions, rounds=5):
     """The functions take turns, so that a slow spell of the machine falls on all of them."""
     times = [[] for _ in functions]
     for _ in range(rounds):

@@ -71,7 +71,7 @@ def fit_memmap():
     return partial(of.OrthogonalFeatures(20).fit, X)
 
 
-def fit_quantiles(n_rows, n_columns):
+def fit_quantiles(n_rows=N_ROWS, n_columns=8):
     return partial(QuantileTransformer(subsample=None).fit, lognormal(n_rows, n_columns))
 
 
@@ -127,6 +127,9 @@ def with_instructions(isa):
 
 def main_jobs():
     floor = partial(floor_of, N_ROWS, 160)
+    rivals = [floor(within=1), Rival("QuantileTransformer", fit_quantiles, faster=4)]
+    yield Job(f"{FEATURES}.fit of {TABLE}", fit, rivals, most_mb=32)
+
     title = f"{FEATURES}.transform of {TABLE}"
     rivals = [floor(within=1.5), Rival(PIPELINE, pipeline, faster=20)]
     for name, isa in (("AVX2", "avx2"), ("scalar code", "scalar")):
@@ -150,6 +153,7 @@ def main_jobs():
             f"{FEATURES}.transform_into of {TABLE}, to an array in use in {order} order",
             partial(transform_into, order),
             [floor(within=1.1)],
+            over_release={"0.2.0": 1.4} if order == "C" else {},
         )
 
 
@@ -192,6 +196,7 @@ def shape_jobs():
                 Rival(PIPELINE, partial(pipeline, *shape)),
             ],
             most_mb=32,
+            over_release={"0.2.0": 1.25} if n_columns == 1000 else {},
         )
     rivals = [Rival(PIPELINE, partial(pipeline, 1), faster=10)]
     yield Job(f"{FEATURES}.transform of one row of 8 columns", partial(transform, 1), rivals)
@@ -203,7 +208,7 @@ def column_jobs():
     fits["the empirical family"] = partial(fit, family="empirical")
     for name, prepare in fits.items():
         title = f"{FEATURES}.fit of {TABLE} with {name}"
-        yield Job(title, prepare, [floor_of(N_ROWS, 160)], most_mb=150, over_release={"0.3.0": 1})
+        yield Job(title, prepare, [floor_of(N_ROWS, 160)], most_mb=32, over_release={"0.3.0": 1})
     # The number of outputs, where it is not 160.
     widths = {
         "10% gaps": 168,

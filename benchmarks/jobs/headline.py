@@ -70,7 +70,7 @@ def main_job(degree):
         partial(features.fit_transform, degree=degree),
         rivals,
         point=(f"fit_transform of {TABLE}", "orthofeat", degree),
-        over_release={"0.3.0": 1.3} if degree == 8 else {},
+        over_release={8: {"0.3.0": 1.3}, 20: {"0.2.0": 1.2}}.get(degree, {}),
     )
 
 
