@@ -82,7 +82,7 @@ def test_best_fit_survives_failing_candidates(monkeypatch, rng):
 @pytest.mark.parametrize("values", [[4], [4, 4], [0, 1, 1], [-1e308, 0, 1e308], [0, 5e-324]])
 def test_best_fit_on_degenerate_columns(values):
     F = OrthogonalFeatures(3, mapping="best_fit").fit_transform(column(*values))
-    assert np.abs(F).max() <= 1
+    assert (np.abs(F) <= 1).all()
 
 
 def test_best_fit_takes_weights_as_repeats(rng):
@@ -219,3 +219,11 @@ def test_a_noisy_cdf_is_given_up_early():
     features = OrthogonalFeatures(1, mapping=distribution).fit(x)
     assert sum(sizes) < 2000
     assert_allclose(features.transform(x), 2 * distribution.cdf(x) - 1, rtol=0, atol=1e-15)
+
+
+def test_best_fit_gives_the_default_features_if_no_distribution_fits():
+    X = np.zeros((20_000, 1))
+    X[:3, 0] = [1, 2, 3]
+    fallen_back = OrthogonalFeatures(mapping="best_fit").fit(X)
+    assert list(fallen_back.families_) == ["empirical"]
+    np.testing.assert_array_equal(fallen_back.transform(X), OrthogonalFeatures().fit_transform(X))

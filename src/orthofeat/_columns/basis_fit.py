@@ -28,9 +28,25 @@ def fit_basis(
 
     Empirical polynomials ignore `subsample` and use all rows.
     """
-    if spec.mapping == "quantile" and not is_empirical(spec.family):
-        return _fit_by_quantiles(spec, context, totals, subsample)
-    return _fit_otherwise(spec, context, totals, subsample)
+    if is_empirical(spec.family):
+        subsample = None
+    if spec.mapping == "best_fit":
+        choose = partial(_best_mapping, spec, context)
+        mapping = yield from fit_subsample_or_all(choose, subsample, totals.density, totals)
+        spec = spec._replace(mapping=mapping)
+    elif not (spec.mapping is None or isinstance(spec.mapping, str)):
+        yield from _check_distribution(spec, context, totals)
+    if is_empirical(spec.family):
+        return (yield from _fit_empirical(spec, context, totals))
+    if spec.mapping == "quantile":
+        return (yield from _fit_by_quantiles(spec, context, totals, subsample))
+    fit = partial(fit_mapping, spec, _ends(totals), context)
+    fitted = yield from fit_subsample_or_all(fit, subsample, totals.density, totals)
+    return FamilyBasis(spec.classical_family, fitted)
+
+
+def _ends(totals: Totals) -> Array:
+    return np.array([totals.low, totals.high])
 
 
 def _fit_by_quantiles(
@@ -52,19 +68,6 @@ def _fit_by_quantiles(
     if not context.normalize:
         table /= np.abs(table).max(axis=0)  # as for Legendre's polynomials, the largest value is 1
     return EmpiricalBasis(knots, table, None, chosen_from=spoilt)
-
-
-def _fit_otherwise(
-    spec: ColumnSpec, context: FitContext, totals: Totals, subsample: Subsample | None
-) -> Inquiry[ColumnBasis]:
-    """Fit the family "empirical", or a classical family with any mapping but "quantile"."""
-    ends = np.array([totals.low, totals.high])
-    if not (spec.mapping is None or isinstance(spec.mapping, str)):
-        yield from _check_distribution(spec, ends, context, totals)
-    if is_empirical(spec.family):
-        return (yield from _fit_empirical(spec, ends, context, totals))
-    fit = partial(_fit_family, spec, ends, context)
-    return (yield from fit_subsample_or_all(fit, subsample, totals.density, totals))
 
 
 def _has_tied_rows(context: FitContext, totals: Totals) -> Inquiry[bool]:
@@ -89,10 +92,9 @@ def _middle_quantiles(totals: Totals, count: int) -> Inquiry[Array]:
     return (yield from OrderStatistics(totals.without_density()).values_at(positions))
 
 
-def _check_distribution(
-    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
-) -> Inquiry[None]:
+def _check_distribution(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[None]:
     """Raise if the user's distribution does not cover the column, and warn if it fits it badly."""
+    ends = _ends(totals)
     distributions.try_cdf(spec.mapping, spec.name, ends, totals.sample)
     distributions.check_support(spec.mapping, spec.name, ends, totals.is_single)
     points = yield from _middle_quantiles(totals, distributions.N_COMPARED_QUANTILES)
@@ -101,10 +103,8 @@ def _check_distribution(
     )
 
 
-def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
-    """Return `spec.mapping`, with "best_fit" replaced by a fitted distribution or "quantile"."""
-    if spec.mapping != "best_fit":
-        return spec.mapping
+def _best_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[Any]:
+    """Return the distribution that fits the column best, or "quantile" if none fits."""
     n_rows = rows_stood_for(totals, context)
     points = yield from _middle_quantiles(totals, min(n_rows, FIT_POINTS))
     if (fitted := best_fit(points)) is None:
@@ -113,28 +113,18 @@ def _chosen_mapping(spec: ColumnSpec, context: FitContext, totals: Totals) -> In
     return fitted
 
 
-def _fit_family(
-    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
-) -> Inquiry[ColumnBasis]:
-    mapping = yield from _chosen_mapping(spec, context, totals)
-    fitted = yield from fit_mapping(mapping, spec, ends, context, totals)
-    return FamilyBasis(spec.classical_family, fitted)
-
-
-def _fit_empirical(
-    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
-) -> Inquiry[ColumnBasis]:
+def _fit_empirical(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inquiry[ColumnBasis]:
     if not (yield from is_within_limit(totals, spec.degree)):
         raise ValueError(
             f"Column {spec.name!r} would need family='empirical' to degree {spec.degree}, "
             f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
             "family='legendre'."
         )
-    mapping = yield from _chosen_mapping(spec, context, totals)
+    mapping = spec.mapping
     distribution = None
     variable: Callable[[Array], Array] | None = None
     if mapping is None or mapping == "minmax":
-        variable = partial(interpolate, knots=ends, levels=UNIT)
+        variable = partial(interpolate, knots=_ends(totals), levels=UNIT)
     elif mapping != "quantile":
         distribution = mapping
         variable = partial(distributions.cdf, distributions.thaw(mapping), spec.name)

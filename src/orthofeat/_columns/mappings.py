@@ -140,18 +140,17 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 
 
 def fit_mapping(
-    mapping: Any, spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
+    spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnMapping]:
-    """Fit the mapping for a value of the parameter `mapping`, with "best_fit" already resolved.
+    """Fit `spec.mapping`, which is None, "minmax" or a distribution.
 
     `ends` holds the least and greatest value of all rows, while `totals` may describe a subsample.
     """
+    mapping = spec.mapping
     if mapping is None:
         return Identity()
     if mapping == "minmax":
         return MinMax(ends)
-    if mapping == "quantile":
-        return (yield from fit_quantile_cdf(context, totals))
     is_gentle = spec.degree <= HIGHEST_TABULATED_DEGREE
     if totals.density is None and is_gentle and spec.classical_family in _TABULATED_FAMILIES:
         return DistributionCdf(mapping, None, None, *_cdf_table(mapping, context) or ())

@@ -19,7 +19,7 @@ _BLOCK_VALUES = 1 << 16
 
 
 def between_ties(spline: Any) -> tuple[int, Any]:
-    """Return the spline without the empty intervals at its ends, and how many it lost below.
+    """Return the number of empty intervals at the low end, and the spline with none at its ends.
 
     Quantile knots are tied at an end if many values are. SciPy evaluates an end, and all beyond it,
     on the outermost interval, which gives zeros if that is empty. The result has the same values

@@ -54,6 +54,8 @@ def input_names(estimator: Any, input_features: Any = None) -> list[str]:
         return [str(name) for name in input_features]
     if not hasattr(estimator, "n_features_in_"):
         raise NotFittedError(f"Fit this {type(estimator).__name__}, or pass input_features.")
+    if input_features is None and not hasattr(estimator, "feature_names_in_"):
+        return [f"x{j}" for j in range(estimator.n_features_in_)]
     names = OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
     return [str(name) for name in names]
 
@@ -66,9 +68,7 @@ def note_columns(estimator: Any, template: Raw) -> ColumnIndex:
     else:
         validate_data(estimator, template, skip_check_array=True)
     note_labels(estimator, template)
-    names = fitted_names(estimator)
-    numbered = [f"x{j}" for j in range(estimator.n_features_in_)]
-    return ColumnIndex(names or numbered, names is not None)
+    return ColumnIndex(input_names(estimator), fitted_names(estimator) is not None)
 
 
 def check_parameters(estimator: Any) -> None:
