@@ -25,6 +25,10 @@ cdef enum:
     MOST_GATHERED = 1 << 19
     MOST_IN_BIN = 1 << 20
     SEARCHED_BINS = 16  # the bins that are compared with a rank at once
+    # All rows are sorted if there are at most this many for each wanted position. The limit is
+    # lower with ties, which a selection need not read.
+    ROWS_PER_POSITION = 7
+    TIED_ROWS_PER_POSITION = 2
 
 
 cdef inline Py_ssize_t count_at_most(const int32_t *numbers, int32_t limit) noexcept nogil:
@@ -412,11 +416,57 @@ cdef class Ranking:
             self.mass_in(bin.number), reached(p, 0, bin.until, True),
         )
 
+    cdef bint pick_from_all(self, Picker *p) noexcept nogil:
+        """Report the wanted values by sorting all rows. Return False if memory is lacking.
+
+        The column must have a copy and no weights. This saves finding the bin of each position.
+        """
+        cdef Py_ssize_t i, k, n = self.bins.shape[0], size = self.ends[self.n_bins - 1]
+        cdef Py_ssize_t length = n + 2 * OF_NEARLY_SORTED, n_ends = DEEPEST << bits_for(size)
+        cdef int64_t *memory = <int64_t *>malloc(16 * length + 4 * (n_ends + self.n_bins))
+        if memory == NULL:
+            return False
+        cdef Keys s = Keys(memory + OF_NEARLY_SORTED, memory + length, NULL, NULL)
+        cdef uint32_t *ends = <uint32_t *>(memory + 2 * length)
+        cdef uint32_t *places = ends + n_ends
+        places[0] = <uint32_t>size  # the gaps go after all values
+        memcpy(places + 1, self.ends, (self.n_bins - 1) * sizeof(uint32_t))
+        for i in range(n):
+            k = min(<Py_ssize_t>self.bins[i], self.n_bins - 1)
+            s.keys[min(<Py_ssize_t>places[k], n)] = of_key(self.copy[i])
+            places[k] += 1
+        for i in range(OF_NEARLY_SORTED):
+            memory[i], s.keys[size + i] = INT64_MIN, INT64_MAX
+        active_steps.finish_sort(s.keys, s.spare_keys, size)
+        for i in range(p.room):
+            p.out[i] = value_of(s.spare_keys[<Py_ssize_t>clamped(p.positions[i], size - 1)])
+        i = 0
+        for k in range(1, self.n_bins):  # `finish_sort` has left the large bins out of order
+            if self.count_in(k) > OF_NEARLY_SORTED and (self.pivots == NULL or k % 3 != 2):
+                p.below = self.ends[k - 1]
+                while i < p.room and clamped(p.positions[i], size - 1) < p.below:
+                    i += 1
+                p.done = i
+                while i < p.room and clamped(p.positions[i], size - 1) < self.ends[k]:
+                    i += 1
+                if i > p.done:
+                    pick(p, &s, self.ends[k - 1], self.ends[k], i, ends)
+        p.done = p.room
+        free(memory)
+        return True
+
     cdef bint pick_wanted(self, Picker *p) noexcept nogil:
         """Report the runs that `p` wants, in as many sweeps as the limit on scratch requires.
 
         Set `p.done` to -1 if a bin is too large to gather. Return False if memory is lacking.
         """
+        cdef int most = ROWS_PER_POSITION if self.pivots == NULL else TIED_ROWS_PER_POSITION
+        if (
+            self.masses == NULL and p.positions != NULL and not p.has_details
+            and self.copy is not None and self.ends[self.n_bins - 1]
+            and self.bins.shape[0] <= most * p.room
+        ):
+            return self.pick_from_all(p)
         cdef WantedBin *wanted = <WantedBin *>malloc((p.room + 1) * sizeof(WantedBin))
         if wanted == NULL:
             return False

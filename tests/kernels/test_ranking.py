@@ -86,16 +86,16 @@ def test_many_wanted_values_take_several_sweeps_and_a_crowded_bin_is_declined(rn
     assert ranked(x)[0].select(positions, found) == -1
 
 
-@given(seeds, st.booleans())
-def test_changed_bins_and_wild_positions_stay_in_bounds(seed, weighted):
+@given(seeds, st.booleans(), st.sampled_from([99, 1999]))
+def test_changed_bins_and_wild_positions_stay_in_bounds(seed, weighted, count):
     rng = np.random.default_rng(seed)
     x, bins = rng.normal(size=3000).round(2), np.empty(3000, np.uint16)
-    ranking = Ranking(x, rng.random(3000) if weighted else None, bins)
+    ranking = Ranking(x, rng.random(3000) if weighted else None, bins, np.empty(3000))
     fill_bins((ranking,), 0, 3000)
     for _ in range(2):
-        positions = rng.choice([-np.inf, np.nan, 1e300, *rng.uniform(0, 3000, 9)], 99)
+        positions = rng.choice([-np.inf, np.nan, 1e300, *rng.uniform(0, 3000, 9)], count)
         for n_rows in (1, 4):
-            assert ranking.select(positions, np.empty((n_rows, 99))) <= 99
+            assert ranking.select(positions, np.empty((n_rows, count))) <= count
         x[:], bins[:] = rng.normal(size=3000), rng.integers(1 << 16, size=3000)
 
 
