@@ -2,7 +2,7 @@
 
 From 300 rows on, none may be over 5% worse. Errors are the RMSE, or the log-loss for classes.
 Uneven weights that say nothing of the noise may cost at most a quarter more loss than equal ones.
-The forecasts of `forecasts.py` have limits of their own.
+The forecasts of `forecasts.py` and the random problems of `sweep.py` have limits of their own.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from forecasts import forecast_cases, over_lasting_level
 from sklearn.metrics import log_loss
+from sweep import MOST_FAILURES, SWEEP_LIMIT, WORST_LIMIT, Problem, over_glm
 
 import orthofeat as of
 
@@ -163,10 +164,23 @@ def forecast_failures(seed):
     return results[~(results["ratio"] <= results["limit"])]
 
 
+def sweep_failures(first, count):
+    """Print the problems that lose to the GLM, and return them if they are too many or too bad."""
+    listed = list(map(Problem.of, range(first, first + count)))
+    ratios = joblib.Parallel(n_jobs=-1)(map(joblib.delayed(over_glm), listed))
+    results = pd.DataFrame(listed).assign(ratio=ratios)
+    failed = results[~(results["ratio"] <= SWEEP_LIMIT)]
+    print(f"Of {count} random problems, {len(failed)} are over {SWEEP_LIMIT} times the GLM's loss:")
+    print(failed.to_string(index=False), end="\n\n")
+    is_wild = (failed["truth"] == "line") & ~(failed["ratio"] <= WORST_LIMIT)
+    return failed if len(failed) > MOST_FAILURES * count else failed[is_wild]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 300, 1000, 10_000])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--problems", type=int, default=3000, help="the size of the sweep")
     options = parser.parse_args()
     sizes, seed = options.rows, options.seed
     failed = [
@@ -185,6 +199,7 @@ def main():
             UNEVEN_LIMIT,
         ),
         forecast_failures(seed),
+        sweep_failures(seed * options.problems, options.problems),
     ]
     report = "\n".join(each.to_string() for each in failed if len(each))
     sys.exit(f"Over the limit:\n{report}" if report else 0)

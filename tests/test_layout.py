@@ -20,16 +20,15 @@ ORDER = [
     "_estimator",
     "_onnx",
     "_dropins",
+    "_glm",
     "_columns",
     "_features",
-    "_glm",
     "_search",
     "_models",
     "plot",
     "polynomial",
 ]
 ONLY = {"_data": {"_core"}, "polynomial": {"_dropins"}}
-NEVER = {"_glm": {"_features", "_columns"}}
 PLOTS_MAY_USE = {
     "_core.annotations",
     "_core.arrays",
@@ -81,7 +80,7 @@ def test_there_are_no_loose_modules():
 
 @pytest.mark.parametrize("own", ORDER[1:])
 def test_a_package_imports_only_what_it_may(own):
-    allowed = ONLY.get(own, set(ORDER[: ORDER.index(own)]) - NEVER.get(own, set()) - {"_dropins"})
+    allowed = ONLY.get(own, set(ORDER[: ORDER.index(own)]) - {"_dropins"})
     for module in (module for module in TREES if package(module) == own):
         others = {used for used in our_imports(module) if package(used) != own}
         assert set(map(package, others)) <= allowed, module

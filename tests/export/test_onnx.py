@@ -26,6 +26,20 @@ from sklearn.preprocessing import StandardScaler
 import orthofeat as of
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_an_offset_is_an_input_of_the_graph(n_classes, rng):
+    X, y = classification(n_classes or 5)
+    offset = rng.normal(size=(len(X), 3 if n_classes == 3 else 1))
+    model = of.OrthogonalClassifier() if n_classes else of.OrthogonalRegressor(loss="poisson")
+    graph = to_onnx(model.fit(X, y, offset=offset), X[:1])
+    onnx.checker.check_model(graph, full_check=True)
+    values = onnxruntime.InferenceSession(graph.SerializeToString()).run(
+        None, {"X": X, "offset": offset}
+    )[-1]
+    expected = model.predict_proba(X, offset) if n_classes else model.predict(X, offset)[:, None]
+    assert_allclose(values, expected, rtol=1e-9)
+
+
 def plain(X):
     """With times as seconds, and categories as their labels."""
     if not isinstance(X, pd.DataFrame):

@@ -73,7 +73,7 @@ def test_cross_validation(data):
     problem, alphas = dense_problem(F, y, SquaredError()), [30.0, 1.0]
     solver = choose_solver(
         problem,
-        make_folds(KFold(3).split(range(problem.rows.n_rows)), problem.rows, 0),
+        make_folds(KFold(3).split(range(problem.rows.n_rows)), problem.rows, False, 0),
         SolverOptions(),
     )
     results, _ = cross_validate(solver, {None: np.arange(5)}, alphas, len(y), Progress(False))

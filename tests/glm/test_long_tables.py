@@ -10,6 +10,7 @@ from sklearn.linear_model import TweedieRegressor
 from sklearn.model_selection import KFold
 
 from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
+from orthofeat._data.rows import Part
 from orthofeat._glm.folds import ListedFolds, ShuffledFolds
 from orthofeat._glm.problem import Problem
 
@@ -113,7 +114,10 @@ def test_scores_agree_with_exact_ones_well_within_their_standard_error(table, mo
 @pytest.mark.parametrize(("start", "stop"), [(0, 23), (3, 4), (7, 19)])
 @pytest.mark.parametrize("folds", [ShuffledFolds(5, 1), ListedFolds(KFold(3).split(range(23)), 23)])
 def test_held_out_rows_do_not_depend_on_how_rows_are_split(folds, start, stop):
-    whole, part = folds.held_out_rows(0, 23), folds.held_out_rows(start, stop)
+    whole, part = (
+        folds.held_out_rows(Part(range(23))),
+        folds.held_out_rows(Part(range(start, stop), start=start)),
+    )
     assert_array_equal(np.sort(np.concatenate(whole)), np.arange(23))
     for rows, some in zip(whole, part, strict=True):
         assert_array_equal(rows[(rows >= start) & (rows < stop)], some + start)

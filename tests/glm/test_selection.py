@@ -108,11 +108,14 @@ def test_the_automatic_grid_for_classes(l1_ratio):
 @pytest.mark.parametrize("count", [2, 5, 7])
 def test_shuffled_folds_are_a_balanced_partition_however_rows_are_split(count):
     folds = ShuffledFolds(count, seed=3)
-    held = np.array([folds._counts(k, True, 0, 1003) for k in range(count)])
+    held = np.array([folds.counts(k, True, np.arange(1003), None) for k in range(count)])
     assert_array_equal(held.sum(axis=0), 1)
     assert np.ptp(held.sum(axis=1)) <= 1
     assert 0.5 < held[0, ::count].mean() * count < 1.5  # no periodic pattern
-    pieces = [folds._counts(1, False, a, b) for a, b in [(0, 3), (3, 4), (4, 611), (611, 1003)]]
+    pieces = [
+        folds.counts(1, False, np.arange(a, b), None)
+        for a, b in [(0, 3), (3, 4), (4, 611), (611, 1003)]
+    ]
     assert_array_equal(np.concatenate(pieces), ~held[1])
 
 

@@ -289,7 +289,7 @@ def test_a_wide_result_is_made_a_few_rows_at_a_time(scan, monkeypatch):
     monkeypatch.setattr(
         of.OrthogonalFeatures,
         "_features_of",
-        lambda self, table: lengths.append(len(table)) or make(self, table),
+        lambda self, table, plan: lengths.append(len(table)) or make(self, table, plan),
     )
     collected(features.transform(scan(X)))
     assert lengths == [100] * 6

@@ -45,7 +45,7 @@ LABELS = classification(2, 50)[1]
         ({}, (X, np.ma.masked_greater(Y, 4)), "y contains masked"),
         ({}, (X, Y * 1e-200), "too little to square"),
         ({"cv": "loo"}, (X, Y), "cv must be an integer"),
-        ({"cv": GroupKFold(2)}, (X, Y), r"cv=list\(splitter.split"),
+        ({"cv": GroupKFold(2)}, (X, Y), "GroupKFold needs groups"),
         ({}, (X, Y[1:]), "X has 50 rows, but y has 49"),
         ({}, (X, X), "1d array"),
         ({}, (X, Y, changed(Y, -1.0)), "negative"),

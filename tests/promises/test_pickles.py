@@ -77,8 +77,8 @@ def test_routing_requests_survive(record):
     model = pickle.loads(base64.b64decode(record["pickle"]))
     for twin in (model, clone(model), pickle.loads(pickle.dumps(model))):
         routing = twin.get_metadata_routing()
-        assert routing.fit.requests == {"sample_weight": "exposure"}
-        assert routing.score.requests == {"sample_weight": True}
+        assert routing.fit.requests.items() >= {("sample_weight", "exposure")}
+        assert routing.score.requests.items() >= {("sample_weight", True)}
         assert twin.features.get_metadata_routing().fit.requests == {"sample_weight": False}
 
     X = table(60, "array")

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from forecasts import forecast_cases, over_lasting_level
 from numpy.testing import assert_allclose
+from scipy import signal
 from sklearn import clone
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from orthofeat import OrthogonalClassifier, OrthogonalRegressor
-from orthofeat._search import recipe
 
 
 def forecast_error(times, mean, noise, ahead, rng):
@@ -40,19 +40,41 @@ def test_the_noise_of_days_passes_and_a_shift_carries_on(shift, rng):
     assert rmse(lasting[~past], model.predict(X[~past])) < 0.45
     assert rmse(y[past], model.predict(X[past])) < 1.15
     F = model.features_.transform(X)
-    assert_allclose(clone(model.features_).fit(X[past]).transform(X), F, atol=1e-6)
+    fixed = clone(model.features_).set_params(lookups=model.features_.lookups_)
+    assert_allclose(fixed.fit(X[past]).transform(X), F, atol=1e-6)
+    reused = OrthogonalRegressor(model.features_).fit(X[past], y[past])
+    assert rmse(lasting[~past], reused.predict(X[~past])) < 0.5
     assert_allclose(F @ model.coef_ + model.intercept_, model.predict(X), atol=1e-9)
 
 
-def test_the_level_changes_nothing_within_the_training_dates(rng, monkeypatch):
+def test_the_level_changes_nothing_within_the_training_dates(rng):
     X, y, _, past = busy_days(rng, 8000, 3)
-    with_mean_extrapolation = OrthogonalRegressor().fit(X[past], y[past]).predict(X[past])
-    monkeypatch.setattr(recipe, "with_lasting_levels", lambda result, fit: result)
-    assert_allclose(
-        OrthogonalRegressor().fit(X[past], y[past]).predict(X[past]),
-        with_mean_extrapolation,
-        atol=1e-6,
-    )
+    features = OrthogonalRegressor().fit(X[past], y[past]).features_
+    level, last = clone(features), clone(features).set_params(extrapolation="constant")
+    within = [each.fit(X[past], y[past]).transform(X[past]) for each in (level, last)]
+    assert_allclose(*within, atol=1e-9)
+    assert not np.allclose(level.transform(X[~past]), last.transform(X[~past]))
+
+
+def drifting(seed, n_days):
+    y = signal.lfilter([1], [1, -0.96], np.random.default_rng(seed).normal(size=n_days))
+    return pd.DataFrame({"t": pd.date_range("2019-03", periods=n_days)}), y
+
+
+@pytest.mark.parametrize("n_days", [500, 750, 1100])
+def test_drift_is_no_season(n_days):
+    cycles = [
+        OrthogonalRegressor().fit(*drifting(s, n_days)).features_.period["t"] for s in range(15)
+    ]
+    assert sum("year" in each for each in cycles) <= 1
+
+
+def test_a_fixed_degree_leaves_out_a_cycle_that_does_not_recur():
+    X, y = drifting(0, 750)
+    features = OrthogonalRegressor(degree=5).fit(X, y).features_
+    assert "year" not in features.period["t"]
+    names = clone(features).fit(X, y).get_feature_names_out()
+    assert names.tolist() == features.get_feature_names_out().tolist()
 
 
 def test_a_classifier_forecasts_no_noise(rng):
@@ -70,8 +92,9 @@ def test_a_monotone_date_stays_monotone_and_a_linear_one_runs_on(rng):
     assert linear[-7:].mean() == pytest.approx(3.96, abs=0.2)
 
 
-def test_three_years_of_months_show_their_season(rng):
-    times = pd.date_range("2015", periods=48, freq="MS")
+@pytest.mark.parametrize("stamps", ["MS", "ME"])
+def test_three_years_of_months_show_their_season(stamps, rng):
+    times = pd.date_range("2015", periods=48, freq=stamps)
     mean = np.array([0, -8, 2, 6, 12, 9, 22, 20, 3, -2, 10, 35.0])[times.month - 1]
     assert forecast_error(times, mean, 2, 12, rng) < 3
 

@@ -12,10 +12,9 @@ import pyarrow.dataset as ds
 import pytest
 from model_data import shops
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import clone, config_context
+from sklearn import config_context
 from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import root_mean_squared_error as rmse
-from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
@@ -52,12 +51,7 @@ def test_an_unseen_label_has_no_effect(model):
     assert abs(shares[model.term_names_.index("shop")]) < 0.1
 
 
-def test_the_features_can_be_cloned_and_pickled(model):
-    F = model.features_.transform(NEW)
-    assert_allclose(clone(model.features_).fit(FRAME).transform(NEW), F, atol=1e-10)
-    is_lookup = model.features_.kinds_ == "lookup"
-    on_other_rows = clone(model.features_).fit(NEW).transform(NEW)
-    assert_array_equal(on_other_rows[:, is_lookup], F[:, is_lookup])
+def test_the_model_can_be_pickled(model):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(NEW), model.predict(NEW))
 
 
@@ -90,7 +84,13 @@ def test_entries_keep_their_shrinkage(rng):
     code = np.arange(8000) // 2
     y = rng.normal(size=4000)[code] + rng.normal(size=8000)
     frame, means = pd.DataFrame({"id": pd.Categorical(code)}), y.reshape(-1, 2).mean(axis=1)
-    for parameters in ({}, {"alpha": 0}, {"alpha": [0, 1]}, {"l1_ratio": 1}, {"cv": KFold(3)}):
+    for parameters in (
+        {},
+        {"alpha": 0},
+        {"alpha": [0, 1]},
+        {"l1_ratio": 1},
+        {"alpha": [1, 9], "cv": 3},
+    ):
         predictions = OrthogonalRegressor(**parameters).fit(frame, y).predict(frame[::2])
         assert np.polyfit(means, predictions, 1)[0] == pytest.approx(2 / 3, abs=0.06), parameters
     assert OrthogonalRegressor(alpha=1e12).fit(frame, y).predict(frame).std() < 1e-3
@@ -98,7 +98,7 @@ def test_entries_keep_their_shrinkage(rng):
 
 def test_an_elastic_net_is_still_that_of_the_stored_features():
     model = OrthogonalRegressor(alpha=3, l1_ratio=0.5).fit(FRAME, Y)
-    F = clone(model.features_).fit_transform(FRAME)
+    F = model.features_.transform(FRAME)
     peer = ElasticNet(3 / len(Y), tol=1e-10, max_iter=10**5, precompute=True).fit(F, Y)
     assert_allclose(model.predict(FRAME), peer.predict(F), atol=1e-4)
     assert rmse(TRUTH, model.predict(NEW)) < GOOD
@@ -170,12 +170,13 @@ def test_dask_and_streams_give_the_model_of_memory(small_sample):
 def test_the_number_of_entries_is_limited(monkeypatch):
     monkeypatch.setattr(entries, "MAX_MODEL_ENTRIES", 350)
     model = OrthogonalRegressor().fit(FRAME, Y)
-    assert sum(len(table["values"]) for table in model.features_.lookups.values()) == 350
+    assert sum(len(table["values"]) for table in model.features_.lookups_.values()) == 350
     assert rmse(TRUTH, model.predict(NEW)) < 2 * GOOD
 
 
 def test_the_repr_abbreviates_the_tables(model):
-    assert "entries>" in repr(model.features_)
+    assert "<learnt for ['shop']>" in repr(model.features_)
+    assert "entries>" in repr(OrthogonalFeatures(lookups=model.features_.lookups_))
     assert "array" not in repr(model.features_)
     assert len(repr(model.features_)) < 1500
     assert max(map(len, repr(make_pipeline(model.features_)).splitlines())) < 120

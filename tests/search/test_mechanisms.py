@@ -1,8 +1,11 @@
 """Each test has data on which the search does badly without one of its mechanisms, by outcome.
 
 Errors are against the true function, on new rows. A bound lies well between the outcomes with
-and without the mechanism, so that it holds for any search that does the same job.
+and without the mechanism, so that it holds for any search that does the same job. Where the
+mechanism can be switched off, the test also runs without it, and must then fail.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +16,21 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 from orthofeat import OrthogonalClassifier, OrthogonalRegressor
+from orthofeat._search import settings
 
 NEW_ROWS = 2000
+
+
+@pytest.fixture
+def without(request, monkeypatch):
+    monkeypatch.setattr(settings, "SETTINGS", replace(settings.SETTINGS, without=request.param))
+
+
+def needs(mechanism):
+    fails = pytest.mark.xfail(raises=AssertionError, strict=True)
+    cases = [pytest.param((), id="with"), pytest.param((mechanism,), id="without", marks=fails)]
+    both = pytest.mark.parametrize("without", cases, indirect=True)
+    return lambda test: both(pytest.mark.usefixtures("without")(test))
 
 
 @pytest.fixture
@@ -39,6 +55,7 @@ def n_interactions(model):
     return sum(":" in term for term in model.term_importances_)
 
 
+@needs("ranking")
 def test_categories_interact_in_the_order_of_their_effects(rng):
     # The slope is smooth in a shop's effect, and erratic in its label.
     shop = rng.integers(100, size=2000 + NEW_ROWS)
@@ -48,18 +65,21 @@ def test_categories_interact_in_the_order_of_their_effects(rng):
     assert error(fit(frame, truth, rng.normal(0, 0.2, 2000)), frame, truth) < 0.13
 
 
+@needs("tensors")
 def test_three_columns_interact(rng):
     X = uniform(rng, 1500, 6)
     truth = X[:, :2].prod(axis=1) + 3 * X[:, :3].prod(axis=1)
     assert error(fit(X, truth, rng.normal(0, 0.1, 1500)), X, truth) < 0.15
 
 
+@needs("tensors")
 def test_four_columns_interact(rng):
     X = uniform(rng, 1500, 6)
     truth = X[:, :2].prod(axis=1) + X[:, :3].prod(axis=1) + 3 * X[:, :4].prod(axis=1)
     assert error(fit(X, truth, rng.normal(0, 0.1, 1500)), X, truth) < 0.12
 
 
+@needs("doubling")
 def test_a_map_of_a_narrow_diagonal_strip_is_resolved(rng):
     # On the strip, products of the two coordinates are far from orthogonal, so each alone
     # promises little.
@@ -79,10 +99,11 @@ def test_the_link_is_not_chosen_for_fitting_the_training_rows(rng):
     assert losses.count("squared_error") >= 3
 
 
+@needs("degrees")
 def test_a_wavy_column_gets_a_high_degree(rng):
     X = uniform(rng, 1000, 3)
     truth = np.sin(15 * X[:, 0]) + X[:, 1]
-    assert error(fit(X, truth, rng.normal(0, 0.1, 1000)), X, truth) < 0.2
+    assert error(fit(X, truth, rng.normal(0, 0.5, 1000)), X, truth) < 0.15
 
 
 def test_each_column_gets_its_own_penalty(rng):
@@ -125,6 +146,7 @@ def test_the_few_useful_columns_of_a_wide_table_are_found(rng):
     assert error(fit(X, truth, rng.normal(0, 0.3, 150)), X, truth) < 0.55
 
 
+@needs("steps")
 def test_thresholds_become_steps(rng):
     X = np.exp(2 * uniform(rng, 1500, 5))
     X[rng.random(X.shape) < 0.1] = np.nan
@@ -137,6 +159,7 @@ def test_thresholds_become_steps(rng):
     )
 
 
+@needs("steps")
 def test_a_rule_of_thresholds_is_learnt_as_well_as_by_trees(rng):
     X = np.exp(2 * uniform(rng, 2000, 6))
     X[rng.random(X.shape) < 0.1] = np.nan
@@ -148,6 +171,7 @@ def test_a_rule_of_thresholds_is_learnt_as_well_as_by_trees(rng):
     assert ours < max(trees, 0.01)
 
 
+@needs("direction")
 def test_a_sum_that_levels_off_gets_a_direction(rng):
     X = uniform(rng, 3000, 12)
     truth = np.tanh(X.sum(axis=1))
@@ -158,6 +182,7 @@ def test_a_sum_that_levels_off_gets_a_direction(rng):
     )
 
 
+@needs("links")
 def test_a_target_that_levels_off_at_both_ends_is_predicted_between_them(rng):
     X = uniform(rng, 1500, 3)
     truth = 8 / (1 + np.exp(-6 * X.sum(axis=1))) - 3
@@ -167,22 +192,32 @@ def test_a_target_that_levels_off_at_both_ends_is_predicted_between_them(rng):
     assert -3 <= model.predict(X).min() < model.predict(X).max() <= 5
 
 
+@needs("tensors")
 def test_three_columns_interact_although_no_two_do(rng):
     X = uniform(rng, 3000, 20)
     truth = 2 * X[:, 3] + 2 * X[:, 3] * X[:, 11] * X[:, 17]
     assert error(fit(X, truth, rng.normal(0, 0.3, 3000)), X, truth) < 0.12
 
 
+@needs("steps")
 def test_a_far_sentinel_does_not_hide_a_threshold(rng):
     X = uniform(rng, 2000, 2)
     X[:3, 0] = -999_999
     truth = 3 * (X[:, 0] > 0.37) + X[:, 1]
-    assert error(fit(X, truth, rng.normal(0, 0.05, 2000)), X, truth) < 0.1
+    assert error(fit(X, truth, rng.normal(0, 0.05, 2000)), X, truth) < 0.02
 
 
+@needs("products")
 def test_many_weak_interactions_are_caught_together(rng):
     X = uniform(rng, 700, 12)
     pairs = np.einsum("ni,ij,nj->n", X, np.triu(rng.normal(0, 0.12, (12, 12)), 1), X)
     truth = np.sin(2 * X).sum(axis=1) / 2 + pairs
     model = fit(X, truth, rng.normal(0, 0.5, 700))
     assert error(model, X, truth) < 0.9 * np.hypot(pairs.std(), 0.14)
+
+
+@needs("lookups")
+def test_the_cells_of_two_columns_get_their_own_effects(rng):
+    codes = rng.integers(60, size=(20_000 + NEW_ROWS, 2))
+    frame, truth = pd.DataFrame(codes).astype("category"), rng.normal(size=(60, 60))[tuple(codes.T)]
+    assert error(fit(frame, truth, rng.normal(0, 0.3, 20_000)), frame, truth) < 0.3

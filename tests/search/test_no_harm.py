@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from battery import LIMIT, UNEVEN_LIMIT, cases, over_constant, over_equal_weights, uneven_cases
+from battery import (
+    LIMIT,
+    UNEVEN_LIMIT,
+    Case,
+    cases,
+    over_constant,
+    over_equal_weights,
+    uneven_cases,
+)
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_squared_error
@@ -121,3 +129,15 @@ def test_the_test_score_is_honest(rng, n_rows, n_columns, signal):
 
     ratios = np.mean([claims_over_errors() for _ in range(3)], axis=0)
     assert_allclose(ratios, 1, rtol=4 / n_rows**0.5)
+
+
+@pytest.mark.filterwarnings("ignore:The target .* holds nearly all")
+@pytest.mark.parametrize("table", ["copied rows", "noise categories"])
+def test_outliers_that_share_a_cell_by_chance_get_no_lookup(table):
+    assert over_constant(Case(table, "skewed", "auto", 10_000, 0.5)) <= LIMIT
+
+
+def test_a_tied_value_that_decides_its_class_is_no_copy(rng):
+    X = np.minimum(rng.exponential(size=(4000, 1)), 1)
+    model = OrthogonalClassifier().fit(X, rng.random(4000) < X[:, 0] ** 2)
+    assert_allclose(model.predict_proba([[0.3], [0.7]])[:, 1], [0.09, 0.49], atol=0.05)

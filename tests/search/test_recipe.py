@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 
 from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor
 
@@ -30,7 +31,7 @@ def test_a_raw_frame_gives_a_model_near_the_noise():
     assert_allclose(OrthogonalRegressor().fit(same, y).predict(same), model.predict(frame))
 
 
-@pytest.mark.parametrize("scale", [1e-30, 1e30])
+@pytest.mark.parametrize("scale", [1e-130, 1e-30, 1e30, 1e130])
 def test_the_unit_of_the_target_does_not_matter(scale):
     X, y = regression()
     expected = OrthogonalRegressor().fit(X, y).predict(X)
@@ -64,11 +65,11 @@ def test_noise_is_not_fitted():
     )
 
 
-def test_separable_classes_get_their_penalty_from_folds():
+def test_separable_classes_get_confident_probabilities():
     X, y = make_blobs(300, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
     model = OrthogonalClassifier().fit(X, y)
-    assert "split4_test_score" in model.cv_results_
-    assert model.score(X, y) == 1
+    new, labels = make_blobs(3000, centers=[[0, 0], [9, 0], [0, 9]], random_state=1)
+    assert log_loss(labels, model.predict_proba(new)) < 0.002
 
 
 def test_wide_tables_and_many_categories_stay_within_the_budget():

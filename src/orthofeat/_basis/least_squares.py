@@ -16,7 +16,7 @@ import numpy as np
 from orthofeat._basis.moments import fit_by_moments
 from orthofeat._basis.samples import LeastSquares, Samples
 from orthofeat._basis.vander import Basis, kernel_recurrence
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._core.thread_limits import single_threaded_blas, thread_count
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._kernels import back_substitute, triangulate
@@ -38,7 +38,6 @@ _WIDEST_IN_KERNEL = 160
 # With at least this many columns of y, it pays to form the factor Q and multiply y by it.
 _MANY_FITS = 24
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # The kernel's QR may lose the residuals of a column of y that is smaller than this to underflow.
 _TINY_COLUMN = 1e-120
 # This stands in for residuals and singular values that the caller did not ask for.
@@ -82,7 +81,7 @@ def fit_series(
             return None
         if full and _has_tiny_column(rows[:, size:]):
             return None
-        if not full and condition * max(rcond, _EPSILON) < 0.5:  # V certainly has full rank
+        if not full and condition * max(rcond, EPSILON) < 0.5:  # V certainly has full rank
             return LeastSquares(coef, _NOT_COMPUTED, size, _NOT_COMPUTED)
     return _solve(rows[:, :size], rows[:, size:], rcond)
 

@@ -52,6 +52,11 @@ def length_of_period(period: float | str) -> float:
     return float(_CYCLES[period].length) if isinstance(period, str) else period
 
 
+def mean_length_of_period(period: str) -> float:
+    """Return the mean length in seconds of a "month" or a "year", before it is stretched."""
+    return _GREGORIAN_CYCLE / {"month": 4800, "year": 400}[period]
+
+
 def _stretch_days(days: Array, added: Array) -> Piecewise:
     """Return the function from a time to the seconds to add to it, to stretch certain days.
 

@@ -7,11 +7,14 @@ import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._core.arrays import Array
+from orthofeat._core.limits import N_CROSS_FITS
 from orthofeat._data.cells import INEXACT
 
 GAP_KEY, NO_KEY = -1, -2  # the keys of a gap, and of a value that has no entry
 # The most combinations of keys in a lookup. They are numbered in float64, which is exact this far.
 MOST_COMBINATIONS = 2**53
+# A lookup that is learnt leaves room for one more axis, which holds the folds of its training rows.
+MOST_LEARNT_COMBINATIONS = MOST_COMBINATIONS // (N_CROSS_FITS - NO_KEY)
 # The relative tolerance for matching a listed value, which allows for rounding to float32.
 _ROUNDING = 2.0**-23
 

@@ -72,21 +72,21 @@ class LookupColumn(Column, kind="lookup"):
         return cls(False, ZeroBasis(0), plain, entries, values)
 
     @cached_property
-    def _axes(self) -> list[Axis]:
+    def key_axes(self) -> list[Axis]:
         return [Axis(*axis) for axis in self.axes]
 
     @property
     def made_of(self) -> tuple[int, ...]:
-        return tuple(axis.source for axis in self._axes)
+        return tuple(axis.source for axis in self.key_axes)
 
     @cached_property
     def _axis_writers(self) -> list[_AxisWriter]:
-        return list(map(_AxisWriter, self._axes))
+        return list(map(_AxisWriter, self.key_axes))
 
     @cached_property
     def _index(self) -> KeyIndex:
         """The kernel's index from a combination number to its entry's number, counted from 1."""
-        return KeyIndex(combination_numbers(self._axes, self.entries))
+        return KeyIndex(combination_numbers(self.key_axes, self.entries))
 
     @cached_property
     def _table(self) -> Constants:
@@ -98,8 +98,10 @@ class LookupColumn(Column, kind="lookup"):
 
     def write_value(self, writer: Writer) -> None:
         """Leave the number of each row's combination of keys in the slot `writer.x`."""
-        origin, stride = NO_KEY - GAP_KEY, math.prod(axis.size for axis in self._axes)
-        for k, (axis, axis_writer) in enumerate(zip(self._axes, self._axis_writers, strict=True)):
+        origin, stride = NO_KEY - GAP_KEY, math.prod(axis.size for axis in self.key_axes)
+        for k, (axis, axis_writer) in enumerate(
+            zip(self.key_axes, self._axis_writers, strict=True)
+        ):
             stride //= axis.size
             onto = writer.x if k else ZEROS
             writer.builder.add(axis_writer.write(writer), stride, onto, origin, to=writer.x)
@@ -122,7 +124,7 @@ class LookupColumn(Column, kind="lookup"):
         return np.empty(0)
 
     def source_grid(self, size: int) -> Array:
-        _, _, edges, keys = self._axes[0]
+        _, _, edges, keys = self.key_axes[0]
         values = middles_of(edges) if keys[0] == NO_KEY else edges[:-1] / 2 + edges[1:] / 2
         return values[:: len(values) // size + 1]
 
@@ -130,14 +132,16 @@ class LookupColumn(Column, kind="lookup"):
         """Add a bin of input `j` beyond each end, whose entries are means over the outer knots."""
         if j not in self.made_of:
             return self
-        axes, axis_number = list(self._axes), self.made_of.index(j)
+        axes, axis_number = list(self.key_axes), self.made_of.index(j)
         axis, count = axes[axis_number], math.ceil(fraction * len(knots))
         if axis.keys[0] < 0:  # the axis lists single dates, so no date beyond them has a key
             return self
-        keys = self.entries[:, axis_number]
+        # Edges beyond the knots separate no training rows, and would stand among the new ones.
+        inner = axis.edges[(axis.edges > knots[0]) & (axis.edges <= knots[-1])]
+        keys, first = self.entries[:, axis_number], np.count_nonzero(axis.edges <= knots[0])
         entries, values = [self.entries.copy()], [self.values]
-        entries[0][keys != GAP_KEY, axis_number] += 1
-        for key, window in (0, knots[:count]), (len(axis.keys) + 1, knots[-count:]):
+        entries[0][keys != GAP_KEY, axis_number] += 1 - first
+        for key, window in (0, knots[:count]), (len(inner) + 2, knots[-count:]):
             fractions = np.bincount(axis.keys_of(window), minlength=len(axis.keys) + 1) / count
             rows = np.flatnonzero(fractions[keys])
             moved = self.entries[rows]
@@ -147,6 +151,6 @@ class LookupColumn(Column, kind="lookup"):
             np.add.at(means, inverse.ravel(), self.values[rows] * fractions[keys[rows], None])
             entries.append(distinct)
             values.append(means)
-        edges = np.r_[knots[0] - END_MARGIN, axis.edges, knots[-1] + END_MARGIN]
+        edges = np.r_[knots[0] - END_MARGIN, inner, knots[-1] + END_MARGIN]
         axes[axis_number] = axis._replace(edges=edges, keys=np.arange(len(edges) + 1))
         return self.of(axes, np.vstack(entries), np.vstack(values))

@@ -42,6 +42,7 @@ class ColumnSpec(NamedTuple):
     divisor: Any
     penalty: float | None  # None leaves out the column's own outputs
     extrapolation: str | float
+    linear_penalty: float | None  # None follows `penalty`
 
     def of_ranks(self) -> "ColumnSpec":
         """Return the spec for values that the package computes, such as ranks or derived sums.
@@ -63,9 +64,9 @@ class ColumnSpec(NamedTuple):
         return "legendre" if _is_auto(self.family) else self.family
 
 
-def check_penalty(penalty: Any) -> float:
+def check_penalty(penalty: Any, name: str = "penalty") -> float:
     if not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:
-        raise ValueError(f"penalty must be a positive, finite number, got {penalty!r}.")
+        raise ValueError(f"{name} must be a positive, finite number, got {penalty!r}.")
     return float(penalty)
 
 
@@ -79,7 +80,7 @@ def _is_auto(family: Any) -> bool:
 
 def _check(spec: ColumnSpec) -> ColumnSpec:
     """Validate `spec`, and return it with its degree as an int and any penalty as a float."""
-    name, degree, family, mapping, divisor, penalty, extrapolation = spec
+    name, degree, family, mapping, divisor, penalty, extrapolation, linear_penalty = spec
     is_fraction = is_number(extrapolation) and not isinstance(extrapolation, bool)
     if is_fraction and 0 < float(extrapolation) <= 1:
         if not is_empirical(family) or divisor is not None:
@@ -109,7 +110,8 @@ def _check(spec: ColumnSpec) -> ColumnSpec:
         )
     check_divisor(divisor)
     penalty = None if penalty is None else check_penalty(penalty)
-    return spec._replace(degree=check_degree(degree), penalty=penalty)
+    linear = None if linear_penalty is None else check_penalty(linear_penalty, "linear_penalty")
+    return spec._replace(degree=check_degree(degree), penalty=penalty, linear_penalty=linear)
 
 
 def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
@@ -121,6 +123,7 @@ def column_specs(features: Any, index: ColumnIndex) -> list[ColumnSpec]:
         "divisor": None,
         "penalty": 1.0,
         "extrapolation": "constant",
+        "linear_penalty": None,
     }
     given = [getattr(features, key) for key in defaults]
     if not any(isinstance(value, Mapping) for value in given):  # one check serves all columns

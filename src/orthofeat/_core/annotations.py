@@ -80,6 +80,8 @@ AnyTable: TypeAlias = TableInMemory | TableInParts | LazyFrame
 DropInTable: TypeAlias = TableInMemory | SparseMatrix | DaskCollection
 # An argument with a value for each row. With a LazyFrame or a dataset, it is a column's name.
 PerRow: TypeAlias = ArrayLike | DaskCollection | Sequence[object]
+# What is added to a model's linear predictor: one number, or values for each row.
+Offset: TypeAlias = PerRow | float | None
 
 # A column's name or position, or a pair such as ("time", "day").
 ColumnKey: TypeAlias = str | int | tuple[str | int, str]

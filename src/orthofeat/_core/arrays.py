@@ -15,6 +15,9 @@ Order: TypeAlias = Literal["C", "F"]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+# Adding this keeps a divisor or a weight above 0, and is too small to show in any unit.
+TINY = 1e-305
+EPSILON = float(np.finfo(np.float64).eps)
 # Arrays with at least this many elements are aligned to a cache line. Smaller ones skip the cost of
 # aligning.
 _MIN_ALIGNED_SIZE = 1 << 17

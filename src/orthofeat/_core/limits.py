@@ -8,6 +8,7 @@ MAX_TERMS = 10_000_000  # the most columns of a feature matrix
 MAX_LOOKUP_COLUMNS = 4  # the most columns that one lookup reads
 MAX_LOOKUP_ENTRIES = 10_000_000  # the most entries of one lookup
 MAX_MODEL_ENTRIES = 2_000_000  # the most entries of all lookups of an automatic model together
+N_CROSS_FITS = 5  # the folds in which a lookup that is learnt from the target is cross-fitted
 
 
 def check_degree(degree: Any, name: str = "degree") -> int:

@@ -39,7 +39,7 @@ S = TypeVar("S", bound=Sliceable)
 
 
 class Part(NamedTuple, Generic[X_co]):
-    """Consecutive rows of a table with their target and weights, from row number `start` on.
+    """Consecutive rows of a table with the vectors that `fit` was given, from row `start` on.
 
     In the course of a fit `X` is `Raw`, then `Columns`, then a `Table`, then a design matrix.
     """
@@ -48,11 +48,22 @@ class Part(NamedTuple, Generic[X_co]):
     y: Any = None
     weights: Array | None = None
     start: int = 0
+    # Once it has been checked, the offset has a column for each output of the loss.
+    offset: Any = None
+    # Once they have been checked, the groups are a uint64 for each row.
+    groups: Any = None
 
     def each_weight(self) -> Array:
         """Return the rows' weights, or ones if there are none. The part must have a target."""
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
+    def with_offset(self, eta: Array) -> Array:
+        """Return a linear predictor of the rows plus their offset, if they have one."""
+        return eta if self.offset is None else np.asarray(eta + self.offset)
+
+
+# The fields of `Part` that have an entry for each row, with the names of their parameters in `fit`.
+VECTORS = {"y": "y", "weights": "sample_weight", "offset": "offset", "groups": "groups"}
 
 Step: TypeAlias = Callable[[Part[Any]], Part[Any]]
 
@@ -95,7 +106,7 @@ class Rows(ABC, Generic[X_co]):
 
 
 def _convert(function: Callable[[Any], R], part: Part[Any]) -> Part[R]:
-    return Part(function(part.X), part.y, part.weights, part.start)
+    return Part(function(part.X), *part[1:])
 
 
 class MemoryRows(Rows[X_co]):
@@ -133,9 +144,9 @@ class MemmapRows(Rows[X_co]):
 
 def select_rows(part: Part[S], rows: Array | slice) -> Part[S]:
     """Return some rows of a part. The result's `start` is adjusted only if `rows` is a slice."""
-    y, weights = (None if item is None else item[rows] for item in (part.y, part.weights))
+    vectors = {key: item[rows] for key in VECTORS if (item := getattr(part, key)) is not None}
     start = part.start + (rows.start if isinstance(rows, slice) else 0)
-    return Part(part.X[rows], y, weights, start)
+    return Part(part.X[rows], start=start, **vectors)
 
 
 def take_rows(rows: Rows[S], indices: Array) -> Part[S]:
@@ -145,8 +156,9 @@ def take_rows(rows: Rows[S], indices: Array) -> Part[S]:
 
 def stacked(pieces: list[Part[S]]) -> Part[S]:
     """Return the rows of all `pieces` as one part."""
-    tables, targets, weights, _ = zip(*pieces, strict=True)
-    return Part(tables[0].stack(tables[1:]), _concatenate(targets), _concatenate(weights))
+    first, *others = (piece.X for piece in pieces)
+    vectors = {key: _concatenate([getattr(piece, key) for piece in pieces]) for key in VECTORS}
+    return Part(first.stack(others), start=0, **vectors)
 
 
 def _take(indices: Array, part: Part[S]) -> list[Part[S]]:

@@ -3,13 +3,15 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from orthofeat._data.dask import is_dask
 from orthofeat._data.frames import as_table_like
-from orthofeat._data.rows import MEMMAP_PART_ROWS, MemmapRows, MemoryRows, Part, Raw, Rows
+from orthofeat._data.rows import MEMMAP_PART_ROWS, VECTORS, MemmapRows, MemoryRows, Part, Raw, Rows
 from orthofeat._data.streams import is_stream, open_stream
 from orthofeat._data.streams.rows import rows_of
 from orthofeat._data.vectors import as_vector, in_memory
@@ -34,42 +36,58 @@ def _mask_as_gaps(X: Raw) -> Raw:
     return as_table_like(X, None) if np.ma.isMaskedArray(X) else X
 
 
-def open_rows(X: Any, y: Any = None, weights: Any = None, *, keep_masks: bool = False) -> Rows[Raw]:
+def _with_constant_offset(offset: Any, part: Part[Raw]) -> Part[Raw]:
+    return part._replace(offset=offset)
+
+
+def open_rows(
+    X: Any,
+    y: Any = None,
+    weights: Any = None,
+    *,
+    offset: Any = None,
+    groups: Any = None,
+    fitted: Sequence[str] | None = None,
+    keep_masks: bool = False,
+) -> Rows[Raw]:
     """Return the `Rows` of an array, frame, Dask collection or stream.
 
-    The lengths of `y` and `weights` are checked, but not their values. A Dask partition may turn
-    out to be a masked array once it is computed. Its masked cells then become gaps, unless
-    `keep_masks`.
+    The lengths of the vectors are checked, but not their values. A scalar `offset` stays a scalar
+    in every part. A stream's inputs are the columns named `fitted`, or by default all that no
+    vector names. A Dask partition may turn out to be a masked array once it is computed. Its masked
+    cells then become gaps, unless `keep_masks`.
     """
+    if isinstance(offset, Real):
+        rows = open_rows(X, y, weights, groups=groups, fitted=fitted, keep_masks=keep_masks)
+        return rows.map(partial(_with_constant_offset, offset))
+    given = zip(VECTORS, (y, weights, offset, groups), strict=True)
+    vectors = {key: values for key, values in given if values is not None}
     if is_stream(X):
-        return rows_of(open_stream(X), y, weights)
+        return rows_of(open_stream(X), vectors, fitted)
     if is_dask(X):
         from orthofeat._data.dask.rows import DaskRows
 
-        rows = DaskRows.open(X, y, weights)
+        rows = DaskRows.open(X, vectors)
         return rows if keep_masks else rows.convert(_mask_as_gaps)
     n_rows = X.shape[0]
-    part = Part(X, as_vector(y, "y", n_rows), as_vector(weights, "sample_weight", n_rows))
+    checked = {key: as_vector(values, VECTORS[key], n_rows) for key, values in vectors.items()}
+    part = Part(X, start=0, **checked)
     return MemmapRows(part) if _is_long_memmap(X) else MemoryRows(part, n_rows, X)
 
 
 def open_inputs(X: Any, y: Any, weights: Any) -> Rows[Raw]:
     """Return `Rows` without a target. If `y` names a stream's column, that column is left out."""
     if is_stream(X):
-        return replace(rows_of(open_stream(X), y, weights), y=None)
+        rows = rows_of(open_stream(X), {"y": y, "weights": weights})
+        return replace(rows, vectors={k: name for k, name in rows.vectors.items() if k != "y"})
     return open_rows(X, None, weights)
 
 
-def open_scored(X: Any, y: Any, weights: Any, fitted: Sequence[str] | None) -> Rows[Raw]:
-    """Return `Rows` on which to score a model. A stream's inputs are the columns named `fitted`."""
-    return rows_of(open_stream(X), y, weights, fitted) if is_stream(X) else open_rows(X, y, weights)
-
-
-def target_in_memory(X: Any, y: Any) -> Any:
-    """Return `y` in memory, even if it is lazy or names a column of the stream `X`."""
-    if not is_stream(X):
-        return in_memory(y)
-    targets = open_rows(X, y).without_inputs()
+def vector_in_memory(X: Any, values: Any) -> Any:
+    """Return a vector such as `y` in memory, even if it is lazy or names a column of a stream."""
+    if values is None or not is_stream(X):
+        return in_memory(values)
+    targets = open_rows(X, values).without_inputs()
     return np.concatenate(targets.reduce(lambda part: [part.y], operator.add))
 
 

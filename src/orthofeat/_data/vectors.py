@@ -1,4 +1,4 @@
-"""Checks of the target and the weights, which must have one value for each row of a table."""
+"""Checks of the arguments that have one value for each row of a table, such as the target."""
 
 from typing import Any
 
@@ -18,16 +18,16 @@ def in_memory(values: Any) -> Any:
 
 
 def unmasked(values: Any, name: str) -> Array:
-    """Return a target or weights as a plain array, and raise if any value is masked."""
+    """Return the argument `name` as a plain array, and raise if any value is masked."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(f"Input {name} contains masked values. Drop those rows.")
     return np.asarray(values)
 
 
 def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
-    """Return a target or weights as an array with an entry for each row, or None for None.
+    """Return the argument `name` as an array with an entry for each row, or None for None.
 
-    A scalar `sample_weight` is repeated for every row.
+    A scalar `sample_weight` or `offset` is repeated for every row.
     """
     if values is None:
         return None
@@ -37,7 +37,7 @@ def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
             "if X is a LazyFrame or a pyarrow dataset. Pass the column itself, and drop it from X."
         )
     array = unmasked(in_memory(values), name)
-    if array.ndim == 0 and name == "sample_weight":
+    if array.ndim == 0 and name in ("sample_weight", "offset"):
         return np.full(n_rows, array)
     if array.ndim == 0:
         raise ValueError(f"{name} should be a 1d array, got {values!r} instead.")

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
+from numbers import Real
 from typing import Any, ClassVar, overload
 
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
@@ -43,30 +44,41 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if table is None and not (self._takes_streams and is_stream(X)):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":
-            return self.fit(X, *args, **kwargs).transform(X)
-        inspect.signature(method).bind(self, X, *args, **kwargs)  # to refuse unknown arguments
+            return self._fit_then_transform(X, *args, **kwargs)
+        arguments = inspect.signature(method).bind(self, X, *args, **kwargs)
+        arguments.apply_defaults()
+        offset = arguments.arguments.get("offset")
+        constant: tuple[Any, ...] = ()
+        if "offset" in arguments.arguments:
+            self._require_offset(offset)
+        if isinstance(offset, Real):
+            offset, constant = None, (offset,)
         # Work on a copy, so that a later fit cannot change the lazy result.
         estimator = copy.deepcopy(self)
         if table is None:
-            return _streamed(estimator, name, partial(method, estimator), X)
+            function = partial(_call, partial(method, estimator), constant)
+            return _streamed(estimator, name, function, X, offset)
         if hasattr(estimator, "copy"):
             estimator.copy = True  # a Dask partition must not be overwritten in place
         if name != "inverse_transform":
             validate_data(estimator, table.template, reset=False, skip_check_array=True)
+        function = partial(_call, partial(_call_method, estimator, name), constant)
         if (empty := estimator._empty_sparse_output()) is not None:
-            return table.map_to_sparse(partial(_call, estimator, name), empty)
+            return table.map_to_sparse(function, empty)
         names, dtype = estimator._describe_output(name, table.template)
-        return table.map(partial(_call, estimator, name), names, dtype)
+        if offset is None:
+            return table.map(function, names, dtype)
+        return table.map_with_offset(function, offset, names, dtype)
 
     return dispatch
 
 
-def _streamed(estimator: Any, name: str, function: Callable[[Raw], Any], X: Any) -> Any:
+def _streamed(estimator: Any, name: str, function: Callable[..., Any], X: Any, offset: Any) -> Any:
     """Return the lazy result of the method `name` for the stream `X`.
 
     `estimator` must be a private copy, because its output settings may be changed.
     """
-    inputs = LazyStream(open_stream(X), fitted_names(estimator))
+    inputs = LazyStream(open_stream(X), fitted_names(estimator), offset)
     validate_data(estimator, inputs.template, reset=False, skip_check_array=True)
     if estimator._empty_sparse_output() is not None:
         raise ValueError(
@@ -98,8 +110,12 @@ def _with_label_recording(fit: Callable[..., Any]) -> Callable[..., Any]:
     return fit_and_note
 
 
-def _call(estimator: Any, name: str, X: Raw) -> Any:
-    return getattr(estimator, name)(X)
+def _call(function: Callable[..., Any], last: tuple[Any, ...], *first: Any) -> Any:
+    return function(*first, *last)
+
+
+def _call_method(estimator: Any, name: str, X: Raw, *offset: Any) -> Any:
+    return getattr(estimator, name)(X, *offset)
 
 
 class LazyOutput:
@@ -165,6 +181,10 @@ class LazyTransformer(LazyOutput):
             once, and the result is lazy.
         """
         return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]
+
+    def _fit_then_transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        """Return `fit_transform` in two steps, as lazy input needs."""
+        return self.fit(X, *args, **kwargs).transform(X)
 
     def _describe_output(self: Any, method: str, template: Any) -> tuple[Array | None, DType]:
         given = None  # a stateless transformer may be unfitted, and then has no input names

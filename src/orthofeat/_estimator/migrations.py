@@ -107,7 +107,17 @@ def _from_2(state: State, classes: Collection[str]) -> State:
 
 
 # The parameters that format 3 lacked, with the values that keep its behaviour.
-_PARAMETERS_SINCE_3: dict[str, State] = {"OrthogonalFeatures": {"drop": None}}
+_PARAMETERS_SINCE_3: dict[str, State] = {
+    "OrthogonalFeatures": {"drop": None, "linear_penalty": None}
+}
+
+
+def _learnt(table: State, loss: str) -> State:
+    """Return a lookup that a search wrote out as one that a new fit learns from its own target."""
+    columns = {
+        key: keys if "edges" in keys else next(iter(keys)) for key, keys in table["columns"].items()
+    }
+    return {"columns": columns, "loss": loss}
 
 
 def _from_3(state: State, classes: Collection[str]) -> State:
@@ -117,6 +127,11 @@ def _from_3(state: State, classes: Collection[str]) -> State:
     if "bsplines_" in state:  # the quantile knots of an empty column were NaN
         splines = state["bsplines_"]
         state["bsplines_"] = [(np.where(np.isnan(t), 0.0, t), *rest) for t, *rest in splines]
+    if "coef_" in state:
+        state["_has_offset"] = False
+    if "features_" in state and isinstance(state["features"], str) and state["features_"].lookups:
+        features, loss = state["features_"], state["loss_"].replace("quantile", "squared_error")
+        features.lookups = {name: _learnt(table, loss) for name, table in features.lookups.items()}
     return _with_parameters(state, classes, _PARAMETERS_SINCE_3)
 
 

@@ -22,19 +22,35 @@ from orthofeat._columns.lookup_parameter import read_lookup
 from orthofeat._columns.numeric import fit_numbers
 from orthofeat._columns.specs import ColumnSpec, FitContext, column_specs, is_empirical
 from orthofeat._core.arrays import Array
-from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS
+from orthofeat._core.limits import MAX_DEGREE, MAX_LOOKUP_ENTRIES, MAX_TERMS
 from orthofeat._data.added import Derived, GapIndicator
 from orthofeat._data.names import ColumnIndex
 from orthofeat._data.readers import WARN_AS_FIRST
-from orthofeat._data.rows import Raw, Rows, sample_rows
+from orthofeat._data.rows import Part, Raw, Rows, sample_rows
 from orthofeat._data.table import Table, recode, with_columns_appended
 from orthofeat._data.weights import Weighting
+from orthofeat._features.compiler import compile_variable
 from orthofeat._features.interactions import Interaction, Tensor, check_interactions
 from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.reading import Encoded, read_rows
 from orthofeat._features.terms import check_size, list_terms
 from orthofeat._quantiles.queries import inquire_all
 from orthofeat._quantiles.subsample import Subsample, subsample_rows, take_subsamples
+
+
+def _checked_union(*each: Array) -> Array:
+    values = np.unique(np.concatenate(each))
+    if len(values) > MAX_LOOKUP_ENTRIES:
+        raise ValueError(f"it has over {MAX_LOOKUP_ENTRIES} distinct values, so give it 'edges'")
+    return values
+
+
+def _distinct_values(
+    columns: Sequence[Column], names: Sequence[str], j: int, part: Part[Table]
+) -> Array:
+    values = np.empty((len(part.X), 1))
+    compile_variable(columns, names, j).store(part.X.arrays, values)
+    return _checked_union(values[(part.each_weight() > 0) & ~np.isnan(values[:, 0]), 0])
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,12 @@ class FittedTable:
         added = inquire_all(table.rows, inquiries, index.names)
         specs = self.specs + [self.specs[j] for j in sources]
         return replace(table, index=index, columns=self.columns + added, specs=specs)
+
+    def distinct_values(self, j: int) -> Array:
+        """Return the sorted values or phases of column `j` in the rows that have weight."""
+        return self.rows.reduce(
+            partial(_distinct_values, self.columns, self.index.names, j), _checked_union
+        )
 
     def fit_derived(
         self, each: Sequence[Sequence[InputCurve]], specs: list[ColumnSpec]
@@ -264,7 +286,10 @@ def fit_table(
     if derived:
         each = [read_derived(name, given, index, columns) for name, given in derived.items()]
         added = table.fit_derived(each, derived_specs[: len(derived)])
-    added += [read_lookup(name, given, index, columns) for name, given in lookups.items()]
+    added += [
+        read_lookup(name, given, index, columns, table.distinct_values)
+        for name, given in lookups.items()
+    ]
     return table.with_derived(added, derived_specs) if added else table
 
 

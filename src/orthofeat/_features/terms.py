@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orthofeat._columns.column import Column
-from orthofeat._columns.outputs import BIAS, CATEGORY, KINDS, MISSING, POLYNOMIAL
+from orthofeat._columns.outputs import BIAS, CATEGORY, KINDS, LINEAR, MISSING, POLYNOMIAL
 from orthofeat._columns.specs import ColumnSpec
 from orthofeat._core.arrays import Array, allocate
 from orthofeat._core.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
@@ -82,12 +82,12 @@ class Terms(NamedTuple):
             names.append(" ".join(parts) or "1")
         return np.array(names, dtype=object)
 
-    def identities(self) -> list[tuple[int, ...]]:
-        """Return a key for each term that ignores its scale and the order of its factors."""
-        factors = _factor_keys(self).tolist()
+    def identities(self) -> list[tuple[Any, ...]]:
+        """Return a key for each term: its kind, and the sorted (column, degree) of each factor."""
+        rows = zip(*(array.tolist() for array in self[:3]), strict=True)
         return [
-            (kind, *(key for key in keys if key >= 0))
-            for kind, keys in zip(self.kinds.tolist(), factors, strict=True)
+            (kind, *sorted(pair for pair in zip(js, degrees, strict=True) if pair[0] != NO_COLUMN))
+            for kind, js, degrees in rows
         ]
 
 
@@ -235,13 +235,12 @@ def list_terms(
     for j in order:
         if (penalty := specs[j].penalty) is None:
             continue
-        scale = penalty**-0.5
+        scale, linear_scale = penalty**-0.5, (specs[j].linear_penalty or penalty) ** -0.5
         for kind, degrees in own[j]:
-            blocks.append(
-                (kind, j, scale, degrees[1:] if drop_first and kind == CATEGORY else degrees)
-            )
+            kept = degrees[1:] if drop_first and kind == CATEGORY else degrees
+            blocks.append((kind, j, linear_scale if kind == LINEAR else scale, kept))
         if indicate_gaps and columns[j].has_gaps:
-            blocks.append((MISSING, j, scale, np.ones(1, int)))
+            blocks.append((MISSING, j, linear_scale, np.ones(1, int)))
     singles = _single_terms(blocks)
     if not interactions:
         return singles

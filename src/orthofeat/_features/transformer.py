@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,6 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from orthofeat._basis.families import Family
+from orthofeat._columns.lookup_parameter import learnt_lookups, write_lookup
+from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.specs import DEFAULT_DEGREE
 from orthofeat._core.annotations import (
     AnyTable,
@@ -36,8 +38,8 @@ from orthofeat._core.routine import Destination
 from orthofeat._data.few_rows import few_rows
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.names import ColumnIndex
-from orthofeat._data.rows import Raw, Rows
-from orthofeat._data.sources import open_inputs, require_in_memory
+from orthofeat._data.rows import Raw, Rows, take_rows
+from orthofeat._data.sources import open_inputs, open_rows, require_in_memory
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.column_labels import check_labels
@@ -70,6 +72,9 @@ from orthofeat._features.plan import Plan
 from orthofeat._features.sparse import csr_class, sparse_advice, sparse_features
 from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
+
+if TYPE_CHECKING:
+    from orthofeat._features.learning import Goal
 
 # The constraints on the parameters that the models pass on to their automatic features.
 COLUMN_CONSTRAINTS: dict[str, Any] = {
@@ -104,13 +109,15 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
 
 
 class _Abbreviated:
-    """A placeholder that prints a lookup's table as its number of entries, to shorten a repr."""
+    """A placeholder that prints a lookup as its size or its columns, to shorten a repr."""
 
     def __init__(self, table: Any) -> None:
         self._table = table
 
     def __repr__(self) -> str:
         try:
+            if "values" not in self._table:
+                return f"<learnt for {list(self._table['columns'])}>"
             return f"<{len(self._table['values']):,} entries>"
         except (KeyError, TypeError, IndexError):  # `fit` reports a malformed table
             return repr(self._table)
@@ -128,10 +135,10 @@ class OrthogonalFeatures(
     terms, then the interactions. Dates, times and durations are treated as numbers of seconds.
     Unless `dtype` is given, float32 input gives float32 output.
 
-    `degree`, `family`, `mapping`, `divisor`, `penalty` and `extrapolation` also take a dict that
-    gives each column its own value. A string key is a column name, an integer key is a position,
-    and a pair such as ``("time", "day")`` is a cycle of a date. The key None covers all other
-    columns, which otherwise get the default.
+    `degree`, `family`, `mapping`, `divisor`, `extrapolation`, `penalty` and `linear_penalty` also
+    take a dict that gives each column its own value. A string key is a column name, an integer key
+    is a position, and a pair such as ``("time", "day")`` is a cycle of a date. The key None covers
+    all other columns, which otherwise get the default.
 
     Parameters
     ----------
@@ -190,7 +197,7 @@ class OrthogonalFeatures(
         How many rows to draw for fitting the "quantile" and "best_fit" mappings. None uses all
         rows.
     random_state : int, RandomState or None, default=None
-        The seed for drawing the subsample.
+        The seed for drawing the subsample, and for the folds in which lookups are cross-fitted.
     order : {"C", "F"}, default="C"
         The memory order of a dense output.
     penalty : float, None or dict, default=1.0
@@ -233,8 +240,8 @@ class OrthogonalFeatures(
         The values are the same. The zeros of one-hot outputs are never computed, so time and memory
         do not grow with the number of labels.
     lookups : dict, default=None
-        Maps a name to a fixed table. Each table gives one output: the value of the entry that
-        matches a row's keys, or 0 if no entry does. A table is a dict of three items.
+        Maps a name to a table. Each table gives one output: the value of the entry that matches a
+        row's keys, or 0 if no entry does. A fixed table is a dict of three items.
 
         - "columns" maps one to four columns or cycles to their keys. Keys are categories,
           ``{"labels": [...]}``; distinct numbers, ``{"values": [...]}``; or the bins around some
@@ -242,10 +249,20 @@ class OrthogonalFeatures(
         - "entries" has a row for each entry, with the position of its key in each column, or -1
           for a gap.
         - "values" has a number for each entry, or a row of numbers to give several outputs.
+
+        A table without "entries" and "values" learns them from `y`, as ``TargetEncoder`` does. Its
+        keys may also be "labels" or "values", for all that the training rows have. It may have two
+        more items.
+
+        - "smooth" is the number of rows at which an entry is shrunk by half, by default 10.
+        - "loss" is that of a model, by default "squared_error". It is "log_loss" for classes.
     drop : {"first"} or None, default=None
         "first" leaves out the one-hot output of each categorical column's first label, so that the
         others are not collinear with an intercept. A label that `fit` did not see then looks like
         the first, so it gives a warning unless `handle_unknown` is "error".
+    linear_penalty : float, None or dict, default=None
+        Replaces `penalty` for a column's linear output and its gap indicator, so that a ridge can
+        shrink a curve and leave a straight line alone. None follows `penalty`.
 
     Attributes
     ----------
@@ -275,6 +292,9 @@ class OrthogonalFeatures(
     distributions_ : list
         For each input, the given or best-fitting SciPy distribution, or None if its mapping uses no
         distribution.
+    lookups_ : dict
+        The fixed table of each lookup, with any entries that were learnt. Pass it as `lookups` to
+        keep those entries in a later fit.
 
     Examples
     --------
@@ -297,7 +317,8 @@ class OrthogonalFeatures(
     # The parameters that may vary by column are checked in _columns/specs.py.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "degree": [Interval(Integral, 0, None, closed="left"), dict],
-        **dict.fromkeys(["family", "mapping", "divisor", "penalty", "dtype"], "no_validation"),
+        **dict.fromkeys(["family", "mapping", "divisor", "dtype"], "no_validation"),
+        **dict.fromkeys(["penalty", "linear_penalty"], "no_validation"),
         **COLUMN_CONSTRAINTS,
         "normalize": ["boolean"],
         "include_bias": ["boolean"],
@@ -353,6 +374,7 @@ class OrthogonalFeatures(
         sparse_output: bool = False,
         lookups: Mapping[str, Mapping[str, Any]] | None = None,
         drop: str | None = None,
+        linear_penalty: ByColumn[float | None] = None,
     ) -> None:
         self.degree = degree
         self.family = family
@@ -381,6 +403,7 @@ class OrthogonalFeatures(
         self.sparse_output = sparse_output
         self.lookups = lookups
         self.drop = drop
+        self.linear_penalty = linear_penalty
 
     def fit(self, X: AnyTable, y: object = None, sample_weight: PerRow | None = None) -> Self:
         """Learn each column's mapping and categories.
@@ -391,8 +414,8 @@ class OrthogonalFeatures(
             The training table. It may also be a memmap, a Dask collection, a polars LazyFrame or a
             pyarrow dataset.
         y : array_like or str, default=None
-            The target, whose values are ignored. If `X` is a LazyFrame or a dataset, `y` is the
-            name of a column, which is then not an input.
+            The target, which only lookups without entries use. If `X` is a LazyFrame or a dataset,
+            `y` is the name of a column, which is then not an input.
         sample_weight : array_like of shape (n_samples,) or str, default=None
             The weight of each row. If all weights are whole numbers, they count as repeated rows;
             otherwise only their ratios matter. If `X` is a LazyFrame or a dataset, this is the name
@@ -417,7 +440,8 @@ class OrthogonalFeatures(
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit to `X`, and return its features.
 
-        A frame in memory is read only once.
+        A frame in memory is read only once. Lookups that are learnt from `y` are cross-fitted, so
+        their outputs differ from those of ``fit(X, y).transform(X)``.
 
         Parameters
         ----------
@@ -425,8 +449,8 @@ class OrthogonalFeatures(
             The training table. It may also be a memmap, a Dask collection, a polars LazyFrame or a
             pyarrow dataset.
         y : array_like or str, default=None
-            The target, whose values are ignored. If `X` is a LazyFrame or a dataset, `y` is the
-            name of a column, which is then not an input.
+            The target, which only lookups without entries use. If `X` is a LazyFrame or a dataset,
+            `y` is the name of a column, which is then not an input.
         **fit_params : dict
             Keyword arguments for `fit`, such as `sample_weight`.
 
@@ -439,13 +463,38 @@ class OrthogonalFeatures(
         methods = [getattr(method, "__func__", None) for method in (self.fit, self.transform)]
         is_overridden = methods != [OrthogonalFeatures.fit, OrthogonalFeatures.transform]
         if is_overridden or fit_params.keys() - {"sample_weight"}:
-            return self.fit(X, y, **fit_params).transform(X)
-        whole = self._fit(X, y, **fit_params).whole
-        return self.transform(X) if whole is None else self._features_of(whole.X)
+            return self._fit_then_transform(X, y, **fit_params)
+        rows, plan = self._fit(X, y, **fit_params, cross_fits=True)
+        if rows.whole is not None:
+            return self._features_of(rows.whole.X, plan)
+        if plan is self._plan:
+            return self.transform(X)
+        return self._features_of(take_rows(rows, np.arange(rows.n_rows)).X, plan)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Rows[Table]:
-        """Fit to `X`, and return its encoded rows, which `fit_transform` reuses."""
-        return fit_to_rows(self, *weigh(open_inputs(as_table_like(X, self), y, sample_weight)))
+    def _fit_then_transform(self, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if learnt := learnt_lookups(self.lookups):
+            raise ValueError(
+                f"lookups[{next(iter(learnt))!r}] is learnt from y, so fit_transform must "
+                "cross-fit it. It can do that only for a table in memory, and only with its own "
+                "fit and transform. Give these features to OrthogonalRegressor or "
+                "OrthogonalClassifier, which take any table, or fit on some rows and transform "
+                "others."
+            )
+        return super()._fit_then_transform(X, *args, **kwargs)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any = None, cross_fits: bool = False
+    ) -> tuple[Rows[Table], Plan]:
+        """Fit to `X`, and return its encoded rows and their plan, which `fit_transform` uses."""
+        learnt = learnt_lookups(self.lookups)
+        if learnt and y is None:
+            raise ValueError(
+                f"lookups[{next(iter(learnt))!r}] has no entries, so OrthogonalFeatures requires y "
+                "to be passed, but the target y is None. Pass y to learn them. To keep the entries "
+                "of fitted features, call set_params(lookups=features.lookups_)."
+            )
+        rows = (open_rows if learnt else open_inputs)(as_table_like(X, self), y, sample_weight)
+        return fit_to_rows(self, *weigh(rows), cross_fits=cross_fits)
 
     @overload
     def transform(self, X: LazyFrameT) -> LazyFrameT: ...
@@ -470,15 +519,16 @@ class OrthogonalFeatures(
             collection, a LazyFrame for a LazyFrame, and a ``RecordBatchReader`` for a pyarrow
             dataset or reader.
         """
-        return self._features_of(read_table(self, plan_of(self), X, self.dtype is not None))
+        plan = plan_of(self)
+        return self._features_of(read_table(self, plan, X, self.dtype is not None), plan)
 
     def _output_dtype(self, table: Table) -> DType:
         requested = _requested_dtype(self.dtype)
         return table.dtype if requested is None else requested
 
-    def _features_of(self, table: Table) -> Any:
+    def _features_of(self, table: Table, plan: Plan) -> Any:
         """Return the dense or sparse features of a table that is already encoded."""
-        plan, dtype = self._plan, self._output_dtype(table)
+        dtype = self._output_dtype(table)
         if self.sparse_output:
             self._refuse_frame_output()
             return sparse_features(plan, table, dtype)
@@ -641,6 +691,16 @@ class OrthogonalFeatures(
         """The SciPy distribution that maps each input; None for an input mapped without one."""
         return [column.basis.scipy_distribution() for column in plan_of(self).inputs]
 
+    @property
+    def lookups_(self) -> dict[str, dict[str, Any]]:
+        """The table of each lookup, with its entries, in the form that `lookups` takes."""
+        plan = plan_of(self)
+        return {
+            name: write_lookup(column, plan.index, plan.columns)
+            for name, column in zip(plan.names, plan.columns, strict=True)
+            if isinstance(column, LookupColumn)
+        }
+
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         shown = object.__new__(type(self))
         shown.__dict__.update(vars(self))
@@ -663,6 +723,8 @@ class OrthogonalFeatures(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.handle_missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        with suppress(ValueError):  # `fit` reports an invalid lookup
+            tags.target_tags.required = bool(learnt_lookups(self.lookups))
         with suppress(InvalidParameterError):  # `fit` reports an invalid dtype
             if (dtype := _requested_dtype(self.dtype)) is not None:
                 tags.transformer_tags.preserves_dtype = [dtype.name]
@@ -693,14 +755,38 @@ def with_plan(features: Features, plan: Plan) -> Features:
     return duplicate
 
 
-def fit_to_rows(features: OrthogonalFeatures, rows: Rows[Raw], weighting: Weighting) -> Rows[Table]:
-    """Fit `features` to rows that are already opened and weighed, and return them encoded."""
+def fit_to_rows(
+    features: OrthogonalFeatures,
+    rows: Rows[Raw],
+    weighting: Weighting,
+    goal: "Goal | None" = None,
+    cross_fits: bool = False,
+) -> tuple[Rows[Table], Plan]:
+    """Fit `features` to rows that are already opened and weighed.
+
+    Lookups without entries are learnt for `goal`, or else for the loss that they name. The results
+    are the encoded rows, and the plan for those rows. That is the fitted plan, unless `cross_fits`
+    asks for one whose learnt lookups have not seen the row that they are given.
+    """
     check_parameters(features)
     _requested_dtype(features.dtype)
     with all_or_nothing(features):
-        table = fit_table(features, rows, weighting, note_columns(features, rows.template))
-        features._plan = make_plan(features, table)
-    return table.rows
+        index = note_columns(features, rows.template)
+        if not (learnt := learnt_lookups(features.lookups)):
+            table = fit_table(features, rows, weighting, index)
+            features._plan = make_plan(features, table)
+            return table.rows, features._plan
+        from orthofeat._features.learning import Learner, read_goal  # it loads the solvers
+
+        if goal is None:
+            rows, goal = read_goal(rows, learnt)
+        table = fit_table(features, rows, weighting, index)
+        learner = Learner(table, make_plan(features, table), learnt, goal)
+        features._plan = make_plan(features, learner.table())
+        if not cross_fits:
+            return table.rows, features._plan
+        table = learner.cross_fitted_table(features.random_state)
+        return table.rows, features._plan.with_columns(make_plan(features, table).columns)
 
 
 def _requested_dtype(dtype: DTypeLike | None) -> DType | None:

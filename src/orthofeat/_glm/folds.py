@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -9,10 +10,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.hashing import limited_union, uniform_hash
 from orthofeat._data.rows import Part, Rows, Sliceable
-from orthofeat._data.sources import target_in_memory, with_known_length
+from orthofeat._data.sources import vector_in_memory, with_known_length
 
 S = TypeVar("S", bound=Sliceable)
+
+# Of more groups than this, a random subset of this size decides which groups share a fold.
+_MOST_GROUPS = 10_000
 
 
 class Folds(ABC):
@@ -23,21 +28,26 @@ class Folds(ABC):
     is_partition: bool
 
     @abstractmethod
-    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
-        """Return how often each row from `start` to `stop` occurs on one side of a fold."""
+    def counts(self, fold: int, held_out: bool, numbers: Array, groups: Array | None) -> Array:
+        """Return how often each of some rows occurs on one side of a fold.
+
+        `numbers` holds the rows' increasing numbers, and `groups` their groups if they have any.
+        """
 
     def restrict(self, fold: int, held_out: bool, part: Part[S]) -> Part[S]:
         """Return `part` with zero weight outside a fold's held-out rows, or its training rows."""
-        counts = self._counts(fold, held_out, part.start, part.start + len(part.X))
+        counts = self.counts(fold, held_out, _row_numbers(part), part.groups)
         weights = counts.astype(np.float64) if part.weights is None else counts * part.weights
         return part._replace(weights=weights)
 
-    def held_out_rows(self, start: int, stop: int) -> list[Array]:
-        """Return each fold's held-out rows from `start` to `stop`, numbered from `start`.
+    def held_out_rows(self, part: Part[S]) -> list[Array]:
+        """Return the rows of `part` that each fold holds out. The folds must be a partition."""
+        each = (self.counts(k, True, _row_numbers(part), part.groups) for k in range(self.count))
+        return list(map(np.flatnonzero, each))
 
-        The folds must be a partition.
-        """
-        return [np.flatnonzero(self._counts(k, True, start, stop)) for k in range(self.count)]
+
+def _row_numbers(part: Part[S]) -> Array:
+    return np.arange(part.start, part.start + len(part.X))
 
 
 class ShuffledFolds(Folds):
@@ -66,13 +76,41 @@ class ShuffledFolds(Folds):
             rows = starts + np.roll(np.arange(k), -fold).take(rotations)
             yield rows[slice(*rows.searchsorted([0, stop - start]))]
 
-    def held_out_rows(self, start: int, stop: int) -> list[Array]:
-        return list(self._held_out(range(self.count), start, stop))
+    def held_out_rows(self, part: Part[S]) -> list[Array]:
+        return list(self._held_out(range(self.count), part.start, part.start + len(part.X)))
 
-    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+    def counts(self, fold: int, held_out: bool, numbers: Array, groups: Array | None) -> Array:
+        start, stop = (int(numbers[0]), int(numbers[-1]) + 1) if len(numbers) else (0, 0)
         counts = np.full(stop - start, not held_out)
         counts[next(self._held_out([fold], start, stop))] = held_out
-        return counts
+        return counts if len(counts) == len(numbers) else counts[numbers - start]
+
+
+def _distinct_groups(part: Part[Any]) -> Array:
+    return limited_union(_MOST_GROUPS, part.groups[part.each_weight() > 0])
+
+
+class GroupFolds(Folds):
+    """Folds that each hold out whole groups, about equally many, in a pseudo-random order."""
+
+    is_partition = True
+
+    def __init__(self, count: int, rows: Rows[Any], seed: int) -> None:
+        union = partial(limited_union, _MOST_GROUPS)
+        groups, self._seed = rows.reduce(_distinct_groups, union), seed + 1
+        if len(groups) < 2:
+            raise ValueError(
+                "groups has only one group with any weight, so nothing shows how a model does on "
+                "new groups. Give at least two, or leave out groups. With metadata routing, call "
+                "set_fit_request(groups=False) to keep them from the model."
+            )
+        self.count, places = min(count, len(groups)), np.sort(uniform_hash(groups, self._seed))
+        self._edges = places[np.arange(1, self.count) * len(places) // self.count]
+
+    def counts(self, fold: int, held_out: bool, numbers: Array, groups: Array | None) -> Array:
+        assert groups is not None
+        folds = np.searchsorted(self._edges, uniform_hash(groups, self._seed), side="right")
+        return np.asarray((folds == fold) == held_out)
 
 
 class ListedFolds(Folds):
@@ -93,11 +131,14 @@ class ListedFolds(Folds):
             map(covers_once, self._pairs)
         )
 
-    def _counts(self, fold: int, held_out: bool, start: int, stop: int) -> Array:
+    def counts(self, fold: int, held_out: bool, numbers: Array, groups: Array | None) -> Array:
         train, test = self._pairs[fold]
         rows = test if held_out else train
+        start, stop = (numbers[0], numbers[-1] + 1) if len(numbers) else (0, 0)
         first, last = np.searchsorted(rows, [start, stop])
-        return np.bincount(rows[first:last] - start, minlength=stop - start)
+        return np.asarray(
+            np.bincount(rows[first:last] - start, None, stop - start)[numbers - start]
+        )
 
 
 def _indices(rows: Any, n_rows: int) -> Array:
@@ -117,27 +158,36 @@ def seed_from(random_state: Any) -> int:
     return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
-class _Splits:
-    """A splitter's splits of the X and y that `fit` was given, computed when they are iterated."""
+def _splits(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:
+    """Yield a splitter's splits of what `fit` was given."""
+    y, more = vector_in_memory(X, y), () if groups is None else (vector_in_memory(X, groups),)
+    if type(splitter).__module__.startswith("sklearn."):
+        # scikit-learn's splitters only count rows and classes, so they get stand-ins. They would
+        # count a lazy table again for each fold, and refuse some labels that `fit` takes.
+        X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(y)
+    try:
+        yield from splitter.split(with_known_length(X), y, *more)
+    except ValueError as error:
+        if more or "groups" not in str(error):
+            raise
+        raise ValueError(
+            f"{type(splitter).__name__} needs groups. Pass them to fit, as in "
+            "fit(X, y, groups=groups)."
+        ) from error
 
-    def __init__(self, splitter: Any, X: Any, y: Any) -> None:
-        self._splitter, self._X, self._y = splitter, X, y
+
+class _Pairs:
+    """Pairs of row numbers that are drawn on first use, and are the same on every later use."""
+
+    def __init__(self, pairs: Iterable[Any]) -> None:
+        self._source = pairs
+
+    @cached_property
+    def _listed(self) -> list[Any]:
+        return list(self._source)
 
     def __iter__(self) -> Iterator[Any]:
-        X, y = self._X, target_in_memory(self._X, self._y)
-        if type(self._splitter).__module__.startswith("sklearn."):
-            # scikit-learn's splitters only count rows and classes, so they get stand-ins. They
-            # would count a lazy table again for each fold, and refuse some labels that `fit` takes.
-            X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(y)
-        try:
-            yield from self._splitter.split(with_known_length(X), y)
-        except ValueError as error:
-            if "groups" not in str(error):
-                raise
-            raise ValueError(
-                f"{type(self._splitter).__name__} needs groups, which fit does not take. Pass its "
-                "splits instead: cv=list(splitter.split(X, y, groups))."
-            ) from error
+        return iter(self._listed)
 
 
 def _as_plain_numbers(y: Any) -> Array:
@@ -148,14 +198,17 @@ def _as_plain_numbers(y: Any) -> Array:
     return flat if flat.dtype.kind in "biuf" else np.unique(flat, return_inverse=True)[1]
 
 
-def bind_splitter(cv: Any, X: Any, y: Any) -> Any:
-    """Return `cv` as `make_folds` takes it: a splitter becomes its splits of `X` and `y`."""
-    is_splitter = hasattr(cv, "split") and not isinstance(cv, str | bytes)
-    return _Splits(cv, X, y) if is_splitter else cv
+def bind_splitter(cv: Any, X: Any, y: Any, groups: Any) -> Any:
+    """Return `cv` as `make_folds` takes it: a splitter becomes its splits of the arguments."""
+    if isinstance(cv, Integral | str | bytes):
+        return cv
+    return _Pairs(_splits(cv, X, y, groups) if hasattr(cv, "split") else cv)
 
 
-def make_folds(cv: Any, rows: Rows[Any], seed: int) -> Folds:
+def make_folds(cv: Any, rows: Rows[Any], has_groups: bool, seed: int) -> Folds:
     """Return the folds for `cv`, which is a number of folds or yields pairs of row numbers."""
+    if isinstance(cv, Integral) and has_groups:
+        return GroupFolds(int(cv), rows, seed)
     if isinstance(cv, Integral):
         return ShuffledFolds(max(min(int(cv), rows.n_rows), 2), seed)
     if isinstance(cv, str | bytes):

@@ -9,14 +9,13 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._core.bordered import Bordered
 from orthofeat._core.thread_limits import THREADED_BLAS_SIZE, single_threaded_blas
 from orthofeat._core.threads import row_slices, sum_rows
 
 R = TypeVar("R")
 
-EPSILON = float(np.finfo(np.float64).eps)
 # The largest order of a matrix whose eigendecomposition takes under a second.
 QUICK_SIZE = 1200
 # The largest condition number at which the normal equations are solved directly. They lose as many

@@ -16,14 +16,14 @@ from orthofeat._data.weights import Weighting
 from orthofeat._glm.linalg import QUICK_SIZE, Elimination, damped_cholesky
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import DENSE_SIZE
+from orthofeat._glm.solver import has_room_for
 
 
 def is_affordable(problem: Problem) -> bool:
     """Return whether the features are so few that confidence bands cost no more than a fit."""
     size, n_outputs = problem.size, problem.loss.n_outputs
     is_wide = problem.dense_size > max(problem.rows.n_rows, 2 * QUICK_SIZE)
-    return n_outputs * size**2 <= DENSE_SIZE**2 and not is_wide
+    return has_room_for(n_outputs, size**2) and not is_wide
 
 
 class Root(NamedTuple):

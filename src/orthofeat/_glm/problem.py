@@ -63,7 +63,10 @@ class CurvatureMoments(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """A model to fit, without its penalty: the rows, their features, the loss and any cone."""
+    """A model to fit, without its penalty: the rows, their features, the loss and any cone.
+
+    The rows may have an offset, unless the loss is least squares.
+    """
 
     rows: Rows[DesignMatrix]  # the features and weights, with y encoded as the loss expects
     size: int  # the number of features
@@ -174,6 +177,11 @@ def linear_predictor(features: DesignMatrix, coef: Array) -> Array:
     return eta
 
 
+def predictor_of(part: Piece, coef: Array) -> Array:
+    """Return the `linear_predictor` of a part's rows, with their offset."""
+    return part.with_offset(linear_predictor(part.X, coef))
+
+
 def _without_weightless(part: Piece) -> Iterator[Piece]:
     """Yield copies of the rows of non-zero weight, a bounded number at a time.
 
@@ -212,10 +220,11 @@ def _total_weight(part: Piece) -> Array:
 
 
 def _constant_loss(loss: Loss, intercept: Array, part: Piece) -> Array:
-    """Return a part's summed loss and summed weight, if `intercept` is every row's `eta`."""
+    """Return a part's summed loss and summed weight, if the model is only `intercept`."""
 
     def of_block(block: Piece) -> Array:
-        values = loss.evaluate(np.tile(intercept, (len(block.y), 1)), block.y)[0]
+        eta = block.with_offset(np.tile(intercept, (len(block.y), 1)))
+        values = loss.evaluate(eta, block.y)[0]
         return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
 
     return _sum_blocks(of_block, part, 2, loss.n_outputs)
@@ -225,7 +234,7 @@ def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
     """Return a part's summed loss at `coef`, and its summed weight."""
 
     def of_block(block: Piece) -> Array:
-        values = loss.evaluate(linear_predictor(block.X, coef), block.y)[0]
+        values = loss.evaluate(predictor_of(block, coef), block.y)[0]
         return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
 
     pieces = _without_weightless(part)
@@ -236,7 +245,7 @@ def _loss_and_gradient(loss: Loss, coef: Array, part: Piece) -> Array:
     """Return a part's loss and flattened gradient as one vector, so that results simply add up."""
 
     def of_block(block: Piece) -> Array:
-        values, slopes = loss.evaluate(linear_predictor(block.X, coef), block.y)
+        values, slopes = loss.evaluate(predictor_of(block, coef), block.y)
         slopes = _weighted(slopes, block)
         gradient = np.vstack([block.X.transposed_dot(slopes), slopes.sum(axis=0)])
         return np.append(_weighted(values, block).sum(), gradient)
@@ -249,8 +258,7 @@ def _slopes_by_fold(loss: Loss, coef: Array, folds: Folds, part: Piece) -> Array
 
     def of_rows(rows: slice) -> Array:
         block, sums = select_rows(part, rows), np.zeros((folds.count, coef.size + 1))
-        held_out = folds.held_out_rows(part.start + rows.start, part.start + rows.stop)
-        for fold_sums, fold_rows in zip(sums, held_out, strict=True):
+        for fold_sums, fold_rows in zip(sums, folds.held_out_rows(block), strict=True):
             if len(fold_rows):
                 fold_sums += _loss_and_gradient(loss, coef, select_rows(block, fold_rows))
         return sums
@@ -263,7 +271,7 @@ def _curvature(loss: Loss, coef: Array, part: Piece) -> Array:
     """Return each row's curvature times its weight, of shape (n_rows, n_outputs)."""
     if loss.is_least_squares:
         return part.each_weight()[:, None]
-    return _weighted(loss.curvature_at(linear_predictor(part.X, coef), part.y), part)
+    return _weighted(loss.curvature_at(predictor_of(part, coef), part.y), part)
 
 
 def _hessians(loss: Loss, coef: Array, labels: Array, part: Piece) -> list[Bordered]:
@@ -276,7 +284,7 @@ def _hessian_products(loss: Loss, coef: Array, vectors: Array, part: Piece) -> A
 
     def of_block(block: Piece) -> Array:
         eta, moves = np.hsplit(linear_predictor(block.X, both), 2)
-        slopes = _weighted(loss.curvature_at(eta, block.y) * moves, block)
+        slopes = _weighted(loss.curvature_at(block.with_offset(eta), block.y) * moves, block)
         return np.append(block.X.transposed_dot(slopes), slopes.sum(axis=0))
 
     return _sum_blocks(of_block, part, coef.size, loss.n_outputs)
@@ -284,7 +292,7 @@ def _hessian_products(loss: Loss, coef: Array, vectors: Array, part: Piece) -> A
 
 def _full_hessian(loss: Loss, coef: Array, part: Piece) -> Array:
     hessian = np.zeros(coef.T.shape * 2)
-    for weights, direction in loss.hessian_terms(linear_predictor(part.X, coef), part.y):
+    for weights, direction in loss.hessian_terms(predictor_of(part, coef), part.y):
         gram = part.X.gram(_unless_ones(_weighted(weights, part)), [1.0])
         for k, m in product(np.flatnonzero(direction), repeat=2):
             hessian[k, :, m] += direction[k] * direction[m] * gram

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._core.bordered import Bordered
-from orthofeat._glm.linalg import EPSILON, interruptibly
+from orthofeat._glm.linalg import interruptibly
 from orthofeat._glm.problem import Piece, Problem
 from orthofeat._glm.solver import Solution
 

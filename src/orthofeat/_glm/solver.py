@@ -16,14 +16,24 @@ from orthofeat._glm.problem import Problem
 # The most coefficients whose Gram matrix or Hessian is formed. Such a matrix takes 290 MB, and
 # larger problems use methods that need less memory but more passes or fewer rows.
 DENSE_SIZE = 6000
+_FEW_CLASSES = 32
 # A fit counts as not converged if it could still gain more than this fraction of the loss with no
 # features. A lower value would report shortfalls that make no visible difference.
 VISIBLE_GAIN = 1e-6
 
 
+def has_room_for(n_outputs: int, n_entries: int) -> bool:
+    """Return whether a matrix of `n_entries` for each output fits in `DENSE_SIZE` squared entries.
+
+    The room shrinks beyond `_FEW_CLASSES`. A lookup has a feature for each class, so memory would
+    otherwise grow with the cube of the classes.
+    """
+    return n_outputs * n_entries * max(n_outputs / _FEW_CLASSES, 1) ** 2 <= DENSE_SIZE**2
+
+
 def has_room_for_hessians(problem: Problem) -> bool:
-    """Return whether a Hessian for each output of the loss fits in `DENSE_SIZE` squared entries."""
-    return problem.loss.n_outputs * problem.size * max(problem.dense_size, 1) <= DENSE_SIZE**2
+    """Return whether there is room for a Hessian for each output of the loss."""
+    return has_room_for(problem.loss.n_outputs, problem.size * max(problem.dense_size, 1))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ it stores a summary of the training rows, from which the model is explained.
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -18,13 +16,14 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
-from orthofeat._core.annotations import AnyTable, PerRow
+from orthofeat._columns.outputs import POLYNOMIAL
+from orthofeat._core.annotations import AnyTable, Offset, PerRow
 from orthofeat._core.arrays import Array
 from orthofeat._core.limits import check_degree
 from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import blas_threads_for
 from orthofeat._data.frames import as_table_like
+from orthofeat._data.groups import with_numbered_groups
 from orthofeat._data.rows import Raw, Rows
 from orthofeat._data.sources import open_rows
 from orthofeat._data.table import Table
@@ -32,8 +31,9 @@ from orthofeat._data.weights import Weighting, weigh
 from orthofeat._estimator.conventions import all_or_nothing, note_columns
 from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
 from orthofeat._features.labels import dominant_labels
-from orthofeat._features.matrix import FeatureMatrix
-from orthofeat._features.moments import gram_error
+from orthofeat._features.learning import Goal
+from orthofeat._features.plan import Plan
+from orthofeat._features.problems import problem_of
 from orthofeat._features.transformer import (
     COLUMN_CONSTRAINTS,
     OrthogonalFeatures,
@@ -42,7 +42,7 @@ from orthofeat._features.transformer import (
     with_plan,
 )
 from orthofeat._glm.cone import Cone
-from orthofeat._glm.folds import bind_splitter, make_folds, seed_from
+from orthofeat._glm.folds import Folds, bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.posterior import is_affordable
 from orthofeat._glm.problem import Problem
@@ -52,17 +52,15 @@ from orthofeat._glm.solver_choice import choose_solver
 from orthofeat._glm.targets import Target
 from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
+from orthofeat._models.offsets import with_shifted_intercepts, with_shifted_offset
 from orthofeat._models.pilot import scaled_loss
 from orthofeat._models.summary import Precision, summarise
 from orthofeat._models.view import ModelView
-from orthofeat._search import settings as search_settings
 from orthofeat._search.constraints import MOST_COLUMNS, Constraints
-from orthofeat._search.recipe import Recipe, Request, find_recipe
+from orthofeat._search.course import Task, find_recipe
+from orthofeat._search.recipe import Recipe
 
 DEFAULT_MAX_ITER, DEFAULT_TOL = SolverOptions.max_iter, SolverOptions.tol
-# In a model with lookups, alpha=0 is replaced by this fraction of the search's alpha, because no
-# lookup would stay shrunk without a penalty.
-_NEARLY_ZERO = 1e-9
 
 
 def _candidates(values: Any, name: str, check: Callable[[Any], Any]) -> list[Any]:
@@ -98,33 +96,39 @@ def _outputs_by_degree(features: OrthogonalFeatures, degrees: list[int] | None) 
     }
 
 
+class _Given(NamedTuple):
+    """The rows that `fit` was given, and how they are to be split."""
+
+    rows: Rows[Raw]
+    cv: Any  # a number of folds, or pairs of training and held-out row numbers
+    has_groups: bool
+    seed: int
+
+    @property
+    def has_own_folds(self) -> bool:
+        """Whether the user has said which rows are new, so that random folds will not do."""
+        return self.has_groups or not isinstance(self.cv, Integral)
+
+    def folds(self, rows: Rows[Any]) -> Folds:
+        return make_folds(self.cv, rows, self.has_groups, self.seed)
+
+
 class _Setup(NamedTuple):
     """The fitted features, encoded rows, loss and constraints that a fit solves with."""
 
     features: OrthogonalFeatures
+    plan: Plan  # the plan for `rows`: that of `features`, with any learnt lookups cross-fitted
     rows: Rows[Table]
     weighting: Weighting
     loss: Loss
     target: Target
     cone: Cone
     recipe: Recipe | None  # the search's result, or None for the user's own features
+    shift: Array | float  # the constant that was added to the offset, and belongs to the intercepts
 
     def problem(self) -> Problem:
         """Return the optimisation problem for the coefficients of all outputs."""
-        plan = plan_of(self.features)
-        matrices = self.rows.convert(partial(FeatureMatrix, plan))
-        error, labels = gram_error(plan, self.rows.n_rows), dominant_labels(plan)
-        return Problem(matrices, plan.size, self.loss, self.target, error, self.cone, labels)
-
-    def for_folds(self, outputs: dict[Any, Array]) -> dict[Any, Array]:
-        """Return each candidate's outputs without the lookups that a search has fitted.
-
-        Those lookups have seen the held-out rows, so cross-validation must not score them.
-        """
-        if self.recipe is None:
-            return outputs
-        kinds = plan_of(self.features).terms.kinds
-        return {degree: each[kinds[each] != LOOKUP] for degree, each in outputs.items()}
+        return problem_of(self.plan, self.rows, self.loss, self.target, self.cone)
 
     def precision(
         self, solver: Solver, outputs: Array, alpha: float, coef: Array
@@ -186,6 +190,9 @@ class OrthogonalModel(FittedModel):
         "interaction_cst": [list, tuple, StrOptions(set(MOST_COLUMNS)), None],
     }
 
+    # With metadata routing, groups reach `fit` without being requested, as they reach a splitter.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
+
     def _weigh(self, rows: Rows[Raw]) -> tuple[Rows[Raw], Weighting]:
         """Return the rows with checked weights, and how many rows the weights stand for."""
         return weigh(rows)
@@ -208,7 +215,15 @@ class OrthogonalModel(FittedModel):
         """
         raise NotImplementedError
 
-    def fit(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> Self:
+    def fit(
+        self,
+        X: AnyTable,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        *,
+        offset: Offset = None,
+        groups: PerRow | None = None,
+    ) -> Self:
         """Fit the features and the coefficients, choosing among any candidates.
 
         Parameters
@@ -223,6 +238,14 @@ class OrthogonalModel(FittedModel):
             which is then not used as an input. With your own features, whole-number weights count
             as repeated rows. With ``features="auto"`` only the ratios of the weights matter, unless
             they are the counts of the classes in a contingency table.
+        offset : array_like of shape (n_samples,) or str, default=None
+            A known part of each row's linear predictor, such as ``log(exposure)`` under a log link.
+            With three or more classes it has a column for each. For a LazyFrame or a dataset, it is
+            the name of a column, or a list of names for the classes.
+        groups : array_like of shape (n_samples,) or str, default=None
+            The group of each row, if new rows will come from new groups. Terms, penalties and
+            scores are then for such rows. A splitter in `cv` gets the groups too. For a LazyFrame
+            or a dataset, it is the name of a column.
 
         Returns
         -------
@@ -236,8 +259,11 @@ class OrthogonalModel(FittedModel):
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
             )
         with all_or_nothing(self), closing(Progress(bool(self.verbose))) as progress:
-            rows = open_rows(as_table_like(X, self), y, sample_weight)
-            self._fit(rows, bind_splitter(self.cv, X, y), progress)
+            rows = open_rows(as_table_like(X, self), y, sample_weight, offset=offset, groups=groups)
+            if has_groups := groups is not None:
+                rows = rows.map(with_numbered_groups)
+            self._has_offset, cv = offset is not None, bind_splitter(self.cv, X, y, groups)
+            self._fit(_Given(rows, cv, has_groups, seed_from(self.random_state)), progress)
         return self
 
     def _refuse_conflicts(self) -> None:
@@ -254,91 +280,109 @@ class OrthogonalModel(FittedModel):
                     f"{name} is for features='auto'. With your own features, give it to them."
                 )
 
-    def _fit(self, rows: Rows[Raw], cv: Any, progress: Progress) -> None:
+    def _fit(self, given: _Given, progress: Progress) -> None:
         """Fit the model to the opened rows, and set all fitted attributes."""
         degrees = None if self.degree is None else _candidates(self.degree, "degree", check_degree)
         alphas = None
         if not isinstance(self.alpha, str):
             alphas = _candidates(self.alpha, "alpha", _check_alpha)
-        seed = seed_from(self.random_state)
         degree = None if degrees is None else max(degrees)
-        setup = self._set_up(rows, degree, seed, progress)
+        setup = self._set_up(given, degree, progress)
         plan, outputs = plan_of(setup.features), _outputs_by_degree(setup.features, degrees)
         with blas_threads_for(plan.size - len(dominant_labels(plan))):
             features, results, best, solution, precision = self._solve(
-                setup, outputs, alphas, cv, seed, progress
+                given, setup, outputs, alphas, progress
             )
             if degrees is not None:
                 plan = plan_of(features)
                 chosen = plan.with_terms(plan.terms.take(outputs[best["degree"]]))
                 features = with_plan(features, chosen).set_params(degree=best["degree"])
                 if not chosen.suits_families:  # ties that spoil a high degree may spare a low one
-                    setup = self._set_up(rows, best["degree"], seed, progress)
+                    setup = self._set_up(given, best["degree"], progress)
                     outputs = _outputs_by_degree(setup.features, None)
                     features, _, _, solution, precision = self._solve(
-                        setup, outputs, [best["alpha"]], cv, seed, progress
+                        given, setup, outputs, [best["alpha"]], progress
                     )
             self.features_, self.degree_, self.alpha_ = features, features.degree, best["alpha"]
             self.loss_, self.n_iter_, self.cv_results_ = setup.loss.name, solution.n_iter, results
-            self._keep_coefficients(solution.coef)
+            self._keep_coefficients(with_shifted_intercepts(solution.coef, setup.shift))
             if len(np.atleast_2d(self.coef_)) != solution.coef.shape[1]:
                 precision = None  # Classes of zero weight were not fitted, so there are no bands.
             with np.errstate(under="ignore"):
-                summary, sample = summarise(features, setup.rows, seed, precision)
+                summary, sample = summarise(features, setup.rows, given.seed, precision)
                 summary.keep_in(self)
                 self.term_importances_ = ModelView(self).importances(sample)
         progress.advance()
 
-    def _set_up(self, rows: Rows[Raw], degree: int | None, seed: int, progress: Progress) -> _Setup:
+    def _set_up(self, given: _Given, degree: int | None, progress: Progress) -> _Setup:
         """Read the target, and fit the user's features or search for some.
 
         If `degree` is given, it replaces the degree of the features.
         """
-        index = note_columns(self, rows.template)
+        index = note_columns(self, given.rows.template)
         constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, index)
-        rows, weighting = self._weigh(rows)
+        rows, weighting = self._weigh(given.rows)
         rows, target, losses = self._read_target(rows, weighting.count)
         if constraints.signs and len(getattr(self, "classes_", ())) > 2:
             raise ValueError(
                 f"monotonic_cst is for one output, but y has {len(self.classes_)} classes. Leave "
                 "it out, or fit one class against the rest."
             )
+        shift: Array | float = 0.0
+        if self._has_offset and losses[0].has_link:
+            rows, shift = with_shifted_offset(rows, losses[0], target)
         if isinstance(self.features, str):
-            given = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
-            settings = search_settings.SETTINGS
-            if degree is not None:
-                without = (*settings.without, "degrees")
-                settings = replace(settings, first_degree=max(degree, 1), without=without)
-            request = Request(given, degree, seed, constraints, settings)
-            recipe = find_recipe(rows, weighting, index, target, losses, request, progress)
-            if recipe.outlier_row is not None:
-                self._warn_of_outlier(*recipe.outlier_row)
-            cone = cone_of(plan_of(recipe.features), constraints)
+            parameters = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
+            folds = given.folds(rows) if given.has_own_folds else None
+            task = Task(
+                rows,
+                weighting,
+                index,
+                target,
+                losses,
+                folds,
+                parameters,
+                degree,
+                constraints,
+                given.seed,
+            )
+            recipe = find_recipe(task, progress)
+            plan = plan_of(recipe.features)
+            cone = cone_of(plan, constraints)
             return _Setup(
-                recipe.features, recipe.rows, weighting, recipe.loss, target, cone, recipe
+                recipe.features,
+                plan,
+                recipe.rows,
+                weighting,
+                recipe.loss,
+                target,
+                cone,
+                recipe,
+                shift,
             )
         features = clone(self.features)
         if degree is not None:
             features.set_params(degree=degree)
         progress.start("fitting mappings", 1)
-        encoded = fit_to_rows(features, rows, weighting)
+        goal = Goal(target, losses[0], given.has_groups)
+        encoded, plan = fit_to_rows(features, rows, weighting, goal, cross_fits=True)
         progress.advance()
         if self.monotonic_cst is not None or self.interaction_cst is not None:
             check_terms(plan_of(features), constraints)
         cone = cone_of(plan_of(features), constraints)
-        setup = _Setup(features, encoded, weighting, losses[0], target, cone, None)
+        setup = _Setup(features, plan, encoded, weighting, losses[0], target, cone, None, shift)
         if setup.loss.has_scale:
-            loss = scaled_loss(setup.problem(), plan_of(features), encoded, weighting.count)
-            setup = setup._replace(loss=loss)
+            setup = setup._replace(
+                loss=scaled_loss(setup.problem(), plan, encoded, weighting.count)
+            )
         return setup
 
     def _solve(
         self,
+        given: _Given,
         setup: _Setup,
         outputs: dict[Any, Array],
         alphas: list[float] | None,
-        cv: Any,
-        seed: int,
         progress: Progress,
     ) -> _Solved:
         """Choose the best candidate degree and alpha, and fit it to all rows.
@@ -347,32 +391,33 @@ class OrthogonalModel(FittedModel):
         """
         recipe, start = setup.recipe, None
         if recipe is not None and alphas is None and not self.l1_ratio:
-            # The search has already estimated alpha, so cross-validation tries only values near it.
-            alphas = recipe.alpha_candidates(len(outputs) > 1 or not isinstance(self.cv, Integral))
-            start = recipe.start
+            alphas, start = [recipe.alpha], recipe.start
 
         problem, solver, converged = setup.problem(), None, True
         options = SolverOptions(
             float(self.l1_ratio), int(self.max_iter), self.tol, progress.count_pass
         )
         if has_folds := alphas is None or len(alphas) * len(outputs) > 1:
-            solver = choose_solver(problem, make_folds(cv, problem.rows, seed), options)
-            compared, count = setup.for_folds(outputs), setup.weighting.count
-            results, converged = cross_validate(solver, compared, alphas, count, progress)
+            solver = choose_solver(problem, given.folds(problem.rows), options)
+            compared = {
+                key: recipe.for_folds(each) if recipe else each for key, each in outputs.items()
+            }
+            results, converged = cross_validate(
+                solver, compared, alphas, setup.weighting.count, progress
+            )
         else:
             assert alphas is not None
             results = single_candidate(next(iter(outputs)), alphas[0])
         best = results["params"][results["rank_test_score"].argmin()]
         chosen, alpha = outputs[best["degree"]], best["alpha"]
-        if recipe is not None and recipe.lookups:
-            alpha = alpha or _NEARLY_ZERO * recipe.alpha
-            best = best | {"alpha": alpha}
-            # The lookups are rescaled so that they keep the shrinkage that the search gave them.
-            # Only a heavier ridge that the user has fixed may shrink them further.
-            if has_folds or options.l1_ratio or alpha < recipe.alpha:
-                recipe = recipe.for_penalty(alpha, options.l1_ratio)
-            setup = setup._replace(features=recipe.features, recipe=recipe)
-            problem, solver, start = setup.problem(), None, start and recipe.start
+        if recipe is not None:
+            recipe = recipe.for_penalty(alpha, options.l1_ratio, has_folds)
+            alpha, best = recipe.alpha, best | {"alpha": recipe.alpha}
+            setup = setup._replace(
+                features=recipe.features, plan=plan_of(recipe.features), recipe=recipe
+            )
+            if recipe.lookups:  # the folds were solved without them
+                problem, solver, start = setup.problem(), None, start and recipe.start
         solver = solver or choose_solver(problem, None, options, start)
         progress.start("solving", 1)
         solution = solver.solve(chosen, alpha, start)
@@ -383,15 +428,6 @@ class OrthogonalModel(FittedModel):
             self._warn_not_converged(solution)
         precision = setup.precision(solver, chosen, alpha, solution.coef)
         return _Solved(setup.features, results, best, solution, precision)
-
-    def _warn_of_outlier(self, row: int, value: float) -> None:
-        """Warn that the target of one row accounts for nearly all of the loss."""
-        warnings.warn(
-            f"The target {value:g} in row {row}, counting from 0, holds nearly all of the model's "
-            "error, and so hides what the other rows show. Check it, drop that row, or use "
-            "loss='quantile', which withstands outliers.",
-            stacklevel=5,
-        )
 
     def _warn_not_converged(self, solution: Solution) -> None:
         """Warn that the final fit, or a fit during cross-validation, did not converge."""

@@ -1,6 +1,7 @@
 """The public estimator `OrthogonalClassifier`. Its fitting procedure is in `base.py`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
@@ -17,6 +18,7 @@ from orthofeat._core.annotations import (
     InteractionConstraints,
     LazyFrameT,
     MonotonicConstraints,
+    Offset,
     Periods,
     PerRow,
     RandomState,
@@ -25,7 +27,7 @@ from orthofeat._core.annotations import (
 )
 from orthofeat._core.arrays import FLOAT64, Array, DType
 from orthofeat._core.public import public
-from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.rows import Part, Raw, Rows
 from orthofeat._data.weights import Weighting, weighting_of
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import StrOptions
@@ -33,6 +35,7 @@ from orthofeat._features.transformer import OrthogonalFeatures
 from orthofeat._glm.losses import Loss, SquaredError, log_loss
 from orthofeat._glm.targets import Target, class_target, with_class_weights
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
+from orthofeat._models.offsets import with_checked_offset
 from orthofeat._models.scores import accuracy
 
 # A class of zero weight scores this much below the mean of the other classes' scores, which makes
@@ -48,6 +51,17 @@ class _OneClass(SquaredError):
     """
 
     name = "log_loss"
+
+
+def _with_offset_of_classes(have_weight: Array, part: Part[Raw]) -> Part[Raw]:
+    """Return the part with the offset of a model of only the classes that have weight."""
+    if have_weight.all():
+        return part
+    count = np.count_nonzero(have_weight)
+    if count == 1:
+        return part._replace(offset=None)
+    offset = part.offset[:, have_weight]
+    return part._replace(offset=np.diff(offset) if count == 2 else offset)
 
 
 def _for_all_classes(coef: Array, have_weight: Array) -> Array:
@@ -94,8 +108,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         The fraction of the penalty that is L1, from 0 for a ridge to 1 for the lasso.
     cv : int, splitter or list of index pairs, default=5
         The folds on which candidates for `degree` and `alpha` are compared. An integer gives that
-        many shuffled folds. The columns' mappings are fitted once, on all rows, and each row counts
-        by its weight.
+        many shuffled folds, of whole groups if `fit` is given `groups`. With a splitter or index
+        pairs, ``features="auto"`` also chooses its terms for the rows that they hold out. The
+        columns' mappings are fitted once, on all rows, and each row counts by its weight.
     max_iter : int, default=1000
         The maximum number of iterations in one fit.
     tol : float, default=1e-8
@@ -238,6 +253,9 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
     def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
         rows, target, (self.classes_, self._have_weight) = class_target(rows)
         n_classes = int(self._have_weight.sum())
+        if self._has_offset:
+            rows = rows.map(partial(with_checked_offset, log_loss(len(self.classes_)).n_outputs))
+            rows = rows.map(partial(_with_offset_of_classes, self._have_weight))
         return rows, target, [log_loss(n_classes) if n_classes > 1 else _OneClass()]
 
     def _keep_coefficients(self, coef: Array) -> None:
@@ -255,18 +273,22 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return None if is_vector else self.classes_, FLOAT64
 
     @overload
-    def decision_function(self, X: LazyFrameT) -> LazyFrameT: ...
+    def decision_function(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
     @overload
-    def decision_function(self, X: TableInParts) -> Any: ...
+    def decision_function(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
-    def decision_function(self, X: TableInMemory) -> Float64Array: ...
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: TableInMemory, offset: Offset = None) -> Float64Array: ...
+    def decision_function(self, X: Any, offset: Offset = None) -> Any:
         """Return the linear predictor of each row.
 
         Parameters
         ----------
         X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
             The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
+        default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
@@ -275,45 +297,53 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
             softmax gives the probabilities.
             If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X)
+        eta = self._linear_predictor(X, offset)
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
     @overload
-    def predict(self, X: LazyFrameT) -> LazyFrameT: ...
+    def predict(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
     @overload
-    def predict(self, X: TableInParts) -> Any: ...
+    def predict(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
-    def predict(self, X: TableInMemory) -> Array: ...
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableInMemory, offset: Offset = None) -> Array: ...
+    def predict(self, X: Any, offset: Offset = None) -> Any:
         """Predict the most probable class of each row.
 
         Parameters
         ----------
         X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
             The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
+        default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
         y : ndarray of shape (n_samples,)
             A label from `classes_` for each row. If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X)
+        eta = self._linear_predictor(X, offset)
         codes = np.where(eta[:, 0] > 0, 1, 0) if eta.shape[1] == 1 else eta.argmax(axis=1)
         return self.classes_.take(codes)
 
     @overload
-    def predict_proba(self, X: LazyFrameT) -> LazyFrameT: ...
+    def predict_proba(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
     @overload
-    def predict_proba(self, X: TableInParts) -> Any: ...
+    def predict_proba(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
-    def predict_proba(self, X: TableInMemory) -> Float64Array: ...
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableInMemory, offset: Offset = None) -> Float64Array: ...
+    def predict_proba(self, X: Any, offset: Offset = None) -> Any:
         """Return the probability of each class in each row.
 
         Parameters
         ----------
         X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
             The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
+        default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
@@ -321,22 +351,26 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
             The probabilities, with the classes in the order of `classes_`.
             If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X)
+        eta = self._linear_predictor(X, offset)
         return log_loss(len(self.classes_)).probabilities(eta)
 
     @overload
-    def predict_log_proba(self, X: LazyFrameT) -> LazyFrameT: ...
+    def predict_log_proba(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
     @overload
-    def predict_log_proba(self, X: TableInParts) -> Any: ...
+    def predict_log_proba(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
-    def predict_log_proba(self, X: TableInMemory) -> Float64Array: ...
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: TableInMemory, offset: Offset = None) -> Float64Array: ...
+    def predict_log_proba(self, X: Any, offset: Offset = None) -> Any:
         """Return the logarithm of the probability of each class in each row.
 
         Parameters
         ----------
         X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
             The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
+        default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
@@ -344,10 +378,12 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
             The natural logarithms of `predict_proba`, which stay accurate however small the
             probabilities are. If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X)
+        eta = self._linear_predictor(X, offset)
         return log_loss(len(self.classes_)).log_probabilities(eta)
 
-    def score(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> float:
+    def score(
+        self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None, offset: Offset = None
+    ) -> float:
         """Return the accuracy of the predictions for `X`.
 
         Parameters
@@ -358,10 +394,14 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
             The true target. For a LazyFrame or a dataset, it is the name of a column of `X`.
         sample_weight : array_like of shape (n_samples,) or str, default=None
             The weight of each row. For a LazyFrame or a dataset, it is the name of a column of `X`.
+        offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
+        default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
         score : float
             The weighted fraction of rows whose class is predicted correctly.
         """
-        return accuracy(self, X, y, sample_weight)
+        return accuracy(self, X, y, sample_weight, offset)

@@ -19,12 +19,14 @@ from orthofeat._core.annotations import (
     TableInParts,
 )
 from orthofeat._core.arrays import FLOAT64, Array, DType
+from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.lazy import LazyOutput
 from orthofeat._estimator.pickles import VersionedPickle
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of, read_table
 from orthofeat._models.notebook import terms_table
+from orthofeat._models.offsets import checked_offset
 from orthofeat._models.view import ModelView, coefficients_of
 from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
@@ -48,6 +50,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
     term_importances_: dict[str, float]
     n_features_in_: int
     feature_names_in_: NDArray[np.object_]
+    _has_offset: bool  # whether `fit` was given an offset
 
     _refuses_moved_columns = True
     _takes_streams = True
@@ -64,11 +67,24 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         plan, outputs = plan.pruned(used)
         return plan, coef[outputs]
 
-    def _linear_predictor(self, X: Any) -> Array:
+    def _require_offset(self, offset: Any) -> None:
+        """Raise unless the model is fitted, and has an offset if `fit` had one."""
+        require_fitted(self, "coef_")
+        if self._has_offset and offset is None:
+            raise ValueError(
+                f"This {type(self).__name__} was fitted with an offset, so it needs one to "
+                "predict. Pass the rows' offset, or offset=0 for the prediction without it, such "
+                "as a rate."
+            )
+
+    def _linear_predictor(self, X: Any, offset: Any) -> Array:
         """Return the linear predictor of `X`, with a column for each output of the loss."""
         plan, coef = self._plan_and_coefficients()
+        self._require_offset(offset)
         eta = FeatureMatrix(plan, read_table(self, plan, X, any_dtype=True)).dot(coef, "C")
         eta += self.intercept_
+        if offset is not None:
+            eta += checked_offset(offset, *eta.shape)
         return eta
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
@@ -81,7 +97,11 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         plan, coef = self._plan_and_coefficients()
         products, intercept = plan.tabulated_products(), np.array(self.intercept_, float, ndmin=1)
         return Description(
-            plan.export_inputs(), products.routine, products.weights(coef), intercept
+            plan.export_inputs(),
+            products.routine,
+            products.weights(coef),
+            intercept,
+            has_offset=self._has_offset,
         )
 
     def _repr_html_inner(self) -> str:
@@ -109,8 +129,9 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         """Return each model term's contribution to the linear predictor.
 
         A model term is a column, or a set of interacting columns. Each term has mean 0 on the
-        training rows. The sum of the terms plus `term_baseline_` is the linear predictor: the
-        log-odds of a classifier, or a regressor's prediction on the scale of its link.
+        training rows. The sum of the terms plus `term_baseline_`, and any offset, is the linear
+        predictor: the log-odds of a classifier, or a regressor's prediction on the scale of its
+        link.
 
         Parameters
         ----------

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Literal, overload
 
@@ -20,6 +21,7 @@ from orthofeat._core.annotations import (
     InteractionConstraints,
     LazyFrameT,
     MonotonicConstraints,
+    Offset,
     Periods,
     PerRow,
     RandomState,
@@ -36,6 +38,7 @@ from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.targets import Target, numeric_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
+from orthofeat._models.offsets import with_checked_offset, with_offset_subtracted
 from orthofeat._models.scores import r2
 from orthofeat._onnx.description import Description
 
@@ -74,8 +77,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         The fraction of the penalty that is L1, from 0 for a ridge to 1 for the lasso.
     cv : int, splitter or list of index pairs, default=5
         The folds on which candidates for `degree` and `alpha` are compared. An integer gives that
-        many shuffled folds. The columns' mappings are fitted once, on all rows, and each row counts
-        by its weight.
+        many shuffled folds, of whole groups if `fit` is given `groups`. With a splitter or index
+        pairs, ``features="auto"`` also chooses its terms for the rows that they hold out. The
+        columns' mappings are fitted once, on all rows, and each row counts by its weight.
     loss : {"auto", "squared_error", "poisson", "gamma", "tweedie", "bounded", "quantile"}
         The loss to minimise. The default is "auto".
 
@@ -240,6 +244,16 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
             losses = [known[self.loss]]
             losses[0].check_target(target)
         is_automatic = self.loss == "auto" and isinstance(self.features, str)
+        if self._has_offset and is_automatic:
+            raise ValueError(
+                "An offset is on the scale of the link, which loss='auto' leaves open. Name the "
+                "loss, such as loss='poisson' for an offset of log(exposure), or "
+                "loss='squared_error' for one in the unit of y."
+            )
+        if self._has_offset:
+            rows = rows.map(partial(with_checked_offset, 1))
+            if not losses[0].has_link:
+                rows, target = numeric_target(rows.map(with_offset_subtracted))
         self._floor = 0.0 if is_automatic and target.low >= 0 else -math.inf
         return rows, target, losses
 
@@ -269,18 +283,21 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return super()._describe_export(n_columns)._replace(link=link)
 
     @overload
-    def predict(self, X: LazyFrameT) -> LazyFrameT: ...
+    def predict(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
     @overload
-    def predict(self, X: TableInParts) -> Any: ...
+    def predict(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
-    def predict(self, X: TableInMemory) -> Float64Array: ...
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableInMemory, offset: Offset = None) -> Float64Array: ...
+    def predict(self, X: Any, offset: Offset = None) -> Any:
         """Predict the target of each row.
 
         Parameters
         ----------
         X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
             The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or str, default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
@@ -288,11 +305,13 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
             The expected target, or its quantile if the loss is "quantile".
             If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X)[:, 0]
+        eta = self._linear_predictor(X, offset)[:, 0]
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
-    def score(self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None) -> float:
+    def score(
+        self, X: AnyTable, y: PerRow, sample_weight: PerRow | None = None, offset: Offset = None
+    ) -> float:
         """Return the coefficient of determination of the predictions for `X`.
 
         Parameters
@@ -303,10 +322,13 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
             The true target. For a LazyFrame or a dataset, it is the name of a column of `X`.
         sample_weight : array_like of shape (n_samples,) or str, default=None
             The weight of each row. For a LazyFrame or a dataset, it is the name of a column of `X`.
+        offset : float, array_like of shape (n_samples,) or str, default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
 
         Returns
         -------
         score : float
             The R-squared: 1 for perfect predictions, and 0 for predicting the mean of `y`.
         """
-        return r2(self, X, y, sample_weight)
+        return r2(self, X, y, sample_weight, offset)

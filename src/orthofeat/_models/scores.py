@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Part, Raw, Rows
-from orthofeat._data.sources import is_in_parts, open_scored
+from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._data.streams import is_stream
 from orthofeat._data.weights import weigh
 from orthofeat._estimator.conventions import fitted_names, require_fitted
@@ -24,28 +24,38 @@ def _with_flat_target(part: Part[Raw]) -> Part[Raw]:
     return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
 
 
-def _open(model: Any, X: Any, y: Any, weights: Any) -> Rows[Raw]:
+def _open(model: Any, X: Any, y: Any, weights: Any, offset: Any = None) -> Rows[Raw]:
     """Return the rows to score, after checking that the model is fitted and that y is given."""
     require_fitted(model, "coef_")
     if y is None:
         raise ValueError("score requires y to be passed, but the target y is None.")
-    return open_scored(X, y, weights, fitted_names(model)).map(_with_flat_target)
+    rows = open_rows(X, y, weights, offset=offset, fitted=fitted_names(model))
+    return rows.map(_with_flat_target)
+
+
+def _predict(model: Any, X: Any, offset: Any) -> Any:
+    """Return the predictions for `X`. A subclass's `predict` need not take an offset."""
+    return model.predict(X) if offset is None else model.predict(X, offset)
+
+
+def _with_predictions(model: Any, part: Part[Raw]) -> Part[Array]:
+    """Return the part with the model's predictions in place of its inputs."""
+    return part._replace(X=_predict(model, part.X, part.offset))
 
 
 def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
     """Return the weighted residual sum of squares and total sum of squares of one part."""
-    return np.asarray(
-        np.square([part.y - model.predict(part.X), part.y - mean]) @ part.each_weight()
-    )
+    errors = part.y - _predict(model, part.X, part.offset)
+    return np.asarray(np.square([errors, part.y - mean]) @ part.each_weight())
 
 
-def r2(model: Any, X: Any, y: Any, weights: Any) -> float:
+def r2(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> float:
     """Return the coefficient of determination of the model's predictions for `X`."""
     if not (is_in_parts(X) or is_stream(X)):
-        whole = _open(model, model.predict(X), y, weights).map(as_numbers).whole
+        whole = _open(model, _predict(model, X, offset), y, weights).map(as_numbers).whole
         assert whole is not None
         return float(r2_score(whole.y, whole.X, sample_weight=whole.weights))
-    rows, target = numeric_target(weigh(_open(model, X, y, weights))[0])
+    rows, target = numeric_target(weigh(_open(model, X, y, weights, offset))[0])
     residual, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
     if not total:  # A constant target gets the score that scikit-learn gives it.
         return 0.0 if residual else 1.0
@@ -75,11 +85,12 @@ def _hits(part: Part[Array]) -> Array:
     return np.array([weights[part.y == part.X].sum(), weights.sum()])
 
 
-def accuracy(model: Any, X: Any, y: Any, weights: Any) -> float:
+def accuracy(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> float:
     """Return the weighted fraction of the rows of `X` whose class the model predicts."""
     if is_in_parts(X) or is_stream(X):
-        rows = weigh(_open(model, X, y, weights))[0].convert(model.predict)
+        rows = weigh(_open(model, X, y, weights, offset))[0]
+        rows = rows.map(partial(_with_predictions, model))
     else:
-        rows = weigh(_open(model, model.predict(X), y, weights))[0]
+        rows = weigh(_open(model, _predict(model, X, offset), y, weights))[0]
     hits, total = rows.map(as_classes).reduce(_hits, operator.add)
     return float(hits / total)

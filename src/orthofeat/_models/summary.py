@@ -18,6 +18,7 @@ from orthofeat._data.rows import Part, Rows, sample_and_sum, select_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting
 from orthofeat._features.decomposition import Decomposition, decomposition_of
+from orthofeat._features.effects import Effects
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.sparse import sparse_features
@@ -26,7 +27,6 @@ from orthofeat._features.view import FeatureView
 from orthofeat._glm import posterior
 from orthofeat._glm.losses import Loss
 from orthofeat._glm.targets import Target
-from orthofeat._search.entries import Effects
 
 # The attribute of a model that holds its summary.
 _ATTRIBUTE = "_summary"
@@ -92,16 +92,16 @@ def _sums(
     """
     total: Any = 0
     for rows in row_slices(len(part.X), _BLOCK_ROWS):
-        X, y, _, _ = block = select_rows(part, rows)
-        weights = block.each_weight()
+        block = select_rows(part, rows)
+        X, weights = block.X, block.each_weight()
         sums: list[Any] = [
             FeatureMatrix(shares_plan, X).transposed_dot(weights[:, None])[:, 0],
             [weights.sum()],
         ]
         if loss_and_coef is not None:
             loss, coef = loss_and_coef
-            eta = FeatureMatrix(plan, X).dot(coef[:-1]) + coef[-1]
-            sums.append(posterior.noise_sums(loss, eta, y, weights))
+            eta = block.with_offset(FeatureMatrix(plan, X).dot(coef[:-1]) + coef[-1])
+            sums.append(posterior.noise_sums(loss, eta, block.y, weights))
         total += np.concatenate(sums)
     return np.asarray(total)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from skl2onnx.common import data_types
 
 from orthofeat._core.arrays import FLOAT32, Array, DType
@@ -141,6 +141,15 @@ def _linked(g: Graph, eta: str, link: Link) -> str:
     return g("Where", g("Greater", mean, link.high), link.high, mean)
 
 
+def _offset_input(g: Graph, scope: Any, operator: Any, container: Any, width: int) -> str:
+    """Add the input "offset" to the graph, in the type of the results, and return it in float64."""
+    float_type = type(operator.outputs[-1].type)
+    name = scope.get_unique_variable_name("offset")
+    shape = float_type([operator.inputs[0].get_first_dimension(), width]).to_onnx_type()
+    container.inputs.append(helper.make_value_info(name, shape))
+    return g.to_double(name)
+
+
 def write_nodes(describe: Describe, scope: Any, operator: Any, container: Any) -> None:
     """Write the nodes that compute the operator's outputs from its inputs."""
     estimator, g, sources = operator.raw_operator, Graph(scope, container), _sources(operator)
@@ -151,6 +160,9 @@ def write_nodes(describe: Describe, scope: Any, operator: Any, container: Any) -
             raise ValueError(f"{type(estimator).__name__} does not take {option}={value!r}.")
     description = describe(sum(source.width for source in sources))
     values = _values(g, sources, description, hasattr(estimator, "feature_names_in_"))
+    if description.has_offset and description.weights is not None:
+        offset = _offset_input(g, scope, operator, container, len(description.weights))
+        values = g("Add", values, offset)
     if hasattr(estimator, "classes_"):
         if len(estimator.classes_) == 2:
             values = g("Mul", values, [-0.5, 0.5])

@@ -53,3 +53,4 @@ class Description(NamedTuple):
     intercept: Array | None = None
     link: Link = Link()
     dtype: DType | None = None  # a transformer's output dtype, or None to follow the input
+    has_offset: bool = False  # whether a model's graph has an input for its offset

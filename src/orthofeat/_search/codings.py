@@ -11,9 +11,7 @@ import numpy as np
 from orthofeat._columns.column import Column
 from orthofeat._columns.lookup_axes import GAP_KEY, Axis
 from orthofeat._core.arrays import Array
-
-# A numeric column with more distinct values than this has no exact coding, only bins.
-_MOST_VALUES = 1 << 16
+from orthofeat._search.settings import SETTINGS
 
 
 class Partition(NamedTuple):
@@ -34,8 +32,8 @@ class Partition(NamedTuple):
     def split(self, coding: "Coding") -> "Partition":
         """Return the partition with each run split by a coding. Rows with code -1 are left out."""
         codes, runs = coding.codes[self.order], np.arange(len(self.stops)).repeat(self.lengths)
-        # NumPy sorts 16-bit integers by radix.
-        short = (codes + 1).astype(np.uint16 if coding.size < 1 << 16 else np.int32)
+        # NumPy sorts integers of up to 16 bits by radix.
+        short = (codes + 1).astype(np.min_scalar_type(coding.size))
         moves = np.argsort(short, kind="stable")[np.count_nonzero(codes < 0) :]
         is_last = np.diff(codes[moves], append=-1) | np.diff(runs[moves], append=-1)
         return Partition(self.order[moves], (np.flatnonzero(is_last) + 1).astype(np.int32))
@@ -136,7 +134,9 @@ class Ranked:
         if None not in self._codings:
             if self._column.labels is not None:
                 axis = Axis.of_labels(self._j, np.arange(len(self._column.labels)))
-            elif len(self.distinct) <= min(_MOST_VALUES, 0.99 * len(self.order)):
+            elif len(self.distinct) <= min(
+                SETTINGS.most_values, SETTINGS.distinct_values * len(self.order)
+            ):
                 axis = Axis.of_values(self._j, self._column, self.distinct)
             else:
                 return None

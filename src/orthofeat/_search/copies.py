@@ -1,16 +1,16 @@
 """How much evidence the rows of a sample hold: copies count once, and weights have no unit."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import TINY, Array
+from orthofeat._core.hashing import with_values_mixed_in
 from orthofeat._data.rows import Part, select_rows
 from orthofeat._data.table import Table
 from orthofeat._search.sampling import Drawn
 from orthofeat._search.settings import SearchSettings
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Counted(NamedTuple):
@@ -24,26 +24,23 @@ class Counted(NamedTuple):
     are_counts: bool  # whether a weight is a number of independent rows
 
 
-def _hashed(keys: Array, values: Array) -> Array:
-    """Mix one column's values into the rows' hashes. All NaNs hash alike, and so do 0 and -0."""
-    bits = np.where(values == values, values + 0.0, np.inf).astype(np.float64).view(np.uint64)
-    mixed = (keys ^ bits ^ (bits >> np.uint64(32))) * _MIXER
-    return np.asarray(mixed ^ (mixed >> np.uint64(29)))
-
-
-def _repeat_by_chance(
+def _repeats_by_chance(
     part: Part[Table], n_inputs: int, first: Array, settings: SearchSettings
-) -> bool:
-    """Return whether the rows take so few values that identical rows would occur by chance.
+) -> Array:
+    """Return whether each distinct row's values are so common that it would repeat by chance.
 
-    `first` holds the index of each distinct row. The test is on the number of times that a typical
-    row would occur if the columns and the target were independent.
+    `first` holds the index of each distinct row. The test is on the number of distinct rows that
+    would equal it if the columns and the target were independent. If a typical row is that common,
+    all are taken to be.
     """
-    log_expected = np.full(len(first), np.log(len(first)))
+    log_others, log_all = np.full((2, len(first)), np.log(len(first)))
     for values in (*map(part.X.column, range(n_inputs)), part.y):
         _, codes, counts = np.unique(values[first], return_inverse=True, return_counts=True)
-        log_expected += np.log(counts / len(first))[codes]
-    return bool(np.median(log_expected) > np.log(settings.crowded_grid))
+        log_others += np.log((counts - 1) / len(first) + TINY)[codes]
+        log_all += np.log(counts / len(first))[codes]
+    is_common = log_others > np.log(settings.crowded_grid)
+    is_narrow = np.median(log_all) > np.log(settings.narrow_table)
+    return np.asarray(is_common | is_narrow | (is_common.mean() > 0.5))
 
 
 def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchSettings) -> Counted:
@@ -54,28 +51,33 @@ def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchS
     classes.
     """
     part, numbers, chances = drawn
-    keys = np.zeros(len(part.y), np.uint64)
-    for j in range(n_inputs):
-        keys = _hashed(keys, part.X.column(j))
+    keys = np.zeros(len(part.y), np.uint64) if part.groups is None else part.groups
+    for values in chain(
+        map(part.X.column, range(n_inputs)), () if part.offset is None else part.offset.T
+    ):
+        keys = with_values_mixed_in(keys, values)
     _, inputs, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     own, are_counts = part.each_weight(), False
     first = codes = np.arange(len(own))
     if len(sizes) < len(own):
-        _, first, codes = np.unique(_hashed(keys, part.y), return_index=True, return_inverse=True)
+        _, first, codes = np.unique(
+            with_values_mixed_in(keys, part.y), return_index=True, return_inverse=True
+        )
     # `disagree` says, for each set of rows with the same inputs, whether their targets differ.
     disagree = np.bincount(inputs[first]) > 1
     if len(first) == len(own):
         are_whole = np.array_equal(own, np.floor(own))
         are_counts = has_classes and are_whole and own[disagree[inputs]].sum() > own.sum() / 2
-    elif disagree[sizes > 1].mean() < settings.disagreement and not _repeat_by_chance(
-        part, n_inputs, first, settings
-    ):
-        order = np.argsort(first)
-        kept, own = first[order], np.bincount(codes, own)[order]
+    elif disagree[sizes > 1].mean() < settings.disagreement:
+        is_separate = _repeats_by_chance(part, n_inputs, first, settings)[codes]
+        kept, merged = np.unique(
+            np.where(is_separate, np.arange(len(own)), first[codes]), return_inverse=True
+        )
         part, numbers, chances = select_rows(part, kept), numbers[kept], chances[kept]
+        own = np.bincount(merged, own)
     weights = own / chances
     total = float(weights.sum())
     weights = weights / (np.mean(1 / chances) if are_counts else weights.mean())
     is_even = not are_counts and weights.min() == weights.max()
-    part = Part(part.X, part.y, None if is_even else weights)
+    part = part._replace(weights=None if is_even else weights, start=0)
     return Counted(part, numbers, own, total, bool(chances.min() == 1), bool(are_counts))

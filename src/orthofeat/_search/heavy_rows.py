@@ -1,32 +1,40 @@
 """The handling of heavy rows, whose weights dwarf those of all other rows.
 
-A heavy row would dominate the columns' mappings and the estimate of the noise, and would bend the
-whole model towards its own error. So the search caps its weight. The final fit uses the true
-weights, and a lookup with an entry for each heavy row absorbs the extra gradient that they cause.
+Let the variance of a row's noise be proportional to its weight to the power -g. Exposures and
+precisions have g = 1, and survey weights have g = 0. A row is heavy if its weight exceeds its
+precision by far. It would bend the whole model towards its own error, so the search caps its
+weight. The final fit uses the true weights, and a lookup with an entry for each heavy row absorbs
+the extra gradient that they cause.
 """
 
 import math
 import operator
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import optimize, special
 
-from orthofeat._columns.lookup_axes import MOST_COMBINATIONS, NO_KEY, Axis, combination_numbers
-from orthofeat._core.arrays import Array
+from orthofeat._columns.lookup_axes import (
+    MOST_LEARNT_COMBINATIONS,
+    NO_KEY,
+    Axis,
+    combination_numbers,
+)
+from orthofeat._core.arrays import TINY, Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._data.rows import Part, Rows, select_rows, stacked
 from orthofeat._data.table import Table
-from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.effects import Effects, with_model_as_offset
 from orthofeat._features.plan import Plan
-from orthofeat._glm.problem import linear_predictor
-from orthofeat._search.entries import Effects
+from orthofeat._search.noise import residual_fractions
 from orthofeat._search.proposers.lookups import key_columns
-from orthofeat._search.state import Fit
+from orthofeat._search.sample import Sample
+from orthofeat._search.settings import SearchSettings
+from orthofeat._search.state import State
 
-# A cap is at least this multiple of the mean weight, so that small tables keep their weights.
-_LEAST_CAP = 10
+X = TypeVar("X")
 
 
 class _Weights(NamedTuple):
@@ -71,8 +79,12 @@ def _merge(count: int, first: list[_Weights], second: list[_Weights]) -> list[_W
     return [a.merged(b, count) for a, b in zip(first, second, strict=True)]
 
 
-def weight_caps(rows: Rows[Any], n_classes: int) -> Array:
-    """Return the largest weight that a row may have, for each class or for a whole regression.
+def _cap_factor(n_rows: int, settings: SearchSettings) -> float:
+    return max(math.isqrt(n_rows), settings.least_cap)
+
+
+def weight_caps(rows: Rows[Any], n_classes: int, settings: SearchSettings) -> Array:
+    """Return the largest weight that a row may have at g = 0, for each class or a regression.
 
     The cap is the mean of the uncapped weights times the square root of the number of rows, as in
     truncated importance sampling (Ionides 2008). It is infinite if no row exceeds it.
@@ -81,12 +93,42 @@ def weight_caps(rows: Rows[Any], n_classes: int) -> Array:
         return np.full(n_classes, np.inf)
     count = math.isqrt(rows.n_rows)
     each = rows.without_inputs().reduce(partial(_tally, n_classes, count), partial(_merge, count))
-    return np.array([weights.cap(max(count, _LEAST_CAP)) for weights in each])
+    return np.array([weights.cap(_cap_factor(rows.n_rows, settings)) for weights in each])
 
 
-def with_caps(caps: Array, part: Part[Any]) -> Part[Any]:
-    """Return the part with each row's weight limited to the cap of its class."""
+def precision_power(state: State, weights: Array) -> float:
+    """Return the estimate of g from a state's errors, for the rows' true `weights`.
+
+    It maximises a Gaussian likelihood of the leave-one-out errors, and is 0 unless clearly above.
+    """
+    errors = state.slopes[:, 0] / residual_fractions(state.curvature[:, 0], state.effective)
+    squares = errors**2 / state.noise / (state.curvature[:, 0] * state.sample.weights + TINY)
+    logs = np.log(weights) - np.log(weights).mean()
+
+    def surprise(power: float) -> float:
+        return float(special.logsumexp(power * logs + np.log(squares + TINY)) * len(logs) / 2)
+
+    power = optimize.minimize_scalar(surprise, bounds=(0, 1)).x
+    return float(power) if surprise(0) - surprise(power) > state.settings.precision_nats else 0.0
+
+
+def raised_caps(caps: Array, sample: Sample, n_rows: int, power: float) -> Array:
+    """Return the caps of `weight_caps` for g = `power`, which are infinite if no row exceeds them.
+
+    `sample` has the true weights of some of the table's `n_rows` rows.
+    """
+    with np.errstate(over="ignore"):
+        caps = caps * np.float64(_cap_factor(n_rows, sample.settings)) ** (power / (1 - power))
+    return np.where(caps < sample.counted.own_weights.max(), caps, np.inf)
+
+
+def _with_caps(caps: Array, part: Part[Any]) -> Part[Any]:
     return part._replace(weights=np.minimum(part.each_weight(), caps[_classes(len(caps), part)]))
+
+
+def capped(rows: Rows[X], caps: Array) -> Rows[X]:
+    """Return the rows with each weight limited to the cap of its class."""
+    return rows.map(partial(_with_caps, caps)) if np.isfinite(caps).any() else rows
 
 
 def _over_caps(caps: Array, part: Part[Table]) -> list[Part[Table]]:
@@ -94,10 +136,10 @@ def _over_caps(caps: Array, part: Part[Table]) -> list[Part[Table]]:
     return [select_rows(part, np.flatnonzero(part.each_weight() > caps[_classes(len(caps), part)]))]
 
 
-def _axes_for(fit: Fit, table: Table) -> list[Axis]:
+def _axes_for(state: State, table: Table) -> list[Axis]:
     """Return the lookup axes that best set the rows of `table` apart, within the constraints."""
-    sample, axes = fit.sample, list[Axis]()
-    columns = [j for j in key_columns(fit) if j < sample.table.index.n_inputs]
+    sample, axes = state.sample, list[Axis]()
+    columns = [j for j in key_columns(state) if j < sample.table.index.n_inputs]
     for j in sorted(columns, key=lambda j: -len(sample.ranked(j).distinct)):
         values, labels = table.column(j).astype(np.float64), sample.columns[j].labels
         if labels is None:
@@ -109,14 +151,14 @@ def _axes_for(fit: Fit, table: Table) -> list[Axis]:
             len(more) <= MAX_LOOKUP_COLUMNS
             and (axis.keys_of(values) != NO_KEY).all()
             and sample.permits([each.source for each in more])
-            and math.prod(each.size for each in more) <= MOST_COMBINATIONS
+            and math.prod(each.size for each in more) <= MOST_LEARNT_COMBINATIONS
         ):
             axes = more
     return axes
 
 
 def effects_of_heavy_rows(
-    fit: Fit, rows: Rows[Table], caps: Array, plan: Plan, coef: Array
+    state: State, rows: Rows[Table], caps: Array, plan: Plan, coef: Array
 ) -> Sequence[Effects]:
     """Return a lookup that offsets the heavy rows' extra weight, in a list that may be empty.
 
@@ -124,27 +166,26 @@ def effects_of_heavy_rows(
     as they had without it under the capped weights.
     """
     part = stacked(rows.reduce(partial(_over_caps, caps), operator.add))
-    axes, loss, weights = _axes_for(fit, part.X), fit.loss, part.each_weight()[:, None]
+    axes, loss, weights = _axes_for(state, part.X), state.loss, part.each_weight()[:, None]
     if not axes:
         return []
     keys = [axis.keys_of(part.X.column(axis.source).astype(np.float64)) for axis in axes]
     numbers, entries = np.unique(
         combination_numbers(axes, np.column_stack(keys)), return_inverse=True
     )
-    eta = linear_predictor(FeatureMatrix(plan, part.X), coef)
+    eta = with_model_as_offset(plan, coef, part).offset
     capped_slopes = np.zeros((len(numbers), loss.n_outputs))
     np.add.at(
         capped_slopes,
         entries,
-        loss.evaluate(eta, part.y)[1] * with_caps(caps, part).each_weight()[:, None],
+        loss.evaluate(eta, part.y)[1] * _with_caps(caps, part).each_weight()[:, None],
     )
     values = np.zeros_like(capped_slopes)
-    for _ in range(100):  # Newton's method
+    for _ in range(state.settings.most_steps):  # Newton's method
         slopes, curvatures = -capped_slopes, np.zeros_like(capped_slopes)
         np.add.at(slopes, entries, loss.evaluate(eta + values[entries], part.y)[1] * weights)
         np.add.at(curvatures, entries, loss.curvature(eta + values[entries]) * weights)
-        step = slopes / (curvatures * min(loss.n_outputs, 2) + 1e-300)
-        values -= step.clip(-loss.longest_step, loss.longest_step)
+        values += loss.newton_step(slopes, curvatures)
     if loss.n_outputs > 1:
         values -= values.mean(axis=1, keepdims=True)
     # At a ridge optimum, penalty * |values|^2 = -gradient . values, which gives the penalty.

@@ -1,19 +1,17 @@
 """The Hessians of a growing set of terms. They only guide a solver, so they may be approximate."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from orthofeat._columns.outputs import BIAS
-from orthofeat._core.arrays import FLOAT32, FLOAT64, Array
+from orthofeat._columns.outputs import BIAS, CATEGORY
+from orthofeat._core.arrays import FLOAT32, FLOAT64, TINY, Array
 from orthofeat._features.terms import NO_COLUMN, Terms, concatenate_terms, make_terms
 from orthofeat._search.sample import Sample
 
 # A Hessian that takes more multiplications than this is computed in float32, at twice the speed.
 _FLOAT64_WORK = 3e8
-# A float32 Hessian skips the rows with less than this fraction of the mean curvature. For any one
-# class of a classifier, most rows are below it.
-_LEAST_CURVATURE = 0.01
 
 
 class Hessians(NamedTuple):
@@ -22,7 +20,7 @@ class Hessians(NamedTuple):
     matrices: Array  # the Hessians divided by `unit`, so that float32 can hold them
     unit: float
     curvature: Array  # each sample row's curvature when the oldest entries were computed
-    indices: dict[tuple[int, ...], int]  # each term's index in the matrices, by its identity
+    indices: dict[tuple[Any, ...], int]  # each term's index in the matrices, by its identity
 
     @classmethod
     def empty(cls) -> "Hessians":
@@ -34,8 +32,17 @@ class Hessians(NamedTuple):
 
     def without_column(self, j: int) -> "Hessians":
         """Return the Hessians with the terms of column `j` forgotten, since it has changed."""
-        kept = {key: k for key, k in self.indices.items() if all(f >> 32 != j for f in key[1:])}
+        kept = {key: k for key, k in self.indices.items() if all(f[0] != j for f in key[1:])}
         return self._replace(indices=kept)
+
+    def with_labels_reordered(self, orders: Mapping[int, Array]) -> "Hessians":
+        """Return additive Hessians with the code ``orders[j][k]`` of each column j changed to k."""
+        moved = {
+            (CATEGORY, (j, new)): self.indices[CATEGORY, (j, old)]
+            for j, order in orders.items()
+            for new, old in enumerate(order.tolist())
+        }
+        return self._replace(indices=self.indices | moved)
 
     def of(self, sample: Sample, terms: Terms, curvature: Array, is_precise: bool) -> "Hessians":
         """Return the Hessians of `terms`, reusing known entries unless the curvature has drifted.
@@ -50,7 +57,7 @@ class Hessians(NamedTuple):
             or np.abs(curvature - self.curvature).sum()
             > sample.settings.curvature_drift * curvature.sum()
         ):
-            known = Hessians(np.empty(0), float(curvature.mean()) + 1e-300, curvature, {})
+            known = Hessians(np.empty(0), float(curvature.mean()) + TINY, curvature, {})
             is_float32 = False
         is_float32 |= not is_precise and curvature.size * terms.size**2 > _FLOAT64_WORK
         dtype, keys = FLOAT32 if is_float32 else FLOAT64, terms.identities()
@@ -69,7 +76,7 @@ class Hessians(NamedTuple):
         if len(new):
             order, weights = np.concatenate([old, new]), known.curvature / known.unit
             if is_float32:
-                weights[weights < _LEAST_CURVATURE * weights.mean(axis=0)] = 0
+                weights[weights < sample.settings.least_curvature * weights.mean(axis=0)] = 0
             features = sample.matrix(terms.take(order))
             blocks = features.last_gram_columns(weights, len(old), dtype).astype(dtype)
             blocks = blocks.take(np.argsort(order), 1)

@@ -1,15 +1,18 @@
-"""The main loop: take the best proposal, refit, and keep it if the estimated test loss falls.
+"""The main loop: take the best proposal, refit, and keep it if the judge finds it clearly better.
 
 A proposer that gains too little is paused until other changes have shrunk the residuals.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from orthofeat._core.progress import Progress
-from orthofeat._search.backfitting import refit_lookups
+from orthofeat._search.backfitting import refit_lookups, without_lookup
+from orthofeat._search.judge.verdicts import Judge
+from orthofeat._search.priors import with_updated_priors
 from orthofeat._search.proposers.direction import propose_direction
 from orthofeat._search.proposers.lookups import propose_lookups
 from orthofeat._search.proposers.polynomials import (
@@ -20,12 +23,10 @@ from orthofeat._search.proposers.polynomials import (
 )
 from orthofeat._search.proposers.proposal import Proposal, Proposer, rounded
 from orthofeat._search.proposers.steps import propose_steps
-from orthofeat._search.refit import refit_groups, refit_weights
-from orthofeat._search.start import max_features
-from orthofeat._search.state import Fit
-from orthofeat._search.validation import Validation, standard_error, validate
+from orthofeat._search.refit import refit, refit_at_penalties, refit_coefficients
+from orthofeat._search.start import max_features, with_many_labels
+from orthofeat._search.state import State
 
-MOST_ROUNDS = 30  # the limit on the rounds of one loop; a search takes about ten
 PROPOSERS: dict[str, Proposer] = {
     "degrees": propose_degrees,
     "steps": propose_steps,
@@ -37,117 +38,144 @@ PROPOSERS: dict[str, Proposer] = {
 }
 
 
-class Search(NamedTuple):
-    """The best state so far, its estimated test loss, and the status of each proposer."""
-
-    fit: Fit
-    validation: Validation
-    # Each active proposer maps to the fall in the mean loss that it last predicted, times the
-    # proposal's priority. The value is infinite until the proposer has been asked.
-    predicted_gains: Mapping[str, float]
-    # Each paused proposer maps to the estimated test loss at the time when it was paused.
-    paused: Mapping[str, float]
-
-    @classmethod
-    def of(cls, fit: Fit) -> "Search":
-        """Refit a state and start a search from it, with every enabled proposer active."""
-        names = [name for name in PROPOSERS if name not in fit.settings.without]
-        fit = refit(fit)
-        return cls(fit, validate(fit), dict.fromkeys(names, np.inf), {})
-
-    def with_paused(self, name: str) -> "Search":
-        predicted_gains = {
-            other: gain for other, gain in self.predicted_gains.items() if other != name
-        }
-        paused = {**self.paused, name: self.validation.test_loss}
-        return self._replace(predicted_gains=predicted_gains, paused=paused)
-
-    def with_resumed(self) -> "Search":
-        """Return the search with each proposer resumed whose pause began at a much higher loss."""
-        loss = self.validation.test_loss / (1 - self.fit.settings.resume_gain)
-        resumed = {name: np.inf for name, paused_at in self.paused.items() if loss < paused_at}
-        paused = {name: paused_at for name, paused_at in self.paused.items() if name not in resumed}
-        return self._replace(predicted_gains={**self.predicted_gains, **resumed}, paused=paused)
-
-
-def refit(fit: Fit, n_updates: int = 2) -> Fit:
-    """Refit a state's lookups, and then its groups with `n_updates` updates of their priors."""
-    return refit_groups(refit_lookups(fit), n_updates)
-
-
 class _RequiredGains(NamedTuple):
-    """The falls in the mean loss that a proposal must achieve to be worth its time."""
+    """The fractions of the loss that a proposal must save to be worth its time."""
 
     features: float  # the gain needed to keep the new features, which slow all later work
     round: float  # the further gain needed for the proposer to stay active
 
-
-def _required_gains(search: Search, proposal: Proposal) -> _RequiredGains:
-    """Return the gains that a proposal must achieve, given the features that it adds."""
-    fit, settings, size = search.fit, search.fit.settings, proposal.fit.size
-    # With many classes the loss falls slowly, for any model, so the required gains are smaller.
-    loss, added = search.validation.test_loss / fit.loss.n_outputs, size - fit.size
-    # A feature costs time in the Hessian, once for each other feature, and in each pass over rows.
-    features = settings.feature_cost * added * (size / 1000 + len(fit.y) / 100_000)
-    factorisation_cost = (4 * size / settings.max_features) ** 2 if added else 0
-    return _RequiredGains(features * loss, settings.min_gain * (1 + factorisation_cost) * loss)
-
-
-def _best_proposal(search: Search) -> tuple[Search, str, Proposal | None]:
-    """Return the updated search, the name of the best proposer, and its proposal.
-
-    The proposer with the highest predicted gain is asked again, until the highest prediction is one
-    that was made for the current state. The proposal is None if every proposer is paused.
-    """
-    fit, settings = search.fit, search.fit.settings
-    room = min(max(fit.size, settings.min_batch), max_features(fit.sample, fit.loss) - fit.size)
-    fresh: dict[str, Proposal] = {}
-    while search.predicted_gains:
-        name = max(search.predicted_gains, key=lambda name: rounded(search.predicted_gains[name]))
-        if name in fresh:
-            return search, name, fresh[name]
-        proposal = PROPOSERS[name](fit, max(room, 0))
-        if proposal is not None:
-            required = _required_gains(search, proposal)
-            predicted = proposal.gain * fit.noise / fit.sample.count - required.features
-            # A refit often gains several times what screening predicted.
-            if 8 * predicted > required.round:
-                predicted_gains = {**search.predicted_gains, name: predicted * proposal.priority}
-                search, fresh[name] = search._replace(predicted_gains=predicted_gains), proposal
-                continue
-        search = search.with_paused(name)
-    return search, "", None
-
-
-def improve(search: Search, n_rounds: int, progress: Progress) -> Search:
-    """Run the loop until every proposer is paused, or for `n_rounds` rounds.
-
-    Rounds that propose steps do not count towards `n_rounds`.
-    """
-    settings = search.fit.settings
-    for _ in range(MOST_ROUNDS):
-        search, name, proposal = _best_proposal(search.with_resumed())
-        if proposal is None:
-            break
-        if proposal.fit.size > search.fit.size:
-            fit, n_standard_errors = refit(proposal.fit), settings.standard_errors
-        else:  # only lookups are new, so the factorised Hessians are still valid
-            fit, n_standard_errors = (
-                refit_weights(refit_lookups(proposal.fit)),
-                settings.lookup_standard_errors,
-            )
-        before, after, required = (
-            search.validation,
-            validate(fit),
-            _required_gains(search, proposal),
+    @classmethod
+    def of(cls, state: State, proposal: Proposal) -> "_RequiredGains":
+        settings, added = state.settings, proposal.state.size - state.size
+        # A feature costs time in the Hessian, once for each other feature, and in each pass over
+        # the rows. With many classes the loss falls slowly for any model, so less is required.
+        size, rows = (
+            proposal.state.size / settings.max_features,
+            len(state.sample) / settings.sample_rows,
         )
-        gain = before.test_loss - after.test_loss - required.features
-        is_clear = gain > n_standard_errors * standard_error(fit, before, after)
-        if is_clear:
-            search = search._replace(fit=fit, validation=after)
-        if not (is_clear and gain > required.round):
+        features = settings.feature_cost * added * (size + 2 * rows)
+        factorising = settings.factorisation_cost * size**2 if added else 0
+        return cls(*np.divide([features, settings.min_gain + factorising], state.loss.n_outputs))
+
+
+class Search(NamedTuple):
+    """The best state so far, and the status of each proposer."""
+
+    judge: Judge
+    state: State
+    # Each active proposer maps to the fraction of the loss that it last predicted to save, times
+    # the proposal's priority. The value is infinite until the proposer has been asked.
+    predicted_gains: Mapping[str, float]
+    paused: Mapping[str, float]  # each paused proposer maps to the loss at which it was paused
+
+    @classmethod
+    def of(cls, judge: Judge, glm: State, additive: State) -> "Search":
+        """Start a search from the plain GLM, with curves and many labels if they are better."""
+        settings, additive = glm.settings, refit(with_updated_priors(additive))
+        names = [name for name in PROPOSERS if name not in settings.without]
+        state = additive if settings.keeps_curves else judge.better(glm, additive)
+        if (with_labels := with_many_labels(state)) is not state:
+            state = judge.better(state, with_labels)
+        return cls(judge, state, dict.fromkeys(names, np.inf), {})
+
+    def with_paused(self, name: str) -> "Search":
+        gains = {other: gain for other, gain in self.predicted_gains.items() if other != name}
+        paused = {**self.paused, name: self.state.unexplained}
+        return self._replace(predicted_gains=gains, paused=paused)
+
+    def with_resumed(self) -> "Search":
+        """Return the search with each proposer resumed whose pause began at a much higher loss."""
+        loss = self.state.unexplained / (1 - self.state.settings.resume_gain)
+        resumed = {name: np.inf for name, paused_at in self.paused.items() if loss < paused_at}
+        paused = {name: paused_at for name, paused_at in self.paused.items() if name not in resumed}
+        return self._replace(predicted_gains={**self.predicted_gains, **resumed}, paused=paused)
+
+    def best_proposal(self) -> tuple["Search", str, Proposal | None]:
+        """Return the updated search, the name of the best proposer, and its proposal.
+
+        The proposer with the highest predicted gain is asked again, until the highest prediction is
+        one that was made for the current state. The proposal is None if every proposer is paused.
+        """
+        search, state, settings = self, with_updated_priors(self.state), self.state.settings
+        limit = max_features(state.sample, state.loss)
+        room = max(min(max(state.size, settings.min_batch), limit - state.size), 0)
+        fresh: dict[str, Proposal] = {}
+        while gains := search.predicted_gains:
+            name = max(gains, key=lambda name: rounded(gains[name]))
+            if name in fresh:
+                return search, name, fresh[name]
+            if (proposal := PROPOSERS[name](state, room)) is not None:
+                required = _RequiredGains.of(state, proposal)
+                predicted = proposal.gain / (state.total_nats or 1) - required.features
+                if predicted > settings.screened_fraction * required.round:
+                    fresh[name] = proposal
+                    search = search._replace(
+                        predicted_gains={**gains, name: predicted * proposal.priority}
+                    )
+                    continue
             search = search.with_paused(name)
-        progress.advance()
-        if not (n_rounds := n_rounds - (name != "steps")):
-            break
-    return search
+        return search, "", None
+
+    def after_judging(self, name: str, proposal: Proposal) -> "Search":
+        """Return the search with a proposal refitted, and kept if it is worth its cost."""
+        before, settings = self.state, self.state.settings
+        if proposal.state.size > before.size:
+            gain = self.judge.gain(before, after := refit(proposal.state))
+        else:  # only lookups are new, so the priors and the factorised Hessians can stay
+            after = refit_coefficients(
+                refit_lookups(replace(before, lookups=proposal.state.lookups))
+            )
+            # A lookup that is due to chance must not get in beside real ones.
+            for k in reversed(range(len(before.lookups) + 1, len(after.lookups))):
+                fewer = without_lookup(after, k)
+                if self.judge.gain(fewer, after, settings.lookup_standard_errors) <= 0:
+                    after = fewer
+            gain = self.judge.gain(before, after, settings.lookup_standard_errors)
+        required = _RequiredGains.of(before, proposal)
+        search = self._replace(state=after) if gain > required.features else self
+        return search if gain > required.features + required.round else search.with_paused(name)
+
+    def improved(self, n_rounds: int, progress: Progress) -> "Search":
+        """Run the loop until every proposer is paused, or for `n_rounds` rounds.
+
+        Rounds that propose steps do not count towards `n_rounds`.
+        """
+        search = self
+        for _ in range(self.state.settings.most_rounds):
+            search, name, proposal = search.with_resumed().best_proposal()
+            if proposal is None:
+                break
+            search = search.after_judging(name, proposal)
+            progress.advance()
+            if name != "steps":
+                n_rounds -= 1
+            if not n_rounds:
+                break
+        return search
+
+    def finished(self) -> State:
+        """Return the last state, after updates of its priors for as long as they help.
+
+        The marginal likelihood rests on the same approximation as leaving rows out. So where the
+        judge needs real folds, they also choose one factor on all penalties.
+        """
+        judge, state, settings = self.judge, self.state, self.state.settings
+        for _ in range(settings.solver_steps):
+            updated = refit(with_updated_priors(state), 1)
+            gain = judge.gain(state, updated, 0)
+            state = judge.better(updated, state)
+            if gain <= settings.min_gain:
+                break
+        best = state
+        is_separable = state.loss.can_separate and state.unexplained < settings.separable_loss
+        if not (is_separable or judge.needs_folds(state)):
+            return state
+        for factor in 1 / settings.penalty_step, settings.penalty_step:
+            for _ in range(settings.solver_steps):
+                scaled = refit_at_penalties(best, factor * best.penalties)
+                if judge.gain(best, scaled, 0) <= 0:
+                    break
+                best = scaled
+            if best is not state:
+                break
+        return best

@@ -6,13 +6,27 @@ understate it.
 """
 
 import numpy as np
+from scipy import optimize
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import TINY, Array
 from orthofeat._glm.losses import Loss
 from orthofeat._search.sample import Sample
 
-# At most one error in this many rows is clipped, so that a small sample keeps its signal.
-_ROWS_PER_WINSORISED = 30
+
+def residual_fractions(curvature: Array, effective: float) -> Array:
+    """Return about 1 minus each row's leverage, in a fit of `effective` coefficients and intercept.
+
+    The odds of a row's leverage are taken to be proportional to its weighted `curvature`.
+    """
+    shares = curvature / curvature.sum() + TINY
+    total = min(effective + 1, len(shares) - 0.5)
+
+    def excess(log_factor: float) -> float:
+        return float(len(shares) - total - (1 / (1 + np.exp(log_factor) * shares)).sum())
+
+    low, high = np.log(total / 2), np.log(2 * total * len(shares) / max(shares.min(), TINY**0.5))
+    log_factor = optimize.brentq(excess, low, high) if excess(high) > 0 else high
+    return np.asarray(1 / (1 + np.exp(log_factor) * shares))
 
 
 def noise_level(sample: Sample, loss: Loss, eta: Array, effective: float) -> float:
@@ -22,11 +36,20 @@ def noise_level(sample: Sample, loss: Loss, eta: Array, effective: float) -> flo
     if not loss.has_dispersion:
         if sample.counted.are_counts:
             return 1.0
-        return float(np.average(weights, weights=squares + 1e-100))
+        return float(np.average(weights, weights=squares + TINY))
     curvature = loss.curvature(eta)[:, 0] * weights
-    fractions = curvature / curvature.sum()
-    residual_fraction = max(1 - (effective + 1) * float(fractions @ fractions), 1 / len(fractions))
-    return float(squares @ weights / curvature.sum() / residual_fraction)
+    rows, power = sample.validation_rows, sample.precision_power
+    fractions = residual_fractions(curvature[rows], (effective + 1) * len(rows) / len(weights) - 1)
+    squares, expected = squares * weights, curvature + TINY
+    if not power:
+        return float(squares.sum() / expected.sum() / np.average(fractions, weights=expected[rows]))
+    # A few rows would dominate those sums. Since it is known how the noise falls with the weight,
+    # its level is estimated from all rows alike, and then averaged by their curvatures.
+    even = expected / weights
+    level = (
+        squares @ weights ** (power - 2) / even.sum() / np.average(fractions, weights=even[rows])
+    )
+    return float(level * np.average(weights ** (1 - power), weights=expected))
 
 
 def noise_margin(
@@ -44,25 +67,9 @@ def noise_margin(
         sample.settings.noise_margin * rarity + sample.settings.selection_margin * log_column_ratio
     )
     if sample.target.n_classes > 1 and not sample.counted.are_counts:
-        # The errors may all be in rows of low weight. Where no row of high weight is near, each
-        # gains about log(typical weight / weight of the rows with errors).
-        own, error_sizes = sample.counted.own_weights, squares / sample.weights + 1e-300
-        typical = np.average(own, weights=curvature.sum(axis=1) + 1e-300)
+        # If only rows of low weight are misclassified, the weighted errors understate the noise.
+        # The margin grows with the logarithm of how much lighter those rows are than typical ones.
+        own, error_sizes = sample.counted.own_weights, squares / sample.weights + TINY
+        typical = np.average(own, weights=curvature.sum(axis=1) + TINY)
         uncertainty += max(np.log(typical / np.average(own, weights=error_sizes)), 0)
     return float(1 + uncertainty * unexplained**2)
-
-
-def winsorised(sample: Sample, loss: Loss, eta: Array, unexplained: float) -> Array:
-    """Return the target with its few largest errors clipped, so that outliers are not fitted."""
-    y = sample.y
-    count = min(sample.settings.winsorised_rows, len(y) // _ROWS_PER_WINSORISED)
-    if not (
-        loss.has_unbounded_influence and count and unexplained > sample.settings.winsorised_above
-    ):
-        return y
-    sizes = np.abs(loss.evaluate(eta, y)[1][:, 0]) * sample.weights
-    bound = np.partition(sizes, -count - 1)[-count - 1]
-    cut = np.flatnonzero(sizes > bound)
-    mean, y = loss.mean(eta[cut, 0]), y.copy()
-    y[cut] = mean + (y[cut] - mean) * (bound / sizes[cut])
-    return y

@@ -8,12 +8,15 @@ import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._columns.derived_parameter import write_derived
-from orthofeat._columns.lookup_parameter import write_lookup
+from orthofeat._columns.lookup_parameter import write_keys
 from orthofeat._columns.lookups import LookupColumn
+from orthofeat._features.effects import Effects
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.interactions import Tensor
-from orthofeat._search.sample import Group
-from orthofeat._search.state import Fit
+from orthofeat._glm.losses import SquaredError
+from orthofeat._search.proposers.proposal import rounded
+from orthofeat._search.sample import Bundle
+from orthofeat._search.state import State
 
 
 def _possible_names(
@@ -42,20 +45,25 @@ def names_for(columns: Sequence[Column], table: FittedTable) -> list[str]:
 
 
 def parameters_for(
-    table: FittedTable, fit: Fit, penalties: Mapping[Group, float], given: dict[str, Any]
+    table: FittedTable,
+    state: State,
+    penalties: Mapping[Bundle, float],
+    learnt: Mapping[int, Effects],
+    given: dict[str, Any],
 ) -> dict[str, Any]:
     """Return the keyword arguments of `OrthogonalFeatures` that describe a state's model.
 
-    `penalties` holds each group's penalty as a multiple of alpha, and `given` the user's
-    parameters.
+    `penalties` holds each bundle's penalty as a multiple of alpha, `learnt` the lookups that a new
+    fit should learn again, and `given` the user's parameters.
     """
-    index, columns, sample = table.index, table.columns, fit.sample
-    own = {group.columns[0]: group for group in penalties if not group.interacts}
-    lookups = {j: column for j, column in enumerate(columns) if isinstance(column, LookupColumn)}
+    index, columns, sample = table.index, table.columns, state.sample
+    own = {j: state.own_bundles(j) for j in range(len(columns))}
     listed = [
         j
         for j in range(len(columns))
-        if not index.is_gap_indicator(j) and j not in lookups and j not in sample.unused
+        if not index.is_gap_indicator(j)
+        and not isinstance(columns[j], LookupColumn)
+        and j not in sample.unused
     ]
     period = index.by_position(given["period"] or {}, "period")
     for j, column in enumerate(columns):
@@ -66,6 +74,15 @@ def parameters_for(
         index.names[j]: write_derived(column.summed_curves, index, columns)
         for j, column in enumerate(columns)
         if column.summed_curves
+    }
+    row_curvature = state.row_curvature * state.weight_scale
+    lookups = {
+        index.names[j]: {
+            "columns": write_keys(effects.axes, index, columns),
+            "smooth": rounded(effects.penalty / row_curvature),
+            "loss": (SquaredError if state.loss.has_scale else state.loss).name,
+        }
+        for j, effects in learnt.items()
     }
     extrapolation = given["extrapolation"]
     if levels := {
@@ -84,13 +101,15 @@ def parameters_for(
         "extrapolation": extrapolation,
         "family": "empirical",
         "include_linear": True,
-        "smoothness": fit.smoothness,
-        "degree": {index.key(j): sample.degrees(own[j])[0] if j in own else 0 for j in listed},
-        "penalty": {index.key(j): penalties[own[j]] if j in own else None for j in listed},
+        "smoothness": state.smoothness,
+        "degree": {index.key(j): sample.degrees(own[j][0])[0] if own[j] else 0 for j in listed},
+        "penalty": {index.key(j): penalties[own[j][0]] if own[j] else None for j in listed},
+        "linear_penalty": {index.key(j): penalties[own[j][1]] for j in listed if len(own[j]) > 1}
+        or None,
         "interactions": [
-            Tensor(list(map(index.key, group.columns)), sample.degrees(group), penalty)
-            for group, penalty in penalties.items()
-            if group.interacts
+            Tensor(list(map(index.key, bundle.columns)), sample.degrees(bundle), penalty)
+            for bundle, penalty in penalties.items()
+            if bundle.interacts
         ],
         # An identifier gets no order, which would declare it categorical in a fit on other rows.
         "category_order": {
@@ -102,6 +121,5 @@ def parameters_for(
         },
         "period": {index.key(j): value for j, value in period.items()} or None,
         "derived": derived or None,
-        "lookups": {index.names[j]: write_lookup(c, index, columns) for j, c in lookups.items()}
-        or None,
+        "lookups": lookups or None,
     }

@@ -1,4 +1,4 @@
-"""The factorised Hessians of a state's groups, and the posterior variances that they give."""
+"""The factorised Hessians of a state's bundles, and the posterior variances that they give."""
 
 from functools import cached_property
 
@@ -14,11 +14,11 @@ from orthofeat._glm.whitening import DenseWhitening
 from orthofeat._search.hessians import Hessians
 from orthofeat._search.sample import Sample
 
-_BLOCK_ROWS, _BLOCK_TERMS = 512, 256
+_BLOCK = 256  # the rows, and the terms, that are multiplied at a time
 
 
 class Posterior:
-    """The Laplace approximation to the posterior of the groups' coefficients.
+    """The Laplace approximation to the posterior of the bundles' coefficients.
 
     With H a Hessian and P the penalties, the coefficients have the covariance inverse(H + P).
     Classes are treated one at a time, with a correction because their coefficients sum to zero.
@@ -41,6 +41,12 @@ class Posterior:
         effective = np.maximum(len(self._roots) - self.penalty.l2 * variances, 0)
         return np.asarray(effective[:-1] * self._free_fraction)
 
+    def variances_at(self, rows: Array, output: int) -> Array:
+        """Return ``x @ inverse(H + P) @ x`` for some rows x of features that end with a 1."""
+        return np.asarray(
+            np.square(rows @ self._roots[output]).sum(axis=1) * self._free_fraction / self._unit
+        )
+
     @cached_property
     def row_variances(self) -> Array:
         """The value ``x @ inverse(H + P) @ x`` for the features x of each validation row."""
@@ -51,11 +57,11 @@ class Posterior:
             plan.store(table[rows], block[:, :-1], Destination.READ_SOON)
             variances = np.zeros((len(block), len(self._roots)))
             for k, root in enumerate(self._roots):  # each root is upper triangular
-                for terms in row_slices(len(root), _BLOCK_TERMS):
+                for terms in row_slices(len(root), _BLOCK):
                     product = block[:, : terms.stop] @ root[: terms.stop, terms]
                     variances[:, k] += np.einsum("ij,ij->i", product, product)
             return variances
 
         work = len(table) * len(self._roots) * plan.size**2 // 16
-        blocks = parallel_map(of_rows, row_slices(len(table), _BLOCK_ROWS), work)
+        blocks = parallel_map(of_rows, row_slices(len(table), 2 * _BLOCK), work)
         return np.asarray(np.vstack(blocks) * (self._free_fraction / self._unit))

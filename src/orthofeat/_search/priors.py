@@ -1,13 +1,13 @@
-"""New prior variances for the groups of a fit, by MacKay's update with pooling.
+"""New prior variances for the bundles of a fit, by MacKay's update with pooling.
 
 With H the Hessian of the loss and P the diagonal matrix of all penalties, the effective number of a
-group's coefficients w is
+bundle's coefficients w is
 
-    effective = sum over the group of (1 - P inverse(H + P))[i, i].
+    effective = sum over the bundle of (1 - P inverse(H + P))[i, i].
 
 The marginal likelihood is stationary at variance = sum(w^2) / effective. Here that value is pulled
-towards `typical`, the geometric mean of the variances of the groups of the same kind (tensors, or
-single columns):
+towards `typical`, the geometric mean of the variances of the bundles of the same kind (plain terms,
+curves or tensors):
 
     variance = (sum(w^2) + pooling * typical) / (effective + pooling).
 
@@ -19,39 +19,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
-from orthofeat._search.state import Fit
-
-# A variance stays between these multiples of `Fit.unit`, which keeps the Hessians well conditioned.
-_LEAST_VARIANCE, MOST_VARIANCE = 1e-12, 100
-# The smoothness is pulled towards its setting as if by `_SMOOTHNESS_PULL` coefficients, and moves
-# by at most `_SMOOTHNESS_STEP` in one update.
-_SMOOTHNESS_PULL, _SMOOTHNESS_STEP = 4, 0.5
+from orthofeat._core.arrays import EPSILON, Array
+from orthofeat._search.state import State
 
 
 def _pooled(
     variances: Array, squares: Array, effective: Array, variance_factors: Array, pooling: float
 ) -> Array:
-    """Return (squares + pooling * typical) / (effective + pooling) for the groups of one kind.
+    """Return (squares + pooling * typical) / (effective + pooling) for the bundles of one kind.
 
-    `squares` holds each group's sum of squared coefficients.
+    `squares` holds each bundle's sum of squared coefficients.
     """
     typical = np.exp(np.log(variances / variance_factors).mean()) * variance_factors
-    # Rescaling the typical variance lets groups that the data hardly determine move together.
+    # Rescaling the typical variance lets bundles that the data hardly determine move together.
     inverse_counts = 1 / (effective + pooling)
-    typical *= (inverse_counts @ (squares / variances) + 1e-9) / (inverse_counts @ effective + 1e-9)
+    typical *= (inverse_counts @ (squares / variances) + EPSILON) / (
+        inverse_counts @ effective + EPSILON
+    )
     return np.asarray((squares + pooling * typical) * inverse_counts)
 
 
-def _variances(fit: Fit, squares: Array, effective: Array) -> Array:
-    """Return the groups' new variances, pooling tensors and single columns separately."""
-    settings, sample = fit.settings, fit.sample
-    variances = np.array([fitted.variance for fitted in fit.groups.values()])
-    variance_factors = np.array(list(map(sample.variance_factor, fit.groups)))
-    interacts = np.array([group.interacts for group in fit.groups], bool)
+def _variances(state: State, squares: Array, effective: Array) -> Array:
+    """Return the bundles' new variances, pooling each kind of bundle separately."""
+    settings, sample = state.settings, state.sample
+    variances = state.variances
+    variance_factors = np.array(list(map(sample.variance_factor, state.bundles)))
+    interacts = np.array([bundle.interacts for bundle in state.bundles], bool)
+    is_plain = np.array([bundle.is_plain for bundle in state.bundles], bool)
     # In a target that is mostly noise, the best of many columns has some evidence by chance.
-    chance = settings.pooling * np.log(sample.table.index.n_inputs + 1) * fit.unexplained**4
-    kinds = (interacts, settings.tensor_pooling), (~interacts, settings.pooling)
+    chance = (
+        settings.pooling
+        * np.log(sample.table.index.n_inputs + 1)
+        * state.unexplained**settings.chance_power
+    )
+    kinds = (
+        (is_plain, settings.pooling),
+        (~is_plain & ~interacts, settings.pooling),
+        (interacts, settings.tensor_pooling),
+    )
     for kind, pooling in kinds:
         if kind.any():
             variances[kind] = _pooled(
@@ -64,41 +69,42 @@ def _variances(fit: Fit, squares: Array, effective: Array) -> Array:
     return variances
 
 
-def _bounded(fit: Fit, variances: Array) -> Array:
-    """Return the groups' variances, clipped to a range that is safe for the solver and link."""
-    settings, sample = fit.settings, fit.sample
-    variance_factors = np.array(list(map(sample.variance_factor, fit.groups)))
-    most = np.full(len(variances), MOST_VARIANCE * fit.unit)
-    if fit.loss.has_link:  # eta is a logarithm or a logit, so its size has an absolute meaning
-        rows = sample.count * variance_factors / settings.usual_kurtosis
-        most = np.minimum(most, settings.link_variance * rows**3 / sample.count)
-    return np.asarray(np.clip(variances, _LEAST_VARIANCE * fit.unit * variance_factors, most))
+def _bounded(state: State, variances: Array) -> Array:
+    """Return the bundles' variances, clipped to a range that is safe for the solver."""
+    settings, sample = state.settings, state.sample
+    variance_factors = np.array(list(map(sample.variance_factor, state.bundles)))
+    least, most = np.multiply(settings.variance_range, state.unit)
+    return np.asarray(np.clip(variances, least * variance_factors, most))
 
 
-def with_updated_priors(fit: Fit, determined: Array) -> Fit:
-    """Return the state with new prior variances and a new smoothness.
-
-    `determined` holds each term's effective number of coefficients.
-    """
-    if not fit.groups:
-        return fit
-    settings, sizes, starts = fit.settings, fit.sizes, np.cumsum(fit.sizes) - fit.sizes
+def with_updated_priors(state: State) -> State:
+    """Return a state that comes from a refit with new prior variances and a new smoothness."""
+    if not state.bundles:
+        return state
+    assert state.posterior is not None
+    settings, sizes, starts = state.settings, state.sizes, np.cumsum(state.sizes) - state.sizes
     # The effect of a label that only one row has cannot be told apart from an outlier in that row.
-    are_shared = np.concatenate(list(map(fit.sample.are_shared, fit.groups)))
-    squares = np.square(fit.coefficients[:-1]).sum(axis=1) * fit.smoothness_factors * are_shared
-    determined = determined * are_shared
+    are_shared = np.concatenate(list(map(state.sample.are_shared, state.bundles)))
+    squares = np.square(state.coefficients[:-1]).sum(axis=1) * state.smoothness_factors * are_shared
+    determined = state.posterior.determined * are_shared
     effective = np.add.reduceat(determined, starts)
-    variances = _variances(fit, np.add.reduceat(squares, starts), effective)
+    variances = _variances(state, np.add.reduceat(squares, starts), effective)
 
     # The smoothness moves to where high and low degrees exceed their prior variances equally.
-    mean_log_degrees = np.add.reduceat(determined * fit.log_degrees, starts) / (effective + 1e-12)
-    centred_logs = fit.log_degrees - mean_log_degrees.repeat(sizes)
+    mean_log_degrees = np.add.reduceat(determined * state.log_degrees, starts) / (
+        effective + EPSILON
+    )
+    centred_logs = state.log_degrees - mean_log_degrees.repeat(sizes)
     excess = squares / variances.repeat(sizes) - determined
-    pull = _SMOOTHNESS_PULL * (settings.smoothness - fit.smoothness)
-    step = (pull - centred_logs @ excess) / (_SMOOTHNESS_PULL + centred_logs**2 @ determined)
-    step = np.clip(step, -_SMOOTHNESS_STEP, _SMOOTHNESS_STEP)
-    smoothness = float(np.clip(fit.smoothness + step, *settings.smoothness_range))
-    variances = _bounded(fit, variances * np.exp((smoothness - fit.smoothness) * mean_log_degrees))
-    pairs = zip(fit.groups.items(), variances.tolist(), strict=True)
-    groups = {group: fitted._replace(variance=variance) for (group, fitted), variance in pairs}
-    return replace(fit, groups=groups, smoothness=smoothness)
+    pull = settings.smoothness_pull * (settings.smoothness - state.smoothness)
+    step = (pull - centred_logs @ excess) / (
+        settings.smoothness_pull + centred_logs**2 @ determined
+    )
+    step = np.clip(step, -0.5, 0.5)
+    smoothness = float(np.clip(state.smoothness + step, *settings.smoothness_range))
+    variances = _bounded(
+        state, variances * np.exp((smoothness - state.smoothness) * mean_log_degrees)
+    )
+    pairs = zip(state.bundles.items(), variances.tolist(), strict=True)
+    bundles = {bundle: fitted._replace(variance=variance) for (bundle, fitted), variance in pairs}
+    return replace(state, bundles=bundles, smoothness=smoothness)

@@ -1,4 +1,4 @@
-"""Refitting the coefficients and prior variances of a state's groups, with its lookups fixed."""
+"""Refitting the coefficients and prior variances of a state's bundles, with its lookups fixed."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,18 +7,16 @@ import numpy as np
 
 from orthofeat._core.arrays import Array
 from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.plan import Plan
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import linear_predictor
-from orthofeat._search.noise import noise_level, winsorised
+from orthofeat._search.backfitting import refit_lookups
+from orthofeat._search.clusters import score_variances, with_clusters_left_out
+from orthofeat._search.noise import noise_level
 from orthofeat._search.posterior import Posterior
 from orthofeat._search.priors import with_updated_priors
-from orthofeat._search.state import Fit
+from orthofeat._search.state import State
 from orthofeat._search.thresholds import move_steps
-
-# Both constants are fractions of the noise with no features. Below `_PRECISE_NOISE`, Hessians are
-# computed in float64, since the rounding of float32 would show. `_LEAST_NOISE` is a floor on the
-# noise, which limits the digits of an exact fit.
-_PRECISE_NOISE, _LEAST_NOISE = 1e-4, 1e-9
 
 
 class _Point(NamedTuple):
@@ -30,105 +28,141 @@ class _Point(NamedTuple):
     slopes: Array  # the gradient of each row's weighted loss
 
 
-def _evaluate(fit: Fit, penalty: Penalty, coef: Array, smooth: Array) -> _Point:
-    losses, slopes = fit.loss.evaluate(smooth + fit.offset, fit.y)
-    value = float(losses @ fit.sample.weights) + penalty.value(coef)
-    return _Point(coef, smooth, value, slopes * fit.sample.weights[:, None])
+def _evaluate(state: State, penalty: Penalty, coef: Array, smooth: Array) -> _Point:
+    losses, slopes = state.loss.evaluate(smooth + state.lookup_sum, state.sample.y)
+    value = float(losses @ state.sample.weights) + penalty.value(coef)
+    return _Point(coef, smooth, value, slopes * state.sample.weights[:, None])
 
 
-def _line_search(fit: Fit, penalty: Penalty, at: _Point, step: Array, moves: Array) -> _Point:
+def _line_search(state: State, penalty: Penalty, at: _Point, step: Array, moves: Array) -> _Point:
     """Take a Newton step along `step`, and halve it while the penalised loss rises.
 
     `moves` is the change that `step` makes in the linear predictor.
     """
-    eta, weights = at.smooth + fit.offset, fit.sample.weights
+    eta, weights = at.smooth + state.lookup_sum, state.sample.weights
     slope = float(np.vdot(at.slopes, moves) + np.vdot(penalty.ridge(at.coef)[1], step))
-    curvature = float(weights @ (fit.loss.hessian_times(eta, moves) * moves).sum(axis=1))
+    curvature = float(weights @ (state.loss.hessian_times(eta, moves) * moves).sum(axis=1))
     curvature += 2 * penalty.value(step)
-    for length in -slope / (curvature or np.inf) * 0.5 ** np.arange(12):
-        point = _evaluate(fit, penalty, at.coef + length * step, at.smooth + length * moves)
+    for length in -slope / (curvature or np.inf) * 0.5 ** np.arange(state.settings.most_steps):
+        point = _evaluate(state, penalty, at.coef + length * step, at.smooth + length * moves)
         if point.value <= at.value:
             return point
     return at
 
 
-def _descend(fit: Fit, posterior: Posterior) -> _Point:
+def _descend(state: State, posterior: Posterior) -> _Point:
     """Take a few steps of preconditioned conjugate gradients, by Polak and Ribière's rule."""
     whitening, penalty = posterior.whitening, posterior.penalty
-    matrix = FeatureMatrix(posterior.plan, fit.sample.part.X)
-    point = _evaluate(fit, penalty, fit.coefficients, fit.smooth)
+    matrix = FeatureMatrix(posterior.plan, state.sample.part.X)
+    point = _evaluate(state, penalty, state.coefficients, state.smooth)
     direction, last = np.zeros((2, *point.coef.shape))
-    for _ in range(1 if fit.loss.is_least_squares else fit.settings.solver_steps):
+    for _ in range(1 if state.loss.is_least_squares else state.settings.solver_steps):
         gradient = np.vstack([matrix.transposed_dot(point.slopes), point.slopes.sum(axis=0)])
         slope = whitening.slope(gradient + penalty.ridge(point.coef)[1])
         beta = max(np.vdot(slope, slope - last), 0) / (np.vdot(last, last) or np.inf)
         direction, last = beta * direction - slope, slope
         step, before = whitening.step(direction), point.value
-        point = _line_search(fit, penalty, point, step, linear_predictor(matrix, step))
-        if before - point.value < fit.settings.min_gain * point.value:
+        point = _line_search(state, penalty, point, step, linear_predictor(matrix, step))
+        if before - point.value < state.settings.min_gain * point.value:
             break
     return point
 
 
-def refit_weights(fit: Fit) -> Fit:
+def refit_coefficients(state: State) -> State:
     """Refit the coefficients at the penalties of the state's posterior, and estimate the noise."""
-    assert fit.posterior is not None
-    coef, smooth, _, _ = _descend(fit, fit.posterior)
-    determined, stops = fit.posterior.determined, np.cumsum(fit.sizes)
-    groups = {
-        group: fitted._replace(coef=coef[terms], effective=float(determined[terms].sum()))
-        for (group, fitted), terms in zip(
-            fit.groups.items(), map(slice, stops - fit.sizes, stops), strict=True
+    assert state.posterior is not None
+    coef, smooth, _, _ = _descend(state, state.posterior)
+    determined, stops = state.posterior.determined, np.cumsum(state.sizes)
+    bundles = {
+        bundle: fitted._replace(coef=coef[terms], effective=float(determined[terms].sum()))
+        for (bundle, fitted), terms in zip(
+            state.bundles.items(), map(slice, stops - state.sizes, stops), strict=True
         )
     }
-    noise = noise_level(fit.sample, fit.loss, smooth + fit.offset, determined.sum())
-    noise = max(noise, _LEAST_NOISE * fit.null_noise)
-    return replace(fit, groups=groups, intercept=coef[-1], smooth=smooth, noise=noise)
+    noise = noise_level(state.sample, state.loss, smooth + state.lookup_sum, determined.sum())
+    noise = max(noise, state.settings.least_noise * state.null_noise)
+    return replace(state, bundles=bundles, intercept=coef[-1], smooth=smooth, noise=noise)
 
 
-def _pruned(fit: Fit) -> Fit:
+def _pruned(state: State) -> State:
     """Return the state without the tensors whose coefficients the data hardly determine.
 
-    Only the outermost group of a set of columns can be dropped, since the terms of a `Tensor` start
-    from degree 1.
+    Only the outermost bundle of a set of columns can be dropped, since the terms of a `Tensor`
+    start from degree 1.
     """
     weak = {
-        group
-        for group in fit.outermost.values()
-        if group.interacts and fit.groups[group].effective < fit.settings.min_effective
+        bundle
+        for bundle in state.outermost.values()
+        if bundle.interacts and state.bundles[bundle].effective < state.settings.min_effective
     }
-    return replace(fit, groups={g: f for g, f in fit.groups.items() if g not in weak})
+    return replace(state, bundles={g: f for g, f in state.bundles.items() if g not in weak})
 
 
-def _adapted(fit: Fit) -> Fit:
+def _adapted(state: State) -> State:
     """Return the state with any scale of its loss re-estimated, and its Hessians rescaled."""
-    sample = fit.sample
-    loss = fit.loss.with_scale_from_fit(fit.eta, sample.y, sample.weights, fit.effective)
-    if loss is fit.loss:
-        return fit
-    new = replace(fit, loss=loss)
-    factor = float(new.curvature.sum() / fit.curvature.sum())
-    return replace(new, hessians=fit.hessians.times(factor), noise=fit.noise / factor)
+    sample = state.sample
+    loss = state.loss.with_scale_from_fit(state.eta, sample.y, sample.weights, state.effective)
+    if loss is state.loss:
+        return state
+    new = replace(state, loss=loss)
+    factor = float(new.curvature.sum() / state.curvature.sum())
+    return replace(new, hessians=state.hessians.times(factor), noise=state.noise / factor)
 
 
-def refit_groups(fit: Fit, n_updates: int) -> Fit:
-    """Refit the coefficients and then update the priors, `n_updates` times.
+def _design_effects(state: State, plan: Plan) -> Array:
+    """Return the factor, of at least 1, by which clusters raise the noise for each bundle."""
+    if state.sample.splits.clusters is None or not state.bundles:
+        return np.ones(len(state.bundles))
+    matrix, slopes = (
+        FeatureMatrix(plan, state.sample.part.X),
+        with_clusters_left_out(state.sample, state.posterior, state.slopes, state.curvature)
+        / state.noise**0.5,
+    )
+    each = score_variances(state.sample, matrix, slopes, state.hessians)
+    variances, curvatures = (np.add.reduceat(x, np.cumsum(state.sizes) - state.sizes) for x in each)
+    return np.maximum(variances / np.where(curvatures > 0, curvatures, np.inf), 1)
 
-    Between updates, steps move to better thresholds and weak tensors are dropped.
+
+def _with_hessians(state: State) -> State:
+    hessians = state.hessians.of(state.sample, state.terms, state.curvature, state.is_precise)
+    return replace(state, hessians=hessians)
+
+
+def _refit(state: State, plan: Plan, penalties: Array) -> State:
+    penalty = Penalty.of(penalties.repeat(state.sizes) * state.smoothness_factors)
+    posterior = Posterior(state.sample, plan, state.hessians, penalty)
+    return refit_coefficients(replace(state, posterior=posterior, penalties=penalties))
+
+
+def refit_at_penalties(state: State, penalties: Array) -> State:
+    """Refit the coefficients of a fitted state, at these penalties for its bundles."""
+    assert state.posterior is not None
+    return _refit(_with_hessians(state), state.posterior.plan, penalties)
+
+
+def refit_bundles(state: State, n_fits: int) -> State:
+    """Refit the coefficients `n_fits` times, at the penalties that the priors give.
+
+    Between the fits, the priors are updated, steps move to better thresholds, and weak tensors are
+    dropped.
     """
-    plan = None
-    fit = replace(fit, y=winsorised(fit.sample, fit.loss, fit.eta, fit.unexplained))
-    for update in range(n_updates):
-        fit = _adapted(fit if plan is None else _pruned(move_steps(fit)))
-        sample, hessians, smooth = fit.sample, fit.hessians, fit.smooth
-        if plan is None or plan.size != fit.size or plan.columns is not sample.columns:
-            plan, is_precise = sample.plan(fit.terms), fit.noise < _PRECISE_NOISE * fit.null_noise
-            if update:  # new terms start at zero, so only moving or pruning changes the predictor
-                smooth = linear_predictor(FeatureMatrix(plan, sample.part.X), fit.coefficients)
-        hessians = hessians.of(sample, fit.terms, fit.curvature, is_precise)
-        variances = np.array([fitted.variance for fitted in fit.groups.values()])
-        penalty = Penalty.of(fit.penalty(variances).repeat(fit.sizes) * fit.smoothness_factors)
-        posterior = Posterior(sample, plan, hessians, penalty)
-        fit = refit_weights(replace(fit, hessians=hessians, posterior=posterior, smooth=smooth))
-        fit = with_updated_priors(fit, posterior.determined)
-    return fit
+    plan = state.sample.plan(state.terms)
+    for count in range(n_fits):
+        if count:
+            state = _pruned(move_steps(with_updated_priors(state)))
+            if plan.size != state.size or plan.columns is not state.sample.columns:
+                plan = state.sample.plan(state.terms)
+                state = replace(state, smooth=state.sample.predictor(plan, state.coefficients))
+        state = _with_hessians(_adapted(state))
+        effects = _design_effects(state, plan)
+        pairs = zip(state.bundles.items(), effects.tolist(), strict=True)
+        state = replace(
+            state, bundles={b: fitted._replace(design_effect=d) for (b, fitted), d in pairs}
+        )
+        state = _refit(state, plan, state.penalty(state.variances / effects))
+    return state
+
+
+def refit(state: State, n_fits: int = 2) -> State:
+    """Refit a state's lookups, and then its bundles `n_fits` times, updating priors in between."""
+    return refit_bundles(refit_lookups(state), n_fits)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,30 +10,25 @@ import numpy as np
 from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
 from orthofeat._core.arrays import Array
 from orthofeat._core.bordered import Bordered
+from orthofeat._features.effects import Effects
 from orthofeat._features.fitting import FittedTable
 from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
-from orthofeat._search.entries import Effects, as_outputs
+from orthofeat._search.entries import as_outputs
+from orthofeat._search.heavy_rows import capped
+from orthofeat._search.judge.later_dates import lasting_window
 from orthofeat._search.parameters import names_for
-from orthofeat._search.sample import Group
-from orthofeat._search.state import Fit
+from orthofeat._search.sample import Bundle
+from orthofeat._search.state import State
 
 
-def weight_scale(fit: Fit) -> float:
-    """Return the ratio of the noise under the rows' original weights to that under the sample's."""
-    squared_slopes = np.square(fit.slopes / (np.abs(fit.slopes).max() or 1)).sum(axis=1) + 1e-100
-    return float(
-        np.average(fit.sample.counted.own_weights / fit.sample.weights, weights=squared_slopes)
-    )
-
-
-def _with_derived(table: FittedTable, fit: Fit) -> FittedTable:
+def _with_derived(table: FittedTable, state: State, caps: Array) -> FittedTable:
     """Return the table with the state's steps and directions, standardised on all of its rows."""
-    derived = fit.sample.columns[len(table.columns) :]
-    if derived and len(fit.y) < table.rows.n_rows:
+    derived = state.sample.columns[len(table.columns) :]
+    if derived and len(state.sample) < table.rows.n_rows:
         each = [column.summed_curves for column in derived]
-        specs = [fit.sample.derived_spec(column.n_polynomials) for column in derived]
-        derived = table.fit_derived(each, specs)
+        specs = [state.sample.derived_spec(column.n_polynomials) for column in derived]
+        derived = replace(table, rows=capped(table.rows, caps)).fit_derived(each, specs)
     return table.with_columns(derived, names_for(derived, table))
 
 
@@ -43,27 +39,27 @@ class Result(NamedTuple):
     terms: Terms  # the terms, scaled so that one ridge penalty serves them all
     smoothness: float
     alpha: float  # the ridge penalty on the scaled terms
-    penalties: dict[Group, float]  # each group's penalty, as a multiple of `alpha`
+    penalties: dict[Bundle, float]  # each bundle's penalty, as a multiple of `alpha`
     coef: Array  # the coefficients, with a last row of intercepts
     lookups: dict[int, Effects]  # the lookups' effects, by column number
 
     @classmethod
-    def of_groups(cls, fit: Fit, table: FittedTable) -> "Result":
-        """Return the result for a state's groups, without its lookups."""
-        table = _with_derived(table, fit)
-        own = [group for group in fit.groups if not group.interacts]
-        own.sort(key=lambda group: table.index.output_order(*group.columns))
-        order = [*own, *(group for group in fit.groups if group.interacts)]
-        ordered = replace(fit, groups={group: fit.groups[group] for group in order})
-        variances = np.array([fit.groups[group].variance for group in order])
-        least = float(fit.penalty(variances.max() if order else fit.unit))
-        penalties = dict(zip(order, (fit.penalty(variances) / least).tolist(), strict=True))
+    def of_bundles(cls, state: State, table: FittedTable, caps: Array) -> "Result":
+        """Return the result for a state's bundles, without its lookups."""
+        table = _with_derived(table, state, caps)
+        own = [bundle for bundle in state.bundles if not bundle.interacts]
+        own.sort(key=lambda bundle: (table.index.output_order(*bundle.columns), bundle.is_plain))
+        order = [*own, *(bundle for bundle in state.bundles if bundle.interacts)]
+        ordered = replace(state, bundles={bundle: state.bundles[bundle] for bundle in order})
+        fitted_at = dict(zip(state.bundles, state.penalties.tolist(), strict=True))
+        least = min(fitted_at.values(), default=float(state.penalty(state.unit)))
+        penalties = {bundle: fitted_at[bundle] / least for bundle in order}
         scales = np.array([penalty**-0.5 for penalty in penalties.values()]).repeat(ordered.sizes)
         coef = (
             ordered.coefficients / np.append(scales * ordered.smoothness_factors**-0.5, 1)[:, None]
         )
-        terms, alpha = ordered.terms._replace(scales=scales), least * weight_scale(fit)
-        return cls(table, terms, fit.smoothness, alpha, penalties, coef, {})
+        terms, alpha = ordered.terms._replace(scales=scales), least * state.weight_scale
+        return cls(table, terms, state.smoothness, alpha, penalties, coef, {})
 
     def with_lookups(self, each: Sequence[Effects]) -> "Result":
         """Return the result with lookups added, whose outputs go just before the interactions."""
@@ -80,6 +76,28 @@ class Result(NamedTuple):
             lookups=self.lookups | lookups,
         )
 
+    def with_lasting_levels(self, state: State) -> "Result":
+        """Return the result with a level chosen for beyond the range of each date input.
+
+        Only dates with constant extrapolation and no monotonic constraint are changed.
+        """
+        table, signs = self.table, state.sample.constraints.signs
+        columns, specs, plan = list(table.columns), list(table.specs), cache(self.plan)
+        for j, date in enumerate(columns[: table.index.n_inputs]):
+            knots = date.basis.quantile_knots()
+            if (
+                not date.is_date
+                or specs[j].extrapolation != "constant"
+                or j in signs
+                or knots is None
+            ):
+                continue
+            if fraction := lasting_window(state, plan(), self.coef, j, knots):
+                columns = [c.with_mean_extrapolation_of_input(j, knots, fraction) for c in columns]
+                columns[j] = date.with_mean_extrapolation(fraction)
+                specs[j] = specs[j]._replace(extrapolation=fraction)
+        return self._replace(table=replace(table, columns=columns, specs=specs))
+
     def plan(self) -> Plan:
         """Return the plan, whose columns keep only the polynomials that its terms use."""
         columns, polynomials = self.table.columns, self.terms.take(self.terms.kinds == POLYNOMIAL)
@@ -89,14 +107,14 @@ class Result(NamedTuple):
         options = TransformOptions(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
         return Plan(columns, self.terms, self.table.index, options)
 
-    def hessians(self, fit: Fit) -> list[Bordered]:
+    def hessians(self, state: State) -> list[Bordered]:
         """Return the state's Hessians, rescaled to the result's outputs and to all rows' weight."""
-        sample, terms = fit.sample, self.terms
+        sample, terms = state.sample, self.terms
         sample = sample.with_columns(self.table.columns[len(sample.columns) :])
         unscaled = terms._replace(scales=np.ones(terms.size))
-        known = fit.hessians.of(sample, unscaled, fit.curvature, is_precise=False)
+        known = state.hessians.of(sample, unscaled, state.curvature, is_precise=False)
         degrees = np.maximum(terms.true_degrees(sample.columns), 1).prod(axis=1, dtype=np.float64)
-        damping = degrees ** ((fit.settings.smoothness - self.smoothness) / 2)
+        damping = degrees ** ((state.settings.smoothness - self.smoothness) / 2)
         scales, hessians = np.append(terms.scales * damping, 1), known.matrices.astype(np.float64)
         hessians *= scales * (known.unit * sample.counted.total_weight / sample.count)
         hessians *= scales[:, None]

@@ -21,33 +21,44 @@ from orthofeat._features.fitting import FittedTable
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan, TransformOptions
 from orthofeat._features.terms import Terms, concatenate_terms, make_terms
+from orthofeat._glm.folds import Folds
+from orthofeat._glm.problem import linear_predictor
 from orthofeat._glm.targets import Target
 from orthofeat._search.codings import Coding, Ranked
 from orthofeat._search.constraints import Constraints
 from orthofeat._search.copies import Counted, count_rows
-from orthofeat._search.sampling import draw, uniform_by_row
+from orthofeat._search.sampling import draw
 from orthofeat._search.settings import SearchSettings
+from orthofeat._search.splits import Splits
 
 T = TypeVar("T")
 
-N_FOLDS = 4  # the number of folds for lookups, which the kernel backfits all at once
 # From this many rows, a plan may compile terms as pieces, which take time to set up but save time
 # on each row.
 _ROWS_FOR_PIECES = 50_000
 
 
-class Group(NamedTuple):
+class Bundle(NamedTuple):
     """A set of terms that share a penalty.
 
     The terms are the products of the columns' polynomials up to `box`, without those that lie
     within `inner`. Both tuples count polynomials, not degrees: a cycle has two polynomials per
-    degree. The group of a single column holds all of that column's own outputs, and its `inner` is
-    (0,).
+    degree. A single column has at most two bundles. Its curve has the `inner` (0,), and its plain
+    terms have the `box` (0,) too.
     """
 
     columns: tuple[int, ...]
     box: tuple[int, ...]
     inner: tuple[int, ...]
+
+    @classmethod
+    def plain(cls, j: int) -> "Bundle":
+        """Return the bundle of column `j`'s linear term or one-hot outputs, and gap indicator."""
+        return cls((j,), (0,), (0,))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.box == (0,)
 
     @property
     def interacts(self) -> bool:
@@ -60,11 +71,12 @@ class Sample:
 
     table: FittedTable  # the fitted columns, over the rows of `counted`
     counted: Counted
-    folds: Array  # each row's fold, for the cross-validation of lookups
+    splits: Splits
     target: Target
     settings: SearchSettings
     constraints: Constraints
     unused: frozenset[int] = frozenset()  # cycles that no term may use
+    precision_power: float = 0.0  # the g of `heavy_rows.py`, if it is known to be above 0
     # The cache is keyed by column objects, so samples that share a column share its results.
     _cache: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
@@ -75,19 +87,27 @@ class Sample:
         target: Target,
         settings: SearchSettings,
         constraints: Constraints,
+        folds: Folds | None,
         seed: int,
     ) -> "Sample":
-        """Draw a sample of the table's rows, merge its copies, and assign its folds."""
+        """Draw a sample of the table's rows, merge its copies, and split it.
+
+        `folds` are those of the user's splitter or groups, or None if rows are independent.
+        """
         n_inputs = table.index.n_inputs
         inputs = table.columns[:n_inputs]
-        size = max(min(settings.sample_rows, settings.sample_values // n_inputs), 2000)
+        size = max(
+            min(settings.sample_rows, settings.sample_values // n_inputs), settings.leverage_rows
+        )
         drawn = draw(table.rows, inputs, target, size, seed)
         counted = count_rows(drawn, n_inputs, target.n_classes > 1, settings)
         n_rows = len(counted.numbers)
         rows, target = MemoryRows(counted.part, n_rows, None), target.with_mean_of(counted.part)
-        folds = (N_FOLDS * uniform_by_row(np.arange(n_rows), seed + 1)).astype(np.intp)
-        table = replace(table, rows=rows)
-        return cls(table, counted, folds, target, settings, constraints)
+        splits = Splits.of(counted, folds, settings, seed)
+        return cls(replace(table, rows=rows), counted, splits, target, settings, constraints)
+
+    def __len__(self) -> int:
+        return len(self.y)
 
     @property
     def part(self) -> Part[Table]:
@@ -108,9 +128,16 @@ class Sample:
         return float(self.weights.sum())
 
     @property
-    def validation_rows(self) -> slice:
+    def effective_count(self) -> float:
+        """The number of equal rows that hold as much evidence, by Kish's formula."""
+        return (
+            self.count if self.counted.are_counts else self.count**2 / (self.weights @ self.weights)
+        )
+
+    @cached_property
+    def validation_rows(self) -> Array:
         """The rows that are left out one at a time, to estimate the loss on new rows."""
-        return slice(None, None, -(-len(self.y) // self.settings.leverage_rows))
+        return np.arange(0, len(self.y), -(-len(self.y) // self.settings.leverage_rows))
 
     @property
     def columns(self) -> list[Column]:
@@ -186,44 +213,45 @@ class Sample:
         known: T = self._cache[key]
         return known
 
-    def _list_terms(self, group: Group) -> Terms:
-        """Return a group's terms, in the order in which `OrthogonalFeatures` lists them."""
-        if not group.interacts:
-            (j,), column = group.columns, self.columns[group.columns[0]]
-            own = column.own_terms(self.degrees(group)[0], include_linear=True)
+    def _list_terms(self, bundle: Bundle) -> Terms:
+        """Return a bundle's terms, in the order in which `OrthogonalFeatures` lists them."""
+        if not bundle.interacts:
+            (j,), column = bundle.columns, self.columns[bundle.columns[0]]
+            own = column.own_terms(self.degrees(bundle)[0], include_linear=True)
             pieces = [make_terms(kind, j, degrees, 1.0) for kind, degrees in own]
-            return concatenate_terms([*pieces, make_terms(MISSING, j, [1] * column.has_gaps, 1.0)])
-        grid = np.indices(group.box).reshape(len(group.box), -1).T + 1
-        outer = grid[(grid > group.inner).any(axis=1)]
-        terms = make_terms(POLYNOMIAL, group.columns, outer, 1.0)
+            terms = concatenate_terms([*pieces, make_terms(MISSING, j, [1] * column.has_gaps, 1.0)])
+            return terms.take((terms.kinds != POLYNOMIAL) == bundle.is_plain)
+        grid = np.indices(bundle.box).reshape(len(bundle.box), -1).T + 1
+        outer = grid[(grid > bundle.inner).any(axis=1)]
+        terms = make_terms(POLYNOMIAL, bundle.columns, outer, 1.0)
         return terms.take(np.lexsort(terms.true_degrees(self.columns).T[::-1]))
 
-    def terms(self, group: Group) -> Terms:
-        return self._cached(group.columns, group, lambda: self._list_terms(group))
+    def terms(self, bundle: Bundle) -> Terms:
+        return self._cached(bundle.columns, bundle, lambda: self._list_terms(bundle))
 
-    def log_degrees(self, group: Group) -> Array:
-        """Return the logarithm of the product of the degrees of each term in a group."""
+    def log_degrees(self, bundle: Bundle) -> Array:
+        """Return the logarithm of the product of the degrees of each term in a bundle."""
 
         def compute() -> Array:
-            degrees = self.terms(group).true_degrees(self.columns)
+            degrees = self.terms(bundle).true_degrees(self.columns)
             return np.asarray(np.log(np.maximum(degrees, 1)).sum(axis=1))
 
-        return self._cached(group.columns, ("log degrees", group), compute)
+        return self._cached(bundle.columns, ("log degrees", bundle), compute)
 
-    def are_shared(self, group: Group) -> Array:
-        """Return a mask of a group's terms, which is False for a label that only one row has."""
+    def are_shared(self, bundle: Bundle) -> Array:
+        """Return a mask of a bundle's terms, which is False for a label that only one row has."""
 
         def compute() -> Array:
-            terms, j = self.terms(group), group.columns[0]
+            terms, j = self.terms(bundle), bundle.columns[0]
             shared = np.ones(terms.size, bool)
-            if not group.interacts and self.is_one_hot(j) and not self.counted.are_counts:
+            if not bundle.interacts and self.is_one_hot(j) and not self.counted.are_counts:
                 codes, is_label = self.part.X.column(j), terms.kinds == CATEGORY
                 shared[is_label] = (
                     np.bincount(codes[codes >= 0].astype(np.intp), None, is_label.sum()) != 1
                 )
             return shared
 
-        return self._cached(group.columns, ("shared", group), compute)
+        return self._cached(bundle.columns, ("shared", bundle), compute)
 
     def box(self, columns: Sequence[int], degrees: Any) -> tuple[int, ...]:
         """Return the number of polynomials that each column may use up to a degree.
@@ -235,9 +263,9 @@ class Sample:
             min(k * self.columns[j].per_degree, self.polynomial_limits[j]) for j, k in pairs
         )
 
-    def degrees(self, group: Group) -> list[int]:
-        """Return the lowest degree of each column that covers a group's box."""
-        pairs = zip(group.columns, group.box, strict=True)
+    def degrees(self, bundle: Bundle) -> list[int]:
+        """Return the lowest degree of each column that covers a bundle's box."""
+        pairs = zip(bundle.columns, bundle.box, strict=True)
         return [-(-count // self.columns[j].per_degree) for j, count in pairs]
 
     def plan(self, terms: Terms, columns: Sequence[Column] | None = None) -> Plan:
@@ -253,6 +281,10 @@ class Sample:
 
     def matrix(self, terms: Terms) -> FeatureMatrix:
         return FeatureMatrix(self.plan(terms), self.part.X)
+
+    def predictor(self, plan: Plan, coef: Array) -> Array:
+        """Return the rows' linear predictor for a plan's coefficients, with the user's offset."""
+        return self.part.with_offset(linear_predictor(FeatureMatrix(plan, self.part.X), coef))
 
     def entries(self, plan: Plan, rows: Array) -> Array:
         """Return a plan's outputs in some rows of the sample, as a dense array."""
@@ -293,11 +325,15 @@ class Sample:
 
         return self._cached([j], coding, tabulate)
 
+    def _own_plan(self, j: int) -> Plan:
+        """Return the plan of all polynomials that column `j` may use, and then its plain terms."""
+        bundles = Bundle((j,), (self.polynomial_limits[j],), (0,)), Bundle.plain(j)
+        return self.plan(concatenate_terms(list(map(self.terms, bundles))))
+
     def own_terms(self, j: int, coding: Coding) -> Array:
         """Return all of column `j`'s own terms at each code's middle row, as (codes, terms)."""
-        terms = self.terms(Group((j,), (self.polynomial_limits[j],), (0,)))
         return self._cached(
-            [j], ("own", coding), lambda: self.entries(self.plan(terms), coding.middles)
+            [j], ("own", coding), lambda: self.entries(self._own_plan(j), coding.middles)
         )
 
     def curve_terms(self, j: int) -> tuple[Array, Array]:
@@ -305,34 +341,31 @@ class Sample:
 
         def tabulate() -> tuple[Array, Array]:
             ranked = self.ranked(j)
-            middles = self.part.X[ranked.bins(32).middles[1:]].column(j)
+            middles = self.part.X[ranked.bins(self.settings.curve_bins).middles[1:]].column(j)
             knots = np.union1d(middles, ranked.distinct[[0, -1]])
-            x, plan = (
-                np.append(knots, np.nan),
-                self.plan(self.terms(Group((j,), (self.polynomial_limits[j],), (0,)))),
-            )
+            x, plan = np.append(knots, np.nan), self._own_plan(j)
             entries = np.empty((len(x), plan.size))
             plan.store(Table((x,) * len(self.columns), x.dtype), entries)
             return knots, entries[:-1] - entries[-1]
 
         return self._cached([j], "curve", tabulate)
 
-    def variance_factor(self, group: Group) -> float:
-        """Return a factor of at most 1 on a group's typical prior variance.
+    def variance_factor(self, bundle: Bundle) -> float:
+        """Return a factor of at most 1 on a bundle's typical prior variance.
 
         The factor is below 1 for columns of high kurtosis. Their terms depend on few rows, and
         scaling to unit variance makes them large in those rows.
         """
-        if not group.interacts and self.is_one_hot(group.columns[0]):
+        if not bundle.interacts and self.is_one_hot(bundle.columns[0]):
             return 1.0
 
         def of_column(j: int) -> float:
             if not self.polynomial_limits[j]:
                 return 1.0
-            coding = self.ranked(j).bins(32)
+            coding = self.ranked(j).bins(self.settings.curve_bins)
             fractions = np.bincount(coding.codes, self.weights, coding.size) / self.count
             kurtosis = float(f"{fractions @ self.factors(j, coding)[:, 0] ** 4:.2g}")
             return 1 / max(kurtosis / self.settings.usual_kurtosis, 1)
 
-        each = (self._cached([j], "breadth", partial(of_column, j)) for j in group.columns)
+        each = (self._cached([j], "breadth", partial(of_column, j)) for j in bundle.columns)
         return float(math.prod(each))

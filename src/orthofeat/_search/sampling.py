@@ -14,14 +14,15 @@ import numpy as np
 
 from orthofeat._columns.column import Column
 from orthofeat._core.arrays import Array
+from orthofeat._core.hashing import uniform_hash
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._data.rows import Part, Rows, select_rows, stacked
-from orthofeat._data.table import Table
+from orthofeat._data.table import UNSEEN, Table
 from orthofeat._glm.targets import Target
+from orthofeat._search.settings import SETTINGS
 
-# A numeric input's range is cut into this many strata, and a numeric target's into its square.
-_N_INTERVALS = 32
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 65_536
+_WORK = 20  # the cost of finding one value's stratum, in the unit of `PARALLEL_WORK`
 
 
 class Drawn(NamedTuple):
@@ -51,9 +52,9 @@ class _Strata(NamedTuple):
 
 def _strata_of(column: Column) -> _Strata:
     if column.labels is not None:
-        return _Strata(-1.5, len(column.labels) - 0.5, len(column.labels) + 1)
+        return _Strata(UNSEEN - 0.5, len(column.labels) - 0.5, len(column.labels) + 1)
     if column.value_range is not None:
-        return _Strata(*column.value_range, _N_INTERVALS)
+        return _Strata(*column.value_range, SETTINGS.strata)
     return _Strata(0.0, 0.0, 1)
 
 
@@ -65,17 +66,6 @@ def water_level(counts: Array, total: float) -> float:
     counts = np.sort(counts)
     levels = (total - (np.cumsum(counts) - counts)) / np.arange(len(counts), 0, -1)
     return float(min(levels.max(), counts[-1]))
-
-
-def uniform_by_row(numbers: Array, seed: int) -> Array:
-    """Hash each row number to a uniform value in [0, 1), by SplitMix64.
-
-    The value does not depend on which part holds the row.
-    """
-    x = (numbers.astype(np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ x >> np.uint64(shift)) * np.uint64(factor)
-    return np.asarray((x >> np.uint64(11)) * 2.0**-53)
 
 
 def _stratum_numbers(strata: Sequence[_Strata], block: Part[Table]) -> Iterator[Array]:
@@ -98,7 +88,7 @@ def _count(strata: Sequence[_Strata], part: Part[Table]) -> Array:
         pairs = zip(strata, _stratum_numbers(strata, item[0]), strict=True)
         return np.concatenate([np.bincount(p, item[1], s.n_intervals + 1) for s, p in pairs])
 
-    work = len(part.y) * len(strata) * 20
+    work = len(part.y) * len(strata) * _WORK
     return np.asarray(sum(parallel_map(of_block, list(_counted_blocks(part)), work)))
 
 
@@ -112,10 +102,10 @@ def _draw(
         numbers, chance = block.start + np.arange(len(block.y)), 1.0 * has_weight
         if chances:
             chance *= np.max(list(map(np.take, chances, _stratum_numbers(strata, block))), axis=0)
-        rows = np.flatnonzero(uniform_by_row(numbers, seed) < chance)
+        rows = np.flatnonzero(uniform_hash(numbers, seed) < chance)
         return Drawn(select_rows(block, rows), numbers[rows], chance[rows])
 
-    return parallel_map(of_block, list(_counted_blocks(part)), len(part.y) * len(strata) * 20)
+    return parallel_map(of_block, list(_counted_blocks(part)), len(part.y) * len(strata) * _WORK)
 
 
 def draw(
@@ -127,16 +117,16 @@ def draw(
     of_target = _Strata(-0.5, target.n_classes - 0.5, target.n_classes)
     if target.n_classes == 1:
         # Narrow strata set the smallest value apart, since counts and claims are mostly zero.
-        of_target = _Strata(target.low, target.high, _N_INTERVALS**2)
+        of_target = _Strata(target.low, target.high, SETTINGS.strata**2)
     strata, chances = [of_target, *map(_strata_of, inputs)], []
     if rows.n_rows > size:
         ends = np.cumsum([each.n_intervals + 1 for each in strata])
         counts = np.split(rows.reduce(partial(_count, strata), operator.add), ends[:-1])
         # Half of the sample is drawn uniformly. The target and the inputs split the other half.
-        fractions = [1 / 4] + [1 / 4 / len(inputs)] * len(inputs)
+        fractions = [0.5] + [0.5 / len(inputs)] * len(inputs)
         uniform_chance = size / counts[0].sum()
         for each, fraction in zip(counts, fractions, strict=True):
-            level = water_level(each, fraction * size)
+            level = water_level(each, fraction * size / 2)
             chances.append(
                 np.maximum(level / np.maximum(each, level), uniform_chance / 2).clip(max=1)
             )

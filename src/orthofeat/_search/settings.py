@@ -1,32 +1,50 @@
-"""The tuned constants of the search, each with what it trades.
+"""Every number that affects the model that a search finds, each with what it trades.
 
-Constants that only keep arithmetic in range, or size a block of work, are defined beside the code
-that uses them.
+Numbers that only size a block of work, or keep arithmetic in range, stand beside their code.
 """
 
 from dataclasses import dataclass
 
+import numpy as np
+
+# Candidates are screened at each of these prior variances, which are multiples of `State.unit`.
+TRIAL_VARIANCES = 10.0 ** np.arange(-8, 1.25, 0.5)
+# Lookups are screened at each of these penalties, which are multiples of a row's mean curvature.
+TRIAL_PENALTIES = 2.0 ** np.arange(-4, 15)
+# Gains and strengths are compared to this many digits, so that rounding errors reorder nothing.
+DIGITS = 3
+
 
 @dataclass(frozen=True)
 class SearchSettings:
-    # Rows
-
     """The limits, priors and thresholds of a search. `SETTINGS` holds the values in use."""
+
+    # Rows
 
     # The sample holds at most this many rows and cells. A larger sample reveals weaker terms, and
     # costs time and memory in proportion. The coefficients and the lookups' entries are fitted to
     # all rows afterwards.
     sample_rows: int = 400_000
     sample_values: int = 10_000_000
+    # A numeric input's range is cut into this many strata, and a numeric target's into its square.
+    strata: int = 32
     # Leverages are computed for at most this many rows. More rows give a steadier estimate of the
-    # test loss, and take longer.
+    # test loss, and take longer. The sample of a wide table has at least as many.
     leverage_rows: int = 2000
     # Identical rows are not merged as copies if at least this fraction of the repeated inputs have
     # targets that differ. A higher value merges more rows that are really independent.
     disagreement: float = 0.1
-    # Identical rows are not merged as copies if the distinct rows fill more than this fraction of
-    # the grid of their values, since rows then coincide by chance.
+    # Identical rows are not merged as copies if this many other rows would have their values by
+    # chance. Nor are any if `narrow_table` rows would, counting the row itself, since one column
+    # then decides nearly all, and its ties look like copies.
     crowded_grid: float = 0.02
+    narrow_table: float = 0.1
+    # A cap on the weights is at least this multiple of their mean, so that small tables keep
+    # theirs.
+    least_cap: float = 10
+    # Caps are raised if that heavier rows are more precise gains this many nats. A lower value lets
+    # one heavy row with a small error by chance pass for precise.
+    precision_nats: float = 5
 
     # Size
 
@@ -46,11 +64,13 @@ class SearchSettings:
     # effects.
     max_one_hot: int = 256
     # A table too wide for the additive model starts with at most one column for this many rows. A
-    # higher value loses more weak columns.
+    # higher value loses more weak columns. A GLM with fewer rows for each term has few rows.
     rows_per_column: float = 20
     # Only this many of the strongest columns interact. Screening time grows with the square of this
     # number.
     interacting_columns: int = 32
+    # Only this many of the strongest columns are screened for higher degrees and for lookups.
+    screened_columns: int = 128
 
     # Priors
 
@@ -59,9 +79,23 @@ class SearchSettings:
     smoothness: float = 2.0
     # The marginal likelihood moves the smoothness within this range.
     smoothness_range: tuple[float, float] = (0.75, 3)
-    # The columns' prior variances start at this fraction of what would explain the whole target. A
+    # The smoothness is pulled towards its first value as if by this many coefficients.
+    smoothness_pull: float = 4
+    # The GLM is fitted this many times, and then for as long as a fit saves `settling_gain` of the
+    # loss. More fits take the columns without effect further out of the model.
+    glm_fits: int = 3
+    settling_gain: float = 0.15
+    # A GLM with few rows for each term is also fitted from a penalty of this fraction of a row. It
+    # goes before the judge if it leaves less than `slight_loss` of the first fit's loss.
+    slight_penalty: float = 1e-3
+    slight_loss: float = 0.25
+    # The columns' prior variances start at this fraction of what would explain all errors so far. A
     # low start keeps noise out of the model; after a high start, noise is slow to leave.
     first_variance: float = 0.03
+    # A prior variance stays between these multiples of `State.unit`, and a penalty is at least the
+    # fraction `least_penalty` of the total curvature. Both keep the Hessians well conditioned.
+    variance_range: tuple[float, float] = (1e-12, 100)
+    least_penalty: float = 1e-8
     # The prior variance of a column's own terms is pulled towards the typical variance, as if by
     # this many coefficients. A lower value lets columns enter by chance, and a higher one shrinks
     # strong columns too far.
@@ -69,50 +103,79 @@ class SearchSettings:
     # The prior variance of a tensor is pulled towards the typical variance of tensors, as if by
     # this many coefficients. The trade is that of `pooling`.
     tensor_pooling: float = 1.5
+    # Pooling rises with the logarithm of the number of columns, times the unexplained fraction of
+    # the loss to this power. A higher power confines that caution to targets that are all noise.
+    chance_power: float = 4
     # A column with a kurtosis above this depends on few rows, so its typical prior variance is
     # reduced in proportion.
     usual_kurtosis: float = 5
-    # Under a log or logit link, an effect on m rows has a prior variance of at most this times m **
-    # 2.
-    link_variance: float = 0.5
     # A tensor is dropped if its effective number of coefficients is below this. A higher value
     # loses weak terms.
     min_effective: float = 0.5
 
     # Noise
 
-    # This many of the largest errors are clipped to the next largest, so that outliers are not
-    # mistaken for signal.
-    winsorised_rows: int = 3
-    # No error is clipped once less than this fraction of the loss is unexplained, since a large
-    # error is then often real.
-    winsorised_above: float = 0.4
     # Penalties rise by up to this value divided by the effective number of errors. A higher value
     # is safer for rare events and heavy tails, and shrinks weak signals further.
     noise_margin: float = 12
     # In a wide table, penalties also rise by up to this value times log(the number of columns / the
-    # number that the additive model kept).
-    selection_margin: float = 0.5
+    # number that the GLM was given).
+    selection_margin: float = 1
+
+    # The noise is at least this fraction of that with no features, which limits an exact fit.
+    least_noise: float = 1e-9
+
+    # The judge
+
+    # A change is kept if the estimated loss on new rows falls by this many standard errors.
+    standard_errors: float = 0.5
+    # New lookups must lower that loss by this many standard errors, since a few rows that share an
+    # entry by chance can make a lookup look good.
+    lookup_standard_errors: float = 2
+    # A term is charged for having been the best of many, unless it gains this many times its price.
+    sure_gain: float = 4
+    # A row's leverage is capped at this, so that one interpolated row cannot dominate the estimate.
+    most_leverage: float = 0.99
+    # Real folds replace leave-one-out if over this fraction of its loss rests on long steps. A
+    # lower value is safer, and takes longer.
+    doubtful_loss: float = 0.25
+    # The judge uses this many folds of its own, and at most `most_folds` of the user's.
+    own_folds: int = 5
+    most_folds: int = 10
+    # Design effects are estimated from at most this many sets of clusters, each at a pass's cost.
+    cluster_sets: int = 20
+    # A fold's refit stops when it could gain less than this many nats.
+    fold_nats: float = 0.01
+    # No fold's refit, line search or other iteration to an optimum takes more steps than this.
+    most_steps: int = 50
+    # Real folds try the penalties times and divided by this factor, and go on while that helps.
+    penalty_step: float = 2
+    # So does leave-one-out if classes leave less than this fraction of the loss unexplained, since
+    # the marginal likelihood then penalises too much.
+    separable_loss: float = 0.25
 
     # The loop
 
+    # A loop has at most this many rounds. A search takes about ten.
+    most_rounds: int = 30
     # The k-th best of m candidates must have a predicted gain of base_price + log(m / k) nats. A
     # lower value admits weaker terms, and more that are due to chance.
     base_price: float = 2
     # Each term of a tensor must gain this many nats. A lower value gives tensors higher degrees.
     term_price: float = 0.03
-    # A change is kept if the estimated test loss falls by this many standard errors.
-    standard_errors: float = 0.5
-    # New lookups must lower the estimated test loss by this many standard errors, since a few rows
-    # that share an entry by chance can make a lookup look good.
-    lookup_standard_errors: float = 2
-    # A proposer is paused after a change that gained less than this fraction of the loss, or a
-    # larger fraction in a large model. A lower value gains a little, in many more rounds. Dropping
-    # the lookups' smallest entries may cost half of this fraction.
+    # A proposer is paused after a change that gained less than this fraction of the loss. A lower
+    # value gains a little, in many more rounds. Dropping the lookups' smallest entries may cost
+    # half of this fraction.
     min_gain: float = 0.002
-    # In a model of 1,000 features, a new feature must gain this fraction of the loss to be worth
+    # In a model of `max_features`, a change that adds features must gain this much more for its
+    # proposer to go on. The amount falls with the square of the model's size.
+    factorisation_cost: float = 0.032
+    # In a model of `max_features`, each new feature must gain this fraction of the loss to be worth
     # the time that it takes.
-    feature_cost: float = 2e-5
+    feature_cost: float = 4e-5
+    # A proposal is refitted if screening predicts this fraction of the required gain, since a refit
+    # often gains several times what was predicted.
+    screened_fraction: float = 0.125
     # A paused proposer is resumed once the others have lowered the loss by this fraction. A lower
     # value costs more screening.
     resume_gain: float = 0.15
@@ -122,12 +185,25 @@ class SearchSettings:
     # A Hessian is reused until the rows' curvatures have changed by this fraction. A higher value
     # saves Gram matrices, and misjudges the effective number of coefficients.
     curvature_drift: float = 0.2
-    # One refit takes at most this many steps of conjugate gradients, or sweeps of backfitting.
+    # A float32 Hessian skips the rows with less than this fraction of the mean curvature. For any
+    # one class of a classifier, most rows are below it.
+    least_curvature: float = 0.01
+    # One refit takes at most this many steps of conjugate gradients, or sweeps of backfitting. The
+    # last state gets as many updates of its priors, and steps of its penalties.
     solver_steps: int = 4
 
-    # A monthly or yearly cycle is used if its repetitions agree by this many standard deviations.
-    # Chance agreement has an exponential tail, so about 1 false cycle in 400 passes.
-    season_evidence: float = 5
+    # Dates
+
+    # A monthly or yearly cycle is used if its repetitions would agree so well by this chance.
+    season_chance: float = 0.01
+    # The windows that are tried are all dates, their last half, quarter and so on, to this number.
+    n_windows: int = 6
+    # A window is judged on this many rows and dates. More are steadier, and take longer.
+    forecast_points: int = 128
+    # A recent shift must have lasted for this many of the dates that are examined.
+    shift_dates: int = 3
+    # Differences between forecasts hardly matter below this fraction of the loss.
+    negligible_loss: float = 0.01
     # Beyond the training dates, a trend takes its mean over all dates, unless a shorter window cuts
     # the forecasts' excess loss to this fraction. A lower value extrapolates fewer temporary
     # excursions, but also fewer small shifts.
@@ -140,26 +216,41 @@ class SearchSettings:
     min_nonlinearity: float = 0.1
     # Each link gets this many rounds before one is chosen. The rounds spent on the other are lost.
     trial_rounds: int = 2
-    # Another link must cut the squared error to this fraction. A log link, which can blow up on
-    # unusual rows, must cut it to the square of this fraction.
-    link_margin: float = 0.95
-    # Classes count as separable if the loss is below this fraction of the loss with no features.
-    # The Laplace approximation then penalises too much, so cross-validation chooses the penalty.
-    separable_loss: float = 0.25
+    # Another link must save this fraction of the squared error. A log link, which can blow up on
+    # unusual rows, must save twice as much.
+    link_margin: float = 0.05
 
     # Proposers
 
     # New tensors of 2, 3 and 4 columns are screened at these degrees. Higher degrees see more
     # detail, and take longer.
     screening_degrees: tuple[int, ...] = (8, 4, 2)
+    # Screening gives a column this many bins for each polynomial, up to `fine_bins`, and a set of
+    # columns at most `grid_bins` together. More follow the polynomials closely, and take longer.
+    bins_per_degree: int = 4
+    grid_bins: int = 16_384
+    # Thresholds are tried at the edges of this many bins, which also serve other fine screening.
+    fine_bins: int = 256
+    # A column's curve is tabulated at this many bins, for a direction and for its kurtosis.
+    curve_bins: int = 32
+    # A column needs this many distinct values to get a step.
+    step_values: int = 5
+    # Thresholds within one of this many bins of a column are much alike. They count as one
+    # candidate and share one level of noise, and a step can move by half of such a bin at a time.
+    step_bins: int = 32
+    # A step can always move past this many rows at a time.
+    moved_rows: int = 500
     # This many of the best tensors or lookups of each size are tried with one more column.
     beam_width: int = 6
+    # This many of the model's tensors are screened for higher degrees, up to at least
+    # `tensor_growth` times their present ones.
+    regrown_tensors: int = 16
+    tensor_growth: float = 1.5
     # A tensor's degrees are doubled without screening if the data determine at least this fraction
-    # of the coefficients of its outermost group.
+    # of the coefficients of its outermost bundle.
     saturation: float = 0.2
-    # The products of all pairs are tried together only if at most this fraction of the loss is
-    # unexplained. In a noisier target, a few rows can make them all look real.
-    products_below: float = 0.75
+    # A direction sums at least this many columns. Tensors serve for fewer.
+    direction_columns: int = 4
     # The curves in a direction may have this many effective coefficients per row, times the square
     # of the explained fraction of the loss. A higher value lets a direction mistake the curves'
     # noise for signal.
@@ -167,6 +258,11 @@ class SearchSettings:
     # A numeric column's keys in lookups are its quantile bins, at each of these bin counts. Counts
     # that do not divide each other have different edges, so their lookups add up more smoothly.
     lookup_bins: tuple[int, ...] = (5, 13, 40, 256)
+    # Exact values are keys too, if there are at most this many and this fraction of the rows.
+    most_values: int = 65_536
+    distinct_values: float = 0.99
+    # The lookups' penalties are tuned on about this many residuals at most.
+    tuning_values: int = 100_000
     # Only this many of the strongest columns are combined in lookups. Screening time grows with the
     # square of this number.
     lookup_columns: int = 12
@@ -180,6 +276,8 @@ class SearchSettings:
     # `without` is not tuned. It names the mechanisms that are switched off, so that `make accuracy`
     # can measure what each is worth.
     without: tuple[str, ...] = ()
+    # `keeps_curves` is not tuned either. It is set if the user has fixed the degree.
+    keeps_curves: bool = False
 
 
 SETTINGS = SearchSettings()

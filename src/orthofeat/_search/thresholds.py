@@ -9,11 +9,8 @@ from orthofeat._columns.curves import InputCurve
 from orthofeat._core.arrays import Array
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.terms import concatenate_terms
-from orthofeat._search.state import Fit
-
-# In one move, a threshold may pass this many rows, or this fraction of all rows if that is more. A
-# longer move takes longer to evaluate.
-_MAX_MOVE_ROWS, _MAX_MOVE_FRACTION = 500, 1 / 64
+from orthofeat._search.settings import DIGITS
+from orthofeat._search.state import State
 
 
 def step_at(j: int, distinct: Array, place: int, is_down: bool) -> InputCurve:
@@ -29,34 +26,35 @@ def step_at(j: int, distinct: Array, place: int, is_down: bool) -> InputCurve:
     return InputCurve(j, knots, np.array([is_down, not is_down], float))
 
 
-def steps_in(fit: Fit) -> dict[int, InputCurve]:
+def steps_in(state: State) -> dict[int, InputCurve]:
     """Return the state's steps, keyed by the numbers of their derived columns."""
-    each = (column.summed_curves for column in fit.sample.columns)
+    each = (column.summed_curves for column in state.sample.columns)
     return {j: curves[0] for j, curves in enumerate(each) if len(curves) == 1}
 
 
-def _jumps(fit: Fit, j: int, rows: Array) -> Array:
+def _jumps(state: State, j: int, rows: Array) -> Array:
     """Return, for some rows, the linear predictor with step `j` at 1 minus that with it at 0."""
-    sample, column = fit.sample, fit.sample.columns[j]
+    sample, column = state.sample, state.sample.columns[j]
     assert isinstance(column.basis, EmpiricalBasis)
     # With this table, the step's polynomial has one value in all rows: its rise across the step.
     rise = np.diff(column.basis.table, axis=0).repeat(2, axis=0)
     columns = list(sample.columns)
     columns[j] = replace(column, basis=replace(column.basis, table=rise))
-    groups = [group for group in fit.groups if j in group.columns]
-    plan = sample.plan(concatenate_terms(list(map(sample.terms, groups))), columns)
-    coef = np.vstack([fit.groups[group].coef for group in groups])
+    bundles = [bundle for bundle in state.bundles if j in bundle.columns]
+    plan = sample.plan(concatenate_terms(list(map(sample.terms, bundles))), columns)
+    coef = np.vstack([state.bundles[bundle].coef for bundle in bundles])
     return FeatureMatrix(plan, sample.part.X[rows]).dot(coef)
 
 
-def _best_place(fit: Fit, j: int, step: InputCurve) -> int | None:
+def _best_place(state: State, j: int, step: InputCurve) -> int | None:
     """Return the best nearby threshold for step `j`, as an index into its input's distinct values.
 
-    Return None if no threshold gains more than half a nat.
+    That is the median of the threshold's posterior, so a step lies in the middle of any stretch
+    that the rows leave open. Return None if the step is already between the quartiles.
     """
-    ranked = fit.sample.ranked(step.source)
+    ranked = state.sample.ranked(step.source)
     current = int(np.searchsorted(ranked.distinct, step.knots[1]))
-    max_rows = max(_MAX_MOVE_ROWS, _MAX_MOVE_FRACTION * len(fit.y))
+    max_rows = max(state.settings.moved_rows, len(state.sample) / (2 * state.settings.step_bins))
     first, stop = np.searchsorted(
         ranked.starts, ranked.starts[current] + np.array([-max_rows, max_rows])
     )
@@ -64,24 +62,28 @@ def _best_place(fit: Fit, j: int, step: InputCurve) -> int | None:
     rows = ranked.order[starts[0] : starts[-1]]
     if not len(rows):
         return None
-    rise = _jumps(fit, j, rows) * np.diff(step.values)
+    rise = _jumps(state, j, rows) * np.diff(step.values)
     is_above = np.arange(starts[0], starts[-1]) >= ranked.starts[current]
-    below = fit.eta[rows] - rise * is_above[:, None]
+    below = state.eta[rows] - rise * is_above[:, None]
     changes = np.subtract(
-        *(fit.loss.evaluate(eta, fit.y[rows])[0] for eta in (below, below + rise))
+        *(state.loss.evaluate(eta, state.sample.y[rows])[0] for eta in (below, below + rise))
     )
-    costs = np.append(0, np.cumsum(changes * fit.sample.weights[rows] / fit.noise))
-    costs = np.round(costs[starts - starts[0]] - costs[ranked.starts[current] - starts[0]], 3)
-    return max(int(first), 1) + int(costs.argmin()) if costs.min() < -0.5 else None
+    costs = np.append(0, np.cumsum(changes * state.sample.weights[rows] / state.noise))
+    costs = costs[starts - starts[0]]
+    cumulative = np.cumsum(np.exp(costs.min() - costs).round(2 * DIGITS))
+    low, middle, high = max(first, 1) + np.searchsorted(
+        cumulative / cumulative[-1], [0.25, 0.5, 0.75]
+    )
+    return None if low <= current <= high else int(middle)
 
 
-def move_steps(fit: Fit) -> Fit:
-    """Move each step to the nearby threshold with the lowest loss, at the current coefficients."""
-    sample, hessians = fit.sample, fit.hessians
-    for j, step in steps_in(fit).items():
-        if (place := _best_place(fit, j, step)) is not None:
+def move_steps(state: State) -> State:
+    """Move each step to the best nearby threshold, at the current coefficients."""
+    sample, hessians = state.sample, state.hessians
+    for j, step in steps_in(state).items():
+        if (place := _best_place(state, j, step)) is not None:
             distinct = sample.ranked(step.source).distinct
             moved = step_at(step.source, distinct, place, bool(step.values[0]))
             sample = sample.with_column_at(j, sample.fit_derived([moved], 1))
             hessians = hessians.without_column(j)
-    return fit if sample is fit.sample else replace(fit, sample=sample, hessians=hessians)
+    return state if sample is state.sample else replace(state, sample=sample, hessians=hessians)

@@ -115,9 +115,9 @@ def reasons(
     ax.set_xlabel(effect_label(model, view, output))
     if hasattr(model, "classes_"):
         k = output if view.classes else 1
-        outcome = f"probability {model.predict_proba(X)[0, k]:.3g}"
+        outcome = f"probability {model.predict_proba(X, offset=0)[0, k]:.3g}"
     else:
-        outcome = f"prediction {_format_number(model.predict(X)[0])}"
+        outcome = f"prediction {_format_number(model.predict(X, offset=0)[0])}"
     ax.set_title(
         f"From {_format_number(view.baseline[output])} "
         f"to {_format_number(scores[output])}: {outcome}",

@@ -4,27 +4,31 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import dask
 import numpy as np
 
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.dask.partitions import Task, in_whole_rows, is_array, template_of
+from orthofeat._data.dask.rows import delayed_parts
 from orthofeat._data.rows import Raw
 
-RowFunction: TypeAlias = Callable[[Raw], Any]
+RowFunction: TypeAlias = Callable[..., Any]
 
 
-def _on_array(function: RowFunction, row_shape: tuple[int, ...], dtype: DType, X: Raw) -> Array:
+def _on_array(
+    function: RowFunction, row_shape: tuple[int, ...], dtype: DType, X: Raw, *offset: Any
+) -> Array:
     """Return `function` of one partition as an array. An empty partition skips the call."""
     if not len(X):
         return np.empty((0, *row_shape), dtype)
-    return np.asarray(function(X), dtype)
+    return np.asarray(function(X, *offset), dtype)
 
 
-def _on_frame(function: RowFunction, names: Array | None, X: Raw) -> Any:
+def _on_frame(function: RowFunction, names: Array | None, X: Raw, *offset: Any) -> Any:
     """Return `function` of one partition as a pandas frame, or as a series if `names` is None."""
     import pandas as pd
 
-    values = function(X)
+    values = function(X, *offset)
     if names is None:
         # Dask cannot tell what an object column holds, so could not write it to Parquet.
         return pd.Series(values, X.index, dtype="string" if values.dtype.kind in "OUT" else None)
@@ -62,6 +66,31 @@ class LazyTable:
         on_frame = on_array if len(row_shape) > 1 else partial(_on_frame, on_array, names)
         meta = on_frame(self.template)
         return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)
+
+    def map_with_offset(
+        self, function: RowFunction, offset: Any, names: Array | None, dtype: DType
+    ) -> Any:
+        """Return the result of `map`, where `function` also takes a partition's rows of `offset`.
+
+        Matching the rows takes a pass over any collection whose lengths Dask does not know.
+        """
+        parts, lengths = delayed_parts(self._X, {"offset": offset})
+        row_shape = () if names is None else names.shape
+        on_part: RowFunction = partial(_on_array, function, row_shape, dtype)
+        if not is_array(self._X):
+            on_part = partial(_on_frame, on_part, names)
+        task, meta = dask.delayed(Task(on_part), traverse=False), on_part(self.template)
+        pieces = [task(part.X, part.offset) for part in parts]
+        if is_array(self._X):
+            import dask.array as da
+
+            pairs = zip(pieces, lengths, strict=True)
+            return da.concatenate([da.from_delayed(p, (n, *row_shape), dtype) for p, n in pairs])
+        import dask.dataframe as dd
+
+        is_known = self._X.known_divisions and self._X.npartitions == len(pieces)
+        divisions = self._X.divisions if is_known else None
+        return dd.from_delayed(pieces, meta, divisions, verify_meta=False)
 
     def map_to_sparse(self, function: RowFunction, empty: Any) -> Any:
         """Return the lazy result of `function` as an array of sparse chunks, even for a frame.

@@ -1,7 +1,8 @@
 """Rows in Dask partitions. A pass over them is one graph that merges results in a tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from itertools import compress
 from typing import Any, TypeVar
 
 import dask
@@ -11,7 +12,7 @@ from sklearn.utils import check_array
 from orthofeat._core.arrays import Array
 from orthofeat._data.dask import is_dask
 from orthofeat._data.dask.partitions import Task, in_whole_rows, partitions_of, template_of
-from orthofeat._data.rows import Part, Raw, Rows, Step, X_co, run_steps
+from orthofeat._data.rows import VECTORS, Part, Raw, Rows, Step, X_co, run_steps
 from orthofeat._data.vectors import as_vector, check_length, unmasked
 
 R = TypeVar("R")
@@ -21,7 +22,7 @@ _FAN_IN = 4
 
 
 def _join(name: str, spans: Sequence[slice], *pieces: Any) -> Array:
-    """Concatenate the slice ``spans[i]`` of each piece i of a target or of weights."""
+    """Concatenate the slice ``spans[i]`` of each piece i of the vector `name`."""
     arrays = [unmasked(piece, name)[span] for piece, span in zip(pieces, spans, strict=True)]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
@@ -37,8 +38,41 @@ def _realign(name: str, pieces: list[Any], lengths: list[int], wanted: list[slic
     return aligned
 
 
-def _visit(job: Task, X: Any, y: Any, weights: Any, start: int) -> Any:
-    return job(Part(X, y, weights, start))
+def _visit(job: Task, *fields: Any) -> Any:
+    return job(Part(*fields))
+
+
+def _aligned(
+    name: str, values: Any, partitions: list[tuple[list[Any], list[int]]], spans: list[slice]
+) -> list[Any]:
+    """Return a delayed array of the vector `name` for each of the `spans` of rows.
+
+    If `values` is lazy, its pieces and their lengths are popped from the front of `partitions`.
+    """
+    n_rows = spans[-1].stop
+    if is_dask(values):
+        pieces, lengths = partitions.pop(0)
+        check_length(name, sum(lengths), n_rows)
+        return _realign(name, pieces, lengths, spans)
+    array = np.asarray(as_vector(values, name, n_rows))
+    return [dask.delayed(array[rows]) for rows in spans]
+
+
+def delayed_parts(X: Any, vectors: Mapping[str, Any]) -> tuple[list[Part[Any]], list[int]]:
+    """Return a part of delayed objects for each partition of `X`, and the partitions' lengths.
+
+    `vectors` maps fields of `Part` to values, which may be in memory or lazy, with any partitions.
+    Rows are matched by position. The part of an empty partition has no vectors.
+    """
+    (pieces, lengths), *others = partitions_of(X, *filter(is_dask, vectors.values()))
+    ends = np.cumsum(lengths).tolist()
+    parts = [Part(x, start=end - n) for x, end, n in zip(pieces, ends, lengths, strict=True)]
+    filled = np.flatnonzero(lengths).tolist()
+    spans = [slice(parts[k].start, ends[k]) for k in filled]
+    for key, values in vectors.items() if filled else ():
+        for k, piece in zip(filled, _aligned(VECTORS[key], values, others, spans), strict=True):
+            parts[k] = parts[k]._replace(**{key: piece})
+    return parts, lengths
 
 
 def _merge(merge: Task, *results: Any) -> Any:
@@ -56,32 +90,14 @@ class DaskRows(Rows[X_co]):
         self.weighted = parts[0].weights is not None
 
     @classmethod
-    def open(cls, X: Any, y: Any, weights: Any) -> "DaskRows[Raw]":
-        """Return the rows of the Dask collection `X`, with their target and weights.
-
-        `y` and `weights` may be in memory or lazy, with any partitions. Rows are matched by
-        position.
-        """
+    def open(cls, X: Any, vectors: Mapping[str, Any]) -> "DaskRows[Raw]":
+        """Return the rows of the Dask collection `X`, with `vectors` as in `delayed_parts`."""
         X = in_whole_rows(X)
-        (pieces, lengths), *others = partitions_of(X, *filter(is_dask, (y, weights)))
+        parts, lengths = delayed_parts(X, vectors)
         n_rows, template = sum(lengths), template_of(X)
         if not (n_rows and template.shape[1]):
             check_array(np.empty((n_rows, template.shape[1])))
-        ends = np.cumsum(lengths).tolist()
-        spans = [slice(end - n, end) for end, n in zip(ends, lengths, strict=True) if n]
-
-        def align(values: Any, name: str) -> list[Any]:
-            if is_dask(values):
-                own_pieces, own_lengths = others.pop(0)
-                check_length(name, sum(own_lengths), n_rows)
-                return _realign(name, own_pieces, own_lengths, spans)
-            array = as_vector(values, name, n_rows)
-            return [None if array is None else dask.delayed(array[rows]) for rows in spans]
-
-        filled = [piece for piece, n in zip(pieces, lengths, strict=True) if n]
-        starts = [rows.start for rows in spans]
-        parts = map(Part, filled, align(y, "y"), align(weights, "sample_weight"), starts)
-        return DaskRows(list(parts), n_rows, template)
+        return DaskRows(list(compress(parts, lengths)), n_rows, template)
 
     def map(self, function: Callable[[Part[X_co]], Part[R]]) -> Rows[R]:
         return DaskRows(self._parts, self.n_rows, self.template, (*self._steps, function))

@@ -27,7 +27,7 @@ class Passes:
     """A reader of a stream, which raises if a pass differs in its row count or sampled cells."""
 
     def __init__(self, stream: Stream, part_rows: int) -> None:
-        self._stream, self._part_rows = stream, part_rows
+        self.stream, self._part_rows = stream, part_rows
         self.n_rows = stream.count_rows()
         self._step = min(max(self.n_rows // _FEWEST_COMPARED_ROWS, 1), _LONGEST_STEP)
         self._checksums: dict[str, int] = {}  # each column's checksum, from its first pass
@@ -35,12 +35,12 @@ class Passes:
     def read(self, names: list[str]) -> Generator[tuple[int, Raw], None, None]:
         """Yield the first row number and the frame of each part, in one pass over these columns."""
         start, checksums = 0, dict.fromkeys(names, 0)
-        with closing(self._stream.parts(list(checksums), self._part_rows)) as parts:
+        with closing(self.stream.parts(list(checksums), self._part_rows)) as parts:
             for part in parts:
                 if start + len(part) > self.n_rows:
                     raise self._count_error("more")
                 for name, checksum in checksums.items():
-                    cells = self._stream.cells(part[name], -start % self._step, self._step)
+                    cells = self.stream.cells(part[name], -start % self._step, self._step)
                     checksums[name] = zlib.crc32(repr(cells).encode(), checksum)
                 yield start, part
                 start += len(part)

@@ -1,6 +1,6 @@
 """Rows in a stream. A pass reads one part after another, and all threads work on each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,20 +12,20 @@ from sklearn.utils import check_array
 from orthofeat._core.arrays import Array
 from orthofeat._data.cells import Labels
 from orthofeat._data.frames import read_columns
-from orthofeat._data.rows import Part, Raw, Rows, Step, X_co, run_steps
+from orthofeat._data.rows import VECTORS, Part, Raw, Rows, Step, X_co, run_steps
 from orthofeat._data.streams.passes import Passes
 from orthofeat._data.streams.stream import Stream, rows_per_part
 
 R = TypeVar("R")
 
 
-def _read_vector(frame: Raw, name: str | None) -> Array | None:
-    """Return the column `name` of targets or weights as an array, or None if `name` is None.
+def read_vector(frame: Raw, name: str | list[str]) -> Array:
+    """Return the column `name` of a part as an array, or several columns as a matrix.
 
     Text without gaps gets a string dtype, since an array of objects is slow to check.
     """
-    if name is None:
-        return None
+    if not isinstance(name, str):
+        return np.column_stack([read_vector(frame, each) for each in name])
     (column,) = read_columns(frame.select([name]), [name])
     if not isinstance(column, Labels):
         return np.asarray(frame[name].to_numpy())
@@ -41,25 +41,23 @@ class StreamRows(Rows[X_co]):
 
     passes: Passes
     template: Raw
-    # The names of the stream's columns that hold the inputs, the target and the weights.
-    inputs: list[str]
-    y: str | None
-    weights: str | None
+    inputs: list[str]  # the names of the stream's columns that hold the inputs
+    vectors: dict[str, str | list[str]]  # the columns that fill each field of `Part`, by name
     steps: tuple[Step, ...] = ()
 
     def __post_init__(self) -> None:
-        self.n_rows, self.weighted = self.passes.n_rows, self.weights is not None
+        self.n_rows, self.weighted = self.passes.n_rows, "weights" in self.vectors
 
     def map(self, function: Callable[[Part[X_co]], Part[R]]) -> Rows[R]:
         return cast(Rows[R], replace(self, steps=(*self.steps, function)))
 
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
         def visit(start: int, frame: Raw) -> Any:
-            y, weights = _read_vector(frame, self.y), _read_vector(frame, self.weights)
-            part = Part(frame.select(self.inputs), y, weights, start)
+            vectors = {key: read_vector(frame, name) for key, name in self.vectors.items()}
+            part = Part(frame.select(self.inputs), start=start, **vectors)
             return run_steps((*self.steps, function), part)
 
-        others = [name for name in (self.y, self.weights) if name is not None]
+        others = self.passes.stream.named_by(self.vectors)
         # An error's traceback must not keep the library's reader running.
         with closing(self.passes.read(self.inputs + others)) as parts:
             result: R = reduce(merge, (visit(start, frame) for start, frame in parts))
@@ -70,18 +68,18 @@ class StreamRows(Rows[X_co]):
 
 
 def rows_of(
-    stream: Stream, y: Any, weights: Any, fitted: Sequence[str] | None = None
+    stream: Stream, vectors: Mapping[str, Any], fitted: Sequence[str] | None = None
 ) -> StreamRows[Raw]:
-    """Return the rows of a stream, in which `y` and `weights` are column names or None.
+    """Return the rows of a stream. `vectors` maps fields of `Part` to column names or None.
 
     The inputs are the columns named `fitted`, or if that is None, all the other columns.
     """
-    stream.check_name(y, "y")
-    stream.check_name(weights, "sample_weight")
-    inputs = stream.inputs(fitted, [y, weights])
+    vectors = {key: name for key, name in vectors.items() if name is not None}
+    inputs = stream.inputs(fitted, stream.named_by(vectors))
     if not inputs:
-        raise ValueError(f"X has no columns besides y and sample_weight; it has {stream.names}.")
+        given = " and ".join(VECTORS[key] for key in vectors)
+        raise ValueError(f"X has no columns besides {given}; it has {stream.names}.")
     passes = Passes(stream, rows_per_part(len(inputs)))
     if not passes.n_rows:
         check_array(np.empty((0, len(inputs))))
-    return StreamRows(passes, stream.template.select(inputs), inputs, y, weights)
+    return StreamRows(passes, stream.template.select(inputs), inputs, vectors)

@@ -2,11 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from orthofeat._core.arrays import Array
-from orthofeat._data.rows import Raw
+from orthofeat._data.rows import VECTORS, Raw
 
 # A function that takes a part's inputs, and returns a vector for each result column, by name.
 PartFunction: TypeAlias = Callable[[Raw], dict[str, Array]]
@@ -69,15 +69,27 @@ class Stream(ABC):
             )
         return list(fitted)
 
-    def check_name(self, name: Any, parameter: str) -> None:
-        """Check that `y` or `sample_weight` is None or names a column."""
-        if name is not None and not isinstance(name, str):
+    def named_by(self, vectors: Mapping[str, Any]) -> list[str]:
+        """Return the checked names of the columns that are to fill these fields of `Part`.
+
+        The offset may be a list of names, with one for each class.
+        """
+        names = []
+        for key, given in vectors.items():
+            is_list = key == "offset" and isinstance(given, list) and bool(given)
+            for name in given if is_list else [given]:
+                self._check_name(name, VECTORS[key])
+                names.append(name)
+        return names
+
+    def _check_name(self, name: Any, parameter: str) -> None:
+        if not isinstance(name, str):
             raise TypeError(
                 f"X is read in batches, so {parameter} must be the name of one of its columns, "
                 f"but it is of type {type(name).__name__}. Add it to X as a column, or load X "
                 "into memory."
             )
-        if name is not None and name not in self.names:
+        if name not in self.names:
             raise ValueError(
                 f"{parameter} names an unknown column {name!r}; X has {self.names[:20]}. If a "
                 "Pipeline's transformer has dropped it, give that to the model as its features."

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import TINY, Array
 from orthofeat._glm.targets import Target
 from orthofeat._onnx.description import Link
 
@@ -50,16 +50,16 @@ class Loss(ABC):
     # Whether the curvature is 1 everywhere, so that least squares gives the fit in closed form. Set
     # it only for ``(eta - y)**2 / 2``, since the closed-form solvers assume that formula.
     is_least_squares: ClassVar[bool] = False
-    # Whether `eta` is a logarithm or a logit, rather than in the unit of the target. If so, the
-    # search caps its prior variances in absolute terms. Set it to False if `mean` is the identity.
+    # Whether `eta` is a logarithm or a logit, rather than in the unit of the target. Set it to
+    # False if `mean` is the identity. An offset is then subtracted from the target.
     has_link: ClassVar[bool] = True
     # Whether the loss has a scale of its own, such as a smoothing width, to estimate from the data.
     # If so, set it to True and override `with_initial_scale` and `with_scale_from_fit`, which set
     # that scale.
     has_scale: ClassVar[bool] = False
-    # Whether one row's target can pull on a fit without bound. If so, the search winsorises the
-    # largest errors, and reports a row that dominates the loss. Set it to False if no target,
-    # however extreme, can make the gradient large, as with the log-loss and the pinball loss.
+    # Whether one row's target can pull on a fit without bound. If so, the search reports a row that
+    # dominates the loss. Set it to False if no target, however extreme, can make the gradient
+    # large, as with the log-loss and the pinball loss.
     has_unbounded_influence: ClassVar[bool] = True
     # Whether the noise has a level of its own, which must be estimated besides the mean. Set it to
     # False if the mean determines the variance, as it does for classes.
@@ -126,6 +126,16 @@ class Loss(ABC):
         if `eta` is on another scale, such as the target's.
         """
         return np.inf if self.is_least_squares else 1.0
+
+    def newton_step(self, gradient: Array, curvature: Array) -> Array:
+        """Return a safe Newton step for effects that are each added to the `eta` of some rows.
+
+        The arguments are sums over those rows, with a last axis for the outputs of the loss. All
+        classes move at once, so two that compete for the same rows would each take the full step
+        and overshoot. Halving their steps prevents that.
+        """
+        step = -gradient / (curvature * min(self.n_outputs, 2) + TINY)
+        return np.asarray(step.clip(-self.longest_step, self.longest_step))
 
     def with_initial_scale(self, y: Array, weights: Array) -> Self:
         """Return the loss with its own scale set for a fit that has no features.

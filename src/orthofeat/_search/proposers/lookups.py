@@ -17,18 +17,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from orthofeat._columns.lookup_axes import MOST_COMBINATIONS
-from orthofeat._core.arrays import Array
+from orthofeat._columns.lookup_axes import MOST_LEARNT_COMBINATIONS
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._core.threads import parallel_map
 from orthofeat._kernels import N_CURVATURE_CLASSES, tally_groups
 from orthofeat._search.codings import Coding, Partition
 from orthofeat._search.proposers.proposal import Proposal, best_first, rounded
-from orthofeat._search.sample import N_FOLDS, Sample
-from orthofeat._search.state import Fit, LookupFit
-
-# Lookups are screened at each of these penalties, which are multiples of a row's mean curvature.
-_PENALTIES = 2.0 ** np.arange(-4, 15)
+from orthofeat._search.sample import Sample
+from orthofeat._search.settings import TRIAL_PENALTIES
+from orthofeat._search.splits import N_LANES
+from orthofeat._search.state import N_SUMS, FittedLookup, State
 
 
 class _Parent(NamedTuple):
@@ -81,14 +80,14 @@ def codings_of(sample: Sample, j: int) -> list[Coding]:
     return [c for c in codings if c is not None and c.codes.max() > c.codes.min() < c.size]
 
 
-def key_columns(fit: Fit) -> list[int]:
+def key_columns(state: State) -> list[int]:
     """Return the inputs and cycles that may be lookup keys, strongest first.
 
-    Columns with too many labels for one-hot outputs come before all others, since no group covers
+    Columns with too many labels for one-hot outputs come before all others, since no bundle covers
     them.
     """
-    sample, index = fit.sample, fit.sample.table.index
-    strengths = fit.strengths.round(3)
+    sample, index = state.sample, state.sample.table.index
+    strengths = state.strengths.copy()
     strengths[list(filter(sample.has_many_labels, range(len(strengths))))] = np.inf
     return [
         j
@@ -108,17 +107,17 @@ class _Screen:
     The residuals are rescaled so that the mean curvature is 1.
     """
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
-        self.scale = float(fit.residuals[:, :, 1].mean(dtype=np.float64)) + 1e-30
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.scale = float(state.residuals[:, :, 1].mean(dtype=np.float64)) + EPSILON**2
         units = np.array([self.scale**0.5, self.scale, self.scale, 1], np.float32)
-        self._residuals = fit.residuals / units
+        self._residuals = state.residuals / units
 
     def _tally(self, job: _Job) -> tuple[Array, list[int]]:
         """Return each coding's tally, summed over the outputs of the loss, and its entry count."""
         (order, stops), codings = job.parent.partition, job.codings
         codes, sizes = tuple(c.codes for c in codings), tuple(c.size for c in codings)
-        tallies = np.zeros((len(codings), N_CURVATURE_CLASSES, 4))
+        tallies = np.zeros((len(codings), N_CURVATURE_CLASSES, N_SUMS))
         for residuals in self._residuals:
             values = residuals.take(order, axis=0)
             n_entries = tally_groups(order, stops, values, codes, sizes, tallies)
@@ -134,7 +133,7 @@ class _Screen:
         tallies = np.concatenate([tally for tally, _ in each])
         owners, classes = np.nonzero(tallies[:, :, 0])
         counts, curvatures, agreement, spread = tallies[owners, classes].T[:, :, None]
-        shrinking = 1 / (curvatures / counts + _PENALTIES)
+        shrinking = 1 / (curvatures / counts + TRIAL_PENALTIES)
         by_class = (agreement - spread * shrinking / 2) * shrinking / 2
         starts = np.searchsorted(owners, np.arange(len(pairs) + 1))
         gains = (
@@ -143,7 +142,7 @@ class _Screen:
             )
             @ by_class
         )
-        best = gains.max(axis=1).tolist(), _PENALTIES[gains.argmax(axis=1)].tolist()
+        best = gains.max(axis=1).tolist(), TRIAL_PENALTIES[gains.argmax(axis=1)].tolist()
         sizes = (count for _, counts in each for count in counts)
         return [
             _Candidate(gain, parent, coding, penalty, size)
@@ -167,7 +166,7 @@ class _Screen:
             values[:, 2] = np.square(values[:, 0])
 
 
-def _beam(fit: Fit, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+def _beam(state: State, candidates: Sequence[_Candidate]) -> list[_Candidate]:
     """Return the best candidates to extend by another key, at most one per set of columns.
 
     A candidate is skipped if it has so many entries that another key would leave too few rows in
@@ -175,9 +174,9 @@ def _beam(fit: Fit, candidates: Sequence[_Candidate]) -> list[_Candidate]:
     """
     best: dict[frozenset[int], _Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -rounded(candidate.gain)):
-        if candidate.n_entries * 2 * min(fit.settings.lookup_bins) <= len(fit.y):
+        if candidate.n_entries * 2 * min(state.settings.lookup_bins) <= len(state.sample):
             best.setdefault(frozenset(c.axis.source for c in candidate.codings), candidate)
-    return list(best.values())[: fit.settings.beam_width]
+    return list(best.values())[: state.settings.beam_width]
 
 
 def _jobs(
@@ -192,7 +191,7 @@ def _jobs(
     """
     for parent in parents:
         own = [coding.axis.source for coding in parent.codings]
-        room = MOST_COMBINATIONS // math.prod(coding.size + 1 for coding in parent.codings)
+        room = MOST_LEARNT_COMBINATIONS // math.prod(coding.size + 1 for coding in parent.codings)
         new = {
             key: coding
             for coding in codings
@@ -205,52 +204,56 @@ def _jobs(
         yield _Job(parent, list(new.values()))
 
 
-def _candidates(fit: Fit, screen: _Screen) -> list[_Candidate]:
+def _candidates(state: State, screen: _Screen) -> list[_Candidate]:
     """Screen single codings and their pairs, and then larger sets by a beam search.
 
     The beam extends the best candidates and the model's newest lookups by one more coding.
     """
-    sample, settings, work = fit.sample, fit.settings, fit.residuals.size
-    seen = {frozenset(lookup.codings) for lookup in fit.lookups}
-    columns = key_columns(fit)[: 4 * settings.interacting_columns]
+    sample, settings, work = state.sample, state.settings, state.residuals.size
+    seen = {frozenset(lookup.codings) for lookup in state.lookups}
+    columns = key_columns(state)[: settings.screened_columns]
     each = parallel_map(partial(codings_of, sample), columns, len(columns) * work)
-    whole = _Parent((), Partition.whole(len(fit.y)))
+    whole = _Parent((), Partition.whole(len(state.sample)))
     found = screen.all(list(_jobs(sample, [whole], list(chain(*each)), seen)))
     codings = list(chain(*each[: settings.lookup_columns]))
     parents = parallel_map(lambda c: _Parent((c,), c.partition), codings, len(codings) * work)
     for size in range(2, MAX_LOOKUP_COLUMNS + 1):
         found += (level := screen.all(list(_jobs(sample, parents, codings, seen))))
         if size < MAX_LOOKUP_COLUMNS:
-            present = [_Parent(*each[:2]) for each in fit.lookups if len(each.codings) == size]
-            parents = parallel_map(_Candidate.split, _beam(fit, level), settings.beam_width * work)
+            present = [_Parent(*each[:2]) for each in state.lookups if len(each.codings) == size]
+            parents = parallel_map(
+                _Candidate.split, _beam(state, level), settings.beam_width * work
+            )
             parents += present[-settings.beam_width // 2 :]
     return found
 
 
 def new_lookup(
-    fit: Fit, codings: Sequence[Coding], partition: Partition, penalty: float, price: float
-) -> LookupFit:
+    state: State, codings: Sequence[Coding], partition: Partition, penalty: float, price: float
+) -> FittedLookup:
     """Return a lookup whose effects are all zero."""
-    zeros = np.zeros((fit.loss.n_outputs, len(partition.stops), N_FOLDS), np.float32)
-    entries = partition.run_of_each_row(len(fit.y))
-    return LookupFit(tuple(codings), partition, entries, penalty, zeros, price)
+    zeros = np.zeros((state.loss.n_outputs, len(partition.stops), N_LANES), np.float32)
+    entries = partition.run_of_each_row(len(state.sample))
+    return FittedLookup(tuple(codings), partition, entries, penalty, zeros, price)
 
 
-def propose_lookups(fit: Fit, room: int) -> Proposal | None:
+def propose_lookups(state: State, room: int) -> Proposal | None:
     """Propose the best lookups: a few at first, and later as many more as the model has."""
-    settings = fit.settings
-    count = min(max(len(fit.lookups), settings.beam_width), settings.max_lookups - len(fit.lookups))
+    settings = state.settings
+    count = min(
+        max(len(state.lookups), settings.beam_width), settings.max_lookups - len(state.lookups)
+    )
     if not count:
         return None
-    screen, gains, added = _Screen(fit), [], []
-    candidates = _candidates(fit, screen)
+    screen, gains, added = _Screen(state), [], []
+    candidates = _candidates(state, screen)
     # Rescreening is limited to about half of the work of the first screening.
     choices = best_first(
         settings, candidates, len(candidates), screen.rescreen, len(candidates) // 2 + count
     )
     for chosen, price in choices:
-        penalty = chosen.penalty * screen.scale * fit.noise / fit.unit
-        added.append(new_lookup(fit, *chosen.split(), penalty, price))
+        penalty = chosen.penalty * screen.scale * state.noise / state.unit
+        added.append(new_lookup(state, *chosen.split(), penalty, price))
         gains.append(chosen.gain - price)
         if len(added) == count:
             break
@@ -258,5 +261,5 @@ def propose_lookups(fit: Fit, room: int) -> Proposal | None:
     if not added:
         return None
     # Later lookups mostly repeat the first, so only the first one's gain is reported.
-    priority = max(settings.lookup_priority, len(fit.y) / settings.sample_rows)
-    return Proposal(gains[0], replace(fit, lookups=(*fit.lookups, *added)), priority)
+    priority = max(settings.lookup_priority, len(state.sample) / settings.sample_rows)
+    return Proposal(gains[0], replace(state, lookups=(*state.lookups, *added)), priority)

@@ -6,11 +6,9 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from orthofeat._search.settings import SearchSettings
-from orthofeat._search.state import Fit
+from orthofeat._search.settings import DIGITS, SearchSettings
+from orthofeat._search.state import State
 
-# Candidates are screened at each of these prior variances, which are multiples of `Fit.unit`.
-TRIAL_VARIANCES = 10.0 ** np.arange(-8, 1.25, 0.5)
 # At most this many candidates are screened again at once. Larger batches take fewer calls, but
 # screen more candidates needlessly.
 _LARGEST_BATCH = 64
@@ -20,12 +18,12 @@ class Proposal(NamedTuple):
     """A larger state that a proposer suggests, with its predicted gain."""
 
     gain: float  # the predicted gain in nats, net of the multiple-testing price
-    fit: Fit  # the proposed state, with the new coefficients at zero
+    state: State  # the proposed state, with the new coefficients at zero
     priority: float = 1.0  # a factor on the gain when proposals are compared
 
 
 # A proposer takes a state and the number of features that may be added to it.
-Proposer: TypeAlias = Callable[[Fit, int], Proposal | None]
+Proposer: TypeAlias = Callable[[State, int], Proposal | None]
 
 
 class Candidate(Protocol):
@@ -48,8 +46,8 @@ def price(settings: SearchSettings, n_candidates: int, rank: int = 1) -> float:
 
 
 def rounded(gain: float) -> float:
-    """Round a gain to three digits, so that rounding errors do not reorder equal candidates."""
-    return float(f"{gain:.3g}")
+    """Round a gain to a few digits, so that rounding errors do not reorder equal candidates."""
+    return float(f"{gain:.{DIGITS}g}")
 
 
 def best_first(

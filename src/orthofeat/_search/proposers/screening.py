@@ -23,28 +23,25 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._core.threads import parallel_map, row_slices
 from orthofeat._kernels import grid_sums
-from orthofeat._search.proposers.proposal import TRIAL_VARIANCES
-from orthofeat._search.sample import Group, Sample
-from orthofeat._search.state import Fit
+from orthofeat._search.sample import Bundle, Sample
+from orthofeat._search.settings import TRIAL_VARIANCES
+from orthofeat._search.state import N_SUMS, State
 
 ColumnSet: TypeAlias = tuple[int, ...]
 
-# A column gets `_BINS_PER_DEGREE` bins for each polynomial, within limits on the bins of one column
-# and of a whole grid. More bins follow the polynomials more closely, and take longer.
-_BINS_PER_DEGREE, _MOST_BINS, _MOST_GRID_BINS = 4, 256, 1 << 14
 # A thread screens at most this many sets of columns at once, which bounds the grids' memory.
 _BATCH_SETS = 64
 
 
 class Screened(NamedTuple):
-    """The best group that screening found for one set of columns, with its gain in nats."""
+    """The best bundle that screening found for one set of columns, with its gain in nats."""
 
     gain: float
-    group: Group  # the group with the box that gains most
-    variance: float  # the best prior variance, as a multiple of `Fit.unit`
+    bundle: Bundle  # the bundle with the box that gains most
+    variance: float  # the best prior variance, as a multiple of `State.unit`
     coef: Array  # the estimated coefficients, of shape (outputs of the loss, *box)
     max_polynomials: int  # the largest number of polynomials per column that was screened
 
@@ -70,9 +67,9 @@ class _Binned(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, sets: Sequence[ColumnSet], max_polynomials: int) -> "_Binned":
         count = min(
-            _BINS_PER_DEGREE * max_polynomials,
-            round(_MOST_GRID_BINS ** (1 / len(sets[0]))),
-            _MOST_BINS,
+            sample.settings.bins_per_degree * max_polynomials,
+            round(sample.settings.grid_bins ** (1 / len(sets[0]))),
+            sample.settings.fine_bins,
         )
         codings = {j: sample.ranked(j).bins(count) for j in sorted(set().union(*sets))}
         factors = [sample.factors(j, coding)[:, :max_polynomials] for j, coding in codings.items()]
@@ -100,8 +97,8 @@ class Screen:
     `room` is the number of features that may still be added.
     """
 
-    def __init__(self, fit: Fit, room: int) -> None:
-        self._fit, self._residuals, self._room = fit, fit.residuals.copy(), room
+    def __init__(self, state: State, room: int) -> None:
+        self._state, self._residuals, self._room = state, state.residuals.copy(), room
 
     def _sums(self, sets: Sequence[ColumnSet], binned: _Binned) -> tuple[Array, Array]:
         """Return discounted scores and precisions, of shape (sets, outputs of the loss, *box)."""
@@ -110,17 +107,18 @@ class Screen:
         sizes, box = (tuple(table.shape[axis] for table in tables) for axis in (1, 2))
         scores, precisions = np.empty((2, len(sets), len(self._residuals), *box), np.float32)
         for k, residuals in enumerate(self._residuals):
-            grids = np.zeros((len(sets), math.prod(sizes), 4), np.float32)
-            grid_sums(codes, sizes, residuals, grids.reshape(-1, 4))
+            grids = np.zeros((len(sets), math.prod(sizes), N_SUMS), np.float32)
+            grid_sums(codes, sizes, residuals, grids.reshape(-1, N_SUMS))
             # The first axis is contracted with both the polynomials and their squares.
             first = grids.reshape(len(sets), sizes[0], -1).transpose(0, 2, 1)
             plain, squared = (
-                (first @ t).reshape(len(sets), -1, 4, box[0]) for t in (tables[0], tables[0] ** 2)
+                (first @ t).reshape(len(sets), -1, N_SUMS, box[0])
+                for t in (tables[0], tables[0] ** 2)
             )
             score = _contract(plain[:, :, 0], tables[1:]).reshape(-1, *box)
-            squares = _contract(squared[:, :, 1:3], [table**2 for table in tables[1:]])
+            squares = _contract(squared[:, :, 1:-1], [table**2 for table in tables[1:]])
             precision, spread = squares.reshape(-1, 2, *box).swapaxes(0, 1)
-            discount = (precision + 1e-9) / (np.maximum(spread, precision) + 1e-9)
+            discount = (precision + EPSILON) / (np.maximum(spread, precision) + EPSILON)
             scores[:, k], precisions[:, k] = score * discount, precision * discount
         return scores, precisions
 
@@ -128,9 +126,9 @@ class Screen:
         self, sets: Sequence[ColumnSet], max_polynomials: int, binned: _Binned
     ) -> list[Screened]:
         """Return the best box and variance of each set that gains. The sets have one size."""
-        sample, (scores, precisions) = self._fit.sample, self._sums(sets, binned)
-        nothing = Group((), (0,) * len(sets[0]), ())
-        inners = np.array([self._fit.outermost.get(columns, nothing).box for columns in sets])
+        sample, (scores, precisions) = self._state.sample, self._sums(sets, binned)
+        nothing = Bundle((), (0,) * len(sets[0]), ())
+        inners = np.array([self._state.outermost.get(columns, nothing).box for columns in sets])
         # Each box is indexed by its last term. `tops` holds its polynomial counts, and `added` the
         # number of terms that it adds to the model.
         tops = np.indices(scores.shape[2:]).reshape(len(nothing.box), -1).T + 1
@@ -142,21 +140,21 @@ class Screen:
         s, p = (np.moveaxis(x, (0, 1), (-1, -2)).copy()[..., None, :] for x in (scores, precisions))
         variances = TRIAL_VARIANCES[:, None].astype(np.float32)
         ratios = 1 + p * variances
-        gains = (s * variances / ratios * s - np.log(ratios)).sum(axis=-3) / 2
+        gains = (s * variances / ratios * s - np.log(ratios)).sum(axis=len(nothing.box)) / 2
         for axis in range(len(nothing.box)):  # sum the terms' gains into the gains of boxes
             gains = gains.cumsum(axis)
         gains = gains.reshape(len(tops), len(variances), len(sets))
         allowed = (added > 0) & (added <= self._room) & (tops >= inners[:, None]).all(axis=2)
-        net = np.where(allowed, gains.max(axis=1).T - self._fit.settings.term_price * added, 0)
+        net = np.where(allowed, gains.max(axis=1).T - self._state.settings.term_price * added, 0)
         found = []
         for k in np.flatnonzero(net.max(axis=1) > 0).tolist():
             best = net[k].argmax()
             variance = float(TRIAL_VARIANCES[gains[best, :, k].argmax()])
             box: tuple[Any, ...] = (k, slice(None), *map(slice, tops[best]))
             coef = scores[box] / (precisions[box] + 1 / variance)
-            group = Group(sets[k], tuple(tops[best].tolist()), tuple(inners[k].tolist()))
-            group = group._replace(box=sample.box(sets[k], sample.degrees(group)))
-            found.append(Screened(float(net[k, best]), group, variance, coef, max_polynomials))
+            bundle = Bundle(sets[k], tuple(tops[best].tolist()), tuple(inners[k].tolist()))
+            bundle = bundle._replace(box=sample.box(sets[k], sample.degrees(bundle)))
+            found.append(Screened(float(net[k, best]), bundle, variance, coef, max_polynomials))
         return found
 
     def all(self, sets: Sequence[tuple[ColumnSet, int]]) -> list[Screened]:
@@ -169,7 +167,7 @@ class Screen:
             kinds.setdefault((len(columns), max_polynomials), []).append(columns)
         batches = []
         for (_, max_polynomials), of_kind in kinds.items():
-            binned = _Binned.of(self._fit.sample, of_kind, max_polynomials)
+            binned = _Binned.of(self._state.sample, of_kind, max_polynomials)
             step = min(_BATCH_SETS, -(-len(of_kind) // 2))
             batches += [
                 (of_kind[some], max_polynomials, binned) for some in row_slices(len(of_kind), step)
@@ -179,7 +177,7 @@ class Screen:
 
     def joint_gain(self, pairs: Sequence[ColumnSet]) -> tuple[float, float]:
         """Return the joint gain of all these pairs' degree-1 products, and their best variance."""
-        sums = self._sums(pairs, _Binned.of(self._fit.sample, pairs, 2))
+        sums = self._sums(pairs, _Binned.of(self._state.sample, pairs, 2))
         scores, precisions = (each[:, :, 0, 0].reshape(-1, 1).astype(np.float64) for each in sums)
         ratios = 1 + precisions * TRIAL_VARIANCES
         gains = (scores**2 * TRIAL_VARIANCES / ratios - np.log(ratios)).sum(axis=0) / 2
@@ -187,9 +185,9 @@ class Screen:
 
     def rescreen(self, candidates: Sequence[Screened]) -> list[Screened]:
         """Screen the candidates with the current residuals and room, and return them in order."""
-        found = self.all([(each.group.columns, each.max_polynomials) for each in candidates])
-        fresh = {each.group.columns: each for each in found}
-        return [fresh.get(each.group.columns, each._replace(gain=0.0)) for each in candidates]
+        found = self.all([(each.bundle.columns, each.max_polynomials) for each in candidates])
+        fresh = {each.bundle.columns: each for each in found}
+        return [fresh.get(each.bundle.columns, each._replace(gain=0.0)) for each in candidates]
 
     def subtract(self, candidate: Screened) -> None:
         """Subtract a candidate's effect e from the residuals, and its terms from the room.
@@ -197,8 +195,8 @@ class Screen:
         The terms are not quite orthogonal, so e is scaled by the step length that minimises the
         penalised quadratic: ``sum(r e) / (sum(h e^2) + sum(w^2) / v)``.
         """
-        columns = candidate.group.columns
-        binned = _Binned.of(self._fit.sample, [columns], candidate.max_polynomials)
+        columns = candidate.bundle.columns
+        binned = _Binned.of(self._state.sample, [columns], candidate.max_polynomials)
         tables, grid_indices = binned.tables_of([columns]), np.zeros(1, np.int32)
         for j, table in zip(columns, tables, strict=True):
             grid_indices = grid_indices * table.shape[1] + binned.codes[j]
@@ -209,4 +207,4 @@ class Screen:
             weighted_effect = values[:, 1] * effect
             curvature = float(weighted_effect @ effect) + np.square(coef).sum() / candidate.variance
             values[:, 0] -= float(values[:, 0] @ effect) / (curvature or 1) * weighted_effect
-        self._room -= math.prod(candidate.group.box) - math.prod(candidate.group.inner)
+        self._room -= math.prod(candidate.bundle.box) - math.prod(candidate.bundle.inner)

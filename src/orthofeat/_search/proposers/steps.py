@@ -11,18 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from orthofeat._columns.curves import InputCurve
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, TINY, Array
 from orthofeat._core.threads import parallel_map
 from orthofeat._kernels import grid_sums
-from orthofeat._search.priors import MOST_VARIANCE
-from orthofeat._search.proposers.proposal import TRIAL_VARIANCES, Proposal, price, rounded
-from orthofeat._search.sample import Group
-from orthofeat._search.state import Fit
+from orthofeat._search.proposers.proposal import Proposal, price, rounded
+from orthofeat._search.sample import Bundle
+from orthofeat._search.settings import DIGITS, TRIAL_VARIANCES
+from orthofeat._search.state import N_SUMS, State
 from orthofeat._search.thresholds import step_at, steps_in
-
-# Thresholds are tried at the edges of up to `_BINS` bins; more bins place them more finely, and
-# take longer. A column with fewer than `_FEWEST_BINS` distinct values gets no step.
-_BINS, _FEWEST_BINS = 256, 5
 
 
 class _Step(NamedTuple):
@@ -57,7 +53,7 @@ def _scan(smooth: Array, free: Array, r: Array, h: Array) -> _Scan:
     curve's terms in each bin, and `free` holds the terms that have no penalty.
     """
     # Project out the unpenalised terms, and then rotate the curve's terms to be orthogonal.
-    inverse = np.linalg.pinv(free.T * h @ free, 1e-10, hermitian=True)
+    inverse = np.linalg.pinv(free.T * h @ free, EPSILON**0.5, hermitian=True)
     terms = smooth - free @ (inverse @ (free.T * h @ smooth))
     r = r - h * (free @ (inverse @ (free.T @ r)))
     eigenvalues, eigenvectors = np.linalg.eigh(terms.T * h @ terms)
@@ -68,39 +64,37 @@ def _scan(smooth: Array, free: Array, r: Array, h: Array) -> _Scan:
     return _Scan(
         (shrunk @ scores**2 - np.log1p(ratios).sum(axis=1)) / 2,
         _sums_by_step(r) - (shrunk * scores) @ overlaps.T,
-        np.maximum(whole - shrunk @ (overlaps**2).T, 1e-9 * h.sum() + 1e-200),
+        np.maximum(whole - shrunk @ (overlaps**2).T, EPSILON**0.5 * h.sum() + TINY),
     )
 
 
-def _noise_discount(h: Array, squares: Array) -> Array:
+def _noise_discount(h: Array, squares: Array, width: int) -> Array:
     """Return a factor of at most 1 on each step's squared z-score, for locally high noise.
 
     The factor is the summed curvature divided by the summed squared residuals. It is the lowest of
-    that ratio near the step, above it and below it.
+    that ratio within `width` bins of the step, above it and below it.
     """
-    h = h + 1e-200
-    window = np.ones(2 * (len(h) // 32) + 2)
+    h = h + EPSILON
+    window = np.ones(2 * width + 2)
     near = np.convolve(squares[1:], window, "same") / np.convolve(h[1:], window, "same")
-    sides = (_sums_by_step(squares) / (_sums_by_step(h) + 1e-200)).reshape(2, -1).max(axis=0)
+    sides = (_sums_by_step(squares) / (_sums_by_step(h) + EPSILON)).reshape(2, -1).max(axis=0)
     return np.tile(1 / np.maximum(np.maximum(near[1:], sides), 1), 2)
 
 
-def _best_step(fit: Fit, j: int) -> _Step:
+def _best_step(state: State, j: int) -> _Step:
     """Return the step of column `j` that gains most beyond its smooth curve and earlier steps."""
-    sample, group, ranked = fit.sample, fit.outermost[j,], fit.sample.ranked(j)
-    coding = ranked.bins(_BINS)
-    sums = np.zeros((fit.loss.n_outputs, coding.size, 4), np.float32)
-    for residuals, of_output in zip(fit.residuals, sums, strict=True):
+    sample, ranked = state.sample, state.sample.ranked(j)
+    coding = ranked.bins(state.settings.fine_bins)
+    sums = np.zeros((state.loss.n_outputs, coding.size, N_SUMS), np.float32)
+    for residuals, of_output in zip(state.residuals, sums, strict=True):
         grid_sums((coding.codes,), (coding.size,), residuals, of_output)
     r, h, squares, _ = sums.astype(np.float64).transpose(2, 0, 1)
 
     # The curve's terms are all polynomials that the column may use, and then its other own terms.
-    smooth, (count,), coef = sample.own_terms(j, coding), group.box, fit.groups[group].coef
-    curve = (
-        smooth[:, :count] @ coef[:count] + smooth[:, sample.polynomial_limits[j] :] @ coef[count:]
-    )
+    smooth = sample.own_terms(j, coding)
+    curve = smooth @ state.own_coefficients(j)
     values = sample.part.X[coding.middles].column(j).astype(np.float64)
-    earlier = (s for s in steps_in(fit).values() if s.source == j)
+    earlier = (s for s in steps_in(state).values() if s.source == j)
     free = np.column_stack(
         [
             np.ones(len(values)),
@@ -108,46 +102,56 @@ def _best_step(fit: Fit, j: int) -> _Step:
         ]
     )
     scans = [
-        _scan(smooth, free, *pair) for pair in zip(r + h * curve.T / fit.unit**0.5, h, strict=True)
+        _scan(smooth, free, *pair)
+        for pair in zip(r + h * curve.T / state.unit**0.5, h, strict=True)
     ]
     curve_gain, scores, precisions = map(np.array, zip(*scans, strict=True))
 
-    n_outputs, discount = len(r), _noise_discount(h.sum(axis=0), squares.sum(axis=0))
+    n_outputs, discount = (
+        len(r),
+        _noise_discount(
+            h.sum(axis=0), squares.sum(axis=0), coding.size // state.settings.step_bins
+        ),
+    )
     z = np.maximum((scores**2 / precisions).sum(axis=0) * discount, n_outputs)
     gains = (z - n_outputs - n_outputs * np.log(z / n_outputs)) / 2
     gains += (curve_gain.sum(axis=0) - curve_gain.sum(axis=0).max())[:, None] * discount
-    v, k = np.unravel_index(np.round(gains, 3).argmax(), gains.shape)
+    v, k = np.unravel_index(np.round(gains, DIGITS).argmax(), gains.shape)
     is_down, edge = divmod(int(k), len(coding.axis.edges))
-    fraction = _sums_by_step(sums[0, :, 3])[k] / len(fit.y)
+    fraction = _sums_by_step(sums[0, :, -1])[k] / len(state.sample)
     variance = np.mean(np.square(scores[:, v, k] / precisions[:, v, k])) * fraction * (1 - fraction)
     place = int(np.searchsorted(ranked.distinct, coding.axis.edges[edge]))
     jump = step_at(j, ranked.distinct, place, bool(is_down))
-    return _Step(float(gains[v, k]), jump, min(variance, MOST_VARIANCE) * fit.unit)
+    return _Step(
+        float(gains[v, k]), jump, min(variance, state.settings.variance_range[1]) * state.unit
+    )
 
 
-def propose_steps(fit: Fit, room: int) -> Proposal | None:
+def propose_steps(state: State, room: int) -> Proposal | None:
     """Propose the best step of each strong column, where its gain exceeds its price."""
-    sample, settings = fit.sample, fit.settings
+    sample, settings = state.sample, state.settings
     columns = [
         j
-        for j in fit.strongest[: settings.interacting_columns]
+        for j in state.strongest[: settings.interacting_columns]
         if sample.columns[j].value_range is not None
-        and (j,) in fit.outermost
-        and len(sample.ranked(j).distinct) >= _FEWEST_BINS
+        and state.own_bundles(j)
+        and len(sample.ranked(j).distinct) >= settings.step_values
     ]
-    found = parallel_map(lambda j: _best_step(fit, j), columns, len(columns) * fit.residuals.size)
+    found = parallel_map(
+        lambda j: _best_step(state, j), columns, len(columns) * state.residuals.size
+    )
     found.sort(key=lambda step: -rounded(step.gain))
-    total, least = 0.0, settings.min_gain * fit.total_nats
+    total, least = 0.0, settings.min_gain * state.total_nats
     for rank, step in enumerate(found[: min(room, settings.beam_width)], 1):
         # Neighbouring thresholds are much alike, so a column counts as a few dozen candidates.
-        count = min(len(sample.ranked(step.jump.source).distinct), _BINS // 8)
+        count = min(len(sample.ranked(step.jump.source).distinct), settings.step_bins)
         cost = price(settings, count * len(columns), rank)
         # A quadratic approximation understates the gain from separating classes.
-        cost *= min(2 * fit.unexplained, 1) if fit.loss.can_separate else 1
+        cost *= min(2 * state.unexplained, 1) if state.loss.can_separate else 1
         if step.gain > cost + least:
             sample = sample.with_columns([sample.fit_derived([step.jump], 1)])
-            group = Group((len(sample.columns) - 1,), (1,), (0,))
-            fit = replace(fit, sample=sample).with_group(group, step.variance, cost)
+            bundle = Bundle((len(sample.columns) - 1,), (1,), (0,))
+            state = replace(state, sample=sample).with_bundle(bundle, step.variance, cost)
             total += step.gain - cost
     # A step's gain is beyond all that higher degrees could give, so steps get the top priority.
-    return Proposal(total, fit, priority=1e6) if total else None
+    return Proposal(total, state, priority=1 / EPSILON) if total else None

@@ -1,0 +1,111 @@
+"""The window of dates whose mean level best predicts the dates after the training rows.
+
+Within the training dates, a trend may follow every day's noise. Beyond them, everything that is
+made of the trend takes its mean over a window at that end: the trend's own terms, tensors, steps
+and lookups. The window is chosen by forecasting the latest stretches of the training rows from the
+dates before them. A temporary excursion then favours a long window, and a lasting shift a short
+one. A shift that is too recent to show in those forecasts counts if it dwarfs all earlier
+excursions.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from orthofeat._core.arrays import FLOAT64, TINY, Array
+from orthofeat._data.table import Table
+from orthofeat._features.matrix import FeatureMatrix
+from orthofeat._features.plan import Plan
+from orthofeat._search.state import State
+
+
+class _Trend(NamedTuple):
+    """The terms of a model that depend on the trend of one date, with their coefficients."""
+
+    state: State
+    j: int  # the number of the date's column
+    plan: Plan
+    coef: Array
+
+    def at(self, rows: Array, dates: Array | None) -> Array:
+        """Return the terms' sum in some rows with the trend set to each date, or left as it is.
+
+        The shape is (dates, rows, outputs of the loss).
+        """
+        table, count = self.state.sample.part.X[rows], 1 if dates is None else len(dates)
+        vectors = [np.zeros(count * len(rows))] * len(self.plan.columns)
+        for k in self.plan.used:
+            if not self.plan.index.is_derived(k):
+                vectors[k] = np.tile(table.column(k).astype(np.float64), count)
+        if dates is not None:
+            vectors[self.j] = dates.repeat(len(rows))
+        eta = FeatureMatrix(self.plan, Table(tuple(vectors), FLOAT64)).dot(self.coef)
+        return eta.reshape(count, len(rows), -1)
+
+
+def _spread(values: Array, count: int) -> Array:
+    """Return up to `count` evenly spaced elements, from the first to the last."""
+    return np.asarray(values[np.unique(np.linspace(0, len(values) - 1, count).round().astype(int))])
+
+
+def _scores(trend: _Trend, knots: Array, windows: Array) -> Array:
+    """Return each window's mean log excess loss: that of its forecasts over that of the fit.
+
+    The logarithm keeps a stretch that no window can forecast from hiding the other stretches.
+    """
+    state, settings = trend.state, trend.state.settings
+    ranked, scores = state.sample.ranked(trend.j), np.zeros(len(windows))
+    dates, stretches = _spread(knots, settings.forecast_points), windows[1 : len(windows) // 2 + 1]
+    for stretch in stretches:
+        past = dates[: len(dates) - math.ceil(stretch * len(dates))]
+        later = ranked.distinct > past[-1] if len(past) else np.zeros(1, bool)
+        if not later.any():
+            continue
+        rows = _spread(ranked.order[ranked.starts[later.argmax()] :], settings.forecast_points)
+        curvature = state.curvature[rows] / state.sample.weights[rows].sum()
+        (fitted,), eta = trend.at(rows, None), trend.at(rows, past)
+        for k, window in enumerate(windows):
+            errors = eta[-max(math.ceil(window * len(dates)), 1) :].mean(axis=0) - fitted
+            excess = np.vdot(curvature, errors**2) / 2 + settings.negligible_loss * state.mean_loss
+            scores[k] += np.log(excess + TINY) / len(stretches)
+    return scores
+
+
+def _recent_shift(trend: _Trend, knots: Array) -> float | None:
+    """Return the shortest final window whose level is far from all earlier levels, or None."""
+    state, settings = trend.state, trend.state.settings
+    dates = _spread(knots, settings.shift_dates * settings.forecast_points)
+    rows = _spread(np.arange(len(state.sample)), settings.forecast_points // 2)
+    eta = trend.at(rows, dates).reshape(len(dates), -1)
+    least = (
+        settings.negligible_loss * state.noise * state.sample.count / state.curvature.sum()
+    ) ** 0.5
+    for fraction in 2.0 ** np.arange(settings.n_windows - 2) / settings.forecast_points:
+        if (size := round(fraction * len(dates))) >= settings.shift_dates:
+            levels = np.median(eta[len(dates) % size :].reshape(-1, size, eta.shape[1]), axis=1)
+            distances = np.sqrt(np.square(levels - np.median(levels, axis=0)).mean(axis=1))
+            # The shift may have begun in the window before the last, so that one is ignored.
+            if distances[-1] > 2 * max(distances[:-2].max(), least):
+                return float(fraction)
+    return None
+
+
+def lasting_window(state: State, plan: Plan, coef: Array, j: int, knots: Array) -> float:
+    """Return the fraction of date `j`'s knots to average: all, unless a shift clearly lasts.
+
+    `plan` and `coef` are the finished model. The result 0 stands for the last date alone.
+    """
+    made_of_trend = [k for k, column in enumerate(plan.columns) if k == j or j in column.made_of]
+    outputs = np.flatnonzero(np.isin(plan.terms.columns, made_of_trend).any(axis=1))
+    if not len(outputs):
+        return 1.0
+    trend = _Trend(state, j, plan.select(outputs), coef[outputs])
+    if (fraction := _recent_shift(trend, knots)) is not None:
+        return fraction
+    # To replace a longer window, a shorter one must win by a margin. The margin is halved unless
+    # the longer window is that of all dates.
+    windows = np.append(0.5 ** np.arange(state.settings.n_windows), 0)
+    scores = _scores(trend, knots, windows)
+    margins = np.log(state.settings.window_margin) * np.where(windows == 1, 1, 0.5)
+    return float(windows[np.argmax(scores <= scores.min() - margins)])

@@ -1,0 +1,61 @@
+"""An automatic model against the GLM that it contains. `make battery` draws thousands more."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import PoissonRegressor
+from sklearn.metrics import root_mean_squared_error as rmse
+from sweep import SWEEP_LIMIT, Problem, over_glm
+
+from orthofeat import OrthogonalRegressor
+
+
+@pytest.mark.filterwarnings("ignore:The target .* holds nearly all")
+@pytest.mark.parametrize("seed", range(60))
+def test_random_problems(seed):
+    assert over_glm(Problem.of(seed)) <= SWEEP_LIMIT
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_line_over_a_heavy_tail_is_fitted_to_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.pareto(0.9, (20_000, 1))
+    model = OrthogonalRegressor().fit(X, 3 * X[:, 0] + rng.normal(size=len(X)))
+    assert model.loss_ == "squared_error"
+    assert rmse(3 * X[:, 0], model.predict(X)) < 0.1
+
+
+@pytest.mark.parametrize("by_offset", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tariff_on_few_cells_of_uneven_exposure(seed, by_offset):
+    rng, cells = (
+        np.random.default_rng(seed),
+        np.array(list(itertools.product(range(5), range(3), range(4)))),
+    )
+    X, rate = (
+        pd.DataFrame(cells).add_prefix("c").astype("category"),
+        0.08 * 1.2 ** cells.sum(axis=1),
+    )
+    years = rng.lognormal(5, 1.6, len(X))
+    claims, model = rng.poisson(rate * years), OrthogonalRegressor(loss="poisson")
+    if by_offset:
+        ours = model.fit(X, claims, offset=np.log(years)).predict(X, offset=0)
+    else:
+        ours = model.fit(X, claims / years, years).predict(X)
+    dummies, peer = (
+        pd.get_dummies(X, dtype=float),
+        PoissonRegressor(alpha=1e-7, solver="newton-cholesky"),
+    )
+    plain = peer.fit(dummies, claims / years, years).predict(dummies)
+    assert rmse(np.log(rate), np.log(ours)) < 1.5 * rmse(np.log(rate), np.log(plain))
+
+
+@pytest.mark.parametrize("loss", ["gamma", "poisson", "squared_error"])
+def test_a_heavy_row_does_not_shape_the_steps_and_directions(loss, rng):
+    X = rng.normal(size=(3000, 6))
+    mean = np.exp(np.tanh(X.sum(axis=1)) + (X[:, 0] > 0.5))
+    y, weights = rng.gamma(5, mean[:1500] / 5), np.r_[0, 1e8, np.ones(1498)]
+    model = OrthogonalRegressor(loss=loss).fit(X[:1500], y, weights)
+    assert rmse(mean[1500:], model.predict(X[1500:])) < 0.4 * mean.std()
