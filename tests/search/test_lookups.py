@@ -1,6 +1,8 @@
 """The lookups of the automatic models, from the fit to the explanations."""
 
+import copy
 import pickle
+import tracemalloc
 from dataclasses import replace
 
 import dask
@@ -19,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from orthofeat import OrthogonalClassifier, OrthogonalFeatures, OrthogonalRegressor, plot
+from orthofeat._estimator import pickles
 from orthofeat._search import entries, settings
 
 FRAME, Y, _ = shops(6000)
@@ -194,3 +197,33 @@ def test_a_notebook_shows_the_main_terms_as_text(rng):
     assert table.count("<tr>") == 11
     with config_context(display="text"):
         assert list(model._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_the_lookups_of_a_model_of_format_3_become_learnt(model, monkeypatch):
+    old = copy.deepcopy(model)
+    old.features_.lookups = model.features_.lookups_  # Format 3 kept the entries in the parameter.
+    with monkeypatch.context() as patch:
+        patch.setattr(pickles, "PICKLE_FORMAT", 3)
+        stored = pickle.dumps(old)
+    loaded = pickle.loads(stored)
+    assert_array_equal(loaded.predict(NEW), model.predict(NEW))
+    assert loaded.features_.lookups["lookup(shop)"] == {
+        "columns": {"shop": "labels"},
+        "loss": "squared_error",
+    }
+    reused = OrthogonalRegressor(loaded.features_).fit(FRAME, -Y)
+    assert rmse(-TRUTH, reused.predict(NEW)) < 1.5 * GOOD
+
+
+def test_memory_grows_no_faster_than_the_square_of_the_classes(rng):
+    def peak(n_classes):
+        key = rng.integers(300, size=1500)
+        y = np.where(rng.random(1500) < 0.7, key % n_classes, rng.integers(n_classes, size=1500))
+        tracemalloc.start()
+        try:
+            OrthogonalClassifier(tol=0.01).fit(pd.DataFrame({"key": pd.Categorical(key)}), y)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(240) < 4 * peak(120)
