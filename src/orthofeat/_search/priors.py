@@ -70,10 +70,13 @@ def _variances(state: State, squares: Array, effective: Array) -> Array:
 
 
 def _bounded(state: State, variances: Array) -> Array:
-    """Return the bundles' variances, clipped to a range that is safe for the solver."""
+    """Return the bundles' variances, clipped to a range that is safe for the solver and link."""
     settings, sample = state.settings, state.sample
     variance_factors = np.array(list(map(sample.variance_factor, state.bundles)))
     least, most = np.multiply(settings.variance_range, state.unit)
+    if state.loss.has_link:  # eta is a logarithm or a logit, so its size has an absolute meaning
+        rows = sample.count * variance_factors / settings.usual_kurtosis
+        most = np.minimum(most, settings.link_variance * rows**3 / sample.count)
     return np.asarray(np.clip(variances, least * variance_factors, most))
 
 

@@ -109,6 +109,9 @@ class SearchSettings:
     # A column with a kurtosis above this depends on few rows, so its typical prior variance is
     # reduced in proportion.
     usual_kurtosis: float = 5
+    # Under a log or logit link, an effect on m rows has a prior variance of at most this times the
+    # square of m. A higher value lets a value that was seen once move a prediction further.
+    link_variance: float = 0.5
     # A tensor is dropped if its effective number of coefficients is below this. A higher value
     # loses weak terms.
     min_effective: float = 0.5

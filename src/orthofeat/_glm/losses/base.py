@@ -50,8 +50,9 @@ class Loss(ABC):
     # Whether the curvature is 1 everywhere, so that least squares gives the fit in closed form. Set
     # it only for ``(eta - y)**2 / 2``, since the closed-form solvers assume that formula.
     is_least_squares: ClassVar[bool] = False
-    # Whether `eta` is a logarithm or a logit, rather than in the unit of the target. Set it to
-    # False if `mean` is the identity. An offset is then subtracted from the target.
+    # Whether `eta` is a logarithm or a logit, rather than in the unit of the target. If so, the
+    # search caps its prior variances in absolute terms. Set it to False if `mean` is the identity.
+    # An offset is then subtracted from the target.
     has_link: ClassVar[bool] = True
     # Whether the loss has a scale of its own, such as a smoothing width, to estimate from the data.
     # If so, set it to True and override `with_initial_scale` and `with_scale_from_fit`, which set

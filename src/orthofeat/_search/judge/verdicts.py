@@ -50,7 +50,10 @@ def _score(state: State, held_out: HeldOut, measure: _Measure) -> Score:
         mean += training - np.average(fitted[rows], weights=weights)
         fitted[rows], errors = errors, fitted
     free = max(sample.count - state.effective, 1)
-    scale = training / state.mean_loss if state.mean_loss else 1.0  # from the loss to the measure
+    # The scale converts from the loss to the measure. A state that has fitted the levels of its
+    # clusters also understates its noise, by as much as it understates its error.
+    is_understated = sample.splits.clusters is not None and state.loss.has_dispersion
+    scale = max(training, mean if is_understated else 0) / state.mean_loss if state.mean_loss else 1
     cost = scale * state.noise * state.selection_nats / free
     return Score(float(np.nan_to_num(mean + cost, nan=np.inf)), float(cost), held_out, errors)
 
