@@ -4,7 +4,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from model_data import shops
 from numpy.testing import assert_allclose, assert_array_equal
@@ -118,7 +119,7 @@ def test_groups_keep_a_model_from_trusting_their_labels():
 
 
 def test_a_stream_can_be_fitted_but_not_cross_fitted():
-    query, features = pl.from_pandas(FRAME.assign(y=Y)).lazy(), only(BY_SHOP)
+    query, features = ds.dataset(pa.table(FRAME.assign(y=Y))), only(BY_SHOP)
     assert_allclose(
         features.fit(query, "y").transform(NEW), clone(features).fit(FRAME, Y).transform(NEW)
     )

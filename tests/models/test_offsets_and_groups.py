@@ -6,7 +6,8 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from model_data import regression
 from numpy.testing import assert_allclose
@@ -145,10 +146,12 @@ def test_dask_and_streams_give_the_model_of_memory(features):
     expected = model.fit(FRAME, COUNTS, offset=OFFSET, groups=groups).predict(FRAME, OFFSET)
     whole = FRAME.assign(y=COUNTS, log_years=OFFSET, site=groups)
 
-    query = pl.from_pandas(whole).lazy()
+    query = ds.dataset(pa.table(whole))
     model.fit(query, "y", offset="log_years", groups="site")
     assert list(model.feature_names_in_) == list(FRAME)
-    assert_allclose(model.predict(query, "log_years").collect()["prediction"], expected, rtol=1e-5)
+    assert_allclose(
+        model.predict(query, "log_years").read_all()["prediction"].to_numpy(), expected, rtol=1e-5
+    )
     assert model.score(query, "y", offset="log_years") == pytest.approx(r2_score(COUNTS, expected))
 
     with dask.config.set(scheduler="synchronous"):

@@ -29,18 +29,16 @@ def _repeats_by_chance(
 ) -> Array:
     """Return whether each distinct row's values are so common that it would repeat by chance.
 
-    `first` holds the index of each distinct row. The test is on the number of distinct rows that
-    would equal it if the columns and the target were independent. If a typical row is that common,
-    all are taken to be.
+    `first` holds the index of each distinct row. The test is on the number of other rows that would
+    equal it if the columns and the target were independent. If most rows are that common, all are
+    taken to be.
     """
-    log_others, log_all = np.full((2, len(first)), np.log(len(first)))
+    log_expected = np.full(len(first), np.log(len(first)))
     for values in (*map(part.X.column, range(n_inputs)), part.y):
         _, codes, counts = np.unique(values[first], return_inverse=True, return_counts=True)
-        log_others += np.log((counts - 1) / len(first) + TINY)[codes]
-        log_all += np.log(counts / len(first))[codes]
-    is_common = log_others > np.log(settings.crowded_grid)
-    is_narrow = np.median(log_all) > np.log(settings.narrow_table)
-    return np.asarray(is_common | is_narrow | (is_common.mean() > 0.5))
+        log_expected += np.log((counts - 1) / len(first) + TINY)[codes]
+    is_common = log_expected > np.log(settings.crowded_grid)
+    return np.asarray(is_common | (is_common.mean() > 0.5))
 
 
 def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchSettings) -> Counted:
@@ -68,7 +66,8 @@ def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchS
     if len(first) == len(own):
         are_whole = np.array_equal(own, np.floor(own))
         are_counts = has_classes and are_whole and own[disagree[inputs]].sum() > own.sum() / 2
-    elif disagree[sizes > 1].mean() < settings.disagreement:
+    elif disagree[sizes > 1].mean() + 1 / np.count_nonzero(sizes > 1) < settings.disagreement:
+        # One more disagreement is assumed, since a few tied values can agree without being copies.
         is_separate = _repeats_by_chance(part, n_inputs, first, settings)[codes]
         kept, merged = np.unique(
             np.where(is_separate, np.arange(len(own)), first[codes]), return_inverse=True

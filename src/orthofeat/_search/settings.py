@@ -34,11 +34,8 @@ class SearchSettings:
     # Identical rows are not merged as copies if at least this fraction of the repeated inputs have
     # targets that differ. A higher value merges more rows that are really independent.
     disagreement: float = 0.1
-    # Identical rows are not merged as copies if this many other rows would have their values by
-    # chance. Nor are any if `narrow_table` rows would, counting the row itself, since one column
-    # then decides nearly all, and its ties look like copies.
+    # Nor is a row merged with its copies if this many other rows would have its values by chance.
     crowded_grid: float = 0.02
-    narrow_table: float = 0.1
     # A cap on the weights is at least this multiple of their mean, so that small tables keep
     # theirs.
     least_cap: float = 10
