@@ -42,7 +42,8 @@ class Folds(ABC):
 
     def held_out_rows(self, part: Part[S]) -> list[Array]:
         """Return the rows of `part` that each fold holds out. The folds must be a partition."""
-        each = (self.counts(k, True, _row_numbers(part), part.groups) for k in range(self.count))
+        numbers = _row_numbers(part)
+        each = (self.counts(k, True, numbers, part.groups) for k in range(self.count))
         return list(map(np.flatnonzero, each))
 
 

@@ -43,7 +43,7 @@ def _linearised(state: State, by_lane: Array, is_counted: Array) -> _Working:
             :, None
         ] - by_lane
         return _Working(residuals, is_counted[None], 1.0)
-    scale = float(state.curvature.sum() / state.sample.count / n_outputs) + TINY
+    scale = state.row_curvature + TINY
     residuals, weights = np.empty((2, *by_lane.shape), np.float32)
     for lane in range(N_LANES):
         eta = state.smooth + root * by_lane[:, :, lane].T.astype(np.float64)
@@ -51,7 +51,7 @@ def _linearised(state: State, by_lane: Array, is_counted: Array) -> _Working:
         # All classes move at once, so two that compete for the same rows would each take the full
         # step and overshoot. Doubling the curvature prevents that.
         curvature = loss.curvature(eta) * min(n_outputs, 2)
-        curvature = np.maximum(curvature, np.abs(slopes) / (np.sqrt(_LARGE**0.5) * root) + TINY)
+        curvature = np.maximum(curvature, np.abs(slopes) / (_LARGE**0.25 * root) + TINY)
         residuals[:, :, lane] = (slopes / curvature).T / -root
         weights[:, :, lane] = np.minimum(curvature.T / scale, _LARGE)
     return _Working(residuals, weights * is_counted, scale)

@@ -113,6 +113,6 @@ class Judge:
             saving = old.mean - new.mean - standard_errors * _standard_error(before, old, new)
             return float(np.nan_to_num(saving / (old.mean or 1), nan=-1.0))
 
-    def better(self, before: State, after: State, margin: float = 0.0) -> State:
-        """Return `after` if its `gain` is above `margin`, and otherwise `before`."""
-        return after if self.gain(before, after) > margin else before
+    def better(self, before: State, after: State) -> State:
+        """Return `after` if its `gain` is positive, and otherwise `before`."""
+        return after if self.gain(before, after) > 0 else before
