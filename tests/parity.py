@@ -1,8 +1,6 @@
 """Comparing a drop-in with its original, and the arrays to compare them on."""
 
-import tracemalloc
 import warnings
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -93,14 +91,3 @@ def assert_same_error(ours, theirs):
         pytest.fail("the original accepts this input")
     with pytest.raises(expected):
         ours()
-
-
-@contextmanager
-def memory_below(n_bytes):
-    """Fail if Python and NumPy hold more than this at any time in the block."""
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < n_bytes
-    finally:
-        tracemalloc.stop()

@@ -4,11 +4,11 @@ import doctest
 import inspect
 import operator
 import pickle
-import tracemalloc
 from importlib import import_module
 
 import numpy as np
 import pytest
+from allocations import peak_memory
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -155,11 +155,8 @@ def test_scratch_does_not_grow_with_the_points(monkeypatch, rng, is_grid):
     x, c = rng.uniform(-1, 1, 2000), rng.normal(size=(6, 6))
     function = polynomial.legendre.leggrid2d if is_grid else polynomial.legendre.legval2d
     points = (x, x) if is_grid else np.meshgrid(x, x, indexing="ij", copy=False)
-    tracemalloc.start()
     result = function(*points, c)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1.15 * result.nbytes
+    assert peak_memory(function, *points, c) < 1.15 * result.nbytes
     assert_allclose(result[::97], np.polynomial.legendre.leggrid2d(x[::97], x, c), atol=1e-12)
 
 

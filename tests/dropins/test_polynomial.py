@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import sklearn
+from allocations import peak_memory
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +12,6 @@ from parity import (
     assert_same_error,
     generators,
     layouts,
-    memory_below,
     recorded,
     sizes,
 )
@@ -220,14 +220,19 @@ def test_high_degrees_need_no_lower_ones(kind, degree):
     X = np.ones((2, 30))
     X[:, [0, 29]] = 2, 3
     transformer = PolynomialFeatures((degree, degree), interaction_only=True)
-    with memory_below(10**6):
+
+    def outputs():
         result = transformer.fit_transform(kind(X))
         assert len(transformer.get_feature_names_out()) == len(transformer.powers_)
+        return result
+
+    assert peak_memory(outputs) < 10**6
+    result = outputs()
     expected = (X[:, None] ** transformer.powers_).prod(axis=2)
     assert_allclose(result.toarray() if sparse.issparse(result) else result, expected)
 
 
 def test_names_need_no_table_of_powers():
     fitted = PolynomialFeatures(1).fit(np.ones((1, 5000)))
-    with memory_below(5 * 10**6):
-        assert fitted.get_feature_names_out()[-1] == "x4999"
+    assert peak_memory(fitted.get_feature_names_out) < 5 * 10**6
+    assert fitted.get_feature_names_out()[-1] == "x4999"

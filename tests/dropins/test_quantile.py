@@ -3,6 +3,7 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
+from allocations import peak_memory
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +12,6 @@ from parity import (
     assert_same_error,
     generators,
     layouts,
-    memory_below,
     recorded,
     tables,
 )
@@ -379,7 +379,7 @@ def test_numpy_integer_parameters_do_not_wrap(kind):
 @pytest.mark.parametrize("subsample", [None, 10_000])
 def test_sparse_column_is_never_made_dense(subsample):
     X = sparse.csc_array(([7.0], [5], [0, 1]), shape=(10**7, 1))
-    with memory_below(10**6):
-        fitted = QuantileTransformer(subsample=subsample).fit(X)
-        assert fitted.inverse_transform(fitted.transform(X)).data == 7
+    fitted = QuantileTransformer(subsample=subsample)
+    assert peak_memory(lambda: fitted.inverse_transform(fitted.fit(X).transform(X))) < 10**6
+    assert fitted.inverse_transform(fitted.transform(X)).data == 7
     assert_array_equal(fitted.quantiles_[:, 0], [0] * 999 + [7])

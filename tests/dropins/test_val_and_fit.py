@@ -1,5 +1,4 @@
 import inspect
-import tracemalloc
 from decimal import Decimal
 from functools import cache
 
@@ -7,6 +6,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from allocations import peak_memory
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy import polynomial
@@ -273,11 +273,8 @@ def test_fit_never_stores_the_matrix(monkeypatch, rng, high):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")  # each thread holds a block
     x = rng.uniform(-1, high, 300_000)
     y = np.sin(30 * x)
-    tracemalloc.start()
+    assert peak_memory(of.legfit, x, y, 60, rcond=1e-16, full=True) < 61 * x.nbytes / 4
     coef = of.legfit(x, y, 60, rcond=1e-16, full=True)[0]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 61 * x.nbytes / 4
     assert_allclose(of.legval(x, coef), y, atol=1e-9)
 
 

@@ -1,6 +1,5 @@
 import gc
 import pickle
-import tracemalloc
 import weakref
 
 import dask.array as da
@@ -10,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
+from allocations import peak_memory
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
@@ -168,13 +168,8 @@ def test_memory_follows_the_non_zeros():
     table = frame(200_000, n_shops=4000)
     features = make(20).fit(table)
     table.loc[1000:, ["a", "b"]] = np.nan
-    tracemalloc.start()
-    try:
-        with threadpool_limits(2):
-            result = features.transform(table)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    with threadpool_limits(2):
+        result, peak = features.transform(table), peak_memory(features.transform, table)
     assert result.shape[1] > 4000
     assert peak < 2 * (result.data.nbytes + result.indices.nbytes) < 20e6
 

@@ -1,10 +1,10 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from allocations import peak_memory
 from features.reference import LAYOUTS, chained, column, layouts, names, tables
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,10 +125,7 @@ def test_transform_needs_little_beyond_its_output(rng):
     X = rng.integers(0, 10_000, (300_000, 8))
     features = OrthogonalFeatures(2).fit(X[:2000])
     with threadpool_limits(2):
-        tracemalloc.start()
-        F = features.transform(X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        F, peak = features.transform(X), peak_memory(features.transform, X)
     assert peak - F.nbytes < X.nbytes / 2
 
 

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import tracemalloc
 
 import dask
 import dask.array as da
@@ -8,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from allocations import peak_memory
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_data import classification, mixed_frame, regression
@@ -276,14 +276,8 @@ def test_a_memmap_is_never_copied_whole(tmp_path, monkeypatch, dtype):
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = of.OrthogonalRegressor(of.OrthogonalFeatures(3), alpha=1)
     quantiles = of.QuantileTransformer(subsample=None)
-    tracemalloc.start()
-    try:
-        for estimator in (model, quantiles, of.PolynomialFeatures()):
-            estimator.fit(mapped, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    for estimator in (model, quantiles, of.PolynomialFeatures()):
+        assert peak_memory(estimator.fit, mapped, y) < X.nbytes / 2
     assert_array_equal(quantiles.quantiles_, clone(quantiles).fit(X).quantiles_)
     assert_allclose(model.predict(mapped), clone(model).fit(X, y).predict(X), rtol=0, atol=1e-7)
 

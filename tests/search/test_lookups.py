@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import tracemalloc
 from dataclasses import replace
 
 import dask
@@ -12,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
+from allocations import peak_memory
 from model_data import shops
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -219,11 +219,7 @@ def test_memory_grows_no_faster_than_the_square_of_the_classes(rng):
     def peak(n_classes):
         key = rng.integers(300, size=1500)
         y = np.where(rng.random(1500) < 0.7, key % n_classes, rng.integers(n_classes, size=1500))
-        tracemalloc.start()
-        try:
-            OrthogonalClassifier(tol=0.01).fit(pd.DataFrame({"key": pd.Categorical(key)}), y)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        X = pd.DataFrame({"key": pd.Categorical(key)})
+        return peak_memory(OrthogonalClassifier(tol=0.01).fit, X, y)
 
     assert peak(240) < 4 * peak(120)
