@@ -90,10 +90,14 @@ def _tuned(
         flat = derivative.reshape(len(derivative), -1)
         move[:] = flat.take(entries * N_LANES + lanes, axis=1) * (roots * (entries >= 0))
     moves = moves.reshape(len(lookups), -1)
-    damping = 2 * state.noise / state.unit / working.scale * np.eye(len(lookups))
-    right_side = moves @ (working.residuals[:, rows, lanes] * roots).ravel()
+    residuals = (working.residuals[:, rows, lanes] * roots).ravel()
+    # Only the rows that a penalty moves count towards its noise. Those of an entry that their lane
+    # has not seen do not, and their errors can be far larger.
+    squares = np.square(moves, dtype=np.float64)
+    noises = squares @ np.square(residuals, dtype=np.float64) / (squares.sum(axis=1) + TINY)
+    damping = 2 * np.diag(np.minimum(noises, state.noise / state.unit / working.scale))
     steps = np.linalg.lstsq(
-        moves @ moves.T + damping, right_side, rcond=np.finfo(FLOAT32).resolution
+        moves @ moves.T + damping, moves @ residuals, rcond=np.finfo(FLOAT32).resolution
     )[0]
     factors = np.exp(steps.clip(-np.log(2), np.log(2))).tolist()
     return [

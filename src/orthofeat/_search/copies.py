@@ -22,6 +22,8 @@ class Counted(NamedTuple):
     total_weight: float  # the total weight of the whole table, estimated from the sample
     is_complete: bool  # whether every row of positive weight, or a copy of it, is in the sample
     are_counts: bool  # whether a weight is a number of independent rows
+    # If any copies were merged, this is the number of distinct inputs, and otherwise it is 0.
+    n_copied: int
 
 
 def _repeats_by_chance(
@@ -79,4 +81,5 @@ def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchS
     weights = weights / (np.mean(1 / chances) if are_counts else weights.mean())
     is_even = not are_counts and weights.min() == weights.max()
     part = part._replace(weights=None if is_even else weights, start=0)
-    return Counted(part, numbers, own, total, bool(chances.min() == 1), bool(are_counts))
+    is_complete, n_copied = bool(chances.min() == 1), len(sizes) * (len(own) < len(codes))
+    return Counted(part, numbers, own, total, is_complete, bool(are_counts), n_copied)

@@ -24,9 +24,8 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.solver import Start, has_room_for
 from orthofeat._glm.targets import Target
 from orthofeat._search import settings as defaults
-from orthofeat._search.backfitting import fit_lookups_to_all_rows
 from orthofeat._search.constraints import Constraints
-from orthofeat._search.entries import effects_of, without_small_entries
+from orthofeat._search.entries import effects_of, naming_lookups, without_small_entries
 from orthofeat._search.heavy_rows import (
     capped,
     effects_of_heavy_rows,
@@ -41,6 +40,7 @@ from orthofeat._search.loop import Search
 from orthofeat._search.parameters import parameters_for
 from orthofeat._search.ranking import rank_categories, reranked
 from orthofeat._search.recipe import Recipe
+from orthofeat._search.refit import fitted_jointly
 from orthofeat._search.result import Result
 from orthofeat._search.sample import Sample
 from orthofeat._search.settings import SearchSettings
@@ -139,17 +139,18 @@ def _start(task: Task, table: FittedTable, sample: Sample) -> tuple[Search, Fitt
 
 
 def _with_lookups(result: Result, state: State, caps: Array) -> Result:
-    """Return the result with the lookups of a state that comes from `fit_lookups_to_all_rows`."""
+    """Return the result with the lookups of a state that comes from `fitted_jointly`."""
     sample, table = state.sample, result.table
-    if not (each := [effects_of(state, lookup) for lookup in state.lookups]):
+    naming = naming_lookups(state, table.rows.n_rows)
+    if not (each := [effects_of(state, lookup) for lookup in state.lookups] + naming):
         return result
-    if not sample.counted.is_complete:
+    if naming or not sample.counted.is_complete:
         rows = capped(table.rows, caps).map(
             partial(with_model_as_offset, result.plan(), result.coef)
         )
         each = fitted_to_all_rows(each, replace(table, rows=rows), state.loss)
     allowed = state.settings.min_gain / 2 * state.mean_loss * sample.counted.total_weight
-    return result.with_lookups(without_small_entries(each, allowed))
+    return result.with_lookups(without_small_entries(each, 0.0 if naming else allowed))
 
 
 def _warn_of_outlier(state: State) -> None:
@@ -183,9 +184,11 @@ def _features_for(
 
 def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps: Array) -> Recipe:
     """Return the recipe for the last state of a search, which the judge gave `score`."""
-    final = fit_lookups_to_all_rows(state) if state.lookups else state
-    result = _with_lookups(Result.of_bundles(state, table, caps), final, caps)
+    final = fitted_jointly(state)
+    result = _with_lookups(Result.of_bundles(final, table, caps), final, caps)
     learnt, has_heavy_rows = result.lookups, np.isfinite(caps).any()
+    has_own_loss = not (learnt and final.sample.counted.n_copied)  # see `naming_lookups`
+    training_loss = final.mean_loss if has_own_loss else result.mean_loss(final)
     if has_heavy_rows and "lookups" not in state.settings.without:
         heavy = effects_of_heavy_rows(final, result.table.rows, caps, result.plan(), result.coef)
         result = result.with_lookups(heavy)
@@ -204,7 +207,7 @@ def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps:
         state.loss.for_final_fit(),
         result.alpha,
         start=Start(result.coef, hessians) if task.degree is None else None,
-        optimism=score.mean - final.mean_loss,
+        optimism=score.mean - training_loss,
         selection_cost=score.selection_cost,
         fold_deviations=(score.by_fold() - score.mean).tolist() if has_folds else (),
         noise=state.noise * final.weight_scale,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orthofeat._columns.lookup_axes import combination_numbers
+from orthofeat._columns.lookup_axes import Axis, combination_numbers
 from orthofeat._columns.lookups import LookupColumn
 from orthofeat._core.arrays import FLOAT32, Array
 from orthofeat._core.limits import MAX_MODEL_ENTRIES
@@ -65,3 +65,26 @@ def as_outputs(effects: Effects, alpha: float) -> tuple[LookupColumn, Array]:
     )
     scale = (alpha / effects.penalty) ** 0.5
     return effects.column(left @ right * scale), right.T * singular_values @ right / scale
+
+
+def naming_lookups(state: State, n_rows: int) -> list[Effects]:
+    """Return a lookup without entries for the labels that name the sets of copies, if any do.
+
+    The search sees such a label once, and so cannot learn its effect. Yet the target may be a
+    function of the label, as a price is of the product, and new rows then repeat the old. The
+    lookup predicts those rows, and has no effect on a new label. The table has `n_rows` rows.
+    """
+    sample, settings = state.sample, state.settings
+    if not sample.counted.n_copied or "lookups" in settings.without:
+        return []
+    counts = [
+        len(column.labels or ()) * sample.permits([j]) for j, column in enumerate(sample.columns)
+    ]
+    j = int(np.argmax(counts))
+    if counts[j] < (1 - settings.disagreement) * sample.counted.n_copied:
+        return []
+    axis, empty = Axis.of_labels(j, np.arange(counts[j])), np.empty((0, state.loss.n_outputs))
+    # Equal numbers show that there is no noise. Equal classes do not, and get a row's penalty.
+    rows = settings.slight_penalty if state.loss.has_dispersion else 1
+    penalty = rows * state.row_curvature * sample.counted.total_weight / n_rows
+    return [Effects([axis], np.empty(0), empty, empty, penalty)]

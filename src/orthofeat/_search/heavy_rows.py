@@ -22,13 +22,13 @@ from orthofeat._columns.lookup_axes import (
     Axis,
     combination_numbers,
 )
-from orthofeat._core.arrays import TINY, Array
+from orthofeat._core.arrays import EPSILON, TINY, Array
 from orthofeat._core.limits import MAX_LOOKUP_COLUMNS
 from orthofeat._data.rows import Part, Rows, select_rows, stacked
 from orthofeat._data.table import Table
 from orthofeat._features.effects import Effects, with_model_as_offset
 from orthofeat._features.plan import Plan
-from orthofeat._search.noise import residual_fractions
+from orthofeat._search.judge.left_out import left_out, left_out_variances
 from orthofeat._search.proposers.lookups import key_columns
 from orthofeat._search.sample import Sample
 from orthofeat._search.settings import SearchSettings
@@ -99,17 +99,26 @@ def weight_caps(rows: Rows[Any], n_classes: int, settings: SearchSettings) -> Ar
 def precision_power(state: State, weights: Array) -> float:
     """Return the estimate of g from a state's errors, for the rows' true `weights`.
 
-    It maximises a Gaussian likelihood of the leave-one-out errors, and is 0 unless clearly above.
+    A left-out row's error has two parts: its noise, and the uncertainty of the fit without it. The
+    estimate maximises a Gaussian likelihood of both, and is 0 unless clearly above.
     """
-    errors = state.slopes[:, 0] / residual_fractions(state.curvature[:, 0], state.effective)
-    squares = errors**2 / state.noise / (state.curvature[:, 0] * state.sample.weights + TINY)
-    logs = np.log(weights) - np.log(weights).mean()
+    rows, eta, _, _ = left_out(state)
+    curvature = state.loss.curvature(eta)[:, 0] + TINY
+    squares = state.loss.evaluate(eta, state.sample.y[rows])[1][:, 0] ** 2 / curvature
+    log_squares, logs = np.log(squares / state.noise + TINY), np.log(weights[rows])
+    log_doubts = np.log(left_out_variances(state)[:, 0] * curvature + TINY)
 
-    def surprise(power: float) -> float:
-        return float(special.logsumexp(power * logs + np.log(squares + TINY)) * len(logs) / 2)
+    def surprise(power: float, log_ratio: float) -> float:
+        log_variances = np.logaddexp(power * (logs.mean() - logs), log_ratio + log_doubts)
+        return float(special.logsumexp(log_squares - log_variances) + log_variances.mean())
 
-    power = optimize.minimize_scalar(surprise, bounds=(0, 1)).x
-    return float(power) if surprise(0) - surprise(power) > state.settings.precision_nats else 0.0
+    def least_surprise(power: float) -> float:
+        bounds = np.log([EPSILON, 1 / EPSILON]) / 2
+        return float(optimize.minimize_scalar(partial(surprise, power), bounds=bounds).fun)
+
+    best = optimize.minimize_scalar(least_surprise, bounds=(0, 1))
+    nats = (least_surprise(0) - best.fun) * len(rows) / 2
+    return float(best.x) if nats > state.settings.precision_nats else 0.0
 
 
 def raised_caps(caps: Array, sample: Sample, n_rows: int, power: float) -> Array:

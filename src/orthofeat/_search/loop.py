@@ -24,7 +24,7 @@ from orthofeat._search.proposers.polynomials import (
 from orthofeat._search.proposers.proposal import Proposal, Proposer, rounded
 from orthofeat._search.proposers.steps import propose_steps
 from orthofeat._search.refit import refit, refit_at_penalties, refit_coefficients
-from orthofeat._search.start import max_features, with_many_labels
+from orthofeat._search.start import max_features, with_curves, with_many_labels
 from orthofeat._search.state import State
 
 PROPOSERS: dict[str, Proposer] = {
@@ -75,6 +75,8 @@ class Search(NamedTuple):
         names = [name for name in PROPOSERS if name not in settings.without]
         state = additive if settings.keeps_curves else judge.better(glm, additive)
         if (with_labels := with_many_labels(state)) is not state:
+            if state is glm:  # the labels' effects may have hidden the curves
+                with_labels = judge.better(with_labels, refit(with_curves(with_labels)))
             state = judge.better(state, with_labels)
         return cls(judge, state, dict.fromkeys(names, np.inf), {})
 

@@ -10,8 +10,9 @@ from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import linear_predictor
-from orthofeat._search.backfitting import refit_lookups
+from orthofeat._search.backfitting import fit_lookups_to_all_rows, refit_lookups
 from orthofeat._search.clusters import score_variances, with_clusters_left_out
+from orthofeat._search.entries import effects_of
 from orthofeat._search.noise import noise_level
 from orthofeat._search.posterior import Posterior
 from orthofeat._search.priors import with_updated_priors
@@ -166,3 +167,24 @@ def refit_bundles(state: State, n_fits: int) -> State:
 def refit(state: State, n_fits: int = 2) -> State:
     """Refit a state's lookups, and then its bundles `n_fits` times, updating priors in between."""
     return refit_bundles(refit_lookups(state), n_fits)
+
+
+def fitted_jointly(state: State) -> State:
+    """Return the state with its lookups fitted to every row, in place of the lanes.
+
+    The bundles were fitted beside lookups that had left each row out, and took the errors of those
+    for noise. Where the true noise is far lower, bundles and lookups take turns to refit.
+    """
+    if not state.lookups:
+        return state
+    state, noise, penalties = fit_lookups_to_all_rows(state), state.noise, state.penalties
+    for _ in range(state.settings.most_steps):
+        each = (effects_of(state, lookup) for lookup in state.lookups)
+        entries = sum((e.curvatures / (e.curvatures + e.penalty)).sum() for e in each)
+        left = noise_level(state.sample, state.loss, state.eta, state.effective + entries)
+        lighter = np.maximum(penalties * min(left / noise, 1), state.penalty(np.inf))
+        turned = refit_at_penalties(state, lighter)
+        if turned.mean_loss >= (1 - state.settings.settling_gain) * state.mean_loss:
+            break
+        state = fit_lookups_to_all_rows(replace(turned, noise=noise))
+    return state

@@ -18,7 +18,7 @@ from orthofeat._search.entries import as_outputs
 from orthofeat._search.heavy_rows import capped
 from orthofeat._search.judge.later_dates import lasting_window
 from orthofeat._search.parameters import names_for
-from orthofeat._search.sample import Bundle
+from orthofeat._search.sample import Bundle, Sample
 from orthofeat._search.state import State
 
 
@@ -107,10 +107,18 @@ class Result(NamedTuple):
         options = TransformOptions(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
         return Plan(columns, self.terms, self.table.index, options)
 
+    def _sample(self, state: State) -> Sample:
+        """Return the state's sample, with the result's lookups appended."""
+        return state.sample.with_columns(self.table.columns[len(state.sample.columns) :])
+
+    def mean_loss(self, state: State) -> float:
+        """Return the result's mean loss on the state's sample."""
+        eta = self._sample(state).predictor(self.plan(), self.coef)
+        return replace(state, smooth=eta, lookup_sum=np.zeros_like(eta)).mean_loss
+
     def hessians(self, state: State) -> list[Bordered]:
         """Return the state's Hessians, rescaled to the result's outputs and to all rows' weight."""
-        sample, terms = state.sample, self.terms
-        sample = sample.with_columns(self.table.columns[len(sample.columns) :])
+        sample, terms = self._sample(state), self.terms
         unscaled = terms._replace(scales=np.ones(terms.size))
         known = state.hessians.of(sample, unscaled, state.curvature, is_precise=False)
         degrees = np.maximum(terms.true_degrees(sample.columns), 1).prod(axis=1, dtype=np.float64)

@@ -79,7 +79,7 @@ class SearchSettings:
     # The smoothness is pulled towards its first value as if by this many coefficients.
     smoothness_pull: float = 4
     # The GLM is fitted this many times, and then for as long as a fit saves `settling_gain` of the
-    # loss. More fits take the columns without effect further out of the model.
+    # loss or of a lookup's penalty. More fits take columns without effect further out.
     glm_fits: int = 3
     settling_gain: float = 0.15
     # A GLM with few rows for each term is also fitted from a penalty of this fraction of a row. It

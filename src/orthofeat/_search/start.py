@@ -71,15 +71,18 @@ def _with_bundles(state: State, bundles: list[Bundle], total_variance: float) ->
 
 
 def _settled(state: State) -> State:
-    """Return a fitted state, refitted for as long as that lowers its loss by much.
+    """Return a fitted state, refitted while that lowers its loss or a lookup's penalty by much.
 
     A penalty follows the noise, and the noise includes what the penalty holds back. So a target
     with little noise takes several rounds.
     """
     settings, earlier = state.settings, np.inf
-    exact = settings.least_noise * state.null_loss
-    while exact < state.mean_loss < (1 - settings.settling_gain) * earlier:
-        earlier, state = state.mean_loss, refit(with_updated_priors(state), 1)
+    for _ in range(settings.most_steps):
+        now = np.array([state.mean_loss, *(lookup.penalty for lookup in state.lookups)])
+        is_exact = state.mean_loss <= settings.least_noise * state.null_loss
+        if is_exact or np.all(now >= (1 - settings.settling_gain) * earlier):
+            break
+        earlier, state = now, refit(with_updated_priors(state), 1)
     return state
 
 

@@ -78,9 +78,8 @@ class State:
     # `log_column_ratio` is log(the columns of a wide table / those that the GLM was given).
     log_column_ratio: float = 0.0
     first_columns: tuple[int, ...] = ()  # the columns that the GLM was given
-    penalties: Array = field(
-        default_factory=lambda: np.empty(0)
-    )  # each bundle's, in the last refit
+    # `penalties` holds each bundle's penalty in the last refit.
+    penalties: Array = field(default_factory=lambda: np.empty(0))
     hessians: Hessians = field(default_factory=Hessians.empty)
     posterior: Posterior | None = None
 

@@ -22,20 +22,29 @@ class HeldOut(NamedTuple):
     folds: Array | None = None  # the fold that held out each row, or None if it was left out alone
 
 
+def left_out_variances(state: State) -> Array:
+    """Return ``q / (1 - q * curvature)`` for the sample's `validation_rows`.
+
+    At a noise of 1, this is the variance of a row's linear predictor in the fit without the row.
+    """
+    sample, rows = state.sample, state.sample.validation_rows
+    assert state.posterior is not None
+    # The leverage q * curvature stays below 1 only with the curvature that the Hessian was made of.
+    q, curvature = state.posterior.row_variances, state.hessians.curvature[rows]
+    if sample.counted.are_counts:  # a weight counts rows, and only one of them is left out
+        curvature = curvature / sample.weights[rows, None]
+    q = np.minimum(q, state.settings.most_leverage / (curvature + TINY))
+    return np.asarray(q / (1 - q * curvature))
+
+
 def left_out(state: State) -> HeldOut:
     """Return the leave-one-out predictions of the sample's `validation_rows`."""
     sample, rows = state.sample, state.sample.validation_rows
     eta, weights = state.eta[rows], sample.weights[rows]
-    assert state.posterior is not None
-    # The leverage q * curvature stays below 1 only with the curvature that the Hessian was made of.
-    q, curvature = state.posterior.row_variances, state.hessians.curvature[rows]
     slopes = state.loss.evaluate(eta, sample.y[rows])[1]
-    if sample.counted.are_counts:  # a weight counts rows, and only one of them is left out
-        curvature = curvature / weights[:, None]
-    else:
+    if not sample.counted.are_counts:
         slopes = slopes * weights[:, None]
-    q = np.minimum(q, state.settings.most_leverage / (curvature + TINY))
-    return HeldOut(rows, eta + q * slopes / (1 - q * curvature), weights)
+    return HeldOut(rows, eta + left_out_variances(state) * slopes, weights)
 
 
 def is_trusted(state: State, held_out: HeldOut) -> bool:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import TINY, Array
 from orthofeat._search.judge.left_out import HeldOut, is_trusted, left_out
 from orthofeat._search.judge.refitted import FoldRefitter
 from orthofeat._search.state import State
@@ -72,6 +72,20 @@ def _standard_error(state: State, before: Score, after: Score) -> float:
     return float(variance**0.5 * size)
 
 
+def _unevenness(before: State, after: State) -> float:
+    """Return by what factor two states differ more in an average row than in the heavy rows.
+
+    If weights are precisions, a new row may be heavy where all training rows were light. A term
+    that fits those rows by chance then costs that much more than their weights show.
+    """
+    sample = before.sample
+    if not sample.precision_power or before.loss.name != after.loss.name:
+        return 1.0
+    squares = np.square(after.eta - before.eta).sum(axis=1) / before.unit + TINY
+    ratio = squares.mean() / np.average(squares, weights=sample.weights)
+    return float(max(ratio, 1) ** sample.precision_power)
+
+
 class Judge:
     """The judge of one search. Each state must come directly from a refit, on the same rows."""
 
@@ -111,6 +125,8 @@ class Judge:
         with np.errstate(over="ignore", invalid="ignore"):
             old, new = (_score(s, self._held_out(s, by_folds), measure) for s in (before, after))
             saving = old.mean - new.mean - standard_errors * _standard_error(before, old, new)
+            chance = max(new.selection_cost - old.selection_cost, 0)
+            saving -= chance * (_unevenness(before, after) - 1)
             return float(np.nan_to_num(saving / (old.mean or 1), nan=-1.0))
 
     def better(self, before: State, after: State) -> State:
