@@ -76,7 +76,7 @@ def _settled(state: State) -> State:
     A penalty follows the noise, and the noise includes what the penalty holds back. So a target
     with little noise takes several rounds.
     """
-    settings, earlier = state.settings, np.inf
+    settings, earlier = state.settings, np.array(np.inf)
     for _ in range(settings.most_steps):
         now = np.array([state.mean_loss, *(lookup.penalty for lookup in state.lookups)])
         is_exact = state.mean_loss <= settings.least_noise * state.null_loss
