@@ -6,11 +6,12 @@ from functools import cached_property
 
 from orthofeat._core.arrays import Array
 from orthofeat._core.bordered import Bordered
+from orthofeat._glm.folds import Folds
 from orthofeat._glm.guided import GuidedNewton, guiding_sample, sampled_hessians
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.solver import FoldLosses, Solution, Solver, Start
+from orthofeat._glm.solver import FoldLosses, Solution, Solver, SolverOptions, Start
 
 
 class IterativeSolver(Solver):
@@ -59,7 +60,7 @@ class IterativeSolver(Solver):
 
     def omitted_losses(self, fold: int) -> tuple[float, float]:
         assert self.folds is not None
-        if self._for_solving(self.problem).loss is self.problem.loss:
+        if type(self._for_solving(self.problem).loss).evaluate is type(self.problem.loss).evaluate:
             return 0.0, 0.0
         sides = (self.problem.restrict(self.folds, fold, held_out) for held_out in (False, True))
         train, test = (s.null_loss().loss - self._for_solving(s).null_loss().loss for s in sides)
@@ -85,3 +86,15 @@ def fit_and_score(newton: Newton, test: Problem, penalty: Penalty) -> FoldLosses
     """Fit the rows of `newton` under `penalty`, and return the losses on them and on `test`."""
     coef, _, converged = newton.minimise(penalty)
     return FoldLosses(newton.loss, newton.null.weight, *test.total_loss(coef), converged)
+
+
+def refit_without_fold(
+    problem: Problem, folds: Folds, fold: int, coef: Array, penalty: Penalty
+) -> Array:
+    """Return the rough fit to a fold's training rows, starting from `coef`, the fit to all rows."""
+    train = replace(problem, loss=problem.loss.for_solving(problem.target)).restrict(
+        folds, fold, False
+    )
+    if not train.total_weight():
+        return coef
+    return Newton(train, SolverOptions(tol=1e-4), Start(coef)).minimise(penalty).coef

@@ -27,6 +27,8 @@ from orthofeat._glm.whitening import Whitening
 # The fraction of the standard error within which approximate scores must match exact ones. A lower
 # value gives more accurate scores, and takes more exact fits.
 _AGREEMENT = 0.1
+# With fewer rows than this for each feature, one step is too rough for any loss.
+_ROWS_PER_FEATURE = 20
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,12 @@ def _agree(exact: list[FoldLosses], approximate: list[FoldLosses]) -> bool:
     return True
 
 
+def _loosen(newton: Newton) -> None:
+    """Let `newton` stop within one row's noise, which is far below the scores' standard error."""
+    tol = (abs(newton.loss) / (newton.null.loss or 1) / newton.problem.rows.n_rows) ** 0.5
+    newton.options = replace(newton.options, tol=tol)
+
+
 class OneStepSolver(IterativeSolver):
     """The ridge solver that approximates each fold's fit by one Newton step from the full fit.
 
@@ -115,9 +123,15 @@ class OneStepSolver(IterativeSolver):
         self._scores: dict[tuple[int, float], list[FoldLosses]] = {}
         self._coefs: dict[tuple[int, float], Array] = {}
 
+    @property
+    def _takes_steps(self) -> bool:
+        """Whether the table is long. A smoothed loss, whose scores are rough anyway, needs less."""
+        is_enough = self.problem.rows.n_rows >= _ROWS_PER_FEATURE * self.problem.size
+        return self._sample is not None or (self.problem.loss.has_scale and is_enough)
+
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
         keys = [(len(outputs), alpha) for alpha in alphas]
-        if self._sample is not None and not self._scores.keys() >= set(keys):
+        if self._takes_steps and not self._scores.keys() >= set(keys):
             self._score_all_folds(outputs, alphas)
         if self._scores.keys() >= set(keys):
             return (self._scores[key][fold] for key in keys)
@@ -133,12 +147,13 @@ class OneStepSolver(IterativeSolver):
         """Fit all rows at each alpha, and yield the one-step approximation of the folds."""
         whole = self._for_solving(self.problem).with_outputs(outputs)
         problem = _FoldedProblem(**vars(whole), folds=self.folds)
-        newton = GuidedNewton(problem, self._sample_for(whole, outputs), self.options)
+        if self._sample is None:  # the table guides itself, with Hessians that follow the path
+            newton = GuidedNewton(problem, whole, self.options, Start(whole.null_coefficients()))
+        else:
+            newton = GuidedNewton(problem, self._sample_for(whole, outputs), self.options)
         hessian_id, last, train_fraction = 0, None, 1 - 1 / len(weights)
         for alpha in alphas:
-            # A gradient within one row's noise moves the scores far less than their standard error.
-            tol = (abs(newton.loss) / (newton.null.loss or 1) / whole.rows.n_rows) ** 0.5
-            newton.options = replace(self.options, tol=tol)
+            _loosen(newton)
             # A fold has fewer rows under the same penalty. Raising alpha to match leaves the fold's
             # step only noise to correct.
             converged = newton.minimise(self._penalty(alpha / train_fraction, outputs)).converged
@@ -174,6 +189,7 @@ class OneStepSolver(IterativeSolver):
                     if fold == len(newtons):
                         newtons.append(self._fold_newton(train, Start(coef)))
                     newtons[fold].consider(coef, penalty)
+                    _loosen(newtons[fold])
                     exact.append(fit_and_score(newtons[fold], test, penalty))
                 trusted = hessian_id if scores is not None and _agree(exact, scores) else None
                 scores = exact

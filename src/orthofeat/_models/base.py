@@ -32,6 +32,7 @@ from orthofeat._estimator.conventions import all_or_nothing, note_columns
 from orthofeat._estimator.foreign import HasMethods, Interval, StrOptions
 from orthofeat._features.labels import dominant_labels
 from orthofeat._features.learning import Goal
+from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.problems import problem_of
 from orthofeat._features.transformer import (
@@ -44,15 +45,21 @@ from orthofeat._features.transformer import (
 from orthofeat._glm.cone import Cone
 from orthofeat._glm.folds import Folds, bind_splitter, make_folds, seed_from
 from orthofeat._glm.losses import Loss
+from orthofeat._glm.penalty import Penalty
 from orthofeat._glm.posterior import is_affordable
 from orthofeat._glm.problem import Problem
 from orthofeat._glm.selection import cross_validate, single_candidate
 from orthofeat._glm.solver import Solution, Solver, SolverOptions
 from orthofeat._glm.solver_choice import choose_solver
 from orthofeat._glm.targets import Target
+from orthofeat._models import calibration
 from orthofeat._models.bounds import check_terms, cone_of
 from orthofeat._models.fitted import FittedModel
-from orthofeat._models.offsets import with_shifted_intercepts, with_shifted_offset
+from orthofeat._models.offsets import (
+    with_shifted_intercepts,
+    with_shifted_offset,
+    with_target_near_zero,
+)
 from orthofeat._models.pilot import scaled_loss
 from orthofeat._models.summary import Precision, summarise
 from orthofeat._models.view import ModelView
@@ -124,7 +131,9 @@ class _Setup(NamedTuple):
     target: Target
     cone: Cone
     recipe: Recipe | None  # the search's result, or None for the user's own features
-    shift: Array | float  # the constant that was added to the offset, and belongs to the intercepts
+    shift: (
+        Array | float
+    )  # what was added to the offset or taken from y, and belongs to the intercepts
 
     def problem(self) -> Problem:
         """Return the optimisation problem for the coefficients of all outputs."""
@@ -153,6 +162,27 @@ class _Setup(NamedTuple):
         return precision._replace(
             noise=recipe.noise, penalty_factors=recipe.penalty_factors, lookups=lookups
         )
+
+
+def _calibrated(
+    given: _Given, setup: _Setup, outputs: Array, coef: Array, penalty: Penalty, has_folds: bool
+) -> Array:
+    """Return the coefficients of a quantile's `outputs`, with the level set for new rows."""
+    problem, recipe = setup.problem().with_outputs(outputs), setup.recipe
+    if recipe is not None:
+        assert recipe.held_out is not None
+        part = recipe.held_out._replace(
+            X=FeatureMatrix(setup.plan.select(outputs), recipe.held_out.X)
+        )
+        coef = calibration.by_held_out_rows(problem, coef, part)
+        coef[:-1][setup.plan.terms.columns[outputs, 0] == recipe.margin_column] = 1
+        return coef
+    is_short = setup.weighting.count < calibration.ENOUGH_ROWS_PER_FEATURE * len(outputs)
+    if given.has_own_folds or (has_folds and is_short):
+        return calibration.by_folds(
+            problem, coef, given.folds(problem.rows), penalty, not given.has_own_folds
+        )
+    return calibration.by_own_rows(problem, coef)
 
 
 class _Solved(NamedTuple):
@@ -331,6 +361,8 @@ class OrthogonalModel(FittedModel):
         shift: Array | float = 0.0
         if self._has_offset and losses[0].has_link:
             rows, shift = with_shifted_offset(rows, losses[0], target)
+        elif losses[0].has_scale:
+            rows, target, shift = with_target_near_zero(rows, target)
         if isinstance(self.features, str):
             parameters = {name: getattr(self, name) for name in COLUMN_CONSTRAINTS}
             folds = given.folds(rows) if given.has_own_folds else None
@@ -427,6 +459,16 @@ class OrthogonalModel(FittedModel):
         if not (converged and solution.converged):
             self._warn_not_converged(solution)
         precision = setup.precision(solver, chosen, alpha, solution.coef)
+        if setup.loss.has_level:
+            coef = _calibrated(
+                given,
+                setup,
+                chosen,
+                solution.coef,
+                Penalty.elastic_net(alpha, options.l1_ratio, len(chosen)),
+                has_folds,
+            )
+            solution = solution._replace(coef=coef)
         return _Solved(setup.features, results, best, solution, precision)
 
     def _warn_not_converged(self, solution: Solution) -> None:

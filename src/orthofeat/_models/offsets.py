@@ -53,6 +53,21 @@ def with_offset_subtracted(part: Part[Raw]) -> Part[Raw]:
     return part._replace(y=part.y - np.ravel(part.offset), offset=None)
 
 
+def _lowered(amount: float, part: Part[Raw]) -> Part[Raw]:
+    return part._replace(y=part.y - amount)
+
+
+def with_target_near_zero(rows: Rows[Raw], target: Target) -> tuple[Rows[Raw], Target, float]:
+    """Return the rows and the summary of a target that is lowered until its range includes 0.
+
+    The third value is the amount, which must be added to the intercept. An iterative fit could not
+    see its last gains in a linear predictor that is far from 0.
+    """
+    amount = float(np.clip(0, target.low, target.high))
+    lowered = Target(target.mean - amount, target.low - amount, target.high - amount)
+    return rows.map(partial(_lowered, amount)) if amount else rows, lowered, amount
+
+
 def _shifted(shift: Array, part: Part[Raw]) -> Part[Raw]:
     return part._replace(offset=part.offset + shift)
 

@@ -84,12 +84,15 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         The loss to minimise. The default is "auto".
 
         - "auto" is squared error, unless `features` is "auto" and "poisson" or "bounded"
-          validates clearly better. When both parameters are "auto", the model never predicts
-          a negative value for a target that has none.
+          validates clearly better.
         - "squared_error" is half the squared error.
         - "poisson", "gamma" and "tweedie" are half of that deviance, with a log link.
         - "bounded" has a logit link between the lowest and the highest training target.
-        - "quantile" is the pinball loss, slightly smoothed.
+        - "quantile" is the pinball loss, slightly smoothed. Held-out rows set the intercept,
+          unless both `features` and `alpha` are fixed.
+
+        With ``features="auto"`` and no offset, "auto" and "quantile" never predict a negative
+        value for a target that has none.
     clip : bool, default=False
         Whether to keep predictions within the range of the training target.
     max_iter : int, default=1000
@@ -233,7 +236,10 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         # No row lies beyond the level 0.5 / count at either end, so all more extreme levels have
         # the same optimum.
         level = float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count))
-        known = regression_losses(*self._target_range, float(self.power), level)
+        has_floor = isinstance(self.features, str) and self.loss in ("auto", "quantile")
+        has_floor &= target.low >= 0 and not self._has_offset
+        self._floor = 0.0 if has_floor else -math.inf
+        known = regression_losses(*self._target_range, float(self.power), level, has_floor)
         if self.loss == "auto":
             rules = self.extrapolation
             if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
@@ -243,8 +249,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         else:
             losses = [known[self.loss]]
             losses[0].check_target(target)
-        is_automatic = self.loss == "auto" and isinstance(self.features, str)
-        if self._has_offset and is_automatic:
+        if self._has_offset and self.loss == "auto" and isinstance(self.features, str):
             raise ValueError(
                 "An offset is on the scale of the link, which loss='auto' leaves open. Name the "
                 "loss, such as loss='poisson' for an offset of log(exposure), or "
@@ -254,7 +259,6 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
             rows = rows.map(partial(with_checked_offset, 1))
             if not losses[0].has_link:
                 rows, target = numeric_target(rows.map(with_offset_subtracted))
-        self._floor = 0.0 if is_automatic and target.low >= 0 else -math.inf
         return rows, target, losses
 
     def _loss(self) -> Loss:

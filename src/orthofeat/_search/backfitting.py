@@ -30,6 +30,7 @@ class _Working(NamedTuple):
     residuals: Array
     weights: Array
     scale: float  # the curvature that a weight of 1 stands for
+    longest: float = np.inf  # the longest step that an effect may take, in the unit of `eta`
 
 
 def _linearised(state: State, by_lane: Array, is_counted: Array) -> _Working:
@@ -48,13 +49,14 @@ def _linearised(state: State, by_lane: Array, is_counted: Array) -> _Working:
     for lane in range(N_LANES):
         eta = state.smooth + root * by_lane[:, :, lane].T.astype(np.float64)
         slopes = loss.evaluate(eta, state.sample.y)[1]
+        curvature, longest = loss.step_limits(eta, state.sample.y)
         # All classes move at once, so two that compete for the same rows would each take the full
         # step and overshoot. Doubling the curvature prevents that.
-        curvature = loss.curvature(eta) * min(n_outputs, 2)
+        curvature = curvature * min(n_outputs, 2)
         curvature = np.maximum(curvature, np.abs(slopes) / (_LARGE**0.25 * root) + TINY)
         residuals[:, :, lane] = (slopes / curvature).T / -root
         weights[:, :, lane] = np.minimum(curvature.T / scale, _LARGE)
-    return _Working(residuals, weights * is_counted, scale)
+    return _Working(residuals, weights * is_counted, scale, longest)
 
 
 def _swept(state: State, lookup: FittedLookup, working: _Working) -> tuple[FittedLookup, Array]:
@@ -63,7 +65,7 @@ def _swept(state: State, lookup: FittedLookup, working: _Working) -> tuple[Fitte
     The working residuals are updated in place.
     """
     penalty = float(np.clip(lookup.penalty / working.scale, 1 / _LARGE, _LARGE))
-    longest = state.loss.longest_step / state.unit**0.5
+    longest = working.longest / state.unit**0.5
     effects, totals = lookup.effects.copy(), np.empty_like(lookup.effects)
     for k, residuals in enumerate(working.residuals):
         backfit(

@@ -34,7 +34,8 @@ from orthofeat._search.heavy_rows import (
     weight_caps,
 )
 from orthofeat._search.judge.turns import non_recurring_cycles
-from orthofeat._search.judge.verdicts import Judge, Score
+from orthofeat._search.judge.verdicts import Judge
+from orthofeat._search.levels import as_offsets, margin_for
 from orthofeat._search.links import with_best_link
 from orthofeat._search.loop import Search
 from orthofeat._search.parameters import parameters_for
@@ -182,9 +183,9 @@ def _features_for(
     return with_plan(features, plan.select(np.flatnonzero(~is_rejected)))
 
 
-def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps: Array) -> Recipe:
-    """Return the recipe for the last state of a search, which the judge gave `score`."""
-    final = fitted_jointly(state)
+def _recipe_of(task: Task, state: State, judge: Judge, table: FittedTable, caps: Array) -> Recipe:
+    """Return the recipe for the last state of a search."""
+    final, score = fitted_jointly(state), judge.score(state)
     result = _with_lookups(Result.of_bundles(final, table, caps), final, caps)
     learnt, has_heavy_rows = result.lookups, np.isfinite(caps).any()
     has_own_loss = not (learnt and final.sample.counted.n_copied)  # see `naming_lookups`
@@ -193,6 +194,13 @@ def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps:
         heavy = effects_of_heavy_rows(final, result.table.rows, caps, result.plan(), result.coef)
         result = result.with_lookups(heavy)
     result = result.with_lasting_levels(state)
+    held_out, margin_column = None, None
+    if state.loss.has_level:
+        predictions = judge.predictions(state)
+        if (margin := margin_for(result, state, predictions)) is not None:
+            margin_column = len(result.table.columns)
+            result = result.with_tables([margin], np.zeros((1, 1)))
+        held_out = as_offsets(result, state, predictions)
     size, hessians = result.terms.size, None
     if size >= _REUSE_HESSIANS_SIZE and has_room_for(state.loss.n_outputs, size**2):
         hessians = None if has_heavy_rows else result.hessians(final)
@@ -204,7 +212,7 @@ def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps:
     return Recipe(
         _features_for(task, result, final, learnt),
         result.table.rows,
-        state.loss.for_final_fit(),
+        state.loss,
         result.alpha,
         start=Start(result.coef, hessians) if task.degree is None else None,
         optimism=score.mean - training_loss,
@@ -213,6 +221,8 @@ def _recipe_of(task: Task, state: State, score: Score, table: FittedTable, caps:
         noise=state.noise * final.weight_scale,
         penalty_factors=factors,
         lookups=result.lookups,
+        held_out=held_out,
+        margin_column=margin_column,
     )
 
 
@@ -231,4 +241,4 @@ def find_recipe(task: Task, progress: Progress) -> Recipe:
         state = search.improved(sample.settings.most_rounds, progress).finished()
         progress.finish()
         _warn_of_outlier(state)
-        return _recipe_of(task, state, search.judge.score(state), table, caps)
+        return _recipe_of(task, state, search.judge, table, caps)

@@ -85,9 +85,9 @@ class Search(NamedTuple):
         paused = {**self.paused, name: self.state.unexplained}
         return self._replace(predicted_gains=gains, paused=paused)
 
-    def with_resumed(self) -> "Search":
-        """Return the search with each proposer resumed whose pause began at a much higher loss."""
-        loss = self.state.unexplained / (1 - self.state.settings.resume_gain)
+    def with_resumed(self, gain: float) -> "Search":
+        """Return the search with each proposer resumed if the loss has since fallen by `gain`."""
+        loss = self.state.unexplained / (1 - gain)
         resumed = {name: np.inf for name, paused_at in self.paused.items() if loss < paused_at}
         paused = {name: paused_at for name, paused_at in self.paused.items() if name not in resumed}
         return self._replace(predicted_gains={**self.predicted_gains, **resumed}, paused=paused)
@@ -142,9 +142,13 @@ class Search(NamedTuple):
 
         Rounds that propose steps do not count towards `n_rounds`.
         """
-        search = self
-        for _ in range(self.state.settings.most_rounds):
-            search, name, proposal = search.with_resumed().best_proposal()
+        search, settings = self, self.state.settings
+        for _ in range(settings.most_rounds):
+            search, name, proposal = search.with_resumed(settings.resume_gain).best_proposal()
+            if proposal is None:  # before the search ends, a smaller gain is reason to ask again
+                search, name, proposal = search.with_resumed(
+                    settings.resume_gain / 2
+                ).best_proposal()
             if proposal is None:
                 break
             search = search.after_judging(name, proposal)

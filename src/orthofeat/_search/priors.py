@@ -77,6 +77,8 @@ def _bounded(state: State, variances: Array) -> Array:
     if state.loss.has_link:  # eta is a logarithm or a logit, so its size has an absolute meaning
         rows = sample.count * variance_factors / settings.usual_kurtosis
         most = np.minimum(most, settings.link_variance * rows**3 / sample.count)
+    elif state.loss.has_scale:  # `unit` follows the usual errors, which a few rows can far exceed
+        most = np.inf
     return np.asarray(np.clip(variances, least * variance_factors, most))
 
 

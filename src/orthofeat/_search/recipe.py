@@ -10,7 +10,7 @@ import numpy as np
 from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.outputs import LOOKUP
 from orthofeat._core.arrays import EPSILON, Array
-from orthofeat._data.rows import Rows
+from orthofeat._data.rows import Part, Rows
 from orthofeat._data.table import Table
 from orthofeat._features.effects import Effects
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of, with_plan
@@ -37,6 +37,12 @@ class Recipe(NamedTuple):
     # of those columns maps to the earlier penalty as a fraction of the final one.
     penalty_factors: dict[int, float]
     lookups: dict[int, Effects]  # the lookups' effects, by column number
+    # For a loss with a level, these are rows whose offset is the change that holding them out makes
+    # in their prediction.
+    held_out: Part[Table] | None = None
+    # The number of the lookup that widens a quantile beyond the training dates, if any. It is 0 in all training
+    # rows, and its coefficient must be set to 1.
+    margin_column: int | None = None
 
     def for_folds(self, outputs: Array) -> Array:
         """Return `outputs` without the lookups, which have seen the rows that folds hold out."""

@@ -38,17 +38,31 @@ def _evaluate(state: State, penalty: Penalty, coef: Array, smooth: Array) -> _Po
 def _line_search(state: State, penalty: Penalty, at: _Point, step: Array, moves: Array) -> _Point:
     """Take a Newton step along `step`, and halve it while the penalised loss rises.
 
-    `moves` is the change that `step` makes in the linear predictor.
+    `moves` is the change that `step` makes in the linear predictor. A step is doubled instead while
+    the loss falls almost linearly, as the pinball loss does far from some targets.
     """
+
+    def point_at(length: float) -> _Point:
+        return _evaluate(state, penalty, at.coef + length * step, at.smooth + length * moves)
+
     eta, weights = at.smooth + state.lookup_sum, state.sample.weights
     slope = float(np.vdot(at.slopes, moves) + np.vdot(penalty.ridge(at.coef)[1], step))
     curvature = float(weights @ (state.loss.hessian_times(eta, moves) * moves).sum(axis=1))
-    curvature += 2 * penalty.value(step)
-    for length in -slope / (curvature or np.inf) * 0.5 ** np.arange(state.settings.most_steps):
-        point = _evaluate(state, penalty, at.coef + length * step, at.smooth + length * moves)
-        if point.value <= at.value:
-            return point
-    return at
+    length, best = -slope / (curvature + 2 * penalty.value(step) or np.inf), at
+    for _ in range(state.settings.most_steps):
+        if (point := point_at(length)).value <= best.value:
+            best = point
+            if (
+                not state.loss.has_scale
+                or point.value - at.value >= state.settings.linear_gain * slope * length
+            ):
+                break
+            length *= 2
+        elif best is at:
+            length /= 2
+        else:
+            break
+    return best
 
 
 def _descend(state: State, posterior: Posterior) -> _Point:

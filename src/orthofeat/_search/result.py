@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orthofeat._columns.lookups import LookupColumn
 from orthofeat._columns.outputs import LOOKUP, POLYNOMIAL
 from orthofeat._core.arrays import Array
 from orthofeat._core.bordered import Bordered
@@ -62,18 +63,22 @@ class Result(NamedTuple):
         return cls(table, terms, state.smoothness, alpha, penalties, coef, {})
 
     def with_lookups(self, each: Sequence[Effects]) -> "Result":
-        """Return the result with lookups added, whose outputs go just before the interactions."""
+        """Return the result with lookups added, which stay shrunk under its ridge."""
         if not each:
             return self
         columns, coefs = zip(*(as_outputs(effects, self.alpha) for effects in each), strict=True)
         lookups = dict(enumerate(each, len(self.table.columns)))
-        added = [make_terms(LOOKUP, j, np.arange(self.coef.shape[1]) + 1, 1.0) for j in lookups]
+        return self.with_tables(columns, np.vstack(coefs))._replace(lookups=self.lookups | lookups)
+
+    def with_tables(self, columns: Sequence[LookupColumn], coef: Array) -> "Result":
+        """Return the result with lookup columns, whose outputs go just before the interactions."""
+        numbers = range(len(self.table.columns), len(self.table.columns) + len(columns))
+        added = [make_terms(LOOKUP, j, np.arange(self.coef.shape[1]) + 1, 1.0) for j in numbers]
         is_own = self.terms.n_factors == 1
         return self._replace(
             table=self.table.with_columns(columns, names_for(columns, self.table)),
             terms=concatenate_terms([self.terms.take(is_own), *added, self.terms.take(~is_own)]),
-            coef=np.insert(self.coef, [is_own.sum()], np.vstack(coefs), axis=0),
-            lookups=self.lookups | lookups,
+            coef=np.insert(self.coef, [is_own.sum()], coef, axis=0),
         )
 
     def with_lasting_levels(self, state: State) -> "Result":
@@ -107,18 +112,18 @@ class Result(NamedTuple):
         options = TransformOptions(False, self.smoothness, allow_gaps=True, handle_unknown="ignore")
         return Plan(columns, self.terms, self.table.index, options)
 
-    def _sample(self, state: State) -> Sample:
+    def sample_of(self, state: State) -> Sample:
         """Return the state's sample, with the result's lookups appended."""
         return state.sample.with_columns(self.table.columns[len(state.sample.columns) :])
 
     def mean_loss(self, state: State) -> float:
         """Return the result's mean loss on the state's sample."""
-        eta = self._sample(state).predictor(self.plan(), self.coef)
+        eta = self.sample_of(state).predictor(self.plan(), self.coef)
         return replace(state, smooth=eta, lookup_sum=np.zeros_like(eta)).mean_loss
 
     def hessians(self, state: State) -> list[Bordered]:
         """Return the state's Hessians, rescaled to the result's outputs and to all rows' weight."""
-        sample, terms = self._sample(state), self.terms
+        sample, terms = self.sample_of(state), self.terms
         unscaled = terms._replace(scales=np.ones(terms.size))
         known = state.hessians.of(sample, unscaled, state.curvature, is_precise=False)
         degrees = np.maximum(terms.true_degrees(sample.columns), 1).prod(axis=1, dtype=np.float64)

@@ -188,6 +188,9 @@ class SearchSettings:
     # A float32 Hessian skips the rows with less than this fraction of the mean curvature. For any
     # one class of a classifier, most rows are below it.
     least_curvature: float = 0.01
+    # A step is doubled while it gains this fraction of what its first slope promised. A Newton step
+    # on a parabola gains half.
+    linear_gain: float = 0.75
     # One refit takes at most this many steps of conjugate gradients, or sweeps of backfitting. The
     # last state gets as many updates of its priors, and steps of its penalties.
     solver_steps: int = 4
@@ -208,6 +211,9 @@ class SearchSettings:
     # the forecasts' excess loss to this fraction. A lower value extrapolates fewer temporary
     # excursions, but also fewer small shifts.
     window_margin: float = 0.67
+    # To widen a quantile beyond the training dates, the rows are cut into this many stretches, and
+    # each is forecast. More stretches mean shorter forecasts, and more refits.
+    n_stretches: int = 6
 
     # Links
 

@@ -9,11 +9,16 @@ __all__ = ["Bounded", "LogLoss", "Loss", "Poisson", "SquaredError", "log_loss", 
 
 
 def regression_losses(
-    low: float = 0.0, high: float = 1.0, power: float = 1.5, quantile: float = 0.5
+    low: float = 0.0,
+    high: float = 1.0,
+    power: float = 1.5,
+    quantile: float = 0.5,
+    has_floor: bool = False,
 ) -> dict[str, Loss]:
     """Return every regression loss by name, for a target that runs from `low` to `high`.
 
     `power` is that of the Tweedie loss, and `quantile` is the level of the pinball loss.
+    `has_floor` says that negative predictions are raised to 0.
     ``loss="auto"`` keeps the first loss unless another validates clearly better.
     """
     losses = [
@@ -22,7 +27,7 @@ def regression_losses(
         Bounded(low, high),
         Gamma(),
         Tweedie(power),
-        Pinball(quantile),
+        Pinball(quantile, is_censored=has_floor and low == 0 < high),
     ]
     return {loss.name: loss for loss in losses}
 

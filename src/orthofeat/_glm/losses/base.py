@@ -58,6 +58,9 @@ class Loss(ABC):
     # If so, set it to True and override `with_initial_scale` and `with_scale_from_fit`, which set
     # that scale.
     has_scale: ClassVar[bool] = False
+    # Whether a set fraction of new targets should lie below the prediction. If so, set it to True
+    # and override `best_shift` and `side`: held-out rows then set the intercept.
+    has_level: ClassVar[bool] = False
     # Whether one row's target can pull on a fit without bound. If so, the search reports a row that
     # dominates the loss. Set it to False if no target, however extreme, can make the gradient
     # large, as with the log-loss and the pinball loss.
@@ -118,6 +121,14 @@ class Loss(ABC):
         """
         return self.curvature(eta)
 
+    def step_limits(self, eta: Array, y: Array) -> tuple[Array, float]:
+        """Return the curvature with which a lookup's effects take a step, and the longest step.
+
+        The curvature has the shape of `eta`. The default is `curvature` and `longest_step`.
+        Override it if a row's own error shows better how far its `eta` may move.
+        """
+        return self.curvature(eta), self.longest_step
+
     @property
     def longest_step(self) -> float:
         """The change in one entry of `eta` beyond which a quadratic approximation misleads.
@@ -156,12 +167,25 @@ class Loss(ABC):
         return self
 
     def for_final_fit(self) -> Self:
-        """Return the loss to use once its scale is settled, and only coefficients are left to fit.
+        """Return the loss for the user's own features, once pilot fits have settled its scale.
 
         The default is `self`. Override it if the final fit needs another scale than the fits that
         led to it, as the pinball loss narrows its smoothing.
         """
         return self
+
+    def best_shift(self, eta: Array, y: Array, weights: Array, count: float = np.inf) -> float:
+        """Return the constant to add to `eta`, so that the targets `y` meet the loss's level.
+
+        If the rows were held out, `count` is how many independent rows they stand for. The default
+        is 0. Override it if `has_level` is true.
+        """
+        return 0.0
+
+    @property
+    def side(self) -> float:
+        """The direction in which more noise moves the best prediction: 1, -1 or by default 0."""
+        return 0.0
 
     def comparable_losses(self, eta: Array, y: Array) -> Array:
         """Return each row's loss, of shape (n_rows,), in the form that the search compares.

@@ -9,6 +9,7 @@ excursions.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from orthofeat._core.arrays import FLOAT64, TINY, Array
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
+from orthofeat._search.judge.left_out import HeldOut
+from orthofeat._search.judge.refitted import FoldRefitter
 from orthofeat._search.state import State
 
 
@@ -27,6 +30,13 @@ class _Trend(NamedTuple):
     j: int  # the number of the date's column
     plan: Plan
     coef: Array
+
+    @classmethod
+    def of(cls, state: State, plan: Plan, coef: Array, j: int) -> "_Trend | None":
+        """Return the terms of a model that depend on date `j`'s trend, or None if it has none."""
+        of_trend = [k for k, column in enumerate(plan.columns) if k == j or j in column.made_of]
+        outputs = np.flatnonzero(np.isin(plan.terms.columns, of_trend).any(axis=1))
+        return cls(state, j, plan.select(outputs), coef[outputs]) if len(outputs) else None
 
     def at(self, rows: Array, dates: Array | None) -> Array:
         """Return the terms' sum in some rows with the trend set to each date, or left as it is.
@@ -96,11 +106,8 @@ def lasting_window(state: State, plan: Plan, coef: Array, j: int, knots: Array) 
 
     `plan` and `coef` are the finished model. The result 0 stands for the last date alone.
     """
-    made_of_trend = [k for k, column in enumerate(plan.columns) if k == j or j in column.made_of]
-    outputs = np.flatnonzero(np.isin(plan.terms.columns, made_of_trend).any(axis=1))
-    if not len(outputs):
+    if (trend := _Trend.of(state, plan, coef, j)) is None:
         return 1.0
-    trend = _Trend(state, j, plan.select(outputs), coef[outputs])
     if (fraction := _recent_shift(trend, knots)) is not None:
         return fraction
     # To replace a longer window, a shorter one must win by a margin. The margin is halved unless
@@ -109,3 +116,41 @@ def lasting_window(state: State, plan: Plan, coef: Array, j: int, knots: Array) 
     scores = _scores(trend, knots, windows)
     margins = np.log(state.settings.window_margin) * np.where(windows == 1, 1, 0.5)
     return float(windows[np.argmax(scores <= scores.min() - margins)])
+
+
+def trend_size(state: State, plan: Plan, coef: Array, j: int) -> float:
+    """Return the usual size of the terms of a finished model that depend on date `j`'s trend."""
+    if (trend := _Trend.of(state, plan, coef, j)) is None:
+        return 0.0
+    (values,) = trend.at(state.sample.validation_rows, None)
+    return float(np.abs(values - values.mean()).mean())
+
+
+def forecasts(state: State, j: int, window: float | None) -> tuple[list[HeldOut], list[HeldOut]]:
+    """Return predictions for each stretch of date `j`, from a refit to the rows on one side of it.
+
+    The stretches of the first third are predicted from later rows, and the others from earlier
+    rows. The trend takes its mean over the nearest fraction `window` of the dates, or if that is
+    None it extrapolates as its column does. Those two kinds are returned as two lists.
+    """
+    sample, settings, refitter = state.sample, state.settings, FoldRefitter()
+    each: tuple[list[HeldOut], list[HeldOut]] = [], []
+    assert state.posterior is not None
+    order, count = sample.ranked(j).order, settings.n_stretches
+    dates = sample.part.X.column(j).astype(np.float64)
+    edges = np.searchsorted(dates[order], dates[order[np.arange(count) * len(order) // count]])
+    for k, (start, stop) in enumerate(pairwise([*edges.tolist(), len(order)])):
+        is_forward = k >= count // 3
+        known = order[:start] if is_forward else order[stop:][::-1]  # the nearest date is the last
+        if start == stop or not len(known):
+            continue
+        rows, training = _spread(order[start:stop], settings.leverage_rows), np.zeros(len(sample))
+        training[known] = 1
+        eta, coef = refitter.predict(state, k, training, rows)
+        trend = _Trend.of(state, state.posterior.plan, coef, j)
+        if trend is not None and window is not None:
+            near = dates[known[-max(math.ceil(window * len(order)), 1) :]]
+            at_last, *at_near = trend.at(rows, np.r_[near[-1], _spread(near, settings.curve_bins)])
+            eta += np.mean(at_near, axis=0) - at_last
+        each[is_forward].append(HeldOut(rows, eta, sample.weights[rows]))
+    return each

@@ -37,14 +37,20 @@ def left_out_variances(state: State) -> Array:
     return np.asarray(q / (1 - q * curvature))
 
 
-def left_out(state: State) -> HeldOut:
-    """Return the leave-one-out predictions of the sample's `validation_rows`."""
-    sample, rows = state.sample, state.sample.validation_rows
+def left_out(state: State, has_all_rows: bool = False) -> HeldOut:
+    """Return the leave-one-out predictions of the sample's `validation_rows`.
+
+    With `has_all_rows`, the other rows are included too, and are given the mean variance.
+    """
+    sample, rows, variances = state.sample, state.sample.validation_rows, left_out_variances(state)
+    if has_all_rows:
+        known, variances = variances, np.tile(variances.mean(axis=0), (len(sample), 1))
+        variances[rows], rows = known, np.arange(len(sample))
     eta, weights = state.eta[rows], sample.weights[rows]
     slopes = state.loss.evaluate(eta, sample.y[rows])[1]
     if not sample.counted.are_counts:
         slopes = slopes * weights[:, None]
-    return HeldOut(rows, eta + left_out_variances(state) * slopes, weights)
+    return HeldOut(rows, eta + variances * slopes, weights)
 
 
 def is_trusted(state: State, held_out: HeldOut) -> bool:

@@ -73,19 +73,27 @@ class FoldRefitter:
         start = Start(state.coefficients, self._fold_hessians(state, fold, counts))
         return Newton(problem, options, start).minimise(posterior.penalty).coef
 
+    def predict(self, state: State, fold: int, training: Array, rows: Array) -> tuple[Array, Array]:
+        """Return the linear predictor of `rows` from a refit, and that refit's coefficients.
+
+        Each row of the sample counts `training` times, and `fold` names that choice of rows.
+        """
+        sample, coef = state.sample, self._coefficients(state, fold, training)
+        assert state.posterior is not None
+        plan = state.posterior.plan
+        eta = linear_predictor(FeatureMatrix(plan, _within_range(sample, rows, training > 0)), coef)
+        if sample.part.offset is not None:
+            eta += sample.part.offset[rows]
+        if state.lookups:
+            refitted = replace(state, smooth=sample.predictor(plan, coef))
+            eta += lookup_sum_from(refitted, training)[rows]
+        return eta, coef
+
     def held_out(self, state: State) -> HeldOut:
         """Return the predictions for the held-out rows of all folds."""
         sample, each = state.sample, []
-        assert state.posterior is not None
-        plan = state.posterior.plan
         for fold, (training, held_out) in enumerate(sample.splits.folds):
-            coef, rows = self._coefficients(state, fold, training), np.flatnonzero(held_out)
-            table = _within_range(sample, rows, training > 0)
-            eta = linear_predictor(FeatureMatrix(plan, table), coef)
-            if sample.part.offset is not None:
-                eta += sample.part.offset[rows]
-            if state.lookups:
-                refitted = replace(state, smooth=sample.predictor(plan, coef))
-                eta += lookup_sum_from(refitted, training)[rows]
+            rows = np.flatnonzero(held_out)
+            eta = self.predict(state, fold, training, rows)[0]
             each.append((rows, eta, (sample.weights * held_out)[rows], np.full(len(rows), fold)))
         return HeldOut(*map(np.concatenate, zip(*each, strict=True)))

@@ -44,7 +44,9 @@ class Score(NamedTuple):
 def _score(state: State, held_out: HeldOut, measure: _Measure) -> Score:
     """Return the score of a state by some predictions for held-out rows."""
     sample, (rows, eta, weights, folds) = state.sample, held_out
-    fitted, errors = measure(state, state.eta, sample.y), measure(state, eta, sample.y[rows])
+    shift = state.loss.best_shift(eta, sample.y[rows], weights)  # as the final fit will make
+    fitted = measure(state, state.eta + shift, sample.y)
+    errors = measure(state, eta + shift, sample.y[rows])
     training, mean = np.average(fitted, weights=sample.weights), np.average(errors, weights=weights)
     if folds is None:  # few rows were left out, so they tell only how much the error rises
         mean += training - np.average(fitted[rows], weights=weights)
@@ -110,6 +112,10 @@ class Judge:
     def score(self, state: State) -> Score:
         """Return the estimate of a state's mean loss on new rows."""
         return _score(state, self._held_out(state, self.needs_folds(state)), _own_loss)
+
+    def predictions(self, state: State) -> HeldOut:
+        """Return held-out predictions for as many rows of the sample as can be held out."""
+        return self._held_out(state, True) if self.needs_folds(state) else left_out(state, True)
 
     def gain(self, before: State, after: State, standard_errors: float | None = None) -> float:
         """Return the fraction of the error on new rows that `after` is fairly sure to save.

@@ -262,4 +262,7 @@ def propose_lookups(state: State, room: int) -> Proposal | None:
         return None
     # Later lookups mostly repeat the first, so only the first one's gain is reported.
     priority = max(settings.lookup_priority, len(state.sample) / settings.sample_rows)
+    # Rows whose noise is far above the rest can gain more than half a nat each. The screening of
+    # smooth terms discounts that, so they would lose their turn.
+    priority *= min(state.eta.size / 2 / gains[0], 1)
     return Proposal(gains[0], replace(state, lookups=(*state.lookups, *added)), priority)
