@@ -12,7 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 import peers
-from real_tables import FOLDER, SOURCES, flights_by_time, geometric_mean, load, suite_mean
+from real_tables import (
+    FOLDER,
+    SOURCES,
+    flights_by_time,
+    forecast_splits,
+    geometric_mean,
+    load,
+    suite_mean,
+)
 from sklearn.dummy import DummyRegressor
 
 import orthofeat as of
@@ -93,23 +101,45 @@ def forecast_flights():
     )
 
 
+def quantile_model(level):
+    return of.OrthogonalRegressor(loss="quantile", quantile=level)
+
+
+def coverage(low, high, split):
+    """The fraction of the test targets that lie between two fitted models' predictions."""
+    return split.y_test.between(low.predict(split.X_test), high.predict(split.X_test)).mean()
+
+
 def compare_quantiles(sources):
-    """Print the pinball loss over that of scikit-learn's boosting, and the time over a mean's."""
-    print(
-        f"| Table | {' | '.join(f'Level {q}' for q in LEVELS)} | Most time over squared error's |"
-    )
-    print("|---" * (len(LEVELS) + 2) + "|")
-    results = []
+    """Print the pinball loss over that of scikit-learn's boosting, the time, and the coverage."""
+    levels = " | ".join(f"Level {level}" for level in LEVELS)
+    print(f"| Table | {levels} | Most time over squared error's | Coverage of 80% |")
+    print("|---" * (len(LEVELS) + 3) + "|")
+    results, covered = [], []
     for source in sources:
-        split, ratios, seconds = load(source), [], []
+        split, models, ratios, seconds = load(source), list(map(quantile_model, LEVELS)), [], []
         squared = peers.run(of.OrthogonalRegressor(loss="squared_error"), split)
-        for level in LEVELS:
-            ours = peers.run(of.OrthogonalRegressor(loss="quantile", quantile=level), split)
+        for level, model in zip(LEVELS, models, strict=True):
+            ours = peers.run(model, split)
             ratios.append(ours.error / peers.boosting(source, split, "quantile", level).error)
             seconds.append(ours.seconds / squared.seconds)
         results.append([*ratios, max(seconds)])
-        print(f"| {source.name} | {' | '.join(f'{r:.2f}' for r in results[-1])} |", flush=True)
-    print(f"| Mean | {' | '.join(f'{suite_mean(r):.2f}' for r in np.transpose(results))} |\n")
+        covered.append(coverage(models[0], models[-1], split))
+        cells = " | ".join(f"{r:.2f}" for r in results[-1])
+        print(f"| {source.name} | {cells} | {covered[-1]:.1%} |", flush=True)
+    means = " | ".join(f"{suite_mean(r):.2f}" for r in np.transpose(results))
+    print(f"| Mean | {means} | {np.mean(covered):.1%} |\n")
+
+
+def forecast_intervals():
+    """Print how many later targets of real series an 80% interval holds."""
+    print("| Series | Mean coverage | Lowest | Highest |\n|---|---|---|---|")
+    for name, splits in forecast_splits():
+        each = [
+            coverage(*(quantile_model(q).fit(split.X, split.y) for q in LEVELS[::2]), split)
+            for split in splits
+        ]
+        print(f"| {name} | {np.mean(each):.0%} | {min(each):.0%} | {max(each):.0%} |", flush=True)
 
 
 def ablate(sources, n_splits, mechanisms):
@@ -159,6 +189,8 @@ def main():
         return
     if options.quantiles:
         compare_quantiles([source for source in sources if not source.has_classes])
+        if not options.only:
+            forecast_intervals()
         return
     for suite in SUITES:
         if of_suite := [source for source in sources if source.suite == suite]:

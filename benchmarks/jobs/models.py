@@ -123,6 +123,15 @@ def iterated_jobs():
         how, faster = ("choosing alpha", 4) if alpha == "auto" else ("with a fixed alpha", 2)
         title = f"{name} on {TABLE} at degree 20, {how}"
         yield Job(title, partial(prepare, alpha), since="0.2.0", over_release={"0.2.0": faster})
+    for alpha, how in (1.0, "with a fixed alpha"), ("auto", "choosing alpha"):
+        squared = Rival("squared error", partial(quantile_fit, "squared_error", alpha), within=8)
+        title = f"Quantile loss on {TABLE} at degree 20, {how}"
+        yield Job(title, partial(quantile_fit, "quantile", alpha), [squared])
+
+
+def quantile_fit(loss, alpha):
+    model = of.OrthogonalRegressor(of.OrthogonalFeatures(20), alpha=alpha, loss=loss, quantile=0.9)
+    return partial(model.fit, *data()[:2])
 
 
 def ridge(degree, family):

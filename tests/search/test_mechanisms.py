@@ -221,3 +221,12 @@ def test_the_cells_of_two_columns_get_their_own_effects(rng):
     codes = rng.integers(60, size=(20_000 + NEW_ROWS, 2))
     frame, truth = pd.DataFrame(codes).astype("category"), rng.normal(size=(60, 60))[tuple(codes.T)]
     assert error(fit(frame, truth, rng.normal(0, 0.3, 20_000)), frame, truth) < 0.3
+
+
+@needs("leaps")
+def test_a_median_leaps_to_a_few_far_rows(rng):
+    X = uniform(rng, 4000, 3)
+    truth = 200.0 * (X[:, 0] > 0.96)
+    y = rng.poisson(truth + 0.1)[:-NEW_ROWS] - 3
+    model = OrthogonalRegressor(loss="quantile").fit(X[:-NEW_ROWS], y)
+    assert np.abs(model.predict(X) + 3 - truth)[-NEW_ROWS:].mean() < 1

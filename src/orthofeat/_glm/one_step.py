@@ -102,9 +102,11 @@ def _agree(exact: list[FoldLosses], approximate: list[FoldLosses]) -> bool:
     return True
 
 
-def _loosen(newton: Newton) -> None:
-    """Let `newton` stop within one row's noise, which is far below the scores' standard error."""
-    tol = (abs(newton.loss) / (newton.null.loss or 1) / newton.problem.rows.n_rows) ** 0.5
+def _loosen(newton: Newton, fraction: float = 1.0) -> None:
+    """Let `newton` stop within a fraction of one row's noise, far below the scores' own noise."""
+    tol = (
+        fraction * (abs(newton.loss) / (newton.null.loss or 1) / newton.problem.rows.n_rows) ** 0.5
+    )
     newton.options = replace(newton.options, tol=tol)
 
 
@@ -189,7 +191,7 @@ class OneStepSolver(IterativeSolver):
                     if fold == len(newtons):
                         newtons.append(self._fold_newton(train, Start(coef)))
                     newtons[fold].consider(coef, penalty)
-                    _loosen(newtons[fold])
+                    _loosen(newtons[fold], _AGREEMENT)
                     exact.append(fit_and_score(newtons[fold], test, penalty))
                 trusted = hessian_id if scores is not None and _agree(exact, scores) else None
                 scores = exact

@@ -131,9 +131,7 @@ class _Setup(NamedTuple):
     target: Target
     cone: Cone
     recipe: Recipe | None  # the search's result, or None for the user's own features
-    shift: (
-        Array | float
-    )  # what was added to the offset or taken from y, and belongs to the intercepts
+    shift: Array | float  # what the intercepts lack, since the offset or y was shifted
 
     def problem(self) -> Problem:
         """Return the optimisation problem for the coefficients of all outputs."""

@@ -39,7 +39,7 @@ def margin_for(result: Result, state: State, held_out: HeldOut) -> LookupColumn 
         return None
     j = max(sizes, key=lambda j: sizes[j])
     rule, date = table.specs[j].extrapolation, table.columns[j]
-    window = {"constant": 0.0, "linear": None}[rule] if isinstance(rule, str) else rule
+    window = 0.0 if isinstance(rule, str) else rule
     backward, forward = forecasts(state, j, window)
     if not forward or date.value_range is None:
         return None

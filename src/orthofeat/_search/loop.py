@@ -22,7 +22,7 @@ from orthofeat._search.proposers.polynomials import (
     propose_tensors,
 )
 from orthofeat._search.proposers.proposal import Proposal, Proposer, rounded
-from orthofeat._search.proposers.steps import propose_steps
+from orthofeat._search.proposers.steps import propose_leaps, propose_steps
 from orthofeat._search.refit import refit, refit_at_penalties, refit_coefficients
 from orthofeat._search.start import max_features, with_curves, with_many_labels
 from orthofeat._search.state import State
@@ -35,6 +35,7 @@ PROPOSERS: dict[str, Proposer] = {
     "doubling": propose_doubling,
     "products": propose_products,
     "lookups": propose_lookups,
+    "leaps": propose_leaps,
 }
 
 

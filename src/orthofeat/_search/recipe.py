@@ -40,8 +40,8 @@ class Recipe(NamedTuple):
     # For a loss with a level, these are rows whose offset is the change that holding them out makes
     # in their prediction.
     held_out: Part[Table] | None = None
-    # The number of the lookup that widens a quantile beyond the training dates, if any. It is 0 in all training
-    # rows, and its coefficient must be set to 1.
+    # The number of the lookup that widens a quantile beyond the training dates, if any. It is 0 in
+    # all training rows, and its coefficient must be set to 1.
     margin_column: int | None = None
 
     def for_folds(self, outputs: Array) -> Array:

@@ -172,8 +172,11 @@ class State:
 
     @property
     def total_nats(self) -> float:
-        """The summed loss divided by the noise."""
-        return self.mean_loss * self.sample.count / self.noise
+        """The summed loss divided by the noise, which is about half a nat for each row.
+
+        It is capped, since the screening of a far row's pinball loss sees only its sign.
+        """
+        return min(self.mean_loss / self.noise, self.loss.n_outputs) * self.sample.count
 
     @cached_property
     def unexplained(self) -> float:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orthofeat._columns.outputs import LINEAR
 from orthofeat._core.arrays import FLOAT64, TINY, Array
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
@@ -33,9 +34,10 @@ class _Trend(NamedTuple):
 
     @classmethod
     def of(cls, state: State, plan: Plan, coef: Array, j: int) -> "_Trend | None":
-        """Return the terms of a model that depend on date `j`'s trend, or None if it has none."""
+        """Return the terms of a model of date `j`'s trend that stay level beyond it, if any."""
         of_trend = [k for k, column in enumerate(plan.columns) if k == j or j in column.made_of]
-        outputs = np.flatnonzero(np.isin(plan.terms.columns, of_trend).any(axis=1))
+        is_level = (plan.terms.kinds != LINEAR) | (not plan.columns[j].extrapolates_linearly)
+        outputs = np.flatnonzero(np.isin(plan.terms.columns, of_trend).any(axis=1) & is_level)
         return cls(state, j, plan.select(outputs), coef[outputs]) if len(outputs) else None
 
     def at(self, rows: Array, dates: Array | None) -> Array:
@@ -126,12 +128,12 @@ def trend_size(state: State, plan: Plan, coef: Array, j: int) -> float:
     return float(np.abs(values - values.mean()).mean())
 
 
-def forecasts(state: State, j: int, window: float | None) -> tuple[list[HeldOut], list[HeldOut]]:
+def forecasts(state: State, j: int, window: float) -> tuple[list[HeldOut], list[HeldOut]]:
     """Return predictions for each stretch of date `j`, from a refit to the rows on one side of it.
 
     The stretches of the first third are predicted from later rows, and the others from earlier
-    rows. The trend takes its mean over the nearest fraction `window` of the dates, or if that is
-    None it extrapolates as its column does. Those two kinds are returned as two lists.
+    rows. The trend takes its mean over the nearest fraction `window` of the dates, and a linear
+    extrapolation goes on. The two kinds of stretch are returned as two lists.
     """
     sample, settings, refitter = state.sample, state.settings, FoldRefitter()
     each: tuple[list[HeldOut], list[HeldOut]] = [], []
@@ -147,10 +149,11 @@ def forecasts(state: State, j: int, window: float | None) -> tuple[list[HeldOut]
         rows, training = _spread(order[start:stop], settings.leverage_rows), np.zeros(len(sample))
         training[known] = 1
         eta, coef = refitter.predict(state, k, training, rows)
-        trend = _Trend.of(state, state.posterior.plan, coef, j)
-        if trend is not None and window is not None:
+        if trend := _Trend.of(state, state.posterior.plan, coef, j):
             near = dates[known[-max(math.ceil(window * len(order)), 1) :]]
-            at_last, *at_near = trend.at(rows, np.r_[near[-1], _spread(near, settings.curve_bins)])
-            eta += np.mean(at_near, axis=0) - at_last
+            # A refit's prediction holds a date at its last value, unless it extrapolates linearly.
+            held = None if sample.columns[j].extrapolates_linearly else near[-1:]
+            level = trend.at(rows, _spread(near, settings.curve_bins)).mean(axis=0)
+            eta += level - trend.at(rows, held)[0]
         each[is_forward].append(HeldOut(rows, eta, sample.weights[rows]))
     return each

@@ -6,6 +6,7 @@ variances.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +82,11 @@ def _noise_discount(h: Array, squares: Array, width: int) -> Array:
     return np.tile(1 / np.maximum(np.maximum(near[1:], sides), 1), 2)
 
 
-def _best_step(state: State, j: int) -> _Step:
-    """Return the step of column `j` that gains most beyond its smooth curve and earlier steps."""
+def _best_step(state: State, has_rival: bool, j: int) -> _Step:
+    """Return the step of column `j` that gains most beyond its earlier steps.
+
+    If `has_rival` is true, the gain is also beyond the best that a smooth curve could do.
+    """
     sample, ranked = state.sample, state.sample.ranked(j)
     coding = ranked.bins(state.settings.fine_bins)
     sums = np.zeros((state.loss.n_outputs, coding.size, N_SUMS), np.float32)
@@ -91,8 +95,9 @@ def _best_step(state: State, j: int) -> _Step:
     r, h, squares, _ = sums.astype(np.float64).transpose(2, 0, 1)
 
     # The curve's terms are all polynomials that the column may use, and then its other own terms.
-    smooth = sample.own_terms(j, coding)
-    curve = smooth @ state.own_coefficients(j)
+    own = slice(None if has_rival else 0)
+    smooth = sample.own_terms(j, coding)[:, own]
+    curve = smooth @ state.own_coefficients(j)[own]
     values = sample.part.X[coding.middles].column(j).astype(np.float64)
     earlier = (s for s in steps_in(state).values() if s.source == j)
     free = np.column_stack(
@@ -127,7 +132,7 @@ def _best_step(state: State, j: int) -> _Step:
     )
 
 
-def propose_steps(state: State, room: int) -> Proposal | None:
+def _propose(state: State, room: int, has_rival: bool) -> Proposal | None:
     """Propose the best step of each strong column, where its gain exceeds its price."""
     sample, settings = state.sample, state.settings
     columns = [
@@ -138,7 +143,7 @@ def propose_steps(state: State, room: int) -> Proposal | None:
         and len(sample.ranked(j).distinct) >= settings.step_values
     ]
     found = parallel_map(
-        lambda j: _best_step(state, j), columns, len(columns) * state.residuals.size
+        partial(_best_step, state, has_rival), columns, len(columns) * state.residuals.size
     )
     found.sort(key=lambda step: -rounded(step.gain))
     total, least = 0.0, settings.min_gain * state.total_nats
@@ -153,5 +158,18 @@ def propose_steps(state: State, room: int) -> Proposal | None:
             bundle = Bundle((len(sample.columns) - 1,), (1,), (0,))
             state = replace(state, sample=sample).with_bundle(bundle, step.variance, cost)
             total += step.gain - cost
-    # A step's gain is beyond all that higher degrees could give, so steps get the top priority.
-    return Proposal(total, state, priority=1 / EPSILON) if total else None
+    return Proposal(total, state, priority=1 / EPSILON if has_rival else EPSILON) if total else None
+
+
+def propose_steps(state: State, room: int) -> Proposal | None:
+    """Propose steps that gain more than any higher degrees could, and so go before all else."""
+    return _propose(state, room, has_rival=True)
+
+
+def propose_leaps(state: State, room: int) -> Proposal | None:
+    """Propose steps where higher degrees have failed, after all else.
+
+    The pinball loss shows screening only on which side of the fit a row lies. A curve can match
+    those signs as well as a step, and yet be unable to reach rows that lie far off.
+    """
+    return _propose(state, room, has_rival=False) if state.loss.has_scale else None
