@@ -24,7 +24,7 @@ from orthofeat._core.progress import Progress
 from orthofeat._core.thread_limits import blas_threads_for
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.groups import with_numbered_groups
-from orthofeat._data.rows import Raw, Rows
+from orthofeat._data.rows import Part, Raw, Rows
 from orthofeat._data.sources import open_rows
 from orthofeat._data.table import Table
 from orthofeat._data.weights import Weighting, weigh
@@ -137,6 +137,24 @@ class _Setup(NamedTuple):
         """Return the optimisation problem for the coefficients of all outputs."""
         return problem_of(self.plan, self.rows, self.loss, self.target, self.cone)
 
+    def calibrated(
+        self, given: _Given, outputs: Array, coef: Array, penalty: Penalty, has_folds: bool
+    ) -> Array:
+        """Return the coefficients of a quantile's `outputs`, with the level set for new rows."""
+        problem, recipe = self.problem().with_outputs(outputs), self.recipe
+        if recipe is not None:
+            assert recipe.held_out is not None
+            matrix = FeatureMatrix(self.plan.select(outputs), recipe.held_out.X)
+            part = Part(matrix, *recipe.held_out[1:])
+            coef = calibration.by_held_out_rows(problem, coef, part)
+            coef[:-1][self.plan.terms.columns[outputs, 0] == recipe.margin_column] = 1
+            return coef
+        is_short = self.weighting.count < calibration.ENOUGH_ROWS_PER_FEATURE * len(outputs)
+        if given.has_own_folds or (has_folds and is_short):
+            folds = given.folds(problem.rows)
+            return calibration.by_folds(problem, coef, folds, penalty, not given.has_own_folds)
+        return calibration.by_own_rows(problem, coef)
+
     def precision(
         self, solver: Solver, outputs: Array, alpha: float, coef: Array
     ) -> Precision | None:
@@ -160,27 +178,6 @@ class _Setup(NamedTuple):
         return precision._replace(
             noise=recipe.noise, penalty_factors=recipe.penalty_factors, lookups=lookups
         )
-
-
-def _calibrated(
-    given: _Given, setup: _Setup, outputs: Array, coef: Array, penalty: Penalty, has_folds: bool
-) -> Array:
-    """Return the coefficients of a quantile's `outputs`, with the level set for new rows."""
-    problem, recipe = setup.problem().with_outputs(outputs), setup.recipe
-    if recipe is not None:
-        assert recipe.held_out is not None
-        part = recipe.held_out._replace(
-            X=FeatureMatrix(setup.plan.select(outputs), recipe.held_out.X)
-        )
-        coef = calibration.by_held_out_rows(problem, coef, part)
-        coef[:-1][setup.plan.terms.columns[outputs, 0] == recipe.margin_column] = 1
-        return coef
-    is_short = setup.weighting.count < calibration.ENOUGH_ROWS_PER_FEATURE * len(outputs)
-    if given.has_own_folds or (has_folds and is_short):
-        return calibration.by_folds(
-            problem, coef, given.folds(problem.rows), penalty, not given.has_own_folds
-        )
-    return calibration.by_own_rows(problem, coef)
 
 
 class _Solved(NamedTuple):
@@ -458,14 +455,8 @@ class OrthogonalModel(FittedModel):
             self._warn_not_converged(solution)
         precision = setup.precision(solver, chosen, alpha, solution.coef)
         if setup.loss.has_level:
-            coef = _calibrated(
-                given,
-                setup,
-                chosen,
-                solution.coef,
-                Penalty.elastic_net(alpha, options.l1_ratio, len(chosen)),
-                has_folds,
-            )
+            penalty = Penalty.elastic_net(alpha, options.l1_ratio, len(chosen))
+            coef = setup.calibrated(given, chosen, solution.coef, penalty, has_folds)
             solution = solution._replace(coef=coef)
         return _Solved(setup.features, results, best, solution, precision)
 

@@ -164,17 +164,11 @@ class Pinball(Loss):
         order = np.argsort(places, kind="stable")
         places, slopes = places[order], np.append(first, first + np.cumsum(jumps[order]))
         here, flat = int(np.searchsorted(places, 0, side="right")), _ROUNDING * total
-        if slopes[here] < -flat:
-            return float(
-                places[
-                    min(
-                        here + np.append(slopes[here + 1 :] >= -flat, True).argmax(),
-                        len(places) - 1,
-                    )
-                ]
-            )
-        falling = np.flatnonzero(slopes[: here + 1] <= flat).max(initial=0)
-        return float(places[falling]) if falling < here else 0.0
+        if slopes[here] < -flat:  # the minimum is at the first jump that ends the fall
+            has_ended = np.append(slopes[here + 1 : -1] >= -flat, True)
+            return float(places[min(here + int(has_ended.argmax()), len(places) - 1)])
+        before_rise = int(np.flatnonzero(slopes[: here + 1] <= flat).max(initial=0))
+        return float(places[before_rise]) if before_rise < here else 0.0
 
     def mean(self, eta: Array) -> Array:
         return eta
