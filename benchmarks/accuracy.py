@@ -29,7 +29,7 @@ from orthofeat._search.loop import PROPOSERS
 
 SUITES = list(dict.fromkeys(source.suite for source in SOURCES.values()))
 LEVELS = (0.1, 0.5, 0.9)
-MECHANISMS = [*PROPOSERS, "links", "ranking"]
+MECHANISMS = [*PROPOSERS, "links", "ranking", "variables"]
 
 
 class Result(NamedTuple):

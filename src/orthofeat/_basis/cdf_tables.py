@@ -13,6 +13,7 @@ import numpy as np
 from orthofeat._core.arrays import Array
 
 _DEGREE = 7
+PIECE_TERMS = _DEGREE + 1
 # The points of a piece at which the CDF is evaluated, as fractions of its width. They are
 # Chebyshev-Lobatto points: the even ones are interpolated, and the odd ones check the result.
 _POINTS = np.sin(np.pi / 4 * np.arange(2 * _DEGREE + 1) / _DEGREE) ** 2
@@ -39,6 +40,13 @@ class CdfTable(NamedTuple):
     # A row for each edge, with the coefficients of the piece that starts there, lowest power first.
     # A piece's variable runs from 0 to 1, and the last piece is a constant.
     pieces: Array
+
+    def at(self, x: Array) -> Array:
+        """Return the CDF at values within the edges."""
+        piece = np.searchsorted(self.edges, x, side="right") - 1
+        starts, stops = self.edges[piece], self.edges.take(piece + 1, mode="clip")
+        variable = np.divide(x - starts, stops - starts, np.zeros(len(x)), where=stops > starts)
+        return np.asarray(np.polynomial.polynomial.polyval(variable, self.pieces[piece].T, False))
 
 
 def _outward(cdf: Callable[[Array], Array], start: float, step: float, end: float) -> Array | None:

@@ -171,8 +171,7 @@ class FamilyBasis(ColumnBasis, kind="family"):
         return self.mapping.quantile_knots()
 
     def jumps(self) -> Array:
-        knots = self.mapping.quantile_knots()
-        return np.empty(0) if knots is None else knots[1:][knots[1:] == knots[:-1]]
+        return self.mapping.jumps()
 
     def scipy_distribution(self) -> Any:
         return self.mapping.scipy_distribution()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from orthofeat._basis.smooth_cdf import smooth_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.bases import ColumnBasis, EmpiricalBasis, FamilyBasis
 from orthofeat._columns.best_fit import FIT_POINTS, best_fit
@@ -120,13 +121,15 @@ def _fit_empirical(spec: ColumnSpec, context: FitContext, totals: Totals) -> Inq
             f"above the limit of {MAX_EMPIRICAL_DEGREE}. Lower the degree, or use "
             "family='legendre'."
         )
-    mapping = spec.mapping
-    distribution = None
-    variable: Callable[[Array], Array] | None = None
-    if mapping is None or mapping == "minmax":
-        variable = partial(interpolate, knots=_ends(totals), levels=UNIT)
-    elif mapping != "quantile":
-        distribution = mapping
-        variable = partial(distributions.cdf, distributions.thaw(mapping), spec.name)
+    variable = None if spec.mapping == "quantile" else partial(_variable, spec)
     knots, table = yield from fit_empirical(totals, spec.degree, context.n_quantiles, variable)
-    return EmpiricalBasis(knots, table, distribution)
+    return EmpiricalBasis(knots, table, None if isinstance(spec.mapping, str) else spec.mapping)
+
+
+def _variable(spec: ColumnSpec, knots: Array, ranks: Array) -> Callable[[Array], Array]:
+    """Return the function of a column in which its mapping makes the empirical polynomials."""
+    if spec.mapping is None or spec.mapping == "minmax":
+        return partial(interpolate, knots=knots[[0, -1]], levels=UNIT)
+    if spec.mapping == "smooth":
+        return smooth_cdf(knots, ranks).at
+    return partial(distributions.cdf, distributions.thaw(spec.mapping), spec.name)

@@ -143,6 +143,8 @@ def _rank_basis(
         return ZeroBasis.in_place_of(spec)
     # Each code stands for all its rows, so a heavy code is a tie whatever the weights are.
     context = context._replace(weighting=context.weighting._replace(are_repeats=True))
+    if spec.mapping == "smooth":  # nothing lies between two codes
+        spec = spec._replace(mapping="quantile")
     ranks = Values(np.arange(len(masses)), masses, dtype, spec.name)
     return inquire(
         fit_basis(spec.of_ranks(), context, inquire(totals_of(), ranks), subsample), ranks

@@ -6,8 +6,10 @@ A fitted recurrence must never be evaluated: between tied values it reaches 1e10
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from scipy import interpolate
 
 from orthofeat._columns.ties import SINGLE_SPACING, with_ties_rejoined
 from orthofeat._core.arrays import Array
@@ -25,6 +27,15 @@ MAX_EMPIRICAL_DEGREE = 2000
 _NEAREST_NEIGHBOUR = 100 * SINGLE_SPACING
 # A fraction of a column's mass that exceeds the rounding error of its sums.
 _BEYOND_ROUNDING = 1e-11
+# The stretch between two values is cut into at most this many parts. More follow a curve closely,
+# and make the table longer.
+_MOST_PARTS = 16
+# Between two values, a polynomial of unit variance stays this close to the straight line. A spline
+# would swing far out where the values are unevenly spaced.
+_LARGEST_BULGE = 1.0
+
+# From a column's knots and their mid-ranks to an increasing function with values from 0 to 1.
+Variable: TypeAlias = Callable[[Array, Array], Callable[[Array], Array]]
 
 
 def _choose_knots(column: OrderStatistics, totals: Totals, budget: int) -> Inquiry[Array]:
@@ -101,24 +112,54 @@ def _orthonormalise(gram: Array, starts: Sequence[Array], count: int) -> Array:
     return np.ascontiguousarray(basis[1:k].T)
 
 
+def _with_knots_between(
+    knots: Array, table: Array, variable: Callable[[Array], Array], budget: int
+) -> tuple[Array, Array]:
+    """Return the knots and the table with more rows, so that the polynomials curve between values.
+
+    The new rows come from a cubic spline in the variable, within a limit on its overshoot.
+    """
+    nodes = variable(knots)
+    steps = np.diff(nodes)
+    counts = np.clip(np.ceil(steps * budget), 1, _MOST_PARTS).astype(np.intp)
+    if len(knots) < 3 or counts.max() == 1 or not steps.min() > _BEYOND_ROUNDING:
+        return knots, table
+    before = np.arange(len(counts)).repeat(counts - 1)
+    parts = np.arange(len(before)) + 1 - (np.cumsum(counts - 1) - (counts - 1))[before]
+    parts = parts / counts[before]
+    between = knots[before] * (1 - parts) + knots[before + 1] * parts
+    is_apart = np.minimum(between - knots[before], knots[before + 1] - between) > _NEAREST_NEIGHBOUR * np.abs(between)
+    between, before, parts = between[is_apart], before[is_apart], parts[is_apart, None]
+    lines = table[before] * (1 - parts) + table[before + 1] * parts
+    curves = interpolate.CubicSpline(nodes, table)(variable(between))
+    rows = lines + np.clip(curves - lines, -_LARGEST_BULGE, _LARGEST_BULGE)
+    return np.insert(knots, before + 1, between), np.insert(table, before + 1, rows, axis=0)
+
+
 def fit_empirical(
-    totals: Totals, degree: int, n_quantiles: int, variable: Callable[[Array], Array] | None
+    totals: Totals, degree: int, n_quantiles: int, variable: Variable | None
 ) -> Inquiry[tuple[Array, Array]]:
     """Return knots, and a table of the values there of the polynomials from degree 1 on.
 
     The linearly interpolated polynomials are exactly orthonormal on the column. They are
-    polynomials in ``variable(x)``, which defaults to the mid-rank CDF.
+    polynomials in a `variable`, which defaults to the mid-rank CDF.
     """
     found, own_masses = yield from _find_knots(totals, max(n_quantiles, degree + 1))
     knots = np.unique(with_ties_rejoined(found))
-    if own_masses is not None and len(knots) == len(found):
+    if has_all_values := own_masses is not None and len(knots) == len(found):
         gram = np.array([own_masses / totals.mass, np.zeros(len(knots))])
     else:
         gram = yield from _hat_gram(knots, totals)
     masses = gram[0] + gram[1]  # the sum of each row of the Gram matrix
     masses[1:] += gram[1, :-1]
-    nodes = np.cumsum(masses) - masses / 2 if variable is None else variable(knots)
-    return knots, _orthonormalise(gram, [2 * nodes - 1], min(degree, len(knots) - 1))
+    nodes, count = np.cumsum(masses) - masses / 2, min(degree, len(knots) - 1)
+    if variable is None or len(knots) == 1:
+        return knots, _orthonormalise(gram, [2 * nodes - 1], count)
+    function = variable(knots, nodes)
+    table = _orthonormalise(gram, [2 * function(knots) - 1], count)
+    if has_all_values and table.size:  # no training row lies between the knots
+        return _with_knots_between(knots, table, function, n_quantiles)
+    return knots, table
 
 
 def fit_harmonics(

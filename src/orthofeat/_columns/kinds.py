@@ -8,7 +8,7 @@ from orthofeat._columns.cycles import CycleColumn
 from orthofeat._columns.derived import DerivedColumn
 from orthofeat._columns.gaps import GapColumn
 from orthofeat._columns.lookups import LookupColumn
-from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf
+from orthofeat._columns.mappings import DistributionCdf, Identity, MinMax, QuantileCdf, SmoothCdf
 from orthofeat._columns.numeric import EmptyColumn, NumberColumn
 from orthofeat._columns.records import Record
 from orthofeat._columns.temporal import TimeColumn
@@ -19,7 +19,7 @@ _CLASSES: dict[str, type[Record]] = {
         *(CategoryColumn, CycleColumn, DerivedColumn, GapColumn, LookupColumn),
         *(EmptyColumn, NumberColumn, TimeColumn),
         *(EmpiricalBasis, FamilyBasis, HarmonicBasis, ZeroBasis),
-        *(DistributionCdf, Identity, MinMax, QuantileCdf),
+        *(DistributionCdf, Identity, MinMax, QuantileCdf, SmoothCdf),
     )
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from orthofeat._basis.cdf_tables import HIGHEST_TABULATED_DEGREE, CdfTable
 from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf
+from orthofeat._basis.smooth_cdf import smooth_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
@@ -37,6 +38,10 @@ class ColumnMapping(Record, ABC):
     def quantile_knots(self) -> Array | None:
         """Return sorted values that are spaced as densely as the training rows; None if unknown."""
         return None
+
+    def jumps(self) -> Array:
+        """Return the values at which the mapping jumps, repeated more often for larger jumps."""
+        return np.empty(0)
 
     def scipy_distribution(self) -> Any:
         """Return the SciPy distribution whose CDF the mapping uses, or None."""
@@ -100,6 +105,33 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
             return writer.builder.apply(self.to_legendre, writer.x, to=writer.t)
         return _write_cdf(writer, family, writer.x, self.knots)
 
+    def jumps(self) -> Array:
+        return self.knots[1:][self.knots[1:] == self.knots[:-1]]
+
+    def quantile_knots(self) -> Array:
+        return self.knots
+
+
+def _write_table(writer: Writer, family: Family, edges: Array, pieces: Array) -> int:
+    """Write the CDF of a `CdfTable`, then the inverse CDF of the family's weight; return the slot."""
+    builder, numbers = writer.builder, np.arange(float(len(edges)))
+    builder.apply(Piecewise(edges, numbers), writer.x, to=writer.t)
+    builder.polynomial(Constants(np.ascontiguousarray(pieces)), writer.t, to=writer.t)
+    return _write_cdf(writer, family, writer.t, UNIT)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothCdf(ColumnMapping, kind="smooth"):
+    """The mapping through a smooth estimate of the column's own CDF."""
+
+    knots: Array  # the training quantiles at evenly spaced levels
+    # The two fields of the estimate's `CdfTable`.
+    edges: Array
+    pieces: Array
+
+    def write(self, writer: Writer, family: Family) -> int:
+        return _write_table(writer, family, self.edges, self.pieces)
+
     def quantile_knots(self) -> Array:
         return self.knots
 
@@ -122,10 +154,7 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
     def write(self, writer: Writer, family: Family) -> int:
         distributions.warn_if_damaged(self.distribution)
         if self.edges is not None and self.pieces is not None:
-            builder, numbers = writer.builder, np.arange(float(len(self.edges)))
-            builder.apply(Piecewise(self.edges, numbers), writer.x, to=writer.t)
-            builder.polynomial(Constants(np.ascontiguousarray(self.pieces)), writer.t, to=writer.t)
-            return _write_cdf(writer, family, writer.t, UNIT)
+            return _write_table(writer, family, self.edges, self.pieces)
         distribution = self.scipy_distribution()
         cdf = partial(distributions.cdf, distribution, writer.name)
         name = getattr(getattr(distribution, "dist", None), "name", type(distribution).__name__)
@@ -142,7 +171,7 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
 def fit_mapping(
     spec: ColumnSpec, ends: Array, context: FitContext, totals: Totals
 ) -> Inquiry[ColumnMapping]:
-    """Fit `spec.mapping`, which is None, "minmax" or a distribution.
+    """Fit `spec.mapping`, which is None, "minmax", "smooth" or a distribution.
 
     `ends` holds the least and greatest value of all rows, while `totals` may describe a subsample.
     """
@@ -151,6 +180,8 @@ def fit_mapping(
         return Identity()
     if mapping == "minmax":
         return MinMax(ends)
+    if mapping == "smooth":
+        return _smoothed((yield from fit_quantile_cdf(context, totals)))
     is_gentle = spec.degree <= HIGHEST_TABULATED_DEGREE
     if totals.density is None and is_gentle and spec.classical_family in _TABULATED_FAMILIES:
         return DistributionCdf(mapping, None, None, *_cdf_table(mapping, context) or ())
@@ -158,6 +189,12 @@ def fit_mapping(
         return DistributionCdf(mapping)
     grid = yield from quantiles(totals, 4 * context.n_quantiles, rows_stood_for(totals, context))
     return _weighted_cdf(mapping, spec.name, grid, totals.density)
+
+
+def _smoothed(cdf: QuantileCdf) -> ColumnMapping:
+    """Return the smooth estimate of a CDF, or the CDF itself if it has a single value."""
+    values, firsts, counts = np.unique(cdf.knots, return_index=True, return_counts=True)
+    return SmoothCdf(cdf.knots, *smooth_cdf(values, firsts + counts / 2)) if len(values) > 1 else cdf
 
 
 def _cdf_table(distribution: Any, context: FitContext) -> CdfTable | None:

@@ -17,7 +17,7 @@ from orthofeat._data.names import ColumnIndex
 from orthofeat._data.weights import Weighting
 
 DEFAULT_DEGREE = 8
-_NAMED_MAPPINGS = ("quantile", "minmax", "best_fit")
+_NAMED_MAPPINGS = ("quantile", "smooth", "minmax", "best_fit")
 
 
 class FitContext(NamedTuple):
@@ -48,9 +48,9 @@ class ColumnSpec(NamedTuple):
         """Return the spec for values that the package computes, such as ranks or derived sums.
 
         A user's distribution or divisor does not apply to such values, so the mapping becomes
-        "quantile" unless it is "minmax", and the divisor is dropped.
+        "quantile" unless it is "minmax" or "smooth", and the divisor is dropped.
         """
-        mapping = "minmax" if self.mapping == "minmax" else "quantile"
+        mapping = self.mapping if self.mapping in ("minmax", "smooth") else "quantile"
         return self._replace(mapping=mapping, divisor=None)
 
     @property
@@ -98,8 +98,8 @@ def _check(spec: ColumnSpec) -> ColumnSpec:
     )
     if isinstance(mapping, str) and mapping not in _NAMED_MAPPINGS:
         raise ValueError(
-            f"Unknown mapping {mapping!r}. Use 'quantile', 'minmax', 'best_fit', None or a "
-            "frozen scipy.stats distribution."
+            f"Unknown mapping {mapping!r}. Use 'quantile', 'smooth', 'minmax', 'best_fit', None "
+            "or a frozen scipy.stats distribution."
         )
     if not (mapping is None or isinstance(mapping, str)):
         check_distribution(mapping)

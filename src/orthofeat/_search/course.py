@@ -83,7 +83,7 @@ class Task(NamedTuple):
     def fit_columns(self, rows: Rows[Raw], weighting: Weighting) -> FittedTable:
         """Fit every column of these rows at the highest degree that the search may use."""
         widest = OrthogonalFeatures(
-            self.degree or 0, family="empirical", include_linear=True, **self.given
+            self.degree or 0, family="empirical", mapping="smooth", include_linear=True, **self.given
         )
         # In a wide table, the degrees of all columns add up to about twice the limit on features.
         settings = defaults.SETTINGS

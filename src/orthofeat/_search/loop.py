@@ -26,6 +26,7 @@ from orthofeat._search.proposers.steps import propose_leaps, propose_steps
 from orthofeat._search.refit import refit, refit_at_penalties, refit_coefficients
 from orthofeat._search.start import max_features, with_curves, with_many_labels
 from orthofeat._search.state import State
+from orthofeat._search.variables import with_other_variables
 
 PROPOSERS: dict[str, Proposer] = {
     "degrees": propose_degrees,
@@ -64,10 +65,12 @@ class Search(NamedTuple):
 
     judge: Judge
     state: State
-    # Each active proposer maps to the fraction of the loss that it last predicted to save, times
-    # the proposal's priority. The value is infinite until the proposer has been asked.
+    # Each active proposer maps to the fraction of the loss with no features that it last predicted
+    # to save, times the proposal's priority. The value is infinite until it has been asked.
     predicted_gains: Mapping[str, float]
     paused: Mapping[str, float]  # each paused proposer maps to the loss at which it was paused
+    # The unexplained fraction of the loss below which other variables are tried next.
+    quiet_loss: float
 
     @classmethod
     def of(cls, judge: Judge, glm: State, additive: State) -> "Search":
@@ -79,7 +82,7 @@ class Search(NamedTuple):
             if state is glm:  # the labels' effects may have hidden the curves
                 with_labels = judge.better(with_labels, refit(with_curves(with_labels)))
             state = judge.better(state, with_labels)
-        return cls(judge, state, dict.fromkeys(names, np.inf), {})
+        return cls(judge, state, dict.fromkeys(names, np.inf), {}, settings.quiet_loss * ("variables" not in settings.without))
 
     def with_paused(self, name: str) -> "Search":
         gains = {other: gain for other, gain in self.predicted_gains.items() if other != name}
@@ -92,6 +95,15 @@ class Search(NamedTuple):
         resumed = {name: np.inf for name, paused_at in self.paused.items() if loss < paused_at}
         paused = {name: paused_at for name, paused_at in self.paused.items() if name not in resumed}
         return self._replace(predicted_gains={**self.predicted_gains, **resumed}, paused=paused)
+
+    def with_best_variables(self) -> "Search":
+        """Return the search with the best variables for its polynomials, if the loss is now low."""
+        state = best = self.state
+        if state.unexplained >= self.quiet_loss:
+            return self
+        for other in with_other_variables(state):
+            best = self.judge.better(best, other)
+        return self._replace(state=best, quiet_loss=state.unexplained * state.settings.quiet_step)
 
     def best_proposal(self) -> tuple["Search", str, Proposal | None]:
         """Return the updated search, the name of the best proposer, and its proposal.
@@ -112,9 +124,8 @@ class Search(NamedTuple):
                 predicted = proposal.gain / (state.total_nats or 1) - required.features
                 if predicted > settings.screened_fraction * required.round:
                     fresh[name] = proposal
-                    search = search._replace(
-                        predicted_gains={**gains, name: predicted * proposal.priority}
-                    )
+                    predicted *= proposal.priority * state.unexplained
+                    search = search._replace(predicted_gains={**gains, name: predicted})
                     continue
             search = search.with_paused(name)
         return search, "", None
@@ -145,6 +156,7 @@ class Search(NamedTuple):
         """
         search, settings = self, self.state.settings
         for _ in range(settings.most_rounds):
+            search = search.with_best_variables()
             search, name, proposal = search.with_resumed(settings.resume_gain).best_proposal()
             if proposal is None:  # before the search ends, a smaller gain is reason to ask again
                 search, name, proposal = search.with_resumed(

@@ -17,6 +17,7 @@ from orthofeat._glm.losses import SquaredError
 from orthofeat._search.proposers.proposal import rounded
 from orthofeat._search.sample import Bundle
 from orthofeat._search.state import State
+from orthofeat._search.variables import SMOOTH, VALUE
 
 
 def _possible_names(
@@ -97,9 +98,12 @@ def parameters_for(
             if k is None or index.find(k, "extrapolation") not in levels
         }
         extrapolation = kept | {index.key(j): fraction for j, fraction in levels.items()}
+    inputs = enumerate(table.specs[: index.n_inputs])
+    in_values = {index.key(j): VALUE for j, spec in inputs if spec.mapping == VALUE}
     return given | {
         "extrapolation": extrapolation,
         "family": "empirical",
+        "mapping": {None: SMOOTH} | in_values if in_values else SMOOTH,
         "include_linear": True,
         "smoothness": state.smoothness,
         "degree": {index.key(j): sample.degrees(own[j][0])[0] if own[j] else 0 for j in listed},

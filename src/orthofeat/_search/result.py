@@ -23,13 +23,17 @@ from orthofeat._search.sample import Bundle, Sample
 from orthofeat._search.state import State
 
 
-def _with_derived(table: FittedTable, state: State, caps: Array) -> FittedTable:
-    """Return the table with the state's steps and directions, standardised on all of its rows."""
-    derived = state.sample.columns[len(table.columns) :]
+def _with_columns_of(table: FittedTable, state: State, caps: Array) -> FittedTable:
+    """Return the table with the state's variables, steps and directions, fitted to all its rows."""
+    known, limited = state.sample.table, replace(table, rows=capped(table.rows, caps))
+    pairs = enumerate(zip(table.specs, known.specs, strict=False))
+    mappings = {j: new.mapping for j, (old, new) in pairs if new.mapping != old.mapping}
+    table = replace(limited.remapped(mappings), rows=table.rows)
+    derived = known.columns[len(table.columns) :]
     if derived and len(state.sample) < table.rows.n_rows:
         each = [column.summed_curves for column in derived]
         specs = [state.sample.derived_spec(column.n_polynomials) for column in derived]
-        derived = replace(table, rows=capped(table.rows, caps)).fit_derived(each, specs)
+        derived = limited.fit_derived(each, specs)
     return table.with_columns(derived, names_for(derived, table))
 
 
@@ -47,7 +51,7 @@ class Result(NamedTuple):
     @classmethod
     def of_bundles(cls, state: State, table: FittedTable, caps: Array) -> "Result":
         """Return the result for a state's bundles, without its lookups."""
-        table = _with_derived(table, state, caps)
+        table = _with_columns_of(table, state, caps)
         own = [bundle for bundle in state.bundles if not bundle.interacts]
         own.sort(key=lambda bundle: (table.index.output_order(*bundle.columns), bundle.is_plain))
         order = [*own, *(bundle for bundle in state.bundles if bundle.interacts)]

@@ -226,6 +226,17 @@ class SearchSettings:
     # unusual rows, must save twice as much.
     link_margin: float = 0.05
 
+    # Variables
+
+    # Polynomials in the columns' values are tried once under this fraction of the loss is
+    # unexplained, and again whenever that has fallen to `quiet_step` of itself. Higher values spend
+    # time on noisy tables, where the variable hardly matters.
+    quiet_loss: float = 0.03
+    quiet_step: float = 0.1
+    # A column is even if its values and ranks are correlated above this, as normal values are and
+    # exponential ones are not.
+    even_correlation: float = 0.95
+
     # Proposers
 
     # New tensors of 2, 3 and 4 columns are screened at these degrees. Higher degrees see more

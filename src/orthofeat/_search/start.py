@@ -70,7 +70,7 @@ def _with_bundles(state: State, bundles: list[Bundle], total_variance: float) ->
     return state
 
 
-def _settled(state: State) -> State:
+def settled(state: State) -> State:
     """Return a fitted state, refitted while that lowers its loss or a lookup's penalty by much.
 
     A penalty follows the noise, and the noise includes what the penalty holds back. So a target
@@ -111,13 +111,13 @@ def fit_glm(sample: Sample, loss: Loss, judge: Judge) -> State:
     state = refit_bundles(state, settings.glm_fits)
     if not loss.has_dispersion:  # further fits would only steepen a line where a step may belong
         return state
-    state = _settled(state)
+    state = settled(state)
     if state.log_column_ratio or state.size * settings.rows_per_column < sample.effective_count:
         return state
     # With few rows for each term, the marginal likelihood can have a second peak at little noise.
     # Columns that were selected by the target would have that peak by chance.
     slight = np.full(len(state.bundles), settings.slight_penalty * state.row_curvature)
-    second = _settled(refit_at_penalties(state, slight))
+    second = settled(refit_at_penalties(state, slight))
     is_quiet = second.mean_loss < settings.slight_loss * state.mean_loss
     return judge.better(state, second) if is_quiet else state
 
@@ -145,4 +145,4 @@ def with_many_labels(state: State) -> State:
     if not codings or "lookups" in state.settings.without:
         return state
     lookups = tuple(new_lookup(state, [c], c.partition, penalty, 0.0) for c in codings)
-    return _settled(refit_coefficients(refit_lookups(replace(state, lookups=lookups))))
+    return settled(refit_coefficients(refit_lookups(replace(state, lookups=lookups))))
