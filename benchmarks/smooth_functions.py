@@ -70,7 +70,9 @@ class Function(NamedTuple):
 
     def split(self, n_rows, seed=0):
         rng = np.random.default_rng(seed)
-        X = np.column_stack([each.rvs(size=n_rows + NEW_ROWS, random_state=rng) for each in self.inputs])
+        X = np.column_stack(
+            [each.rvs(size=n_rows + NEW_ROWS, random_state=rng) for each in self.inputs]
+        )
         y = self.formula(*X.T)
         return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
@@ -80,11 +82,40 @@ FUNCTIONS = [
     Function("Ishigami", ishigami, even(*[(-np.pi, np.pi)] * 3)),
     Function("Friedman", friedman, even(*[(0, 1)] * 5)),
     Function("Borehole", borehole, even((0.05, 0.15), (100, 50_000)) + _AQUIFERS),
-    Function("Piston", piston, even((30, 60), (0.005, 0.02), (0.002, 0.01), (1e3, 5e3), (9e4, 11e4), (290, 296), (340, 360))),
-    Function("Wing weight", wing_weight, even((150, 200), (220, 300), (6, 10), (-10, 10), (16, 45), (0.5, 1), (0.08, 0.18), (2.5, 6), (1700, 2500), (0.025, 0.08))),
+    Function(
+        "Piston",
+        piston,
+        even(
+            (30, 60), (0.005, 0.02), (0.002, 0.01), (1e3, 5e3), (9e4, 11e4), (290, 296), (340, 360)
+        ),
+    ),
+    Function(
+        "Wing weight",
+        wing_weight,
+        even(
+            (150, 200),
+            (220, 300),
+            (6, 10),
+            (-10, 10),
+            (16, 45),
+            (0.5, 1),
+            (0.08, 0.18),
+            (2.5, 6),
+            (1700, 2500),
+            (0.025, 0.08),
+        ),
+    ),
     Function("Sobol's g", sobol_g, even(*[(0, 1)] * 5)),
     Function("Branin", branin, even((-5, 10), (0, 15))),
-    Function("Borehole, skewed inputs", borehole, [stats.norm(0.1, 0.0162), stats.lognorm(1.0056, scale=np.exp(7.71)), *_AQUIFERS]),
-    Function("Cantilever, normal inputs", cantilever, [stats.norm(2.9e7, 1.45e6), stats.norm(500, 100), stats.norm(1000, 100)]),
+    Function(
+        "Borehole, skewed inputs",
+        borehole,
+        [stats.norm(0.1, 0.0162), stats.lognorm(1.0056, scale=np.exp(7.71)), *_AQUIFERS],
+    ),
+    Function(
+        "Cantilever, normal inputs",
+        cantilever,
+        [stats.norm(2.9e7, 1.45e6), stats.norm(500, 100), stats.norm(1000, 100)],
+    ),
     Function("Logarithms of lognormal inputs", logarithms, [stats.lognorm(1)] * 3),
 ]

@@ -159,3 +159,33 @@ def test_the_margin_beyond_the_dates_is_part_of_the_linear_model(rng):
     assert_allclose(fitted.predict_terms(X).sum(axis=1) + fitted.term_baseline_, prediction)
     assert np.isfinite(fitted.effect("t")["upper"]).all()
     assert np.isfinite(clone(fitted.features_).fit_transform(X, y)).all()
+
+
+@pytest.mark.parametrize("step", [4, 6])
+def test_a_forecast_interval_holds_with_few_rows_a_day(step, rng):
+    X, y = (each[::step] for each in hourly(rng, 2))
+    cut = len(X) * 3 // 7
+    assert coverage(interval(X[:cut], y[:cut]), X[cut:], y[cut:]) == pytest.approx(0.8, abs=0.1)
+
+
+def test_neither_an_unrelated_date_nor_a_related_one_changes_the_margin(rng):
+    X, y = hourly(rng, 2, 500)
+    days = rng.integers(18_000, size=len(X))
+    X = X.assign(born=pd.to_datetime(days, unit="D"), sent=X["t"] + pd.to_timedelta(days, "min"))
+    y += days / 1500
+    assert coverage(interval(X[:4800], y[:4800]), X[4800:], y[4800:]) == pytest.approx(0.8, abs=0.1)
+
+
+@either
+def test_a_few_held_out_rows_do_not_set_the_level(features, rng):
+    X = rng.normal(size=(6000, 2))
+    y, splitter = X[:, 0] + rng.normal(size=6000), TimeSeriesSplit(3, test_size=1)
+    prediction = model(0.9, features, cv=splitter).fit(X[:1000], y[:1000]).predict(X[1000:])
+    assert np.mean(y[1000:] < prediction) == pytest.approx(0.9, abs=0.04)
+
+
+def test_folds_by_date_leave_the_level_within_the_dates_alone(rng):
+    X = pd.DataFrame({"t": pd.date_range("2020", periods=1000)})
+    y = np.arange(1000) / 50 + rng.normal(size=1000)
+    prediction = model(cv=TimeSeriesSplit()).fit(X, y).predict(X)
+    assert np.mean(y < prediction) == pytest.approx(0.5, abs=0.05)

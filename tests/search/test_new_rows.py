@@ -39,7 +39,7 @@ def claimed(model):
 )
 def test_a_model_for_new_groups_keeps_only_what_carries_over(cv):
     ratios = []
-    for seed in range(3):
+    for seed in range(5):
         X, y, mean, site = sites(seed)
         old, groups = site < N_OLD, site[site < N_OLD]
         if cv == "pairs":

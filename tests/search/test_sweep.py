@@ -93,3 +93,9 @@ def test_many_labels_with_little_noise_are_fitted_as_by_least_squares(n_labels, 
 def test_problems_whose_weights_are_uneven_precisions(seed):
     """The first three have few rows for each label. In the last, light rows suggest a step."""
     assert over_glm(Problem.of(seed)) <= SWEEP_LIMIT
+
+
+def test_a_few_copies_do_not_make_an_identifier_worth_learning(rng):
+    X = pd.DataFrame({"id": pd.Categorical(range(1000)), "x": rng.normal(size=1000)})
+    y, rows = X["x"].to_numpy() + rng.normal(size=1000), np.r_[:1000, :10]
+    assert rmse(X["x"], OrthogonalRegressor().fit(X.iloc[rows], y[rows]).predict(X)) < 0.2

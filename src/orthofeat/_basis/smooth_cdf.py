@@ -12,7 +12,7 @@ from orthofeat._core.arrays import Array
 
 # The window's standard deviation, as a fraction of that of the transformed values. A wider window
 # gives smoother features, which are less nearly uncorrelated.
-_WIDTH = 0.1
+_WIDTH = 0.05
 # The window is cut off at this many standard deviations, and each of them has this many pieces.
 _REACH, _PIECES_PER_WIDTH = 6, 8
 # A piece is a cubic in the value itself, so it may span at most this much of the transformed value.

@@ -128,7 +128,9 @@ def _with_knots_between(
     parts = np.arange(len(before)) + 1 - (np.cumsum(counts - 1) - (counts - 1))[before]
     parts = parts / counts[before]
     between = knots[before] * (1 - parts) + knots[before + 1] * parts
-    is_apart = np.minimum(between - knots[before], knots[before + 1] - between) > _NEAREST_NEIGHBOUR * np.abs(between)
+    is_apart = np.minimum(
+        between - knots[before], knots[before + 1] - between
+    ) > _NEAREST_NEIGHBOUR * np.abs(between)
     between, before, parts = between[is_apart], before[is_apart], parts[is_apart, None]
     lines = table[before] * (1 - parts) + table[before + 1] * parts
     curves = interpolate.CubicSpline(nodes, table)(variable(between))

@@ -194,7 +194,9 @@ def fit_mapping(
 def _smoothed(cdf: QuantileCdf) -> ColumnMapping:
     """Return the smooth estimate of a CDF, or the CDF itself if it has a single value."""
     values, firsts, counts = np.unique(cdf.knots, return_index=True, return_counts=True)
-    return SmoothCdf(cdf.knots, *smooth_cdf(values, firsts + counts / 2)) if len(values) > 1 else cdf
+    return (
+        SmoothCdf(cdf.knots, *smooth_cdf(values, firsts + counts / 2)) if len(values) > 1 else cdf
+    )
 
 
 def _cdf_table(distribution: Any, context: FitContext) -> CdfTable | None:

@@ -96,7 +96,9 @@ class FittedTable:
         specs = [s._replace(mapping=mappings.get(j, s.mapping)) for j, s in enumerate(self.specs)]
         inquiries = {j: fit_numbers(specs[j], self.context, None) for j in mappings}
         new = dict(zip(mappings, inquire_all(self.rows, inquiries, self.index.names), strict=True))
-        return replace(self, columns=[new.get(*each) for each in enumerate(self.columns)], specs=specs)
+        return replace(
+            self, columns=[new.get(*each) for each in enumerate(self.columns)], specs=specs
+        )
 
     def distinct_values(self, j: int) -> Array:
         """Return the sorted values or phases of column `j` in the rows that have weight."""

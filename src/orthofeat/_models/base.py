@@ -147,7 +147,7 @@ class _Setup(NamedTuple):
             matrix = FeatureMatrix(self.plan.select(outputs), recipe.held_out.X)
             part = Part(matrix, *recipe.held_out[1:])
             coef = calibration.by_held_out_rows(problem, coef, part)
-            coef[:-1][self.plan.terms.columns[outputs, 0] == recipe.margin_column] = 1
+            coef[:-1][np.isin(self.plan.terms.columns[outputs, 0], recipe.margins)] = 1
             return coef
         is_short = self.weighting.count < calibration.ENOUGH_ROWS_PER_FEATURE * len(outputs)
         if given.has_own_folds or (has_folds and is_short):

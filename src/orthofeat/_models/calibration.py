@@ -43,7 +43,7 @@ def by_folds(
 
     A random fold differs from the fit to all rows also by having fewer, which is discounted.
     """
-    share = 1 - are_random / folds.count
+    share = 1 - 1 / folds.count if are_random else 1
     each = []
     for fold in range(folds.count):
         part = sample_rows(problem.restrict(folds, fold, True).rows, _MOST_ROWS, 0)
@@ -52,4 +52,6 @@ def by_folds(
         is_held = part.each_weight() > 0
         each.append((eta[is_held], part.y[is_held], part.each_weight()[is_held]))
     eta, y, weights = map(np.concatenate, zip(*each, strict=True))
-    return _shifted(problem, coef, eta, Part(None, y, weights), len(y)) if len(y) else coef
+    if not are_random and len(y) < min(problem.loss.rows_for_level, problem.rows.n_rows):
+        return by_own_rows(problem, coef)
+    return _shifted(problem, coef, eta, Part(None, y, weights), len(y))

@@ -88,8 +88,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         - "squared_error" is half the squared error.
         - "poisson", "gamma" and "tweedie" are half of that deviance, with a log link.
         - "bounded" has a logit link between the lowest and the highest training target.
-        - "quantile" is the pinball loss, slightly smoothed. Held-out rows set the intercept,
-          unless both `features` and `alpha` are fixed.
+        - "quantile" is the pinball loss, slightly smoothed. Its intercept is then shifted, so
+          that the level holds for new rows.
 
         With ``features="auto"`` and no offset, "auto" and "quantile" never predict a negative
         value for a target that has none.

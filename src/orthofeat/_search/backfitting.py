@@ -150,11 +150,11 @@ def fit_lookups_to_all_rows(state: State) -> State:
     return _backfit(state, np.ones((len(state.sample), N_LANES)), tunes=False)
 
 
-def lookup_sum_from(state: State, counts: Array) -> Array:
-    """Return each row's sum of the lookups, fitted afresh to rows that count `counts` times."""
+def with_lookups_from(state: State, counts: Array) -> State:
+    """Return the state with its lookups fitted afresh to rows that count `counts` times."""
     lookups = tuple(each._replace(effects=np.zeros_like(each.effects)) for each in state.lookups)
     state = replace(state, lookups=lookups, by_lane=np.zeros_like(state.by_lane))
-    return _backfit(state, counts[:, None].repeat(N_LANES, axis=1), tunes=False).lookup_sum
+    return _backfit(state, counts[:, None].repeat(N_LANES, axis=1), tunes=False)
 
 
 def without_lookup(state: State, k: int) -> State:

@@ -22,7 +22,7 @@ class Counted(NamedTuple):
     total_weight: float  # the total weight of the whole table, estimated from the sample
     is_complete: bool  # whether every row of positive weight, or a copy of it, is in the sample
     are_counts: bool  # whether a weight is a number of independent rows
-    # If any copies were merged, this is the number of distinct inputs, and otherwise it is 0.
+    # If most distinct inputs had copies that were merged, this is their number, and otherwise 0.
     n_copied: int
 
 
@@ -41,6 +41,16 @@ def _repeats_by_chance(
         log_expected += np.log((counts - 1) / len(first) + TINY)[codes]
     is_common = log_expected > np.log(settings.crowded_grid)
     return np.asarray(is_common | (is_common.mean() > 0.5))
+
+
+def _are_copies(disagree: Array, share: float, settings: SearchSettings) -> bool:
+    """Return whether sets of equal inputs, which hold a `share` of the rows, are mostly copies.
+
+    `disagree` says for each set whether its targets differ. A few tied values can agree without
+    being copies, so one more disagreement is assumed wherever merging would lose many rows.
+    """
+    doubt = 1 / len(disagree) if share > settings.disagreement else 0
+    return bool(disagree.mean() + doubt < settings.disagreement)
 
 
 def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchSettings) -> Counted:
@@ -68,8 +78,7 @@ def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchS
     if len(first) == len(own):
         are_whole = np.array_equal(own, np.floor(own))
         are_counts = has_classes and are_whole and own[disagree[inputs]].sum() > own.sum() / 2
-    elif disagree[sizes > 1].mean() + 1 / np.count_nonzero(sizes > 1) < settings.disagreement:
-        # One more disagreement is assumed, since a few tied values can agree without being copies.
+    elif _are_copies(disagree[sizes > 1], sizes[sizes > 1].sum() / len(own), settings):
         is_separate = _repeats_by_chance(part, n_inputs, first, settings)[codes]
         kept, merged = np.unique(
             np.where(is_separate, np.arange(len(own)), first[codes]), return_inverse=True
@@ -81,5 +90,6 @@ def count_rows(drawn: Drawn, n_inputs: int, has_classes: bool, settings: SearchS
     weights = weights / (np.mean(1 / chances) if are_counts else weights.mean())
     is_even = not are_counts and weights.min() == weights.max()
     part = part._replace(weights=None if is_even else weights, start=0)
-    is_complete, n_copied = bool(chances.min() == 1), len(sizes) * (len(own) < len(codes))
+    is_mostly_copies = len(own) < len(codes) and np.mean(sizes > 1) > 0.5
+    is_complete, n_copied = bool(chances.min() == 1), len(sizes) if is_mostly_copies else 0
     return Counted(part, numbers, own, total, is_complete, bool(are_counts), n_copied)

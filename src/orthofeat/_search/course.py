@@ -24,6 +24,7 @@ from orthofeat._glm.losses import Loss
 from orthofeat._glm.solver import Start, has_room_for
 from orthofeat._glm.targets import Target
 from orthofeat._search import settings as defaults
+from orthofeat._search.backfitting import refit_lookups
 from orthofeat._search.constraints import Constraints
 from orthofeat._search.entries import effects_of, naming_lookups, without_small_entries
 from orthofeat._search.heavy_rows import (
@@ -35,7 +36,7 @@ from orthofeat._search.heavy_rows import (
 )
 from orthofeat._search.judge.turns import non_recurring_cycles
 from orthofeat._search.judge.verdicts import Judge
-from orthofeat._search.levels import as_offsets, margin_for
+from orthofeat._search.levels import with_margins
 from orthofeat._search.links import with_best_link
 from orthofeat._search.loop import Search
 from orthofeat._search.parameters import parameters_for
@@ -83,7 +84,11 @@ class Task(NamedTuple):
     def fit_columns(self, rows: Rows[Raw], weighting: Weighting) -> FittedTable:
         """Fit every column of these rows at the highest degree that the search may use."""
         widest = OrthogonalFeatures(
-            self.degree or 0, family="empirical", mapping="smooth", include_linear=True, **self.given
+            self.degree or 0,
+            family="empirical",
+            mapping="smooth",
+            include_linear=True,
+            **self.given,
         )
         # In a wide table, the degrees of all columns add up to about twice the limit on features.
         settings = defaults.SETTINGS
@@ -194,13 +199,10 @@ def _recipe_of(task: Task, state: State, judge: Judge, table: FittedTable, caps:
         heavy = effects_of_heavy_rows(final, result.table.rows, caps, result.plan(), result.coef)
         result = result.with_lookups(heavy)
     result = result.with_lasting_levels(state)
-    held_out, margin_column = None, None
+    held_out, n_columns = None, len(result.table.columns)
     if state.loss.has_level:
-        predictions = judge.predictions(state)
-        if (margin := margin_for(result, state, predictions)) is not None:
-            margin_column = len(result.table.columns)
-            result = result.with_tables([margin], np.zeros((1, 1)))
-        held_out = as_offsets(result, state, predictions)
+        has_turned = final.posterior is not state.posterior  # so the lanes are out of date
+        result, held_out = with_margins(result, refit_lookups(final) if has_turned else state, judge)
     size, hessians = result.terms.size, None
     if size >= _REUSE_HESSIANS_SIZE and has_room_for(state.loss.n_outputs, size**2):
         hessians = None if has_heavy_rows else result.hessians(final)
@@ -222,7 +224,7 @@ def _recipe_of(task: Task, state: State, judge: Judge, table: FittedTable, caps:
         penalty_factors=factors,
         lookups=result.lookups,
         held_out=held_out,
-        margin_column=margin_column,
+        margins=range(n_columns, len(result.table.columns)),
     )
 
 

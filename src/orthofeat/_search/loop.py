@@ -82,17 +82,30 @@ class Search(NamedTuple):
             if state is glm:  # the labels' effects may have hidden the curves
                 with_labels = judge.better(with_labels, refit(with_curves(with_labels)))
             state = judge.better(state, with_labels)
-        return cls(judge, state, dict.fromkeys(names, np.inf), {}, settings.quiet_loss * ("variables" not in settings.without))
+        return cls(
+            judge,
+            state,
+            dict.fromkeys(names, np.inf),
+            {},
+            settings.quiet_loss * ("variables" not in settings.without),
+        )
 
     def with_paused(self, name: str) -> "Search":
         gains = {other: gain for other, gain in self.predicted_gains.items() if other != name}
         paused = {**self.paused, name: self.state.unexplained}
         return self._replace(predicted_gains=gains, paused=paused)
 
-    def with_resumed(self, gain: float) -> "Search":
-        """Return the search with each proposer resumed if the loss has since fallen by `gain`."""
-        loss = self.state.unexplained / (1 - gain)
-        resumed = {name: np.inf for name, paused_at in self.paused.items() if loss < paused_at}
+    def with_resumed(self) -> "Search":
+        """Return the search with each proposer resumed whose pause began at a much higher loss.
+
+        A direction is one cheap candidate that can change everything, so half the gain resumes it.
+        """
+        gain, loss = self.state.settings.resume_gain, self.state.unexplained
+        resumed = {
+            name: np.inf
+            for name, paused_at in self.paused.items()
+            if loss < paused_at * (1 - (gain / 2 if name == "direction" else gain))
+        }
         paused = {name: paused_at for name, paused_at in self.paused.items() if name not in resumed}
         return self._replace(predicted_gains={**self.predicted_gains, **resumed}, paused=paused)
 
@@ -154,14 +167,9 @@ class Search(NamedTuple):
 
         Rounds that propose steps do not count towards `n_rounds`.
         """
-        search, settings = self, self.state.settings
-        for _ in range(settings.most_rounds):
-            search = search.with_best_variables()
-            search, name, proposal = search.with_resumed(settings.resume_gain).best_proposal()
-            if proposal is None:  # before the search ends, a smaller gain is reason to ask again
-                search, name, proposal = search.with_resumed(
-                    settings.resume_gain / 2
-                ).best_proposal()
+        search = self
+        for _ in range(self.state.settings.most_rounds):
+            search, name, proposal = search.with_best_variables().with_resumed().best_proposal()
             if proposal is None:
                 break
             search = search.after_judging(name, proposal)

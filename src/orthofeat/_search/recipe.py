@@ -40,9 +40,9 @@ class Recipe(NamedTuple):
     # For a loss with a level, these are rows whose offset is the change that holding them out makes
     # in their prediction.
     held_out: Part[Table] | None = None
-    # The number of the lookup that widens a quantile beyond the training dates, if any. It is 0 in
-    # all training rows, and its coefficient must be set to 1.
-    margin_column: int | None = None
+    # The numbers of the lookups that widen a quantile beyond the training dates. They are 0 in all
+    # training rows, and their coefficients must be set to 1.
+    margins: Sequence[int] = ()
 
     def for_folds(self, outputs: Array) -> Array:
         """Return `outputs` without the lookups, which have seen the rows that folds hold out."""

@@ -197,7 +197,9 @@ class Sample:
         return replace(self, table=replace(self.table, columns=columns))
 
     def derived_spec(self, degree: int) -> ColumnSpec:
-        return self.table.specs[0]._replace(degree=degree, mapping="smooth", extrapolation="constant")
+        return self.table.specs[0]._replace(
+            degree=degree, mapping="smooth", extrapolation="constant"
+        )
 
     def fit_derived(self, scores: Sequence[InputCurve], degree: int) -> Column:
         """Fit a derived column that is the sum of the curves in `scores`."""

@@ -214,6 +214,8 @@ class SearchSettings:
     # To widen a quantile beyond the training dates, the rows are cut into this many stretches, and
     # each is forecast. More stretches mean shorter forecasts, and more refits.
     n_stretches: int = 6
+    # At most this many dates get a margin, each at the cost of those refits.
+    most_margins: int = 3
 
     # Links
 

@@ -124,8 +124,10 @@ class State:
 
     @cached_property
     def losses(self) -> Array:
-        """Each row's loss, without its weight."""
-        return self.loss.comparable_losses(self.eta, self.sample.y)
+        """Each row's loss, without its weight. A quantile is first shifted to its level."""
+        sample, rows = self.sample, self.sample.validation_rows
+        shift = self.loss.best_shift(self.eta[rows], sample.y[rows], sample.weights[rows])
+        return self.loss.comparable_losses(self.eta + shift if shift else self.eta, sample.y)
 
     @cached_property
     def mean_loss(self) -> float:

@@ -50,7 +50,9 @@ def with_other_variables(state: State) -> Iterator[State]:
         and not column.holds_times
         and column.n_polynomials > 1
     ]
-    for in_values in dict.fromkeys([(), tuple(j for j in numbers if _is_even(state, j)), tuple(numbers)]):
+    for in_values in dict.fromkeys(
+        [(), tuple(j for j in numbers if _is_even(state, j)), tuple(numbers)]
+    ):
         wanted = {j: VALUE if j in in_values else SMOOTH for j in numbers}
         changes = {j: mapping for j, mapping in wanted.items() if mapping != specs[j].mapping}
         if changes and (other := _refitted(state, changes)) is not None:

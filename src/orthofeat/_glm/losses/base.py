@@ -59,7 +59,7 @@ class Loss(ABC):
     # that scale.
     has_scale: ClassVar[bool] = False
     # Whether a set fraction of new targets should lie below the prediction. If so, set it to True
-    # and override `best_shift` and `side`: held-out rows then set the intercept.
+    # and override `best_shift`, `rows_for_level` and `side`. Held-out rows then set the intercept.
     has_level: ClassVar[bool] = False
     # Whether one row's target can pull on a fit without bound. If so, the search reports a row that
     # dominates the loss. Set it to False if no target, however extreme, can make the gradient
@@ -180,6 +180,11 @@ class Loss(ABC):
         If the rows were held out, `count` is how many independent rows they stand for. The default
         is 0. Override it if `has_level` is true.
         """
+        return 0.0
+
+    @property
+    def rows_for_level(self) -> float:
+        """The fewest held-out rows from which `best_shift` can be trusted."""
         return 0.0
 
     @property

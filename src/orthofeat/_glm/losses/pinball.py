@@ -44,6 +44,8 @@ _CURVATURE_FLOOR = 1e-3
 # The expected curvature is measured in at most this many bins of the prediction, each with about
 # this many errors within the radius or more. More bins follow it better, but each is noisier.
 _MOST_BINS, _ERRORS_PER_BIN = 8, 50
+# Held-out rows set the level only if this many of them should lie on its rarer side.
+_ROWS_BEYOND = 5
 # Sums of weights count as equal within this fraction of the total.
 _ROUNDING = 1e-9
 
@@ -148,6 +150,10 @@ class Pinball(Loss):
 
     def _errors(self, eta: Array, y: Array) -> Array:
         return np.asarray((np.maximum(eta[:, 0], 0) if self.is_censored else eta[:, 0]) - y)
+
+    @property
+    def rows_for_level(self) -> float:
+        return _ROWS_BEYOND / min(self.level, 1 - self.level)
 
     @property
     def side(self) -> float:

@@ -19,6 +19,7 @@ from orthofeat._core.arrays import FLOAT64, TINY, Array
 from orthofeat._data.table import Table
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
+from orthofeat._search.backfitting import without_lookup
 from orthofeat._search.judge.left_out import HeldOut
 from orthofeat._search.judge.refitted import FoldRefitter
 from orthofeat._search.state import State
@@ -128,6 +129,14 @@ def trend_size(state: State, plan: Plan, coef: Array, j: int) -> float:
     return float(np.abs(values - values.mean()).mean())
 
 
+def _sum_of_lookups(state: State, j: int) -> Array:
+    """Return each row's sum of the lookups that have date `j`'s trend as a key."""
+    for k, lookup in reversed(list(enumerate(state.lookups))):
+        if all(coding.axis.source != j for coding in lookup.codings):
+            state = without_lookup(state, k)
+    return state.lookup_sum
+
+
 def forecasts(state: State, j: int, window: float) -> tuple[list[HeldOut], list[HeldOut]]:
     """Return predictions for each stretch of date `j`, from a refit to the rows on one side of it.
 
@@ -148,12 +157,14 @@ def forecasts(state: State, j: int, window: float) -> tuple[list[HeldOut], list[
             continue
         rows, training = _spread(order[start:stop], settings.leverage_rows), np.zeros(len(sample))
         training[known] = 1
-        eta, coef = refitter.predict(state, k, training, rows)
+        eta, coef, refitted = refitter.predict(state, k, training, rows)
+        near = known[-max(math.ceil(window * len(order)), 1) :]
         if trend := _Trend.of(state, state.posterior.plan, coef, j):
-            near = dates[known[-max(math.ceil(window * len(order)), 1) :]]
             # A refit's prediction holds a date at its last value, unless it extrapolates linearly.
-            held = None if sample.columns[j].extrapolates_linearly else near[-1:]
-            level = trend.at(rows, _spread(near, settings.curve_bins)).mean(axis=0)
+            held = None if sample.columns[j].extrapolates_linearly else dates[near[-1:]]
+            level = trend.at(rows, dates[_spread(near, settings.curve_bins)]).mean(axis=0)
             eta += level - trend.at(rows, held)[0]
+        of_date = _sum_of_lookups(refitted, j)
+        eta += of_date[near].mean(axis=0) - of_date[rows]
         each[is_forward].append(HeldOut(rows, eta, sample.weights[rows]))
     return each

@@ -15,7 +15,7 @@ from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._glm.newton import Newton
 from orthofeat._glm.problem import Problem, linear_predictor
 from orthofeat._glm.solver import SolverOptions, Start
-from orthofeat._search.backfitting import lookup_sum_from
+from orthofeat._search.backfitting import with_lookups_from
 from orthofeat._search.hessians import Hessians
 from orthofeat._search.judge.left_out import HeldOut
 from orthofeat._search.sample import Sample
@@ -73,10 +73,13 @@ class FoldRefitter:
         start = Start(state.coefficients, self._fold_hessians(state, fold, counts))
         return Newton(problem, options, start).minimise(posterior.penalty).coef
 
-    def predict(self, state: State, fold: int, training: Array, rows: Array) -> tuple[Array, Array]:
-        """Return the linear predictor of `rows` from a refit, and that refit's coefficients.
+    def predict(
+        self, state: State, fold: int, training: Array, rows: Array
+    ) -> tuple[Array, Array, State]:
+        """Return the linear predictor of `rows` from a refit, its coefficients and its state.
 
-        Each row of the sample counts `training` times, and `fold` names that choice of rows.
+        Each row of the sample counts `training` times, and `fold` names that choice of rows. Only
+        the lookups of the returned state are those of the refit.
         """
         sample, coef = state.sample, self._coefficients(state, fold, training)
         assert state.posterior is not None
@@ -85,9 +88,9 @@ class FoldRefitter:
         if sample.part.offset is not None:
             eta += sample.part.offset[rows]
         if state.lookups:
-            refitted = replace(state, smooth=sample.predictor(plan, coef))
-            eta += lookup_sum_from(refitted, training)[rows]
-        return eta, coef
+            state = with_lookups_from(replace(state, smooth=sample.predictor(plan, coef)), training)
+            eta += state.lookup_sum[rows]
+        return eta, coef, state
 
     def held_out(self, state: State) -> HeldOut:
         """Return the predictions for the held-out rows of all folds."""

@@ -114,8 +114,12 @@ class Judge:
         return _score(state, self._held_out(state, self.needs_folds(state)), _own_loss)
 
     def predictions(self, state: State) -> HeldOut:
-        """Return held-out predictions for as many rows of the sample as can be held out."""
-        return self._held_out(state, True) if self.needs_folds(state) else left_out(state, True)
+        """Return held-out predictions for enough rows of the sample to set a quantile's level."""
+        if self.needs_folds(state):
+            by_folds = self._held_out(state, True)
+            if len(by_folds.rows) >= min(state.loss.rows_for_level, len(state.sample)):
+                return by_folds
+        return left_out(state, True)
 
     def gain(self, before: State, after: State, standard_errors: float | None = None) -> float:
         """Return the fraction of the error on new rows that `after` is fairly sure to save.

@@ -121,6 +121,8 @@ def _best_step(state: State, has_rival: bool, j: int) -> _Step:
     z = np.maximum((scores**2 / precisions).sum(axis=0) * discount, n_outputs)
     gains = (z - n_outputs - n_outputs * np.log(z / n_outputs)) / 2
     gains += (curve_gain.sum(axis=0) - curve_gain.sum(axis=0).max())[:, None] * discount
+    if sample.part.groups is None:  # folds are too coarse to remove the noise that groups share
+        gains /= max(state.bundles[bundle].design_effect for bundle in state.own_bundles(j))
     v, k = np.unravel_index(np.round(gains, DIGITS).argmax(), gains.shape)
     is_down, edge = divmod(int(k), len(coding.axis.edges))
     fraction = _sums_by_step(sums[0, :, -1])[k] / len(state.sample)
