@@ -15,6 +15,7 @@ import numpy as np
 
 from orthofeat._basis.families import Family, recurrence, resolve_family
 from orthofeat._basis.series import cosine_series
+from orthofeat._basis.slopes import slope_recurrence, slope_table
 from orthofeat._columns import distributions
 from orthofeat._columns.local import AngleForm, LocalForm, TableForm
 from orthofeat._columns.mappings import ColumnMapping, Identity
@@ -61,6 +62,10 @@ class ColumnBasis(Record, ABC):
 
         That function accepts degrees up to `top`, and multiplies each polynomial by slot `start`.
         """
+
+    @abstractmethod
+    def slopes(self) -> "ColumnBasis":
+        """Return the basis whose polynomials are the derivatives of these in the column's value."""
 
     @property
     def public_family(self) -> Any:
@@ -129,6 +134,9 @@ class ZeroBasis(ColumnBasis, kind="zero"):
 
         return zeros
 
+    def slopes(self) -> ColumnBasis:
+        return self
+
 
 @lru_cache(32)
 def _recurrence(family: Family, degree: int, normalize: bool, smoothness: float) -> Constants:
@@ -156,6 +164,9 @@ class FamilyBasis(ColumnBasis, kind="family"):
         constants = _recurrence(family, top, writer.normalize, writer.smoothness)
         return partial(writer.builder.recur, constants, writer.t, start)
 
+    def slopes(self) -> ColumnBasis:
+        return _FamilySlopes(self.family, self.mapping)
+
     def local_form(self, degrees: Array, scales: Array, normalize: bool) -> LocalForm | None:
         family = resolve_family(self.family)
         series = cosine_series(family, int(degrees.max()), normalize)
@@ -180,6 +191,25 @@ class FamilyBasis(ColumnBasis, kind="family"):
         distribution = self.scipy_distribution()
         if distribution is not None:
             distributions.cdf(distribution, name, values)
+
+
+class _FamilySlopes(FamilyBasis):
+    """The first derivatives of a `FamilyBasis`, by a recurrence of their own and the chain rule."""
+
+    def write(self, writer: Writer, start: int, top: int) -> Polynomials:
+        family, builder, slope = (
+            resolve_family(self.family),
+            writer.builder,
+            writer.scratch("slope"),
+        )
+        self.mapping.write_slope(writer, family, slope)
+        builder.mask(builder.multiply(slope, start, to=slope), writer.present, to=slope)
+        builder.mask(self.mapping.write(writer, family), writer.present, to=writer.t)
+        table = slope_recurrence(recurrence(family, top, writer.normalize, writer.smoothness))
+        return partial(builder.recur, Constants(table), writer.t, slope)
+
+    def local_form(self, degrees: Array, scales: Array, normalize: bool) -> None:
+        return None
 
 
 def with_outer_knots(knots: Array) -> Array:
@@ -223,6 +253,9 @@ class EmpiricalBasis(ColumnBasis, kind="empirical"):
         table = self._rows[:, :top] * self.damping(np.arange(1, top + 1), writer.smoothness)
         constants = Constants(np.ascontiguousarray(table))
         return partial(writer.builder.lookup, constants, writer.t, start)
+
+    def slopes(self) -> ColumnBasis:
+        return type(self)(*slope_table(self.knots, self.table), None)
 
     @cached_property
     def _positions(self) -> Piecewise:

@@ -12,6 +12,7 @@ from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.outputs import KINDS, POLYNOMIAL, OwnTerms, Run, Writer
 from orthofeat._columns.records import Record
+from orthofeat._columns.slope_part import SlopePart
 from orthofeat._core.arrays import Array
 from orthofeat._data.readers import NumberReader, Reader
 
@@ -234,6 +235,13 @@ class Column(Record, ABC):
         override this method if `is_detrended` can be true.
         """
         raise NotImplementedError
+
+    def slope_parts(self, source: int) -> list[SlopePart]:
+        """Return the parts that add up to the derivatives of the column's terms in an input.
+
+        The input `source` is one that the column is made of. By default the terms count as constant.
+        """
+        return []
 
     def check(self, values: Array, name: str) -> None:
         """Raise any error that computing features of `values` would, except for infinity or gaps.

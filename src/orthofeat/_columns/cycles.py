@@ -7,14 +7,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from orthofeat._basis.slopes import slope_function
 from orthofeat._columns.bases import ColumnBasis, HarmonicBasis, ZeroBasis
 from orthofeat._columns.column import Column
 from orthofeat._columns.empirical import MAX_EMPIRICAL_DEGREE, fit_harmonics, is_within_limit
 from orthofeat._columns.numeric import EmptyColumn, checked_totals
 from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Writer
+from orthofeat._columns.slope_part import SlopePart
 from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array
-from orthofeat._core.program import ProgramBuilder
+from orthofeat._core.program import NOWHERE, ONES, ProgramBuilder
 from orthofeat._core.routine import Routine
 from orthofeat._data.times import DAY
 from orthofeat._kernels import Piecewise
@@ -57,47 +59,50 @@ def mean_length_of_period(period: str) -> float:
     return _GREGORIAN_CYCLE / {"month": 4800, "year": 400}[period]
 
 
-def _stretch_days(days: Array, added: Array) -> Piecewise:
-    """Return the function from a time to the seconds to add to it, to stretch certain days.
+def _stretch_days(days: Array, added: Array) -> tuple[Array, Array]:
+    """Return the points of the function from a time to the seconds to add, to stretch some days.
 
     Day ``days[k]`` is lengthened by ``added[k]`` days. The function is constant within every other
     day, so times on those days stay exact.
     """
     after = np.cumsum(added)
     knots, shifts = np.column_stack([days, days + 1]), np.column_stack([after - added, after])
-    return Piecewise(knots.ravel() * float(DAY), shifts.ravel() * float(DAY))
+    return knots.ravel() * float(DAY), shifts.ravel() * float(DAY)
 
 
 @cache
-def _to_leap_years() -> Piecewise:
-    """Return the shift that gives every year 366 days, as a function of seconds since 2000.
+def _stretch(period: str, is_slope: bool) -> Piecewise:
+    """Return the shift that gives every "year" 366 days or every "month" 31, or its slope.
 
-    In a common year, 28 February is stretched over two days.
+    The first is a function of seconds since 2000, and stretches 28 February of a common year over
+    two days. The second is one of seconds into a leap year, and stretches the last day of a month.
     """
     years = np.array([year for year in range(400) if not calendar.isleap(2000 + year)])
-    return _stretch_days(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
+    knots, shifts = _stretch_days(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
+    if period == "month":
+        knots, shifts = _stretch_days(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
+    if is_slope:  # a further point gives the last knot the slope to its right
+        return slope_function(np.append(knots, 2 * knots[-1]), np.append(shifts, shifts[-1]))
+    return Piecewise(knots, shifts)
 
 
-@cache
-def _to_long_months() -> Piecewise:
-    """Return the shift that gives every month 31 days, as a function of seconds into a leap year.
+def write_phase(builder: ProgramBuilder, x: int, period: float | str, slope: int = NOWHERE) -> None:
+    """Replace the values in slot `x` by their phases, from 0 to the length of the period.
 
-    The last day of a shorter month is stretched over the missing days.
+    If the slot `slope` is given, it is multiplied by the derivative of the phase.
     """
-    return _stretch_days(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
-
-
-def write_phase(builder: ProgramBuilder, x: int, period: float | str) -> None:
-    """Replace the values in slot `x` by their phases, from 0 to the length of the period."""
     if isinstance(period, str):
         builder.add(x, 1.0, origin=_CYCLES[period].start, to=x)
     if period in ("month", "year"):
         shift = builder.slots()
-        builder.apply(_to_leap_years(), builder.wrap(x, _GREGORIAN_CYCLE, to=x), to=shift)
-        builder.add(shift, 1.0, onto=x, to=x)
-        if period == "month":
-            builder.apply(_to_long_months(), builder.wrap(x, 366 * DAY, to=x), to=shift)
-            builder.add(shift, 1.0, onto=x, to=x)
+        for unit, length in [("year", _GREGORIAN_CYCLE), ("month", 366 * DAY)][
+            : 1 + (period == "month")
+        ]:
+            builder.wrap(x, length, to=x)
+            if slope != NOWHERE:
+                builder.add(builder.apply(_stretch(unit, True), x, to=shift), 1.0, ONES, to=shift)
+                builder.multiply(slope, shift, to=slope)
+            builder.add(builder.apply(_stretch(unit, False), x, to=shift), 1.0, onto=x, to=x)
     builder.wrap(x, length_of_period(period), to=x)
 
 
@@ -135,6 +140,14 @@ class CycleColumn(Column, kind="cycle"):
 
     def write_value(self, writer: Writer) -> None:
         write_phase(writer.builder, writer.x, self.period)
+
+    def slope_parts(self, source: int) -> list[SlopePart]:
+        def write_stretch(writer: Writer, to: int) -> None:
+            x = writer.builder.load(writer.j, to=writer.scratch("source"))
+            write_phase(writer.builder, x, self.period, writer.builder.multiply(ONES, to=to))
+
+        is_stretched = self.period in ("month", "year")
+        return [SlopePart(self.basis.slopes(), write_stretch if is_stretched else None)]
 
     def term_name(self, kind: int, degree: int, name: str) -> str:
         return f"C{degree}({name})" if kind == POLYNOMIAL else super().term_name(kind, degree, name)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
+from orthofeat._basis.slopes import slope_function
 from orthofeat._columns.bases import END_MARGIN, ZeroBasis, end_means
 from orthofeat._columns.basis_fit import fit_basis
 from orthofeat._columns.column import Column
 from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.outputs import POLYNOMIAL, OwnTerms, Run, Writer
+from orthofeat._columns.slope_part import SlopePart
 from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array, even_grid
 from orthofeat._core.program import ZEROS, ProgramBuilder
@@ -125,6 +127,16 @@ class DerivedColumn(Column, kind="derived"):
                     writer.builder, [self._kernel_curves[number - 1]], slot, slot, writer.spare
                 )
             writer.builder.multiply(slot, output=run.output + output, scale=run.scale)
+
+    def slope_parts(self, source: int) -> list[SlopePart]:
+        def write_slope(curve: InputCurve, writer: Writer, to: int) -> None:
+            builder = writer.builder
+            x = builder.load(source, to=writer.scratch("source"))
+            builder.apply(slope_function(curve.knots, curve.values), x, to=to)
+            builder.mask(to, builder.within(x, (-np.inf, np.inf), to=x), to=to)
+
+        curves = [curve for curve in self.summed_curves if curve.source == source]
+        return [SlopePart(self.basis.slopes(), partial(write_slope, curve)) for curve in curves]
 
     def grid(self, size: int) -> Array:
         return np.unique(even_grid(self.low, self.high, size))

@@ -97,6 +97,12 @@ def cdf(distribution: Any, name: str, x: Array) -> Array:
     )
 
 
+def density(distribution: Any, x: Array) -> Array:
+    """Return the density at `x`, and 0 where that is not a number."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.asarray(distribution.pdf(x.astype(np.float64)), np.float64))
+
+
 def tabulated_cdf(distribution: Any) -> CdfTable | None:
     """Return the distribution's CDF as a table for the kernel, or None if none is close enough."""
     inverse = distribution.icdf if hasattr(distribution, "icdf") else distribution.ppf

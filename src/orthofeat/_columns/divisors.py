@@ -8,6 +8,9 @@ import numpy as np
 from orthofeat._core.arrays import Array
 from orthofeat._quantiles.queries import Density
 
+# The relative step of a central difference, which balances its truncation against its rounding.
+_STEP = 6e-6
+
 
 def check_divisor(divisor: Any) -> None:
     named = isinstance(divisor, str) and divisor in ("linear", "exp")
@@ -60,6 +63,34 @@ def reciprocal(divisor: Any, x: Array, name: str) -> Array:
     result = np.zeros(len(x))
     result[finite] = inverse
     return result
+
+
+def _slope_of_function(divisor: Any, x: Array) -> Array:
+    """Return the derivative of a user's function: by a complex step if that agrees with a real one.
+
+    The complex step is exact, but only for a function that is analytic in its argument.
+    """
+    step = _STEP * np.where(x == 0, 1, np.abs(x))
+    with np.errstate(all="ignore"):
+        rough = (np.asarray(divisor(x + step), float) - divisor(x - step)) / (2 * step)
+        try:
+            exact = np.imag(divisor(x + _STEP**4 * 1j * step)) / (_STEP**4 * step)
+        except (TypeError, ValueError, Warning):
+            return np.asarray(rough)
+        rounding = _STEP**2 * np.abs(divisor(x.copy())) / step
+        is_off = np.abs(exact - rough) > _STEP**0.5 * np.abs(rough) + rounding
+        return np.where(is_off, rough, exact)
+
+
+def reciprocal_slope(divisor: Any, x: Array, name: str) -> Array:
+    """Return the derivative of `reciprocal`."""
+    inverse = reciprocal(divisor, x, name)
+    if not callable(divisor):
+        return -(inverse**2) if divisor == "linear" else -inverse
+    slopes, finite = np.zeros(len(x)), np.isfinite(x)
+    if finite.any():
+        slopes[finite] = _slope_of_function(divisor, x[finite].astype(np.float64))
+    return -slopes * inverse * inverse
 
 
 def _squared_reciprocal(divisor: Any, name: str, x: Array) -> Array:

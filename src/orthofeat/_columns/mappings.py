@@ -1,6 +1,7 @@
 """Mappings from a column's values to the variable of a polynomial family."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -8,20 +9,25 @@ from typing import Any
 import numpy as np
 
 from orthofeat._basis.cdf_tables import HIGHEST_TABULATED_DEGREE, CdfTable
-from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf
+from orthofeat._basis.curves import TAIL_PROBABILITY
+from orthofeat._basis.families import LEGENDRE, Family, inverse_cdf, is_bounded
+from orthofeat._basis.slopes import slope_curve, slope_function, slope_pieces
 from orthofeat._basis.smooth_cdf import smooth_cdf
 from orthofeat._columns import distributions
 from orthofeat._columns.outputs import Writer
 from orthofeat._columns.records import Record
 from orthofeat._columns.specs import ColumnSpec, FitContext
 from orthofeat._core.arrays import Array
-from orthofeat._kernels import Constants, Piecewise
+from orthofeat._core.program import ONES
+from orthofeat._kernels import Constants, Curve, Piecewise
 from orthofeat._quantiles.order_statistics import quantiles
 from orthofeat._quantiles.percentiles import even_levels
 from orthofeat._quantiles.queries import Density, Inquiry
 from orthofeat._quantiles.totals import Totals
 
 UNIT = np.array([0.0, 1.0])
+# Interpolating a quantile can miss a value by this fraction of the distance to the next.
+_SLIVER = 1e-11
 # The families for which a distribution's CDF is tabulated. The others have an inverse CDF that is
 # infinitely steep at an end, where it would magnify the last bit of the table's value.
 _TABULATED_FAMILIES = ("legendre", "chebyshev")
@@ -34,6 +40,10 @@ class ColumnMapping(Record, ABC):
     @abstractmethod
     def write(self, writer: Writer, family: Family) -> int:
         """Write instructions that map the slot `writer.x`, and return the slot of the result."""
+
+    @abstractmethod
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        """Write instructions that put the mapping's derivative at `writer.x` in the slot `to`."""
 
     def quantile_knots(self) -> Array | None:
         """Return sorted values that are spaced as densely as the training rows; None if unknown."""
@@ -64,6 +74,27 @@ def _write_cdf(
     return builder.apply(inverse_cdf(family), writer.t, to=writer.t)
 
 
+@lru_cache(64)
+def _inverse_slope(family: Family) -> Curve:
+    return slope_curve(inverse_cdf(family))
+
+
+def _write_chain(writer: Writer, family: Family, write_cdf: Callable[[], int], to: int) -> None:
+    """Multiply a CDF's slope, in slot `to`, by that of the inverse CDF of the family's weight.
+
+    `write_cdf` writes the CDF itself, and returns its slot.
+    """
+    builder = writer.builder
+    if family is LEGENDRE:
+        builder.multiply(to, to=to, scale=2)
+        return
+    u, factor = write_cdf(), writer.scratch("inverse slope")
+    builder.multiply(to, builder.apply(_inverse_slope(family), u, to=factor), to=to)
+    if not is_bounded(family):  # the inverse CDF is clipped in both tails
+        bounds = TAIL_PROBABILITY, 1 - TAIL_PROBABILITY
+        builder.mask(to, builder.within(u, bounds, to=factor), to=to)
+
+
 @lru_cache(4)  # the columns of a table mostly have equally many knots
 def _even_values(count: int) -> Array:
     """Return `count` evenly spaced values from -1 to 1."""
@@ -78,6 +109,9 @@ class Identity(ColumnMapping, kind="identity"):
     def write(self, writer: Writer, family: Family) -> int:
         return writer.x
 
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        writer.builder.multiply(ONES, to=to)
+
 
 @dataclass(frozen=True, eq=False)
 class MinMax(ColumnMapping, kind="minmax"):
@@ -87,6 +121,9 @@ class MinMax(ColumnMapping, kind="minmax"):
 
     def write(self, writer: Writer, family: Family) -> int:
         return writer.builder.apply(Piecewise(self.knots, 2 * UNIT - 1), writer.x, to=writer.t)
+
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        writer.builder.apply(slope_function(self.knots, 2 * UNIT - 1), writer.x, to=to)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +142,17 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
             return writer.builder.apply(self.to_legendre, writer.x, to=writer.t)
         return _write_cdf(writer, family, writer.x, self.knots)
 
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        builder, points = writer.builder, (self.knots, even_levels(len(self.knots)))
+        # Rounding can move the quantile after a tie just off it. That is still the tie's jump.
+        knots, widths = self.knots.copy(), np.diff(self.knots / 2)
+        slivers = np.flatnonzero(widths[:-1] < _SLIVER * widths[1:])
+        knots[slivers + 1] = knots[slivers]
+        builder.apply(slope_function(knots, points[1]), writer.x, to=to)
+        _write_chain(
+            writer, family, lambda: builder.apply(Piecewise(*points), writer.x, writer.t), to
+        )
+
     def jumps(self) -> Array:
         return self.knots[1:][self.knots[1:] == self.knots[:-1]]
 
@@ -112,12 +160,29 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
         return self.knots
 
 
+def _write_position(writer: Writer, edges: Array) -> int:
+    """Write each value's fractional number among the pieces of a `CdfTable`; return the slot."""
+    numbers = np.arange(float(len(edges)))
+    return writer.builder.apply(Piecewise(edges, numbers), writer.x, to=writer.t)
+
+
 def _write_table(writer: Writer, family: Family, edges: Array, pieces: Array) -> int:
-    """Write the CDF of a `CdfTable`, then the inverse CDF of the family's weight; return the slot."""
-    builder, numbers = writer.builder, np.arange(float(len(edges)))
-    builder.apply(Piecewise(edges, numbers), writer.x, to=writer.t)
-    builder.polynomial(Constants(np.ascontiguousarray(pieces)), writer.t, to=writer.t)
-    return _write_cdf(writer, family, writer.t, UNIT)
+    """Write a `CdfTable`, then the inverse CDF of the family's weight; return the slot."""
+    table = Constants(np.ascontiguousarray(pieces))
+    u = writer.builder.polynomial(table, _write_position(writer, edges), to=writer.t)
+    return _write_cdf(writer, family, u, UNIT)
+
+
+def _write_table_slope(
+    writer: Writer, family: Family, edges: Array, pieces: Array, to: int
+) -> None:
+    """Write the derivative of what `_write_table` writes to the slot `to`."""
+    builder, position = writer.builder, _write_position(writer, edges)
+    builder.polynomial(slope_pieces(edges, pieces), position, to=to)
+    is_inside = builder.within(writer.x, (edges[0], edges[-1]), to=writer.scratch("density"))
+    builder.mask(to, is_inside, to=to)
+    table = Constants(np.ascontiguousarray(pieces))
+    _write_chain(writer, family, lambda: builder.polynomial(table, position, to=position), to)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +196,9 @@ class SmoothCdf(ColumnMapping, kind="smooth"):
 
     def write(self, writer: Writer, family: Family) -> int:
         return _write_table(writer, family, self.edges, self.pieces)
+
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        _write_table_slope(writer, family, self.edges, self.pieces, to)
 
     def quantile_knots(self) -> Array:
         return self.knots
@@ -155,14 +223,30 @@ class DistributionCdf(ColumnMapping, kind="distribution"):
         distributions.warn_if_damaged(self.distribution)
         if self.edges is not None and self.pieces is not None:
             return _write_table(writer, family, self.edges, self.pieces)
+        return _write_cdf(writer, family, self._write_own_cdf(writer), *self._reweighting)
+
+    @property
+    def _reweighting(self) -> tuple[Array, Array]:
+        return (
+            (UNIT, UNIT) if self.knots is None or self.levels is None else (self.knots, self.levels)
+        )
+
+    def _write_own_cdf(self, writer: Writer) -> int:
         distribution = self.scipy_distribution()
         cdf = partial(distributions.cdf, distribution, writer.name)
         name = getattr(getattr(distribution, "dist", None), "name", type(distribution).__name__)
         text = f"the SciPy distribution {name} in the mapping of column {writer.name!r}"
-        u = writer.builder.derive(writer.j, cdf, text, to=writer.t)
-        if self.knots is None or self.levels is None:
-            return _write_cdf(writer, family, u, UNIT)
-        return _write_cdf(writer, family, u, self.knots, self.levels)
+        return writer.builder.derive(writer.j, cdf, text, to=writer.t)
+
+    def write_slope(self, writer: Writer, family: Family, to: int) -> None:
+        if self.edges is not None and self.pieces is not None:
+            _write_table_slope(writer, family, self.edges, self.pieces, to)
+            return
+        builder, points, u = writer.builder, self._reweighting, self._write_own_cdf(writer)
+        density = partial(distributions.density, self.scipy_distribution())
+        factor = builder.derive(writer.j, density, "a density", to=writer.scratch("density"))
+        builder.multiply(builder.apply(slope_function(*points), u, to=to), factor, to=to)
+        _write_chain(writer, family, lambda: builder.apply(Piecewise(*points), u, to=u), to)
 
     def scipy_distribution(self) -> Any:
         return distributions.thaw(self.distribution)

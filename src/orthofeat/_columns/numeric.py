@@ -1,6 +1,7 @@
 """Columns of numbers, with their optional linear term and divisor, and the code that fits them."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -10,10 +11,17 @@ import numpy as np
 from orthofeat._columns.bases import EmpiricalBasis, ZeroBasis, end_means, with_outer_knots
 from orthofeat._columns.basis_fit import fit_basis
 from orthofeat._columns.column import Column
-from orthofeat._columns.divisors import density_of, formula, reciprocal, reciprocal_formula
+from orthofeat._columns.divisors import (
+    density_of,
+    formula,
+    reciprocal,
+    reciprocal_formula,
+    reciprocal_slope,
+)
 from orthofeat._columns.local import LocalForm
 from orthofeat._columns.mappings import UNIT
 from orthofeat._columns.outputs import LINEAR, POLYNOMIAL, OwnTerms, Run, Writer
+from orthofeat._columns.slope_part import SlopePart
 from orthofeat._columns.specs import ColumnSpec, FitContext, is_empirical
 from orthofeat._core.arrays import Array, Coded, even_grid
 from orthofeat._core.program import ONES, ZEROS, ProgramBuilder
@@ -172,6 +180,27 @@ class NumberColumn(_Numeric, kind="number"):
             detrended = builder.add(line, -slope, onto=first_slot + degree - 1, to=writer.spare)
             builder.multiply(detrended, output=run.output + k, scale=run.scale)
 
+    def slope_parts(self, source: int) -> list[SlopePart]:
+        parts = [SlopePart(self.basis.slopes())]
+        if self.divisor is not None:  # the rule for the product of a polynomial and 1 / u
+            value, slope = (
+                partial(_write_derived, f, self.divisor) for f in (reciprocal, reciprocal_slope)
+            )
+            parts = [
+                SlopePart(self.basis.slopes(), value),
+                SlopePart(self.basis, slope, lowest_degree=0),
+            ]
+        if self.linear is None:
+            return parts
+        ends, line = np.array([self.low, self.high]), self.linear[:, None]
+        linear = EmpiricalBasis(ends, line, None).slopes()
+        if self.trend_shares is not None:
+            linear = EmpiricalBasis(ends[:1], np.array([[_slope(*ends, self.linear)]]), None)
+            if self.is_detrended and len(self.trend_shares):
+                trends = EmpiricalBasis(ends, -line * self.trend_shares, None).slopes()
+                parts.append(SlopePart(trends, is_in_products=False))
+        return [*parts, SlopePart(linear, kind=LINEAR)]
+
     def check(self, values: Array, name: str) -> None:
         if self.divisor is not None:
             reciprocal(self.divisor, values, name)
@@ -187,6 +216,11 @@ class NumberColumn(_Numeric, kind="number"):
         levels = np.linspace(0, 1, size // 2)
         dense = interpolate(levels, np.linspace(0, 1, len(knots)), knots)
         return np.union1d(even_grid(self.low, self.high, size // 2), dense)
+
+
+def _write_derived(function: Callable[..., Array], divisor: Any, writer: Writer, to: int) -> None:
+    """Write `function` of a divisor and the column's values to the slot `to`."""
+    writer.builder.derive(writer.j, partial(function, divisor, name=writer.name), "a divisor", to)
 
 
 def _slope(low: float, high: float, scores: Array) -> float:

@@ -50,5 +50,11 @@ class Writer(NamedTuple):
     present: int  # the slot that is 1 where the column has a value, and 0 elsewhere
     t: int  # a slot for temporary values
     spare: int  # a second slot for temporary values
-    # Slots that several columns read, keyed by what they hold. These are never overwritten.
+    # Slots that several columns read, keyed by what they hold. Only `scratch` is overwritten.
     kept: dict[Hashable, int]
+
+    def scratch(self, purpose: str) -> int:
+        """Return a further slot for temporary values, which all columns reuse for one `purpose`."""
+        if purpose not in self.kept:
+            self.kept[purpose] = self.builder.slots()
+        return self.kept[purpose]

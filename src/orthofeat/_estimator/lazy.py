@@ -28,6 +28,7 @@ _ROW_WISE_METHODS = (
     "predict_log_proba",
     "decision_function",
     "predict_terms",
+    "predict_gradient",
 )
 # The name of a streamed result's only column, where the result in memory is a vector.
 _VECTOR_NAMES = {"predict": "prediction", "decision_function": "decision"}

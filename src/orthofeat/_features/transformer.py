@@ -20,6 +20,7 @@ from orthofeat._core.annotations import (
     AnyTable,
     ByColumn,
     CategoricalFeatures,
+    ColumnKey,
     Distribution,
     Extrapolation,
     Float64Array,
@@ -64,6 +65,7 @@ from orthofeat._estimator.foreign import (
 from orthofeat._estimator.lazy import LazyTransformer
 from orthofeat._estimator.migrations import State
 from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._features.derivatives import derivatives_of
 from orthofeat._features.fitting import fit_table, make_plan
 from orthofeat._features.interactions import Interaction
 from orthofeat._features.matrix import FeatureMatrix
@@ -311,6 +313,8 @@ class OrthogonalFeatures(
     n_features_in_: int
     feature_names_in_: NDArray[np.object_]
     _plan: Plan
+    # In the copy that `derivative` makes, this is the input in which `transform` differentiates.
+    _differentiated: int | None = None
     _refuses_moved_columns = True
     _takes_streams = True
 
@@ -522,22 +526,56 @@ class OrthogonalFeatures(
         plan = plan_of(self)
         return self._features_of(read_table(self, plan, X, self.dtype is not None), plan)
 
+    @overload
+    def derivative(self, X: LazyFrameT, column: ColumnKey) -> LazyFrameT: ...
+    @overload
+    def derivative(self, X: TableInParts, column: ColumnKey) -> Any: ...
+    @overload
+    def derivative(self, X: TableInMemory, column: ColumnKey) -> FloatArray: ...
+    def derivative(self, X: Any, column: ColumnKey) -> Any:
+        """Return the derivative of every output with respect to one input.
+
+        A category, a gap, a lookup and a clipped value count as constant. At a knot the slope is
+        the one to its right, and at the last knot the one to its left. A date's unit is the second.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (n_samples, n_features)
+            A table of any kind that `transform` takes.
+        column : str or int
+            The name or position of an input that is not categorical.
+
+        Returns
+        -------
+        derivatives : ndarray of shape (n_samples, ``n_output_features_``)
+            The derivatives, in the shape and type of ``transform(X)``.
+        """
+        plan = plan_of(self)
+        index = ColumnIndex(plan.names[: plan.index.n_inputs], hasattr(self, "feature_names_in_"))
+        j = index.find_input(column, "derivative")
+        if plan.columns[j].labels is not None:
+            raise ValueError(f"Column {plan.names[j]!r} is categorical, so it has no derivative.")
+        twin = with_plan(self, plan)
+        twin._differentiated = j
+        return OrthogonalFeatures.transform(twin, X)
+
     def _output_dtype(self, table: Table) -> DType:
         requested = _requested_dtype(self.dtype)
         return table.dtype if requested is None else requested
 
     def _features_of(self, table: Table, plan: Plan) -> Any:
         """Return the dense or sparse features of a table that is already encoded."""
-        dtype = self._output_dtype(table)
+        dtype, j = self._output_dtype(table), self._differentiated
+        slopes = None if j is None else derivatives_of(plan, j)
         if self.sparse_output:
             self._refuse_frame_output()
-            return sparse_features(plan, table, dtype)
+            return slopes.sparse(table, dtype) if slopes else sparse_features(plan, table, dtype)
         why = f" at degree {plan.degree}"
         try:
             out = allocate((len(table), plan.size), dtype, output_order(self, self.order), why)
         except MemoryError as error:
             raise MemoryError(f"{error}{sparse_advice(plan, len(table), dtype)}") from None
-        plan.store(table, out)
+        (slopes or plan).store(table, out)
         return out
 
     def _refuse_frame_output(self) -> None:

@@ -265,7 +265,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         require_fitted(self, "coef_")
-        if method == "predict_terms":
+        if method in ("predict_terms", "predict_gradient"):
             return super()._describe_output(method, template)
         if method == "predict":
             return None, self.classes_.dtype

@@ -15,13 +15,15 @@ from orthofeat._core.annotations import (
     Float64Array,
     Integer,
     LazyFrameT,
+    Offset,
     TableInMemory,
     TableInParts,
 )
 from orthofeat._core.arrays import FLOAT64, Array, DType
-from orthofeat._estimator.conventions import require_fitted
+from orthofeat._estimator.conventions import input_names, require_fitted
 from orthofeat._estimator.lazy import LazyOutput
 from orthofeat._estimator.pickles import VersionedPickle
+from orthofeat._features.derivatives import derivatives_of
 from orthofeat._features.matrix import FeatureMatrix
 from orthofeat._features.plan import Plan
 from orthofeat._features.transformer import OrthogonalFeatures, plan_of, read_table
@@ -88,10 +90,11 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         return eta
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
-        """Return the column names and the dtype of the result of `predict_terms`."""
+        """Return the column names and the dtype of `predict_terms` or of `predict_gradient`."""
         view = ModelView(self)
-        names = np.array([[term.name] * len(view.baseline) for term in view.terms], object)
-        return _without_lone_output(names.reshape(-1, len(view.baseline))), FLOAT64
+        names = self.term_names_ if method == "predict_terms" else list(input_names(self, None))
+        grid = np.array(names, object)[:, None].repeat(len(view.baseline), axis=1)
+        return _without_lone_output(grid), FLOAT64
 
     def _describe_export(self, n_columns: int) -> Description:
         plan, coef = self._plan_and_coefficients()
@@ -146,6 +149,43 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
             dataset, the classes are spread over columns named ``term[class]``.
         """
         return _without_lone_output(ModelView(self).contributions(X))
+
+    def _chained(self, gradient: Array, X: Any, offset: Any) -> Array:
+        """Return the gradient of the prediction, given that of the linear predictor."""
+        return gradient
+
+    @overload
+    def predict_gradient(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    @overload
+    def predict_gradient(self, X: TableInParts, offset: Offset = None) -> Any: ...
+    @overload
+    def predict_gradient(self, X: TableInMemory, offset: Offset = None) -> Float64Array: ...
+    def predict_gradient(self, X: Any, offset: Offset = None) -> Any:
+        """Return the derivatives of `predict`, or of a classifier's `decision_function`.
+
+        A category, a gap, a lookup and a clipped value count as constant. At a knot the slope is
+        the one to its right, and at the last knot the one to its left. A date's unit is the second.
+
+        Parameters
+        ----------
+        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+            The rows, with the columns that `fit` saw.
+        offset : float, array_like of shape (n_samples,) or str, default=None
+            What to add to the linear predictor, as in `fit`. A model that was fitted with an offset
+            needs one, which may be 0.
+
+        Returns
+        -------
+        gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
+            The derivative in each input. The last axis is present only with several targets, or
+            with three or more classes. If `X` is lazy, the result is lazy too.
+        """
+        plan, coef = self._plan_and_coefficients()
+        self._require_offset(offset)
+        table = read_table(self, plan, X, any_dtype=True)
+        return self._chained(
+            _without_lone_output(derivatives_of(plan).gradient(table, coef)), X, offset
+        )
 
     @property
     def term_names_(self) -> list[str]:

@@ -277,12 +277,26 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         require_fitted(self, "coef_")
-        if method == "predict_terms":
+        if method in ("predict_terms", "predict_gradient"):
             return super()._describe_output(method, template)
         return None, FLOAT64
 
+    def _limits(self) -> tuple[float, float]:
+        """Return the least and the greatest value that a prediction may have."""
+        return self._target_range if self.clip else (self._floor, math.inf)
+
+    def _chained(self, gradient: Array, X: Any, offset: Any) -> Array:
+        loss, (low, high) = self._loss(), self._limits()
+        if not (loss.has_link or self.clip or low > -math.inf):
+            return gradient
+        eta = self._linear_predictor(X, offset)
+        mean = loss.mean(eta)
+        factors = np.where((mean < low) | (mean > high), 0, loss.mean_slope(eta))
+        gradient *= factors[:, None] if gradient.ndim == 3 else factors
+        return gradient
+
     def _describe_export(self, n_columns: int) -> Description:
-        low, high = self._target_range if self.clip else (self._floor, math.inf)
+        low, high = self._limits()
         link = self._loss().export_link()._replace(low=low, high=high)
         return super()._describe_export(n_columns)._replace(link=link)
 

@@ -202,7 +202,9 @@ def _recipe_of(task: Task, state: State, judge: Judge, table: FittedTable, caps:
     held_out, n_columns = None, len(result.table.columns)
     if state.loss.has_level:
         has_turned = final.posterior is not state.posterior  # so the lanes are out of date
-        result, held_out = with_margins(result, refit_lookups(final) if has_turned else state, judge)
+        result, held_out = with_margins(
+            result, refit_lookups(final) if has_turned else state, judge
+        )
     size, hessians = result.terms.size, None
     if size >= _REUSE_HESSIANS_SIZE and has_room_for(state.loss.n_outputs, size**2):
         hessians = None if has_heavy_rows else result.hessians(final)

@@ -90,6 +90,16 @@ class Loss(ABC):
         not depend on any other parameter of the loss.
         """
 
+    def mean_slope(self, eta: Array) -> Array:
+        """Return the derivative of `mean` in `eta`, with the shape of `eta`.
+
+        The default suits the identity, and raises NotImplementedError if `has_link` is true.
+        Override it in a regression loss that has a link.
+        """
+        if self.has_link:
+            raise NotImplementedError(f"loss={self.name!r} has no gradient of its predictions.")
+        return np.ones_like(eta)
+
     @abstractmethod
     def link(self, mean: Array) -> Array:
         """Return the linear predictor that predicts `mean`. Every loss must implement this.

@@ -63,6 +63,9 @@ class _LogLink(Loss):
         mean: Array = np.exp(np.minimum(eta, LARGEST_LOG))
         return mean
 
+    def mean_slope(self, eta: Array) -> Array:
+        return self.mean(eta)
+
     def link(self, mean: Array) -> Array:
         eta: Array = np.log(mean)
         return eta
@@ -196,6 +199,9 @@ class Bounded(Loss):
     def mean(self, eta: Array) -> Array:
         mean: Array = self._low + (self._high - self._low) * special.expit(eta)
         return np.minimum(mean, self._high)
+
+    def mean_slope(self, eta: Array) -> Array:
+        return np.asarray((self._high - self._low) * special.expit(eta) * special.expit(-eta))
 
     def link(self, mean: Array) -> Array:
         eta: Array = np.log(mean - self._low) - np.log(self._high - mean)
