@@ -65,7 +65,7 @@ def models() -> None:
     ).fit(X, y)
     assert_type(regressor.predict(X), Doubles)
     assert_type(regressor.coef_, Doubles)
-    assert_type(regressor.intercept_, float)
+    assert_type(regressor.intercept_, Any)  # an array for several targets
     assert_type(regressor.features_, of.OrthogonalFeatures)
     assert_type(regressor.term_importances_, dict[str, float])
     assert_type(plot.effects(regressor, 0), Axes)

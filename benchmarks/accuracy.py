@@ -22,6 +22,7 @@ from real_tables import (
     suite_mean,
 )
 from sklearn.dummy import DummyRegressor
+from smooth_functions import FUNCTIONS
 
 import orthofeat as of
 from orthofeat._search import settings
@@ -101,6 +102,22 @@ def forecast_flights():
     )
 
 
+def compare_smooth_functions():
+    """Print the error on each test function over that of a Gaussian process, and both times."""
+    print("| Function | 300 rows | 1,000 rows | Fit of 1,000 rows | The Gaussian process's |")
+    print("|---" * 5 + "|")
+    results = []
+    for function in FUNCTIONS:
+        for split in map(function.split, (300, 1000)):
+            ours, peer = peers.run(of.OrthogonalRegressor(), split), peers.gaussian_process(split)
+            results.append(ours.error / peer.error)
+        cells = (
+            f"{results[-2]:.2f} | {results[-1]:.2f} | {ours.seconds:.1f} s | {peer.seconds:.1f} s"
+        )
+        print(f"| {function.name} | {cells} |", flush=True)
+    print(f"\nError over the Gaussian process's: geometric mean {geometric_mean(results):.2f}\n")
+
+
 def quantile_model(level):
     return of.OrthogonalRegressor(loss="quantile", quantile=level)
 
@@ -175,7 +192,11 @@ def main():
         help="compare the default with a search that lacks each of these, and not with the peers",
     )
     parser.add_argument("--quantiles", action="store_true", help="compare loss='quantile' instead")
+    parser.add_argument("--smooth", action="store_true", help="fit smooth test functions instead")
     options = parser.parse_args()
+    if options.smooth:
+        compare_smooth_functions()
+        return
     sources = [
         source
         for source in SOURCES.values()

@@ -1,12 +1,18 @@
-"""The gradient boosting that the automatic models are compared with. Each runs on one thread."""
+"""The models that the automatic ones are compared with. Each runs on one thread."""
 
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import joblib
+import numpy as np
 from real_tables import error_of, load
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 BOOSTING_CATEGORIES = 255
@@ -62,6 +68,18 @@ def lightgbm(source, split):
         callbacks=[lightgbm.early_stopping(50, verbose=False)],
     )
     return stopped._replace(error=min(stopped.error, run(kind(**settings), split).error))
+
+
+@CACHE.cache
+def gaussian_process(split):
+    """A squared exponential kernel with a length for each input, tuned on the first 300 rows."""
+    split = _with_inputs(split, StandardScaler().fit(split.X).transform)
+    kernel = ConstantKernel(1, (1e-2, 1e6)) * RBF(np.ones(split.X.shape[1]), (1e-2, 1e4))
+    model = GaussianProcessRegressor(kernel + WhiteKernel(1e-4, (1e-10, 1)), normalize_y=True)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        tuning = run(model, split._replace(X=split.X[:300], y=split.y[:300]))
+    final = run(model.set_params(kernel=model.kernel_, optimizer=None), split)
+    return final._replace(seconds=tuning.seconds + final.seconds)
 
 
 @CACHE.cache

@@ -1,6 +1,7 @@
 import doctest
 import inspect
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,8 @@ def test_the_code_of_a_page_runs_from_top_to_bottom(page):
         pytest.skip("polars is too old to stream")
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(code_of(page), 1):
+        if block.startswith("import torch") and not find_spec("torch"):
+            continue  # PyTorch is too large to be a dependency of the tests
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
     assert len(namespace) > 2
 

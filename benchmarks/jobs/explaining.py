@@ -27,6 +27,11 @@ def scoring(method, features):
     return partial(getattr(model, method), X)
 
 
+def expanding(method, *column):
+    X = data()[0]
+    return partial(getattr(of.OrthogonalFeatures(20).fit(X), method), X, *column)
+
+
 def fitting(model, signs):
     X, y, classes = data(100_000)
     target = classes if isinstance(model, of.OrthogonalClassifier) else y
@@ -58,6 +63,12 @@ def jobs():
         rival = Rival("predict", partial(scoring, "predict", features), within=3)
         terms = partial(scoring, "predict_terms", features)
         yield job(f"predict_terms of {TABLE} with {name}", terms, [rival])
+        rival = Rival("predict", partial(scoring, "predict", features), within=4)
+        gradient = partial(scoring, "predict_gradient", features)
+        yield Job(f"predict_gradient of {TABLE} with {name}", gradient, [rival], since="0.4.0")
+    rival = Rival("transform", partial(expanding, "transform"), within=2)
+    derivative = partial(expanding, "derivative", 3)
+    yield Job(f"derivative of {TABLE} at degree 20", derivative, [rival], since="0.4.0")
     empirical = of.OrthogonalFeatures(20, family="empirical")
     for name, model in [
         ("Automatic fit", of.OrthogonalRegressor()),

@@ -127,6 +127,18 @@ def iterated_jobs():
         squared = Rival("squared error", partial(quantile_fit, "squared_error", alpha), within=8)
         title = f"Quantile loss on {TABLE} at degree 20, {how}"
         yield Job(title, partial(quantile_fit, "quantile", alpha), [squared])
+    for n_rows in 20_000, 200_000:
+        stored = Rival("Ridge on stored features", partial(targets_fit, n_rows, True), within=1)
+        title = f"Ridge fit of 200 targets on {n_rows:,} x 8 at degree 20"
+        yield Job(title, partial(targets_fit, n_rows, False), [stored], since="0.4.0")
+
+
+def targets_fit(n_rows, is_stored):
+    X, features = data(n_rows)[0], of.OrthogonalFeatures(20)
+    Y = np.random.default_rng(3).normal(size=(len(X), 200))
+    if is_stored:
+        return partial(Ridge().fit, features.fit_transform(X), Y)
+    return partial(of.OrthogonalRegressor(features, alpha=1).fit, X, Y)
 
 
 def quantile_fit(loss, alpha):

@@ -82,7 +82,7 @@ def test_a_splitter_takes_one_pass_or_at_most_one_for_each_split(monkeypatch, cv
     model = OrthogonalRegressor(OrthogonalFeatures(), degree=[2, 5, 9], cv=cv)
     expected = model.fit(X, y).cv_results_["mean_test_score"], model.coef_
     assert len(passes) == 1
-    monkeypatch.setattr("orthofeat._glm.least_squares._FOLD_BYTES", 0)
+    monkeypatch.setattr("orthofeat._glm.least_squares.FOLD_BYTES", 0)
     assert_allclose(model.fit(X, y).cv_results_["mean_test_score"], expected[0])
     assert_allclose(model.coef_, expected[1])
     assert len(passes) == 1 + 5

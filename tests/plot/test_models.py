@@ -119,3 +119,12 @@ def test_mistakes():
     with pytest.raises(ValueError, match="3 columns to draw"):
         plot.effects(model, ax=pyplot.subplots()[1])
     assert len(pyplot.get_fignums()) == 1
+
+
+def test_the_shared_axis_suits_the_values_that_most_rows_have(rng):
+    X = np.column_stack([rng.normal(size=4000), rng.random(4000), rng.random(4000) < 0.01])
+    y = np.tanh(X[:, 0]) + 30 * (X[:, 1] > 0.995) - 4 * X[:, 2] + rng.normal(0, 0.1, 4000)
+    model = of.OrthogonalRegressor().fit(X, y)
+    low, high = plot.effects(model)[0].get_ylim()
+    assert low < -4 < 1 < high < 6
+    assert plot.effects(model, 1).get_ylim()[1] > 29

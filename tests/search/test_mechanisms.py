@@ -230,3 +230,11 @@ def test_a_median_leaps_to_a_few_far_rows(rng):
     y = rng.poisson(truth + 0.1)[:-NEW_ROWS] - 3
     model = OrthogonalRegressor(loss="quantile").fit(X[:-NEW_ROWS], y)
     assert np.abs(model.predict(X) + 3 - truth)[-NEW_ROWS:].mean() < 1
+
+
+@needs("variables")
+def test_a_polynomial_of_the_values_is_fitted_almost_exactly(rng):
+    X = uniform(rng, 400, 3)
+    X[-NEW_ROWS:] *= 0.9
+    truth = X[:, 0] ** 3 + X[:, 1] * X[:, 2] ** 2
+    assert np.std((fit(X, truth, 0).predict(X) - truth)[-NEW_ROWS:]) < 1e-4

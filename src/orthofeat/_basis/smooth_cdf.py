@@ -19,15 +19,27 @@ _REACH, _PIECES_PER_WIDTH = 6, 8
 _LONGEST_PIECE = 0.1
 # The most pieces. If more would be needed, the window widens instead.
 _MOST_PIECES = 4000
+# A peak is this many values that are denser than the bulk by the inverse of `_SHARP_PEAK`. Fewer
+# values, or a blunter peak, would often occur by chance.
+_PEAK_VALUES, _SHARP_PEAK = 10, 0.1
 # The bulk's scale is at least this fraction of the range, so that no ratio overflows.
 _LEAST_SCALE = 1e-75
 
 
 def _centre_and_scale(values: Array, levels: Array) -> tuple[float, float]:
-    """Return the median, and half the distance between the quartiles."""
-    low, centre, high = values[np.searchsorted(levels, [0.25, 0.5, 0.75])]
-    least = max(_LEAST_SCALE * (values[-1] / 2 - values[0] / 2), np.finfo(np.float64).tiny)
-    return float(centre), float(max(high / 2 - low / 2 or np.diff(values / 2).min(), least))
+    """Return the median and half the distance between the quartiles, unless there is a sharp peak.
+
+    The result is then the middle and the width of that peak, which a window would otherwise blur.
+    """
+    halves, count = values / 2, min(_PEAK_VALUES, len(values) - 1)
+    low, centre, high = halves[np.searchsorted(levels, [0.25, 0.5, 0.75])]
+    scale, widths = high - low or np.diff(halves).min(), halves[count:] - halves[:-count]
+    with np.errstate(over="ignore"):
+        spreads = widths / (levels[count:] - levels[:-count]) / 2  # the scale at the same density
+    if spreads[peak := spreads.argmin()] < _SHARP_PEAK * scale:
+        centre, scale = halves[peak + count // 2], widths[peak]
+    least = max(_LEAST_SCALE * (halves[-1] - halves[0]), np.finfo(np.float64).tiny)
+    return float(2 * centre), float(max(scale, least))
 
 
 def smooth_cdf(values: Array, levels: Array) -> CdfTable:

@@ -239,7 +239,7 @@ class Column(Record, ABC):
     def slope_parts(self, source: int) -> list[SlopePart]:
         """Return the parts that add up to the derivatives of the column's terms in an input.
 
-        The input `source` is one that the column is made of. By default the terms count as constant.
+        The column is made of the input `source`. By default the terms count as constant.
         """
         return []
 

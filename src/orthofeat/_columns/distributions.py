@@ -42,8 +42,9 @@ def check_distribution(mapping: Any) -> None:
         modern = False
     if not (frozen or modern or isinstance(mapping, stats.rv_histogram)):
         raise ValueError(
-            "mapping must be 'quantile', 'smooth', 'minmax', 'best_fit', None or a frozen continuous "
-            f"scipy.stats distribution such as scipy.stats.norm(0, 1), got {mapping!r}."
+            "mapping must be 'quantile', 'smooth', 'minmax', 'best_fit', None or a frozen "
+            "continuous scipy.stats distribution "
+            f"such as scipy.stats.norm(0, 1), got {mapping!r}."
         )
     register_normal_reducer()
     if has_damaged_normal(mapping):

@@ -79,7 +79,7 @@ def _slope_of_function(divisor: Any, x: Array) -> Array:
             return np.asarray(rough)
         rounding = _STEP**2 * np.abs(divisor(x.copy())) / step
         is_off = np.abs(exact - rough) > _STEP**0.5 * np.abs(rough) + rounding
-        return np.where(is_off, rough, exact)
+        return np.asarray(np.where(is_off, rough, exact))
 
 
 def reciprocal_slope(divisor: Any, x: Array, name: str) -> Array:

@@ -154,7 +154,7 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
         )
 
     def jumps(self) -> Array:
-        return self.knots[1:][self.knots[1:] == self.knots[:-1]]
+        return np.asarray(self.knots[1:][self.knots[1:] == self.knots[:-1]])
 
     def quantile_knots(self) -> Array:
         return self.knots

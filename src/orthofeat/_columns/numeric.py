@@ -183,19 +183,20 @@ class NumberColumn(_Numeric, kind="number"):
     def slope_parts(self, source: int) -> list[SlopePart]:
         parts = [SlopePart(self.basis.slopes())]
         if self.divisor is not None:  # the rule for the product of a polynomial and 1 / u
-            value, slope = (
+            value, derivative = (
                 partial(_write_derived, f, self.divisor) for f in (reciprocal, reciprocal_slope)
             )
             parts = [
                 SlopePart(self.basis.slopes(), value),
-                SlopePart(self.basis, slope, lowest_degree=0),
+                SlopePart(self.basis, derivative, lowest_degree=0),
             ]
         if self.linear is None:
             return parts
         ends, line = np.array([self.low, self.high]), self.linear[:, None]
         linear = EmpiricalBasis(ends, line, None).slopes()
         if self.trend_shares is not None:
-            linear = EmpiricalBasis(ends[:1], np.array([[_slope(*ends, self.linear)]]), None)
+            slope = _slope(self.low, self.high, self.linear)
+            linear = EmpiricalBasis(ends[:1], np.array([[slope]]), None)
             if self.is_detrended and len(self.trend_shares):
                 trends = EmpiricalBasis(ends, -line * self.trend_shares, None).slopes()
                 parts.append(SlopePart(trends, is_in_products=False))

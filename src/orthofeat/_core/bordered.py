@@ -47,7 +47,7 @@ class Bordered:
 
     def joined(self, of_labels: Array, of_others: Array) -> Array:
         """Return the full vector that has `of_labels` at `labels` and `of_others` at `others`."""
-        vector = np.empty(len(self), of_others.dtype)
+        vector = np.empty((len(self), *of_others.shape[1:]), of_others.dtype)
         vector[self.labels], vector[self.others] = of_labels, of_others
         return vector
 
@@ -59,10 +59,10 @@ class Bordered:
         return self.joined(self.border[:, -back], self.corner[-back])
 
     def quadratic(self, vector: Array) -> float:
-        """Return the quadratic form ``vector @ matrix @ vector``."""
+        """Return the quadratic form ``vector @ matrix @ vector``, summed over any columns."""
         at_labels, at_others = vector[self.labels], vector[self.others]
-        label_terms = at_labels @ (self.on_labels * at_labels + 2 * (self.border @ at_others))
-        return float(at_others @ self.corner @ at_others + label_terms)
+        label_terms = (self.on_labels * at_labels.T).T + 2 * (self.border @ at_others)
+        return float(np.vdot(at_others, self.corner @ at_others) + np.vdot(at_labels, label_terms))
 
     def take(self, kept: Array) -> "Bordered":
         """Return the submatrix of the rows and columns `kept`, which must be increasing."""

@@ -92,7 +92,7 @@ def _streamed(estimator: Any, name: str, function: Callable[..., Any], X: Any, o
     if names is None:
         columns = [_VECTOR_NAMES[name]]
     elif names.ndim == 2:
-        classes = estimator.classes_
+        classes = getattr(estimator, "classes_", range(names.shape[1]))  # or the targets' numbers
         columns = [f"{term}[{label}]" for term in names[:, 0] for label in classes]
     else:
         columns = [str(each) for each in names]

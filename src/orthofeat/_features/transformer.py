@@ -158,6 +158,7 @@ class OrthogonalFeatures(
         How a column's values are mapped to the domain of the polynomials.
 
         - "quantile" applies the column's empirical CDF.
+        - "smooth" applies a smooth estimate of that CDF, which suits derivatives.
         - "best_fit" applies the CDF of the best-fitting of several distributions.
         - A frozen distribution applies its own CDF. Its support must hold the training values.
         - "minmax" scales and clips the values to [-1, 1], without a CDF.

@@ -165,7 +165,7 @@ def _splits(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:
     if type(splitter).__module__.startswith("sklearn."):
         # scikit-learn's splitters only count rows and classes, so they get stand-ins. They would
         # count a lazy table again for each fold, and refuse some labels that `fit` takes.
-        X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(y)
+        X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(np.asarray(y))
     try:
         yield from splitter.split(with_known_length(X), y, *more)
     except ValueError as error:
@@ -191,9 +191,12 @@ class _Pairs:
         return iter(self._listed)
 
 
-def _as_plain_numbers(y: Any) -> Array:
-    """Return y as a flat array of numbers, in which labels that are not numbers become ranks."""
-    flat = np.ravel(np.asarray(y))
+def _as_plain_numbers(y: Array) -> Array:
+    """Return y as a flat array of numbers, in which labels that are not numbers become ranks.
+
+    Of several targets, the first is taken.
+    """
+    flat = y.reshape(len(y), -1)[:, 0]
     if flat.dtype == object and not all(isinstance(label, str) for label in flat):
         flat = np.array(flat.tolist())
     return flat if flat.dtype.kind in "biuf" else np.unique(flat, return_inverse=True)[1]

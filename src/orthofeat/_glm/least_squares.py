@@ -32,21 +32,21 @@ from orthofeat._glm.solver import VISIBLE_GAIN, FoldLosses, Solution, Solver, So
 
 # The most memory for holding every fold's Gram matrix, which allows a single pass over the rows.
 # Beyond it, each fold takes a pass of its own.
-_FOLD_BYTES = 1 << 30
+FOLD_BYTES = 1 << 30
 # The most memory for solving several folds in parallel, each of which needs about six matrices.
 _PATH_BYTES = 1 << 28
 # Limits on the relative error in the coefficients. Up to the first, it is not worth another pass.
 # Up to the second, one step of iterative refinement corrects it. Beyond that the fit uses QR.
-_TRUSTED_ERROR, _CORRECTABLE_ERROR = 1e-10, 1e-4
+TRUSTED_ERROR, _CORRECTABLE_ERROR = 1e-10, 1e-4
 # Eigenvalues are known only to the rounding of a matrix's largest entry. If a diagonal entry plus
 # the ridge is below this fraction of that entry, each alpha takes a Cholesky factor instead.
 _SPECTRAL_RANGE = 1e-12
 # The least ridge on label features in a fold, as a fraction of their mean diagonal entry. It tells
 # them apart from the intercept, at the cost of a slight shrinkage.
-_LEAST_LABEL_RIDGE = 1e-10
+LEAST_LABEL_RIDGE = 1e-10
 
 
-def _ridge_path(
+def ridge_path(
     build: Callable[[], Array], right: Array, diagonal: Array, alphas: Sequence[float]
 ) -> Iterator[Array]:
     """Yield the x that solves ``(build() + alpha I) x = right``, for each of the decreasing alphas.
@@ -74,7 +74,7 @@ def _ridge_path(
         yield x
 
 
-def _check_finite(gram: Array) -> Array:
+def check_finite(gram: Array) -> Array:
     if not np.isfinite(gram).all():
         raise overflow_error()
     return gram
@@ -138,7 +138,7 @@ class GramSolver(Solver):
         self._sides = (True,) if folds is None or folds.is_partition else (True, False)
         n_grams = 0 if folds is None else folds.count * len(self._sides)
         self._gram_bytes = (problem.size + 2) * (problem.dense_size + 2) * 8
-        self._holds_all = n_grams * self._gram_bytes <= _FOLD_BYTES
+        self._holds_all = n_grams * self._gram_bytes <= FOLD_BYTES
 
     def _compute_grams(self, fold: int) -> None:
         """Compute and cache a fold's Gram matrices, and on the first pass that of all rows."""
@@ -156,7 +156,7 @@ class GramSolver(Solver):
         grams = self.problem.moments(selections)
         if self._total is None:
             total = reduce(operator.add, grams) if adds_up else grams[-1]
-            _check_finite(total.diagonal())  # no other entry is larger
+            check_finite(total.diagonal())  # no other entry is larger
             self._total = total
         count = len(self._sides)
         self._fold_grams = {k: grams[i * count : (i + 1) * count] for i, k in enumerate(numbers)}
@@ -228,11 +228,11 @@ class GramSolver(Solver):
         if constrained:
             yield from self._constrained_path(gram, outputs, constrained, is_rough=True)
         plain = alphas[len(constrained) :]
-        least = _LEAST_LABEL_RIDGE * gram.on_labels.sum() / max(len(gram.labels), 1)
+        least = LEAST_LABEL_RIDGE * gram.on_labels.sum() / max(len(gram.labels), 1)
         # The elimination of label features depends on alpha, so each then has a matrix of its own.
         for some in [[alpha] for alpha in plain] if len(gram.labels) else [plain] * bool(plain):
             moments = _Moments(gram, max(some[0], least))
-            for w in _ridge_path(moments.centred, moments.with_y[:-2], moments.diagonal, some):
+            for w in ridge_path(moments.centred, moments.with_y[:-2], moments.diagonal, some):
                 yield Solution(moments.all_coefficients(w))
 
     def validate(self, fold: int, outputs: Array, alphas: Sequence[float]) -> Iterator[FoldLosses]:
@@ -265,7 +265,7 @@ class GramSolver(Solver):
         if inverse is None or error > _CORRECTABLE_ERROR or not is_identifiable:
             return ridge_by_qr(problem, gram, alpha)
         coef = moments.all_coefficients(inverse.times(moments.with_y[:-2]))
-        if error <= _TRUSTED_ERROR:
+        if error <= TRUSTED_ERROR:
             return Solution(coef)
         # The Gram matrix is that of slightly different features. One step on the true gradient
         # shrinks the error by that difference times the condition number.
@@ -302,7 +302,7 @@ class DualSolver(Solver):
         """
         if self._cached_gram is None or self._cached_gram[0] != len(outputs):
             self._cached_gram = None
-            self._cached_gram = len(outputs), _check_finite(self._features(outputs).row_gram())
+            self._cached_gram = len(outputs), check_finite(self._features(outputs).row_gram())
         return self._cached_gram[1]
 
     def _path(self, gram: Array, weights: Array, alphas: Sequence[float]) -> Iterator[Array]:
@@ -325,7 +325,7 @@ class DualSolver(Solver):
             return matrix
 
         right = root * (self._part.y - self._part.y @ fractions)[rows]
-        for x in _ridge_path(build, right, diagonal, alphas):
+        for x in ridge_path(build, right, diagonal, alphas):
             dual = np.zeros(len(weights))
             dual[rows] = root * x
             yield dual - fractions * dual.sum()

@@ -170,10 +170,10 @@ class Inverse(NamedTuple):
     condition: float  # an estimate of the rescaled matrix's condition number
 
     def times(self, right: Array) -> Array:
-        """Return the inverse times the vector `right`."""
+        """Return the inverse times `right`, a vector or a matrix."""
         if not len(right):
             return right
-        solution: Array = self.scale * cholesky_solve(self.factor, self.scale * right)
+        solution: Array = (self.scale * cholesky_solve(self.factor, (self.scale * right.T).T).T).T
         return solution
 
 
@@ -207,7 +207,7 @@ def spectral_solver(matrix: Array, right: Array, size: float) -> Callable[[float
     kept = values > 4 * EPSILON * len(matrix) ** 0.5 * values.max(initial=size)
     values, vectors = values[kept], vectors[:, kept]
     projected = vectors.T @ right
-    return lambda alpha: vectors @ (projected / (values + alpha))
+    return lambda alpha: vectors @ (projected.T / (values + alpha)).T
 
 
 def solve_singular(matrix: Array, right: Array, alpha: float, size: float) -> Array:

@@ -21,9 +21,9 @@ from orthofeat._glm.solver import has_room_for
 
 def is_affordable(problem: Problem) -> bool:
     """Return whether the features are so few that confidence bands cost no more than a fit."""
-    size, n_outputs = problem.size, problem.loss.n_outputs
+    size, loss = problem.size, problem.loss
     is_wide = problem.dense_size > max(problem.rows.n_rows, 2 * QUICK_SIZE)
-    return has_room_for(n_outputs, size**2) and not is_wide
+    return has_room_for(1 if loss.has_separate_outputs else loss.n_outputs, size**2) and not is_wide
 
 
 class Root(NamedTuple):

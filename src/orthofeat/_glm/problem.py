@@ -182,7 +182,7 @@ def predictor_of(part: Piece, coef: Array) -> Array:
     return part.with_offset(linear_predictor(part.X, coef))
 
 
-def _without_weightless(part: Piece) -> Iterator[Piece]:
+def without_weightless(part: Piece) -> Iterator[Piece]:
     """Yield copies of the rows of non-zero weight, a bounded number at a time.
 
     If dropping the other rows would save little work, yield the part as it is.
@@ -237,7 +237,7 @@ def _total_loss(loss: Loss, coef: Array, part: Piece) -> Array:
         values = loss.evaluate(predictor_of(block, coef), block.y)[0]
         return np.array([_weighted(values, block).sum(), block.each_weight().sum()])
 
-    pieces = _without_weightless(part)
+    pieces = without_weightless(part)
     return sum((_sum_blocks(of_block, piece, 2, loss.n_outputs) for piece in pieces), np.zeros(2))
 
 
@@ -316,4 +316,4 @@ def _moments(
         return piece.X.bordered_gram(labels, _unless_ones(piece.weights), [1.0, piece.y - shift])
 
     selected = (part if selection is None else selection(part) for selection in selections)
-    return [reduce(operator.add, map(gram, _without_weightless(each))) for each in selected]
+    return [reduce(operator.add, map(gram, without_weightless(each))) for each in selected]

@@ -9,11 +9,13 @@ from orthofeat._glm.least_squares import DualSolver, GramSolver
 from orthofeat._glm.linalg import QUICK_SIZE
 from orthofeat._glm.one_step import OneStepSolver
 from orthofeat._glm.problem import Problem
+from orthofeat._glm.several_targets import SeveralTargetsSolver
 from orthofeat._glm.solver import (
     DENSE_SIZE,
     Solver,
     SolverOptions,
     Start,
+    has_room_for,
     has_room_for_hessians,
 )
 
@@ -27,6 +29,13 @@ def choose_solver(
 ) -> Solver:
     """Return the solver that suits the problem's loss, size, penalty and folds."""
     n_rows, size = problem.rows.n_rows, problem.size
+    if problem.loss.has_separate_outputs:
+        if not has_room_for(1, size * max(problem.dense_size, 1)):
+            raise ValueError(
+                f"A y with several columns needs at most {DENSE_SIZE} features, got {size}. Wrap "
+                "the model in scikit-learn's MultiOutputRegressor."
+            )
+        return SeveralTargetsSolver(problem, folds, options)
     if problem.cone and size > DENSE_SIZE:
         raise ValueError(f"monotonic_cst needs at most {DENSE_SIZE} features, got {size}.")
     is_ridge = not (options.l1_ratio or problem.cone)

@@ -24,6 +24,7 @@ class Target(NamedTuple):
     mean: Array  # the weighted mean, with an entry for each output of the loss
     low: float = -np.inf
     high: float = np.inf
+    ranges: tuple[Array, Array] | None = None  # if y has several columns, the two ends of each
 
     @property
     def n_classes(self) -> int:
@@ -57,48 +58,61 @@ def _checked_1d(y: Array) -> Array:
 
 
 def as_numbers(part: Part[Raw]) -> Part[Raw]:
-    """Return the part with y as finite float64 numbers, or raise ValueError."""
-    y = _checked_1d(part.y)
+    """Return the part with y as finite float64 numbers, or raise ValueError.
+
+    A y of several columns keeps its shape.
+    """
+    has_columns = part.y.ndim == 2 and part.y.shape[1] > 1
+    y = _checked_1d(part.y.ravel("K") if has_columns else part.y)
     try:
         if y.dtype.kind in "Mm":
             raise TypeError(f"it has dtype {y.dtype}")
-        numbers = y.astype(np.float64, copy=False)
+        numbers = (part.y if has_columns else y).astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         is_blank = y.dtype.kind in "OSU" and any(map(is_blank_text, y.tolist()))
         cause = "it has a blank cell. Drop that row" if is_blank else error
         raise ValueError(f"y must hold numbers, but {cause}.") from None
-    return part._replace(y=numbers if numbers is y else _checked_1d(numbers))
+    if y.dtype != numbers.dtype:
+        _checked_1d(numbers.ravel("K"))
+    return part._replace(y=numbers)
+
+
+def with_flat_target(part: Part[Raw]) -> Part[Raw]:
+    """Return the part with a y of one column as a vector, without scikit-learn's warning."""
+    return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
 
 
 class _Summary(NamedTuple):
-    """The total weight, the weighted sum and the range of a numeric target in some rows."""
+    """The total weight of some rows, and the weighted sum and the range of each numeric target."""
 
     weight: float
-    total: float
-    low: float
-    high: float
+    total: Array
+    low: Array
+    high: Array
 
     def merge(self, other: "_Summary") -> "_Summary":
         sums = self.weight + other.weight, self.total + other.total
-        low, high = min(self.low, other.low), max(self.high, other.high)
-        return _Summary(*sums, low, high)
+        return _Summary(*sums, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
 
 def _summarise(part: Part[Raw]) -> _Summary:
     y, weights = _counted(part)
-    ends = y.min(initial=np.inf), y.max(initial=-np.inf)
-    return _Summary(weights.sum(), (y * weights).sum(), *ends)
+    ends = y.min(axis=0, initial=np.inf), y.max(axis=0, initial=-np.inf)
+    total = (y * weights).sum() if y.ndim == 1 else np.ascontiguousarray(weights) @ y
+    return _Summary(weights.sum(), *np.atleast_1d(total, *ends))
 
 
 def numeric_target(rows: Rows[Raw]) -> tuple[Rows[Raw], Target]:
     """Return the rows with y as checked numbers, and the summary of y."""
     rows = rows.map(as_numbers)
-    weight, total, low, high = rows.without_inputs().reduce(_summarise, _Summary.merge)
+    weight, total, lows, highs = rows.without_inputs().reduce(_summarise, _Summary.merge)
+    low, high = float(lows.min()), float(highs.max())
     if max(-low, high) > 1e140:
         raise ValueError(f"y reaches {max(-low, high):g}, too large to square. Rescale it.")
-    if 0 < high - low < 1e-140:
-        raise ValueError(f"y varies by only {high - low:g}, too little to square. Rescale it.")
-    return rows, Target(np.clip([total / weight], low, high), float(low), float(high))
+    if 0 < (spread := (highs - lows).max()) < 1e-140:
+        raise ValueError(f"y varies by only {spread:g}, too little to square. Rescale it.")
+    ranges = (lows, highs) if len(lows) > 1 else None
+    return rows, Target(np.clip(total / weight, lows, highs), low, high, ranges)
 
 
 class Classes(NamedTuple):

@@ -257,7 +257,8 @@ class OrthogonalModel(FittedModel):
             The training table. An array may be a memmap.
         y : array_like of shape (n_samples,) or str
             The target. For a LazyFrame or a dataset, it is the name of a column of `X`, which is
-            then not used as an input.
+            then not used as an input. A ridge on squared error with your own features also takes
+            several targets, as a matrix or a list of names.
         sample_weight : array_like of shape (n_samples,) or str, default=None
             The weight of each row. For a LazyFrame or a dataset, it is the name of a column of `X`,
             which is then not used as an input. With your own features, whole-number weights count

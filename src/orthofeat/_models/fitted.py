@@ -34,7 +34,7 @@ from orthofeat._onnx.description import Description
 from orthofeat._onnx.hooks import Exportable
 
 
-def _without_lone_output(values: Array) -> Array:
+def without_lone_output(values: Array) -> Array:
     """Drop the last axis, which runs over the outputs of the loss, if its length is 1."""
     return values[..., 0] if values.shape[-1] == 1 else values
 
@@ -94,7 +94,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         view = ModelView(self)
         names = self.term_names_ if method == "predict_terms" else list(input_names(self, None))
         grid = np.array(names, object)[:, None].repeat(len(view.baseline), axis=1)
-        return _without_lone_output(grid), FLOAT64
+        return without_lone_output(grid), FLOAT64
 
     def _describe_export(self, n_columns: int) -> Description:
         plan, coef = self._plan_and_coefficients()
@@ -145,10 +145,11 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         -------
         terms : ndarray of shape (n_samples, n_terms) or (n_samples, n_terms, n_classes)
             The contributions, in the order of `term_names_`. The last axis is present only with
-            three or more classes. If `X` is lazy, the result is lazy too. For a LazyFrame or a
+            several targets, or with three or more classes.
+            If `X` is lazy, the result is lazy too. For a LazyFrame or a
             dataset, the classes are spread over columns named ``term[class]``.
         """
-        return _without_lone_output(ModelView(self).contributions(X))
+        return without_lone_output(ModelView(self).contributions(X))
 
     def _chained(self, gradient: Array, X: Any, offset: Any) -> Array:
         """Return the gradient of the prediction, given that of the linear predictor."""
@@ -184,7 +185,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         self._require_offset(offset)
         table = read_table(self, plan, X, any_dtype=True)
         return self._chained(
-            _without_lone_output(derivatives_of(plan).gradient(table, coef)), X, offset
+            without_lone_output(derivatives_of(plan).gradient(table, coef)), X, offset
         )
 
     @property
@@ -231,5 +232,5 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         shown, labels = view.features.columns[j].shown(values), view.features.columns[j].labels
         if labels is not None:
             shown = np.fromiter([*labels, np.nan], object, len(values))
-        named = zip(("effect", "lower", "upper"), map(_without_lone_output, curves), strict=True)
+        named = zip(("effect", "lower", "upper"), map(without_lone_output, curves), strict=True)
         return {"value": shown.copy(), **dict(named)}

@@ -34,7 +34,9 @@ def checked_offset(offset: Any, n_rows: int, n_outputs: int) -> Array:
         raise ValueError(f"offset must hold numbers and no missing values, but {error}.") from None
     values = values[:, None] if values.ndim == 1 else values
     if not is_scalar and values.shape[1:] != (n_outputs,):
-        wanted = "one value" if n_outputs == 1 else f"a value for each of {n_outputs} classes"
+        wanted = (
+            "one value" if n_outputs == 1 else f"a value for each of {n_outputs} classes or targets"
+        )
         raise ValueError(f"offset must have {wanted} in each row, but has shape {given.shape}.")
     if not np.isfinite(values).all():
         raise ValueError(
@@ -50,7 +52,7 @@ def with_checked_offset(n_outputs: int, part: Part[Raw]) -> Part[Raw]:
 
 def with_offset_subtracted(part: Part[Raw]) -> Part[Raw]:
     """Return the part with no offset, and its target lowered by the offset that it had."""
-    return part._replace(y=part.y - np.ravel(part.offset), offset=None)
+    return part._replace(y=part.y - np.reshape(part.offset, part.y.shape), offset=None)
 
 
 def _lowered(amount: float, part: Part[Raw]) -> Part[Raw]:

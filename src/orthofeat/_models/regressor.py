@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, get_tags
 
 from orthofeat._core.annotations import (
     Alphas,
@@ -34,10 +35,11 @@ from orthofeat._data.rows import Raw, Rows
 from orthofeat._estimator.conventions import require_fitted
 from orthofeat._estimator.foreign import Interval, StrOptions
 from orthofeat._features.transformer import OrthogonalFeatures
-from orthofeat._glm.losses import Bounded, Loss, SquaredError, regression_losses
+from orthofeat._glm.losses import Bounded, Loss, SquaredError, SquaredErrors, regression_losses
 from orthofeat._glm.problem import Problem
-from orthofeat._glm.targets import Target, numeric_target
+from orthofeat._glm.targets import Target, numeric_target, with_flat_target
 from orthofeat._models.base import DEFAULT_MAX_ITER, DEFAULT_TOL, OrthogonalModel
+from orthofeat._models.fitted import without_lone_output
 from orthofeat._models.offsets import with_checked_offset, with_offset_subtracted
 from orthofeat._models.scores import r2
 from orthofeat._onnx.description import Description
@@ -58,6 +60,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     ``alpha * ((1 - l1_ratio) / 2 * |w|_2^2 + l1_ratio * |w|_1)`` over the coefficients ``w`` and an
     unpenalised intercept. With squared error on ``n`` rows, it therefore equals ``Ridge(alpha)`` at
     ``l1_ratio=0`` and ``Lasso(alpha / n)`` at ``l1_ratio=1``, fitted to ``features_.transform(X)``.
+    With your own features and a ridge on squared error, `y` may have a column for each of several
+    targets, which then share one `alpha`.
 
     Parameters
     ----------
@@ -137,9 +141,9 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     ----------
     features_ : OrthogonalFeatures
         The fitted features, with one output for each coefficient.
-    coef_ : ndarray of shape (n_output_features,)
+    coef_ : ndarray of shape (n_output_features,) or (n_targets, n_output_features)
         The coefficient of each output of `features_`.
-    intercept_ : float
+    intercept_ : float or ndarray of shape (n_targets,)
         The constant in the linear predictor.
     alpha_ : float
         The strength of the penalty in the final fit.
@@ -159,7 +163,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         interacting columns such as ``"a:b"``.
     term_names_ : list of str
         The names of the model terms, in the order of the columns of `predict_terms`.
-    term_baseline_ : float
+    term_baseline_ : float or ndarray of shape (n_targets,)
         The mean linear predictor of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         The importance of each input: every term's importance is divided among its columns.
@@ -179,7 +183,8 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
     True
     """
 
-    intercept_: float
+    intercept_: Any
+    _target_range: tuple[Any, Any]  # the two ends of y, as arrays if it has several columns
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OrthogonalModel._parameter_constraints,
@@ -230,17 +235,43 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         self.power = power
         self.quantile = quantile
 
+    def _why_not_several_targets(self) -> str | None:
+        """Return the setting that rules out a y with several columns, or None if none does."""
+        settings = {
+            "features='auto'": not isinstance(self.features, OrthogonalFeatures),
+            f"loss={self.loss!r}": self.loss not in ("auto", SquaredError.name),
+            f"l1_ratio={self.l1_ratio!r}": self.l1_ratio,
+            "monotonic_cst": self.monotonic_cst is not None,
+            "lookups that are learnt from y": isinstance(self.features, OrthogonalFeatures)
+            and get_tags(self.features).target_tags.required,
+        }
+        return next((name for name, is_set in settings.items() if is_set), None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._why_not_several_targets() is None
+        return tags
+
     def _read_target(self, rows: Rows[Raw], count: int) -> tuple[Rows[Raw], Target, Sequence[Loss]]:
-        rows, target = numeric_target(rows)
-        self._target_range = (target.low, target.high)
+        refusal = self._why_not_several_targets()
+        rows, target = numeric_target(rows if refusal else rows.map(with_flat_target))
+        self._target_range = target.ranges or (target.low, target.high)
+        if target.ranges and refusal:
+            raise ValueError(
+                f"y should be a 1d array, but has {len(target.mean)} columns, which do not go with "
+                f"{refusal}. Several targets need a ridge on squared error and your own features. "
+                "For any other model, use scikit-learn's MultiOutputRegressor."
+            )
         # No row lies beyond the level 0.5 / count at either end, so all more extreme levels have
         # the same optimum.
         level = float(np.clip(self.quantile, 0.5 / count, 1 - 0.5 / count))
         has_floor = isinstance(self.features, str) and self.loss in ("auto", "quantile")
         has_floor &= target.low >= 0 and not self._has_offset
         self._floor = 0.0 if has_floor else -math.inf
-        known = regression_losses(*self._target_range, float(self.power), level, has_floor)
-        if self.loss == "auto":
+        known = regression_losses(target.low, target.high, float(self.power), level, has_floor)
+        if target.ranges:
+            losses: list[Loss] = [SquaredErrors(len(target.mean))]
+        elif self.loss == "auto":
             rules = self.extrapolation
             if "linear" in (rules.values() if isinstance(rules, dict) else [rules]):
                 # The bounded loss could not follow a trend beyond the target's range.
@@ -256,7 +287,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
                 "loss='squared_error' for one in the unit of y."
             )
         if self._has_offset:
-            rows = rows.map(partial(with_checked_offset, 1))
+            rows = rows.map(partial(with_checked_offset, len(target.mean)))
             if not losses[0].has_link:
                 rows, target = numeric_target(rows.map(with_offset_subtracted))
         return rows, target, losses
@@ -273,21 +304,25 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return replace(problem, loss=_FlooredError()) if is_floored else problem
 
     def _keep_coefficients(self, coef: Array) -> None:
-        self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])
+        if coef.shape[1] > 1:
+            self.coef_, self.intercept_ = coef[:-1].T.copy(), coef[-1].copy()
+        else:
+            self.coef_, self.intercept_ = coef[:-1, 0].copy(), float(coef[-1, 0])
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
         require_fitted(self, "coef_")
         if method in ("predict_terms", "predict_gradient"):
             return super()._describe_output(method, template)
-        return None, FLOAT64
+        names = [f"prediction[{k}]" for k in range(np.size(self.intercept_))]
+        return np.array(names, object) if len(names) > 1 else None, FLOAT64
 
-    def _limits(self) -> tuple[float, float]:
+    def _limits(self) -> tuple[Any, Any]:
         """Return the least and the greatest value that a prediction may have."""
         return self._target_range if self.clip else (self._floor, math.inf)
 
     def _chained(self, gradient: Array, X: Any, offset: Any) -> Array:
         loss, (low, high) = self._loss(), self._limits()
-        if not (loss.has_link or self.clip or low > -math.inf):
+        if not (loss.has_link or self.clip or self._floor > -math.inf):
             return gradient
         eta = self._linear_predictor(X, offset)
         mean = loss.mean(eta)
@@ -319,11 +354,11 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The expected target, or its quantile if the loss is "quantile".
             If `X` is lazy, the result is lazy too.
         """
-        eta = self._linear_predictor(X, offset)[:, 0]
+        eta = without_lone_output(self._linear_predictor(X, offset))
         prediction = np.maximum(self._loss().mean(eta), self._floor)
         return np.clip(prediction, *self._target_range) if self.clip else prediction
 
@@ -347,6 +382,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         Returns
         -------
         score : float
-            The R-squared: 1 for perfect predictions, and 0 for predicting the mean of `y`.
+            The R-squared: 1 for perfect predictions, and 0 for predicting the mean of `y`. With
+            several targets, it is the mean of theirs.
         """
         return r2(self, X, y, sample_weight, offset)

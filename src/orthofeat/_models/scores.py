@@ -16,12 +16,7 @@ from orthofeat._data.sources import is_in_parts, open_rows
 from orthofeat._data.streams import is_stream
 from orthofeat._data.weights import weigh
 from orthofeat._estimator.conventions import fitted_names, require_fitted
-from orthofeat._glm.targets import as_classes, as_numbers, numeric_target
-
-
-def _with_flat_target(part: Part[Raw]) -> Part[Raw]:
-    """Flatten a y of one column. scikit-learn's scores accept it without the warning of a fit."""
-    return part._replace(y=part.y[:, 0]) if part.y.shape[1:] == (1,) else part
+from orthofeat._glm.targets import as_classes, as_numbers, numeric_target, with_flat_target
 
 
 def _open(model: Any, X: Any, y: Any, weights: Any, offset: Any = None) -> Rows[Raw]:
@@ -30,7 +25,7 @@ def _open(model: Any, X: Any, y: Any, weights: Any, offset: Any = None) -> Rows[
     if y is None:
         raise ValueError("score requires y to be passed, but the target y is None.")
     rows = open_rows(X, y, weights, offset=offset, fitted=fitted_names(model))
-    return rows.map(_with_flat_target)
+    return rows.map(with_flat_target)
 
 
 def _predict(model: Any, X: Any, offset: Any) -> Any:
@@ -43,10 +38,11 @@ def _with_predictions(model: Any, part: Part[Raw]) -> Part[Array]:
     return part._replace(X=_predict(model, part.X, part.offset))
 
 
-def _squares(model: Any, mean: float, part: Part[Raw]) -> Array:
-    """Return the weighted residual sum of squares and total sum of squares of one part."""
+def _squares(model: Any, mean: Array, part: Part[Raw]) -> Array:
+    """Return the weighted residual sum of squares and total sum of squares of each target."""
     errors = part.y - _predict(model, part.X, part.offset)
-    return np.asarray(np.square([errors, part.y - mean]) @ part.each_weight())
+    squares = np.square([errors, part.y - mean]).reshape(2, len(errors), -1)
+    return np.asarray(part.each_weight() @ squares)
 
 
 def r2(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> float:
@@ -56,10 +52,9 @@ def r2(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> float:
         assert whole is not None
         return float(r2_score(whole.y, whole.X, sample_weight=whole.weights))
     rows, target = numeric_target(weigh(_open(model, X, y, weights, offset))[0])
-    residual, total = rows.reduce(partial(_squares, model, target.mean[0]), operator.add)
-    if not total:  # A constant target gets the score that scikit-learn gives it.
-        return 0.0 if residual else 1.0
-    return float(1 - residual / total)
+    residual, total = rows.reduce(partial(_squares, model, target.mean), operator.add)
+    # A constant target gets the score that scikit-learn gives it.
+    return float(1 - np.divide(residual, total, np.sign(residual), where=total > 0).mean())
 
 
 def _kind_of(labels: Array) -> str:

@@ -35,6 +35,9 @@ _BLOCK_ROWS = 1 << 17
 # The rows that are sampled for slopes, distributions and importances. More are slower but less
 # noisy.
 _SAMPLE_ROWS = 8192
+# The rows that give the noise of each of several targets, and so its bands to 2%. All rows would
+# take as long as the fit.
+_NOISE_ROWS = 2048
 
 
 class Summary(NamedTuple):
@@ -162,6 +165,22 @@ def _variances(
     return variances, effective
 
 
+def _noise_of_targets(
+    plan: Plan, sample: Part[Table], precision: Precision, effective: float
+) -> Array:
+    """Return the noise level of each of several targets, from some rows of the sample."""
+    sample = select_rows(sample, slice(0, None, -(-len(sample.y) // _NOISE_ROWS)))
+    coef, weights = precision.coef, sample.each_weight()
+    sums = np.zeros((2, coef.shape[1]))
+    for rows, block in FeatureMatrix(plan, sample.X).blocks(_NOISE_ROWS // 8):
+        errors = block @ coef[:-1] + coef[-1] - sample.y[rows]
+        sums += np.array([weights[rows], weights[rows] ** 2]) @ np.square(errors, out=errors)
+    each = np.column_stack([*sums, np.full(coef.shape[1], weights.sum()), np.ones(coef.shape[1])])
+    return np.array(
+        [posterior.noise_of(precision.loss, one, precision.weighting, effective) for one in each]
+    )
+
+
 def summarise(
     features: Any, rows: Rows[Table], seed: int, precision: Precision | None
 ) -> tuple[Summary, Part[Table]]:
@@ -172,9 +191,9 @@ def summarise(
     """
     view, plan = FeatureView(features), plan_of(features)
     decomposition = decomposition_of(plan)
-    loss_and_coef = (
-        (precision.loss, precision.coef) if precision and precision.noise is None else None
-    )
+    loss_and_coef = None
+    if precision and precision.noise is None and not precision.loss.has_separate_outputs:
+        loss_and_coef = precision.loss, precision.coef
     sample, sums = sample_and_sum(
         rows, _SAMPLE_ROWS, seed, partial(_sums, plan, decomposition.plan, loss_and_coef)
     )
@@ -187,8 +206,10 @@ def summarise(
     if precision is None:
         return summary, sample
     variances, effective = _variances(view, decomposition, summary, precision)
-    noise = precision.noise
-    if noise is None:
+    noise: Any = precision.noise
+    if precision.loss.has_separate_outputs:
+        noise = _noise_of_targets(plan, sample, precision, effective)
+    elif noise is None:
         noise = posterior.noise_of(precision.loss, sums[size + 1 :], precision.weighting, effective)
     errors = {j: np.sqrt(each) * noise**0.5 for j, each in variances.items()}
     return summary._replace(errors=errors), sample

@@ -64,8 +64,10 @@ class ModelView:
         self._coef = decomposition.expand(coef, self._summary.slopes)
         centres = decomposition.centre(self._coef, self._summary.means)
         self.baseline: Array = model.intercept_ + decomposition.constant(coef) + centres
-        # The class of each output of the loss. The list is empty if the loss has one output.
-        self.classes: list[Any] = model.classes_.tolist() if coef.shape[1] > 1 else []
+        # The class of each output of the loss, or its target's number. The list is empty if the
+        # loss has one output.
+        labels = getattr(model, "classes_", np.arange(coef.shape[1]))
+        self.classes: list[Any] = labels.tolist() if coef.shape[1] > 1 else []
 
     @cached_property
     def features(self) -> FeatureView:
@@ -122,16 +124,33 @@ class ModelView:
         margin = summary.errors.get(j, np.nan) * special.ndtri((1 + level) / 2)
         return Curve(values, effect, effect - margin, effect + margin, summary.masses.get(j))
 
+    def _compressed(self) -> Array:
+        """Return coefficients with few columns, which give each term the same summed variance.
+
+        A term of m outputs needs at most m columns, however many outputs the loss has.
+        """
+        width = max((len(term.outputs) for term in self.terms), default=1)
+        if width >= self._coef.shape[1]:
+            return self._coef
+        coef = np.zeros((len(self._coef), width))
+        for term in self.terms:
+            root = np.asarray(np.linalg.qr(self._coef[term.outputs].T, "r")).T
+            coef[term.outputs, : root.shape[1]] = root
+        return coef
+
     def importances(self, sample: Part[Table]) -> dict[str, float]:
         """Return the standard deviation of each term's contribution on `sample`, largest first."""
         weights = sample.each_weight()
         weights = weights / (weights.sum() or 1)
-        means, mean_squares = np.zeros((2, len(self.terms), self._coef.shape[1]))
+        coef = self._compressed()
+        means, mean_squares = np.zeros((2, len(self.terms), coef.shape[1]))
         for rows in row_slices(len(weights), max(_BLOCK_VALUES // (means.size + 1), 64)):
-            block = self.contributions(sample.X[rows])
+            block = self._decomposition.compute(coef, lambda _: sample.X[rows])  # noqa: B023
             means += np.einsum("i,ijk->jk", weights[rows], block)
             mean_squares += np.einsum("i,ijk->jk", weights[rows], np.square(block, out=block))
-        deviations = np.sqrt(np.maximum(mean_squares - means**2, 0).mean(axis=1))
+        deviations = np.sqrt(
+            np.maximum(mean_squares - means**2, 0).sum(axis=1) / self._coef.shape[1]
+        )
         return {
             self.terms[i].name: float(deviations[i]) for i in np.argsort(-deviations, kind="stable")
         }

@@ -103,7 +103,7 @@ def shape_outputs(describe: Describe, operator: Any) -> None:
         label_type = data_types.StringTensorType if is_text else data_types.Int64TensorType
         operator.outputs[0].type = label_type([n_rows])
     elif hasattr(estimator, "predict"):
-        width = 1
+        width = np.size(estimator.intercept_)
     else:
         description = describe(sum(source.width for source in _sources(operator)))
         width, dtype = description.routine.n_outputs, description.dtype

@@ -33,7 +33,8 @@ def output_of(view: ModelView, label: Any, default: int) -> int:
     """Return the column of the linear predictor for the class `label`, or `default` for None."""
     if label is not None and label not in view.classes:
         raise ValueError(
-            f"label is for one of more than two classes, {view.classes}; got {label!r}."
+            f"label is for one of several targets or over two classes, {view.classes}; "
+            f"got {label!r}."
         )
     return default if label is None else view.classes.index(label)
 

@@ -22,6 +22,8 @@ _BINS = 36  # the bins of the density; a curve with no more values than this get
 # The height of the density, and the width reserved for the gap's marker, as fractions of a panel.
 _DENSITY_HEIGHT, _GAP_WIDTH = 0.14, 0.14
 _GREY = "0.78"
+# The vertical axis need not reach the highest or lowest effects of this fraction of the rows.
+_FEW_ROWS = 0.05
 
 
 def _make_panels(spans: list[int], ax: Any) -> Array:
@@ -109,6 +111,14 @@ def _draw_gap(panel: Any, curve: Curve) -> None:
     panel.text(middle, 0.02, "gap", ha="center", fontsize=8, transform=panel.transAxes)
 
 
+def _is_discrete(view: ModelView, j: int, curve: Curve) -> bool:
+    """Return whether column `j` holds categories or a flag, and so is drawn as points."""
+    return bool(
+        view.features.columns[j].labels is not None
+        or np.count_nonzero(~np.isnan(curve.values)) <= 2
+    )
+
+
 def _draw_panel(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
     """Draw the panel of column `j`, and return a line for each column of the linear predictor."""
     column, known = view.features.columns[j], ~np.isnan(curve.values)
@@ -116,7 +126,7 @@ def _draw_panel(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
         column.shown(curve.values[known]),
         None if curve.masses is None else curve.masses[known],
     )
-    is_discrete = column.labels is not None or len(x) <= 2
+    is_discrete = _is_discrete(view, j, curve)
     if is_discrete:
         lines = _draw_points(panel, x, curve, known)
     else:
@@ -145,14 +155,31 @@ def _draw_panel(panel: Any, view: ModelView, j: int, curve: Curve) -> list[Any]:
     return lines
 
 
-def _y_range(curves: list[Curve]) -> tuple[float, float]:
+def _usual_effects(curve: Curve) -> Array:
+    """Return a curve's effects without the extremes that few rows have, and its usual size.
+
+    The size keeps the axis from closing up if those few rows have the only effect.
+    """
+    if curve.masses is None:
+        return curve.effect.ravel()
+    order, shares = np.argsort(curve.effect, axis=0), curve.masses / (curve.masses.sum() or 1)
+    below, above = np.cumsum(shares[order], axis=0), np.cumsum(shares[order][::-1], axis=0)[::-1]
+    usual = np.take_along_axis(curve.effect, order, axis=0)[np.minimum(below, above) > _FEW_ROWS]
+    size = np.sqrt(shares @ np.square(curve.effect)).max()
+    return np.append(usual, np.clip([-size, size], curve.effect.min(), curve.effect.max()))
+
+
+def _y_range(curves: list[Curve], are_whole: list[bool]) -> tuple[float, float]:
     """Return the vertical limits that all panels share.
 
-    They cover all curves, as much of the bands as leaves the curves readable, and room for the
-    density.
+    They cover the curves where the rows are, as much of the rest and of the bands as leaves those
+    readable, and room for the density. The curves that `are_whole` are covered everywhere.
     """
-    effects = np.concatenate([[0], *(curve.effect.ravel() for curve in curves)])
-    bands = np.concatenate([effects, *(np.ravel([curve.lower, curve.upper]) for curve in curves)])
+    pairs = zip(curves, are_whole, strict=True)
+    effects = np.concatenate(
+        [[0], *(c.effect.ravel() if w else _usual_effects(c) for c, w in pairs)]
+    )
+    bands = np.concatenate([effects, *(np.ravel(curve[1:4]) for curve in curves)])
     reach = 0.3 * np.ptp(effects) or np.inf
     low = max(np.nanmin(bands), effects.min() - reach)
     high = min(np.nanmax(bands), effects.max() + reach)
@@ -177,7 +204,8 @@ def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float =
 
     Each curve and its band are those of ``model.effect``. The density of the training rows is shown
     in grey, and a diamond marks the effect of a missing value. Interactions are left out;
-    `interaction` draws those.
+    `interaction` draws those. The shared scale suits the values that most rows have, so a curve may
+    leave its panel where rows are few. A column that is drawn alone is shown whole.
 
     Parameters
     ----------
@@ -221,7 +249,10 @@ def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float =
     curves = [view.curve(j, level) for j in chosen]
     counts = (len(features.columns[j].labels or "1") for j in chosen)
     axes = _make_panels([min(math.ceil(n / _LABELS_PER_PANEL), _PANELS_ACROSS) for n in counts], ax)
-    y_range = _y_range(curves)
+    y_range = _y_range(
+        curves,
+        [len(chosen) == 1 or _is_discrete(view, j, c) for j, c in zip(chosen, curves, strict=True)],
+    )
     for panel, j, curve in zip(axes, chosen, curves, strict=True):
         lines = _draw_panel(panel, view, j, curve)
         panel.set_ylim(y_range)

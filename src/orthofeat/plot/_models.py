@@ -38,7 +38,7 @@ def interaction(
         Whether to add both columns' own curves to their interaction terms.
     label : object, default=None
         The class to draw, for a classifier with more than two classes. The default is the first
-        class.
+        class. For several targets it is a target's number.
     ax : matplotlib.axes.Axes, default=None
         The axes to draw on. By default a new figure is created.
 

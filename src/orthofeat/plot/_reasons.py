@@ -68,7 +68,7 @@ def reasons(
         How many terms get a bar of their own.
     label : object, default=None
         The class to explain, for a classifier with more than two classes. The default is the
-        predicted class.
+        predicted class. For several targets it is a target's number, by default 0.
     ax : matplotlib.axes.Axes, default=None
         The axes to draw on. By default a new figure is created.
 
@@ -92,7 +92,9 @@ def reasons(
         raise ValueError(f"top must be 1 or more, got {top!r}.")
     contributions, table = model.predict_terms(X)[0].reshape(-1, len(view.baseline)), view.read(X)
     scores = view.baseline + contributions.sum(axis=0)
-    output = output_of(view, label, default=int(scores.argmax()))
+    output = output_of(
+        view, label, default=int(scores.argmax()) if hasattr(model, "classes_") else 0
+    )
     order = np.argsort(-np.abs(contributions[:, output]), kind="stable")
     sizes, names = contributions[order[:top], output].tolist(), []
     for name, (j, *others), _ in (view.terms[k] for k in order[:top]):
@@ -117,7 +119,7 @@ def reasons(
         k = output if view.classes else 1
         outcome = f"probability {model.predict_proba(X, offset=0)[0, k]:.3g}"
     else:
-        outcome = f"prediction {_format_number(model.predict(X, offset=0)[0])}"
+        outcome = f"prediction {_format_number(np.ravel(model.predict(X, offset=0))[output])}"
     ax.set_title(
         f"From {_format_number(view.baseline[output])} "
         f"to {_format_number(scores[output])}: {outcome}",

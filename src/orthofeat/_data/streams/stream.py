@@ -72,11 +72,11 @@ class Stream(ABC):
     def named_by(self, vectors: Mapping[str, Any]) -> list[str]:
         """Return the checked names of the columns that are to fill these fields of `Part`.
 
-        The offset may be a list of names, with one for each class.
+        The offset and y may be lists of names, with one for each class or target.
         """
         names = []
         for key, given in vectors.items():
-            is_list = key == "offset" and isinstance(given, list) and bool(given)
+            is_list = key in ("offset", "y") and isinstance(given, list) and bool(given)
             for name in given if is_list else [given]:
                 self._check_name(name, VECTORS[key])
                 names.append(name)

@@ -3,9 +3,25 @@
 from orthofeat._glm.losses.base import Loss
 from orthofeat._glm.losses.classification import BinaryLogLoss, LogLoss, MultinomialLogLoss
 from orthofeat._glm.losses.pinball import Pinball
-from orthofeat._glm.losses.regression import Bounded, Gamma, Poisson, SquaredError, Tweedie
+from orthofeat._glm.losses.regression import (
+    Bounded,
+    Gamma,
+    Poisson,
+    SquaredError,
+    SquaredErrors,
+    Tweedie,
+)
 
-__all__ = ["Bounded", "LogLoss", "Loss", "Poisson", "SquaredError", "log_loss", "regression_losses"]
+__all__ = [
+    "Bounded",
+    "LogLoss",
+    "Loss",
+    "Poisson",
+    "SquaredError",
+    "SquaredErrors",
+    "log_loss",
+    "regression_losses",
+]
 
 
 def regression_losses(

@@ -38,6 +38,9 @@ class Loss(ABC):
     # multinomial loss has one for each class. The solvers then assume that adding one value to a
     # whole row of `eta` leaves the loss unchanged.
     n_outputs = 1
+    # Whether each column of `eta` has a target of its own, in place of that assumption. Only
+    # `several_targets.py` solves for such a loss.
+    has_separate_outputs: ClassVar[bool] = False
     # The scalar that turns a mean loss into scikit-learn's score: the negative mean squared error,
     # deviance or log-loss. The default suits half a deviance. Set it to -1 if the score is the
     # negative of the loss itself.

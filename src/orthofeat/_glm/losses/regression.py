@@ -43,6 +43,19 @@ class SquaredError(Loss):
         return np.ones_like(eta)
 
 
+class SquaredErrors(SquaredError):
+    """The mean of half the squared errors of several targets. `y` has a column for each."""
+
+    has_separate_outputs = True
+
+    def __init__(self, n_targets: int) -> None:
+        self.n_outputs = n_targets
+
+    def evaluate(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        residuals = eta - y
+        return np.square(residuals).mean(axis=1) / 2, residuals / self.n_outputs
+
+
 class _LogLink(Loss):
     """The base class of losses whose mean is ``exp(eta)``."""
 

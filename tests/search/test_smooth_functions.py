@@ -1,0 +1,62 @@
+"""The default regressor as a surrogate of smooth functions."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+from sklearn.base import clone
+from sklearn.metrics import root_mean_squared_error as rmse
+from smooth_functions import FUNCTIONS
+
+from orthofeat import OrthogonalRegressor
+
+BY_NAME = {function.name: function for function in FUNCTIONS}
+
+
+def bowl(X):
+    return np.square(X - [0.2, -0.4]).sum(axis=1) + X[:, 0] * X[:, 1] / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("Friedman", 1e-4), ("Branin", 1e-4), ("Logarithms of lognormal inputs", 0.03)],
+)
+def test_the_error_within_the_range_is_small(name, most):
+    X, y, new, truth = BY_NAME[name].split(500)
+    model, is_inside = OrthogonalRegressor().fit(X, y), ((new > X.min(0)) & (new < X.max(0))).all(1)
+    assert rmse(truth[is_inside], model.predict(new[is_inside])) < most * truth.std()
+    assert_allclose(
+        clone(model.features_).fit(X, y).transform(new), model.features_.transform(new), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("n_levels", [3, 4, 7])
+def test_a_quadratic_is_found_between_the_levels_of_a_factorial_design(n_levels, rng):
+    X = np.array(list(itertools.product(*[np.linspace(-1, 1, n_levels)] * 3)))
+    new = rng.uniform(-1, 1, (1000, 3))
+    assert rmse(bowl(new[:, :2]), OrthogonalRegressor().fit(X, bowl(X[:, :2])).predict(new)) < 0.01
+
+
+def test_an_optimiser_finds_the_minimum_by_the_gradient(rng):
+    X = rng.uniform(-1, 1, (300, 2))
+    model = OrthogonalRegressor().fit(X, bowl(X))
+    found = optimize.minimize(
+        lambda x: model.predict(x[None])[0],
+        [0.7, 0.7],
+        jac=lambda x: model.predict_gradient(x[None])[0],
+        bounds=[(-0.9, 0.9)] * 2,
+    )
+    assert_allclose(found.x, np.linalg.solve([[2, 0.5], [0.5, 2]], [0.4, -0.8]), atol=0.005)
+
+
+def test_the_slope_of_a_noisy_fit_is_near_the_true_one(rng):
+    X, new = rng.gamma(4, size=(4000, 2)), rng.uniform(2, 6, (1000, 2))
+    model = OrthogonalRegressor().fit(
+        X, np.sin(X[:, 0]) + np.log(X[:, 1]) + rng.normal(0, 0.3, 4000)
+    )
+    assert (
+        rmse(np.column_stack([np.cos(new[:, 0]), 1 / new[:, 1]]), model.predict_gradient(new))
+        < 0.12
+    )
