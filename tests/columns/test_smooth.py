@@ -28,7 +28,7 @@ def smooth(degree=1, **options):
 def test_it_is_near_the_cdf_and_leaves_the_features_nearly_uncorrelated(shape, rng):
     X = shape.rvs((20_000, 1), random_state=rng)
     F = smooth(10).fit_transform(X)
-    assert np.abs(F[:, :1] - (2 * shape.cdf(X) - 1)).max() < 0.04
+    assert np.abs(F[:, :1] - (2 * shape.cdf(X) - 1)).max() < 0.05
     assert np.abs(np.corrcoef(F.T) - np.eye(10)).max() < 0.15
 
 

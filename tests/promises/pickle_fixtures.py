@@ -144,6 +144,12 @@ def fitted_estimators():
         "features without a CDF": ("array", no_cdf.fit(X)),
         "features with every option": ("frame", varied.fit(frame)),
         "selected features": ("frame", varied.select([9, 2, 20])),
+        "several targets on a smooth mapping": (
+            "array",
+            of.OrthogonalRegressor(clone(small).set_params(mapping="smooth"), clip=True).fit(
+                X, np.column_stack([y, y**2])
+            ),
+        ),
         "automatic regressor": ("frame", of.OrthogonalRegressor().fit(frame, y)),
         "quantile loss": (
             "array",

@@ -32,11 +32,14 @@ def test_the_error_within_the_range_is_small(name, most):
     )
 
 
-@pytest.mark.parametrize("n_levels", [3, 4, 7])
-def test_a_quadratic_is_found_between_the_levels_of_a_factorial_design(n_levels, rng):
-    X = np.array(list(itertools.product(*[np.linspace(-1, 1, n_levels)] * 3)))
-    new = rng.uniform(-1, 1, (1000, 3))
-    assert rmse(bowl(new[:, :2]), OrthogonalRegressor().fit(X, bowl(X[:, :2])).predict(new)) < 0.01
+@pytest.mark.parametrize(("n_levels", "n_columns"), [(3, 4), (4, 3), (7, 3)])
+def test_a_quadratic_is_found_between_the_levels_of_a_factorial_design(n_levels, n_columns, rng):
+    def quadratic(X):
+        return bowl(X[:, :2]) + np.square(X[:, 2:] - 0.3).sum(axis=1)
+
+    X = np.array(list(itertools.product(*[np.linspace(-1, 1, n_levels)] * n_columns)))
+    new = rng.uniform(-1, 1, (1000, n_columns))
+    assert rmse(quadratic(new), OrthogonalRegressor().fit(X, quadratic(X)).predict(new)) < 0.01
 
 
 def test_an_optimiser_finds_the_minimum_by_the_gradient(rng):
