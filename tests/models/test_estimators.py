@@ -47,7 +47,7 @@ LABELS = classification(2, 50)[1]
         ({"cv": "loo"}, (X, Y), "cv must be an integer"),
         ({"cv": GroupKFold(2)}, (X, Y), "GroupKFold needs groups"),
         ({}, (X, Y[1:]), "X has 50 rows, but y has 49"),
-        ({}, (X, X), "1d array"),
+        ({"l1_ratio": 1}, (X, X), "MultiOutputRegressor"),
         ({}, (X, Y, changed(Y, -1.0)), "negative"),
         ({}, (X, Y, 0 * Y), "non-zero weight"),
         ({"features": "auto"}, (changed(X, np.inf), Y), "'x0' contains infinity"),

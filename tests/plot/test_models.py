@@ -127,4 +127,4 @@ def test_the_shared_axis_suits_the_values_that_most_rows_have(rng):
     model = of.OrthogonalRegressor().fit(X, y)
     low, high = plot.effects(model)[0].get_ylim()
     assert low < -4 < 1 < high < 6
-    assert plot.effects(model, 1).get_ylim()[1] > 29
+    assert plot.effects(model, 1).get_ylim()[1] > max(model.effect(1)["effect"]) > 20
