@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial import legendre
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from sklearn.exceptions import NotFittedError
 from versions import needs_batches
 
@@ -187,3 +187,21 @@ def test_a_categorical_or_unknown_column_is_refused():
             features.derivative(X, column)
     assert not features.derivative(X, "flat").any()
     assert not features.derivative(X, "empty").any()
+
+
+@pytest.mark.parametrize("x", [-2e-16, 0, 1e-9, 1e-6, 0.3])
+@pytest.mark.parametrize(
+    ("divisor", "slope"),
+    [(lambda x: np.logaddexp(0, x), special.expit), (lambda x: 2 + abs(x + 1), np.ones_like)],
+)
+def test_a_divisor_that_is_not_analytic_near_zero(divisor, slope, x):
+    features = OrthogonalFeatures(1, mapping=None, divisor=divisor).fit([[-1], [1]])
+    x = np.array([[x]], float)
+    expected = 1 / divisor(x) - x * slope(x) / divisor(x) ** 2
+    assert_allclose(features.derivative(x, 0)[:, -1:], expected, rtol=1e-7)
+    assert_allclose(features.derivative(x, 0)[:, :1], -slope(x) / divisor(x) ** 2, rtol=1e-7)
+
+
+def test_the_slope_below_a_huge_outlier():
+    features = OrthogonalFeatures(1).fit(np.r_[np.linspace(0, 1, 99), 1e12][:, None])
+    assert_allclose(features.derivative([[0.995]], 0), 2 * 98 / 99)

@@ -63,3 +63,12 @@ def test_the_slope_of_a_noisy_fit_is_near_the_true_one(rng):
         rmse(np.column_stack([np.cos(new[:, 0]), 1 / new[:, 1]]), model.predict_gradient(new))
         < 0.12
     )
+
+
+def test_a_function_of_one_direction_gets_polynomials_in_its_value():
+    rng, weights = np.random.default_rng(1), [1, -1, 0.8, -0.6, 0.5, 1]
+    X, new = rng.uniform(-1, 1, (600, 6)), rng.uniform(-0.7, 0.7, (300, 6))
+    model = OrthogonalRegressor().fit(X, np.sin(X @ weights))
+    assert rmse(np.outer(np.cos(new @ weights), weights), model.predict_gradient(new)) < 0.03
+    again = clone(model.features_).fit(X, np.sin(X @ weights))
+    assert_allclose(again.transform(new), model.features_.transform(new), atol=1e-6)

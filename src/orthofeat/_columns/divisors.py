@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orthofeat._core.arrays import Array
+from orthofeat._core.arrays import EPSILON, Array
 from orthofeat._quantiles.queries import Density
 
 # The relative step of a central difference, which balances its truncation against its rounding.
@@ -68,16 +68,23 @@ def reciprocal(divisor: Any, x: Array, name: str) -> Array:
 def _slope_of_function(divisor: Any, x: Array) -> Array:
     """Return the derivative of a user's function: by a complex step if that agrees with a real one.
 
-    The complex step is exact, but only for a function that is analytic in its argument.
+    The complex step is exact, but only for a function that is analytic in its argument. A real step
+    in proportion to a tiny `x` drowns in rounding, so an absolute one replaces it where both agree.
     """
+
+    def difference(step: Array) -> tuple[Array, Array]:
+        """Return a central difference and a bound on its rounding error."""
+        above, below = (np.asarray(divisor(x + h), float) for h in (step, -step))
+        return (above - below) / (2 * step), 8 * EPSILON * np.abs(above) / step
+
     step = _STEP * np.where(x == 0, 1, np.abs(x))
     with np.errstate(all="ignore"):
-        rough = (np.asarray(divisor(x + step), float) - divisor(x - step)) / (2 * step)
+        near, wide = difference(step), difference(np.maximum(step, _STEP))
+        rough, rounding = np.where(np.abs(wide[0] - near[0]) <= near[1], wide, near)
         try:
             exact = np.imag(divisor(x + _STEP**4 * 1j * step)) / (_STEP**4 * step)
         except (TypeError, ValueError, Warning):
             return np.asarray(rough)
-        rounding = _STEP**2 * np.abs(divisor(x.copy())) / step
         is_off = np.abs(exact - rough) > _STEP**0.5 * np.abs(rough) + rounding
         return np.asarray(np.where(is_off, rough, exact))
 

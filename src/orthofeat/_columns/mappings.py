@@ -146,7 +146,8 @@ class QuantileCdf(ColumnMapping, kind="quantile"):
         builder, points = writer.builder, (self.knots, even_levels(len(self.knots)))
         # Rounding can move the quantile after a tie just off it. That is still the tie's jump.
         knots, widths = self.knots.copy(), np.diff(self.knots / 2)
-        slivers = np.flatnonzero(widths[:-1] < _SLIVER * widths[1:])
+        is_thin, before = widths[:-1] < _SLIVER * widths[1:], np.append(0, widths)[:-2]
+        slivers = np.flatnonzero(is_thin & ((before == 0) | (widths[:-1] < _SLIVER * before)))
         knots[slivers + 1] = knots[slivers]
         builder.apply(slope_function(knots, points[1]), writer.x, to=to)
         _write_chain(

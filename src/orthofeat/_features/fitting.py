@@ -92,10 +92,17 @@ class FittedTable:
         return replace(table, index=index, columns=self.columns + added, specs=specs)
 
     def remapped(self, mappings: Mapping[int, str]) -> "FittedTable":
-        """Return a copy in which some columns of plain numbers are fitted with other mappings."""
+        """Return a copy in which some plain or derived numbers are refitted with these mappings."""
         specs = [s._replace(mapping=mappings.get(j, s.mapping)) for j, s in enumerate(self.specs)]
-        inquiries = {j: fit_numbers(specs[j], self.context, None) for j in mappings}
-        new = dict(zip(mappings, inquire_all(self.rows, inquiries, self.index.names), strict=True))
+        derived = {j: self.columns[j] for j in mappings if self.columns[j].summed_curves}
+        plain = {j: fit_numbers(specs[j], self.context, None) for j in mappings if j not in derived}
+        new = dict(zip(plain, inquire_all(self.rows, plain, self.index.names), strict=True))
+        if derived:
+            sums = self.fit_derived(
+                [column.summed_curves for column in derived.values()],
+                [specs[j]._replace(degree=column.n_polynomials) for j, column in derived.items()],
+            )
+            new |= zip(derived, sums, strict=True)
         return replace(
             self, columns=[new.get(*each) for each in enumerate(self.columns)], specs=specs
         )
@@ -114,15 +121,20 @@ class FittedTable:
         sums = self.rows.convert(partial(sums_of, each))
         return inquire_all(sums, dict(enumerate(inquiries)), [spec.name for spec in specs])
 
+    @property
+    def added_spec(self) -> ColumnSpec:
+        """The settings of a column that is added after the fit, which are mostly column 0's."""
+        return self.specs[0]._replace(mapping="smooth", extrapolation="constant")
+
     def with_columns(
         self, columns: Sequence[Column], names: Sequence[str] | None = None
     ) -> "FittedTable":
         """Return a copy with these fitted derived columns or lookups added.
 
-        The new columns take the settings of column 0. By default each is named by its number.
+        The new columns take `added_spec`. By default each is named by its number.
         """
         numbers = range(len(self.columns), len(self.columns) + len(columns))
-        specs = [self.specs[0]._replace(name=name) for name in names or map(str, numbers)]
+        specs = [self.added_spec._replace(name=name) for name in names or map(str, numbers)]
         return self.with_derived(columns, specs) if columns else self
 
     def with_derived(self, columns: Sequence[Column], specs: list[ColumnSpec]) -> "FittedTable":

@@ -98,8 +98,7 @@ def parameters_for(
             if k is None or index.find(k, "extrapolation") not in levels
         }
         extrapolation = kept | {index.key(j): fraction for j, fraction in levels.items()}
-    inputs = enumerate(table.specs[: index.n_inputs])
-    in_values = {index.key(j): VALUE for j, spec in inputs if spec.mapping == VALUE}
+    in_values = {index.key(j): VALUE for j, spec in enumerate(table.specs) if spec.mapping == VALUE}
     return given | {
         "extrapolation": extrapolation,
         "family": "empirical",

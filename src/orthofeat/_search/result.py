@@ -25,16 +25,16 @@ from orthofeat._search.state import State
 
 def _with_columns_of(table: FittedTable, state: State, caps: Array) -> FittedTable:
     """Return the table with the state's variables, steps and directions, fitted to all its rows."""
-    known, limited = state.sample.table, replace(table, rows=capped(table.rows, caps))
-    pairs = enumerate(zip(table.specs, known.specs, strict=False))
-    mappings = {j: new.mapping for j, (old, new) in pairs if new.mapping != old.mapping}
-    table = replace(limited.remapped(mappings), rows=table.rows)
+    known, is_sampled = state.sample.table, len(state.sample) < table.rows.n_rows
     derived = known.columns[len(table.columns) :]
-    if derived and len(state.sample) < table.rows.n_rows:
-        each = [column.summed_curves for column in derived]
-        specs = [state.sample.derived_spec(column.n_polynomials) for column in derived]
-        derived = limited.fit_derived(each, specs)
-    return table.with_columns(derived, names_for(derived, table))
+    table = table.with_columns(derived, names_for(derived, table))
+    mappings = {
+        j: new.mapping
+        for j, (old, new) in enumerate(zip(table.specs, known.specs, strict=True))
+        if new.mapping != old.mapping or (is_sampled and known.columns[j].summed_curves)
+    }
+    limited = replace(table, rows=capped(table.rows, caps))
+    return replace(limited.remapped(mappings), rows=table.rows)
 
 
 class Result(NamedTuple):

@@ -196,14 +196,9 @@ class Sample:
         columns = [*self.columns[:j], column, *self.columns[j + 1 :]]
         return replace(self, table=replace(self.table, columns=columns))
 
-    def derived_spec(self, degree: int) -> ColumnSpec:
-        return self.table.specs[0]._replace(
-            degree=degree, mapping="smooth", extrapolation="constant"
-        )
-
     def fit_derived(self, scores: Sequence[InputCurve], degree: int) -> Column:
         """Fit a derived column that is the sum of the curves in `scores`."""
-        return self.table.fit_derived([scores], [self.derived_spec(degree)])[0]
+        return self.table.fit_derived([scores], [self.table.added_spec._replace(degree=degree)])[0]
 
     # Terms
 

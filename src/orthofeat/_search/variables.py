@@ -46,7 +46,7 @@ def with_other_variables(state: State) -> Iterator[State]:
     numbers = [
         j
         for j in sorted(curved)
-        if (column := sample.columns[j]).value_range is not None
+        if ((column := sample.columns[j]).value_range is not None or column.summed_curves)
         and not column.holds_times
         and column.n_polynomials > 1
     ]

@@ -24,6 +24,8 @@ _DENSITY_HEIGHT, _GAP_WIDTH = 0.14, 0.14
 _GREY = "0.78"
 # The vertical axis need not reach the highest or lowest effects of this fraction of the rows.
 _FEW_ROWS = 0.05
+# The most classes or targets in a legend. Beyond that, Matplotlib's colours repeat.
+_LONGEST_LEGEND = 10
 
 
 def _make_panels(spans: list[int], ax: Any) -> Array:
@@ -260,6 +262,6 @@ def effects(model: Model, columns: Any = None, *, ax: Any = None, level: float =
             panel.set_ylabel(effect_label(model, view))
         else:
             panel.tick_params(labelleft=False)
-        if view.classes and panel is axes[0]:
+        if 0 < len(view.classes) <= _LONGEST_LEGEND and panel is axes[0]:
             add_legend(panel, lines, view.classes, fontsize="small")
     return axes[0] if is_single or (ax is not None and not np.ndim(ax)) else axes

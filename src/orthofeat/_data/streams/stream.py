@@ -86,8 +86,8 @@ class Stream(ABC):
         if not isinstance(name, str):
             raise TypeError(
                 f"X is read in batches, so {parameter} must be the name of one of its columns, "
-                f"but it is of type {type(name).__name__}. Add it to X as a column, or load X "
-                "into memory."
+                f"or a list of names if it has several, but it is of type {type(name).__name__}. "
+                "Add it to X as a column, or load X into memory."
             )
         if name not in self.names:
             raise ValueError(
