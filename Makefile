@@ -10,7 +10,7 @@ KERNEL := $(VENV)/.kernel
 TESTS := $(VENV)/.with-test $(KERNEL)
 BENCH := $(VENV)/.with-bench $(KERNEL)
 CHECKS := sanitize test-avx512 test-benchmarks test-compilers test-install test-neon test-no-avx2 test-oldest \
-	test-free-threaded test-scipy-1.15 test-windows
+	test-free-threaded test-newest test-scipy-1.15 test-windows
 
 .NOTPARALLEL:
 .PHONY: test demo lint docs bench accuracy battery test-huge $(CHECKS)

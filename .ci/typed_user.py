@@ -80,6 +80,7 @@ def streams() -> None:
     lazy = frame.with_columns(y=y).lazy()
     assert_type(of.OrthogonalFeatures().fit_transform(lazy), pl.LazyFrame)
     assert_type(of.OrthogonalRegressor().fit(lazy, "y").predict(lazy), pl.LazyFrame)
+    assert_type(of.OrthogonalRegressor().fit(lazy, "y").predict(pl.all()), pl.Expr)
 
 
 def mistakes() -> None:

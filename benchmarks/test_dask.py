@@ -34,8 +34,8 @@ def fetch(array):
 @pytest.fixture(scope="module")
 def client():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    # The cluster sets OMP_NUM_THREADS=1 for its workers in this process's own environment, where
-    # it would hold every later job to one thread.
+    # The cluster leaves its workers' limits in this process's environment, where they would hold
+    # the rivals in later jobs to one thread.
     with mock.patch.dict(os.environ):
         cluster = LocalCluster(n_workers=2, memory_limit="1GB", **settings)
     with cluster, Client(cluster) as client:

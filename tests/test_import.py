@@ -87,3 +87,22 @@ def test_a_plan_loads_on_a_worker_that_has_imported_no_estimator():
     frame = pd.DataFrame({"x": [0.0, 1.0], "blank": np.nan, "k": pd.Categorical(["a", "b"])})
     stored = pickle.dumps(plan_of(OrthogonalFeatures(2).fit(frame)))
     assert printed(f"import pickle; print(pickle.loads({stored!r}).size)") == ["7"]
+
+
+def test_a_cluster_leaves_this_process_its_threads(tmp_path):
+    script = f"""
+import os, orthofeat, threadpoolctl
+from distributed import Client, LocalCluster
+from orthofeat._core.thread_limits import thread_count
+before = thread_count()
+with LocalCluster(
+    n_workers=1, host="127.0.0.1", dashboard_address=None, local_directory={str(tmp_path)!r}
+) as cluster, Client(cluster) as client:
+    orthofeat.OrthogonalFeatures
+    print(thread_count() == before, client.submit(thread_count).result())
+with threadpoolctl.threadpool_limits(1):
+    print(thread_count())
+os.environ.pop("OMP_NUM_THREADS", None)
+print(thread_count() == before)
+"""
+    assert printed(script) == ["True", "1", "1", "True"]

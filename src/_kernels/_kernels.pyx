@@ -13,6 +13,20 @@ may use it.
 `program.pyx` is the place to start reading. The vector loops are written in C, under `simd/`.
 """
 
+# The headers of some releases of Python 3.12 and 3.13 return these objects without a new reference,
+# even for the stable ABI of 3.11, where they are mortal (CPython issue 134989).
+cdef extern from *:
+    """
+    #undef Py_RETURN_NONE
+    #undef Py_RETURN_TRUE
+    #undef Py_RETURN_FALSE
+    #undef Py_RETURN_NOTIMPLEMENTED
+    #define Py_RETURN_NONE return Py_NewRef(Py_None)
+    #define Py_RETURN_TRUE return Py_NewRef(Py_True)
+    #define Py_RETURN_FALSE return Py_NewRef(Py_False)
+    #define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
+    """
+
 include "dispatch.pyx"
 include "buffers.pyx"
 include "inputs.pyx"

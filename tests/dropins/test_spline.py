@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from sklearn import preprocessing
 
+import orthofeat
 from orthofeat import SplineTransformer
 from orthofeat._dropins import spline
 
@@ -231,7 +232,8 @@ def test_dask(knots, weighted, sparse_output):
     frame = pd.DataFrame(X, columns=list("abc"))
     for lazy in (da.from_array(X, (250, 3)), dd.from_pandas(frame, 3)):
         ours = SplineTransformer(sparse_output=sparse_output, **options)
-        result = ours.fit_transform(lazy, sample_weight=weights).compute()
+        result = ours.fit_transform(lazy, sample_weight=weights)
+        result = result if sparse_output else result.compute()
         assert_array_equal(knots_of(ours), knots_of(theirs))
         assert sparse.issparse(result) == sparse_output
         is_right = is_clear_of_tied_ends(theirs, X).all(axis=1)
@@ -242,3 +244,21 @@ def test_dask(knots, weighted, sparse_output):
 def test_dask_refuses_gaps_as_scikit_learn_does():
     with pytest.raises(ValueError, match="NaN"):
         SplineTransformer().fit(da.from_array(np.array([[0.0], [1], [2], [np.nan]]), 2))
+
+
+@pytest.mark.parametrize("name", ["SplineTransformer", "PolynomialFeatures", "QuantileTransformer"])
+def test_a_pipeline_on_dask_that_asks_for_frames_gets_them(name):
+    X = table(0, 1000)
+    ours, theirs = (
+        getattr(library, name)().set_output(transform="pandas").fit_transform(da.from_array(X, 400))
+        for library in (orthofeat, preprocessing)
+    )
+    pd.testing.assert_frame_equal(ours, theirs, atol=1e-9)
+
+
+@pytest.mark.parametrize("extrapolation", ["periodic", "continue"])
+def test_a_constant_column_at_degree_zero_is_scikit_learns(extrapolation):
+    X, options = np.c_[np.arange(9.0), np.ones(9)], {"degree": 0, "extrapolation": extrapolation}
+    ours = SplineTransformer(**options).fit(X)
+    for each in ours, pickle.loads(pickle.dumps(ours)):
+        assert_array_equal(each.transform(X)[:, 4:], Original(**options).fit_transform(X)[:, 4:])

@@ -339,7 +339,11 @@ def test_splines_give_nan_where_they_would_refuse_and_zeros_for_allowed_gaps():
     X, new = np.linspace(0, 1, 9)[:, None], np.array([[0.5], [2], [np.nan]])
     splines = of.SplineTransformer(extrapolation="error").fit(X)
     (values,) = run(to_onnx(splines, X[:1]), new)
-    assert np.isnan(values).any(axis=1).tolist() == [False, True, True]
+    assert np.isnan(values).mean(axis=1).tolist() == [0, 1, 1]
+    wide = np.c_[X, X]
+    graph = to_onnx(of.SplineTransformer(extrapolation="error").fit(wide), wide)
+    (values,) = run(graph, np.array([[0, 1], [0.5, -1e-9], [1 + 1e-9, 0.5]]))
+    assert np.isnan(values).mean(axis=1).tolist() == [0, 1, 1]
     if "handle_missing" in splines.get_params():
         assert_same(splines.set_params(handle_missing="zeros"), new[[0, 2]])
 

@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -281,7 +282,7 @@ def test_batches_are_joined_and_cut_into_even_parts(scan):
     assert list(map(len, parts)) == [70] * 8 + [40]
 
 
-def test_a_wide_result_is_made_a_few_rows_at_a_time(scan, monkeypatch):
+def test_a_wide_result_is_made_a_few_rows_at_a_time(monkeypatch):
     monkeypatch.setattr(stream, "_PART_VALUES", 10_000)
     monkeypatch.setattr(stream, "_FEWEST_PART_ROWS", 1)
     features, lengths = of.OrthogonalFeatures(99).fit(X.select(["x"])), []
@@ -291,7 +292,7 @@ def test_a_wide_result_is_made_a_few_rows_at_a_time(scan, monkeypatch):
         "_features_of",
         lambda self, table, plan: lengths.append(len(table)) or make(self, table, plan),
     )
-    collected(features.transform(scan(X)))
+    collected(features.transform(ds.dataset(X)))
     assert lengths == [100] * 6
 
 
@@ -334,6 +335,8 @@ def test_queries_of_a_result(engine):
         lambda t: t.head(300).filter(is_high),
         lambda t: t.filter(pl.col("P1(x)") > pl.col("P2(x)").median()),
         lambda t: t.head(0),
+        lambda t: t.sort("P1(x)").head(),
+        lambda t: t.with_row_index().select("index"),
         lambda t: t.slice(240, 20),
         lambda t: t.tail(3),
         lambda t: t.with_row_index().filter(is_high),
@@ -387,7 +390,7 @@ def test_a_result_cannot_be_sparse_or_repeat_a_name(scan, monkeypatch):
     table = pa.table({"a": ["b=c", "d"], "a=b": ["c", "d"]})
     with pytest.raises(ValueError, match="Two columns of the result"):
         of.OrthogonalFeatures().fit(table).transform(scan(table))
-    monkeypatch.setattr(of.OrthogonalFeatures, "_empty_sparse_output", lambda self: np.empty(0))
+    monkeypatch.setattr(of.OrthogonalFeatures, "_empty_sparse_output", lambda _: np.empty(0))
     with pytest.raises(ValueError, match="cannot be sparse"):
         of.OrthogonalFeatures().fit(X).transform(scan(X))
 
@@ -410,7 +413,7 @@ def test_gaps_in_the_target_are_refused(scan, target):
     ],
     ids=["fewer", "more", "order"],
 )
-@pytest.mark.parametrize("good_passes", [1, 4])
+@pytest.mark.parametrize("good_passes", [2, 5])
 def test_a_source_that_changes_is_refused(scan, monkeypatch, change, message, good_passes):
     table = TABLE.select(["x", "y"])
     source, changed = scan(table), open_stream(scan(change(table)))
@@ -469,7 +472,7 @@ def run_script(script, folder, **environment):
 @needs_batches
 @pytest.mark.own_process
 def test_polars_needs_neither_arrow_nor_a_second_thread(tmp_path):
-    """A result reads its source from within a query, which must not wait for itself."""
+    """A result calls polars from within a query, which must not wait for itself."""
     script = """
 import sys
 sys.modules["pyarrow"] = sys.modules["pandas"] = None
@@ -501,12 +504,59 @@ def test_arrow_can_write_a_result_from_its_own_threads(tmp_path):
     assert_array_equal(np.sort(written["P1(x)"]), np.sort(features.transform(X)[:, 0]))
 
 
-def test_a_stored_pandas_index_is_no_input(tmp_path):
-    frame = make_table().select(["x", "y"]).to_pandas().sort_values("y")
-    frame.to_parquet(tmp_path / "sorted.parquet")
-    source = ds.dataset(tmp_path / "sorted.parquet")
-    assert "__index_level_0__" in source.schema.names
-    assert list(of.OrthogonalFeatures().fit(source, "y").feature_names_in_) == ["x"]
+@pytest.mark.parametrize("name", ["__index_level_0__", "__null_dask_index__"])
+def test_a_stored_index_is_no_input_whether_scanned_or_read(scan, name):
+    table = TABLE.select(["x"]).append_column(name, pa.array(range(N_ROWS)))
+    expected = of.OrthogonalFeatures().fit_transform(table.select(["x"]))
+    scanned = of.OrthogonalFeatures().fit(scan(table))
+    for frame in table, pl.from_arrow(table), table.to_pandas():
+        assert_array_equal(scanned.transform(frame), expected)
+        assert_array_equal(of.OrthogonalFeatures().fit_transform(frame), expected)
+
+
+def test_no_name_is_a_pattern(scan):
+    names = ["^x$", "*", "^.*$", "x", "^t$"]
+    renamed, y = X.rename_columns(names), TABLE["y"]
+    model = ridge().fit(scan(renamed.append_column("^y$", y)), "^y$")
+    expected = ridge().fit(X, y.to_numpy()).predict(X)
+    assert_allclose(values_of(model.predict(scan(renamed)))[:, 0], expected)
+    assert names_of(model.predict_terms(scan(renamed))) == model.term_names_
+
+
+@pytest.mark.parametrize("frequency", ["M", "D", "Q-NOV"])
+def test_periods_and_narrow_integers_with_gaps_are_read_as_from_a_frame(scan, frequency):
+    frame = pd.DataFrame({"when": pd.period_range("1900", periods=N_ROWS, freq=frequency)})
+    frame["n"] = pd.array(np.arange(N_ROWS) % 99, "Int8")
+    frame = frame.mask(np.arange(N_ROWS)[:, None] == [[500, 550]]).assign(x=np.float32(1))
+    source = scan(pa.Table.from_pandas(frame))
+    if isinstance(source, pl.LazyFrame) and not hasattr(pl, "Extension"):
+        pytest.skip("this polars has no extension types")
+    result = values_of(of.OrthogonalFeatures(3).fit_transform(source))
+    assert_array_equal(result, of.OrthogonalFeatures(3).fit_transform(frame), strict=True)
+
+
+def test_a_filter_that_drops_nan_is_counted_as_it_is_scanned(tmp_path):
+    y = np.where(np.arange(N_ROWS) % 10, TABLE["y"], np.nan)
+    pq.write_table(pa.table({"x": TABLE["x"], "y": y}), tmp_path / "t.parquet")
+    source = ds.dataset(tmp_path).filter(ds.field("y") > 0)
+    table = source.to_table().drop_columns("y")
+    result = values_of(of.OrthogonalFeatures().fit(source, "y").transform(ds.dataset(table)))
+    assert_array_equal(result, of.OrthogonalFeatures().fit_transform(table))
+
+
+@needs_batches
+@pytest.mark.parametrize("n_values", [5, 300, None])
+@pytest.mark.parametrize("features", [of.OrthogonalFeatures(4), "auto"], ids=str)
+def test_floats_that_differ_in_the_last_bit_between_passes(n_values, features, rng):
+    x = rng.normal(size=n_values or N_ROWS)[np.arange(N_ROWS) % (n_values or N_ROWS)]
+    frame = pl.DataFrame({"x": x, "y": np.sin(x) + rng.normal(0, 0.1, N_ROWS)})
+
+    def summed_anew(frame):
+        return frame.with_columns(pl.col("x") * (1 + int(rng.integers(-2, 3)) * 2.0**-52))
+
+    model = ridge(features=features).fit(frame.lazy().map_batches(summed_anew), "y")
+    expected = clone(model).fit(frame.drop("y"), frame["y"]).predict(frame.drop("y"))
+    assert_allclose(model.predict(frame.drop("y")), expected, atol=0.01)
 
 
 def test_near_misses_of_a_stream_get_clear_errors(tmp_path):

@@ -149,18 +149,37 @@ def test_stored_code_is_not_run_by_another_python(monkeypatch):
 
 @new_style
 @pytest.mark.parametrize("name", ["normal", "shifted", "mixture"])
-def test_a_normal_that_was_spoilt_elsewhere_is_reported(name, monkeypatch):
+def test_a_normal_that_was_spoilt_elsewhere_is_reported_and_restored(name, monkeypatch):
     features = OrthogonalFeatures(4, mapping=MAKERS[name]()).fit(X)
     monkeypatch.delitem(copyreg.dispatch_table, stats.Normal)
-    monkeypatch.setattr(random_variables, "register_normal_reducer", lambda: None)
+    monkeypatch.setattr(random_variables, "_register_normal_reducer", lambda for_scipy: None)
     if type(copy.copy(normal())) is stats.Normal:
         pytest.skip("this SciPy copies a Normal faithfully")
     stored = pickle.dumps(features)
     monkeypatch.undo()
     with pytest.warns(UserWarning, match="turned into a standard normal"):
         loaded = pickle.loads(stored)
-    with pytest.raises(ValueError, match="turned into a standard normal"):
-        loaded.fit(X)
+    assert_array_equal(loaded.fit_transform(X), features.transform(X))
+
+
+@new_style
+@pytest.mark.own_process
+def test_scipy_is_touched_only_for_a_user_of_its_distributions():
+    script = """
+import copyreg, pickle, numpy as np, orthofeat as of
+from scipy import stats
+from sklearn import clone
+from sklearn.model_selection import GridSearchCV
+X = np.linspace(1, 13, 50)[:, None]
+model = of.OrthogonalRegressor(of.OrthogonalFeatures(1), alpha=1).fit(X, X[:, 0])
+pickle.loads(pickle.dumps(clone(model))), pickle.dumps(model)
+assert not [cls for cls in copyreg.dispatch_table if cls.__module__.startswith("scipy.stats")]
+normal = stats.Normal(mu=7.0, sigma=3.0)
+search = GridSearchCV(model, {"features__mapping": [normal]}, cv=2, error_score="raise")
+features = search.fit(X, X[:, 0]).best_estimator_.features_
+assert np.allclose(features.transform(X), 2 * normal.cdf(X) - 1)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 class Unfinished(stats.rv_continuous):

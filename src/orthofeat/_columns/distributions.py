@@ -9,7 +9,11 @@ from scipy import stats
 
 from orthofeat._basis.cdf_tables import CdfTable, tabulate_cdf
 from orthofeat._core.arrays import Array
-from orthofeat._estimator.random_variables import has_damaged_normal, register_normal_reducer
+from orthofeat._estimator.random_variables import (
+    damaged_normals,
+    prepare_for_copies,
+    repair_normals,
+)
 
 # How far a CDF may lie outside [0, 1], as it can after numerical integration or rounding of angles.
 _CDF_TOLERANCE = 1e-4
@@ -27,10 +31,8 @@ _LARGEST_MISS = 0.1
 
 _DAMAGED_NORMAL_MESSAGE = (
     "The mapping holds a scipy.stats.Normal that an earlier copy or pickle turned into a standard "
-    "normal. Make the distribution anew, and fit again."
+    "normal. Fit again, which restores it."
 )
-
-register_normal_reducer()
 
 
 def check_distribution(mapping: Any) -> None:
@@ -43,12 +45,10 @@ def check_distribution(mapping: Any) -> None:
     if not (frozen or modern or isinstance(mapping, stats.rv_histogram)):
         raise ValueError(
             "mapping must be 'quantile', 'smooth', 'minmax', 'best_fit', None or a frozen "
-            "continuous scipy.stats distribution "
-            f"such as scipy.stats.norm(0, 1), got {mapping!r}."
+            f"continuous scipy.stats distribution such as scipy.stats.norm(0, 1), got {mapping!r}."
         )
-    register_normal_reducer()
-    if has_damaged_normal(mapping):
-        raise ValueError(_DAMAGED_NORMAL_MESSAGE)
+    prepare_for_copies(mapping)
+    repair_normals(mapping)  # scikit-learn copies a parameter grid before an estimator sees it
     probe = _unchecked_cdf(mapping, np.zeros(1))
     if probe.shape != (1,) or np.isnan(probe).any():
         raise ValueError("The distribution given as mapping needs valid, scalar parameters.")
@@ -59,7 +59,7 @@ def warn_if_damaged(distribution: Any) -> None:
 
     This only warns because a loaded estimator may have been fitted before or after the damage.
     """
-    if has_damaged_normal(distribution):
+    if any(damaged_normals(distribution)):
         warnings.warn(_DAMAGED_NORMAL_MESSAGE, stacklevel=2)
 
 

@@ -34,6 +34,12 @@ class LazyFrame(Protocol):
     def sink_parquet(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
+class Expression(Protocol):
+    """A polars expression."""
+
+    def over(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
 class DaskCollection(Protocol):
     """A Dask array, frame or series."""
 
@@ -71,6 +77,8 @@ class Distribution(Protocol):
 
 
 LazyFrameT = TypeVar("LazyFrameT", bound=LazyFrame)
+# A row-wise method of a fitted estimator returns the type of these that it is given.
+QueryT = TypeVar("QueryT", bound=LazyFrame | Expression)
 
 TableInMemory: TypeAlias = ArrayLike | Frame | Sequence[Sequence[object]]
 # A table that is read in parts. Methods return a Dask collection or a RecordBatchReader for it.
@@ -81,7 +89,7 @@ DropInTable: TypeAlias = TableInMemory | SparseMatrix | DaskCollection
 # An argument with a value for each row. With a LazyFrame or a dataset, it is a column's name.
 PerRow: TypeAlias = ArrayLike | DaskCollection | Sequence[object]
 # What is added to a model's linear predictor: one number, or values for each row.
-Offset: TypeAlias = PerRow | float | None
+Offset: TypeAlias = PerRow | Expression | float | None
 
 # A column's name or position, or a pair such as ("time", "day").
 ColumnKey: TypeAlias = str | int | tuple[str | int, str]

@@ -23,6 +23,7 @@ from orthofeat._core.version import __version__
 # Up to this many features, BLAS keeps to one thread and each of our threads sums its own Gram
 # matrix. With more features, the threads of BLAS compute a single matrix together.
 THREADED_BLAS_SIZE = 2400
+_VARIABLE = "OMP_NUM_THREADS"
 
 # The limit that `at_most_threads` has set in the current context, if any.
 _context_limit = contextvars.ContextVar[int | None]("orthofeat_most_threads", default=None)
@@ -103,9 +104,28 @@ def _usable_cores(affinity: int) -> int:
     return int(joblib.cpu_count())
 
 
+def _has_settings_of_cluster() -> bool:
+    """Return whether this process has started Dask workers, and holds the variables meant for them.
+
+    Dask passes its limits to workers through their parent's environment, and leaves them there.
+    """
+    if "distributed.nanny" not in sys.modules or sys.modules["multiprocessing"].parent_process():
+        return False
+    settings = sys.modules["dask.config"].get("distributed.nanny.pre-spawn-environ", {})
+    others = [(name, value) for name, value in settings.items() if name != _VARIABLE]
+    return bool(others) and all(os.environ.get(name) == str(value) for name, value in others)
+
+
+# The user's own setting, which Dask overwrites.
+_SETTING_AT_IMPORT = "" if _has_settings_of_cluster() else os.environ.get(_VARIABLE, "")
+
+
 def _from_environment() -> int | None:
-    """Return the thread limit in ``OMP_NUM_THREADS``, or None if it is unset, zero or invalid."""
-    first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    """Return the user's limit in ``OMP_NUM_THREADS``, or None if it is unset, zero or invalid."""
+    setting = os.environ.get(_VARIABLE, "")
+    if setting == "1" and _has_settings_of_cluster():
+        setting = _SETTING_AT_IMPORT
+    first = setting.split(",")[0].strip()
     return int(first) or None if first.isdecimal() else None
 
 
@@ -125,7 +145,8 @@ def thread_count() -> int:
         _from_environment(),
         getattr(_threadpoolctl_limit, "count", None),
     ]
-    if "sklearn" in sys.modules:
+    # An OpenMP runtime that is loaded after a cluster's start keeps to the workers' limit.
+    if "sklearn" in sys.modules and not _has_settings_of_cluster():
         limits += [library.num_threads for library in _libraries("openmp").lib_controllers]
     return min(limit for limit in limits if limit and limit > 0)
 

@@ -15,6 +15,7 @@ from orthofeat._data.cells import (
     from_booleans,
     unusable_error,
 )
+from orthofeat._data.periods import NO_PERIOD, PERIOD_EXTENSION, period_starts
 from orthofeat._data.times import TIME, Times
 from orthofeat._data.zones import named_zone
 
@@ -44,6 +45,26 @@ def _from_times(column: Any) -> Times:
     return Times.of_array(elapsed.to_numpy())._replace(measure=TIME)
 
 
+def _with_period_starts(field: Any, column: Any) -> Any:
+    """Return a column of pandas periods as timestamps, and any other column as it is.
+
+    Until pandas has registered its extension type, that shows only in the field's metadata.
+    """
+    notes = field.metadata or {}
+    if getattr(field.type, "extension_name", None) == PERIOD_EXTENSION:
+        metadata = field.type.__arrow_ext_serialize__()
+    elif notes.get(b"ARROW:extension:name") == PERIOD_EXTENSION.encode():
+        metadata = notes[b"ARROW:extension:metadata"]
+    else:
+        return column
+    ordinals = column.cast(pa.int64()).fill_null(NO_PERIOD).to_numpy()
+    return pa.chunked_array([period_starts(ordinals, metadata)])
+
+
+def columns_of(table: Any) -> list[Any]:
+    return list(map(_with_period_starts, table.schema, table.columns))
+
+
 def from_arrow(column: Any, name: str) -> RawColumn:
     """Return a ``ChunkedArray`` as a raw column. `name` is for error messages."""
     kind, types = column.type, pa.types
@@ -51,7 +72,8 @@ def from_arrow(column: Any, name: str) -> RawColumn:
         if types.is_nested(getattr(kind.value_type, "storage_type", kind.value_type)):
             raise unusable_error(name, kind)
         return _from_dictionary(column)
-    if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
+    # Narrow integers become float64 in any case, so that gaps cannot change the features' dtype.
+    if types.is_floating(kind) or (kind in (pa.int64(), pa.uint64()) and not column.null_count):
         return np.asarray(column.to_numpy())
     if types.is_decimal(kind):  # a direct cast does not round to the nearest float
         return np.asarray(column.cast(pa.string()).cast(pa.float64()).to_numpy())

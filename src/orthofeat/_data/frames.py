@@ -22,8 +22,10 @@ from orthofeat._data.cells import (
     unusable_error,
 )
 from orthofeat._data.dask import is_dask
+from orthofeat._data.periods import NO_PERIOD, PERIOD_EXTENSION, period_starts
 from orthofeat._data.rows import Raw
-from orthofeat._data.streams import is_stream
+from orthofeat._data.stored_index import without_stored_index
+from orthofeat._data.streams import is_expression, is_stream
 from orthofeat._data.times import TIME, Times
 from orthofeat._data.zones import named_zone
 
@@ -57,19 +59,26 @@ def with_gaps_for_mask(X: Any) -> Array:
     return np.asarray(np.where(np.ma.getmaskarray(X), gap, X.data))
 
 
-def as_table_like(X: Any, estimator: Any) -> Any:
+def as_table_like(X: Any, estimator: Any, fitted: Sequence[str] | None = None) -> Any:
     """Return `X` as a frame, Dask collection, stream or 2-D array.
 
-    Input that cannot be a table raises scikit-learn's usual errors, which name `estimator`.
+    Input that cannot be a table raises scikit-learn's usual errors, which name `estimator`. A
+    frame loses any stored index that is not among the `fitted` inputs.
     """
     if is_numeric_matrix(X) or is_dask(X) or is_stream(X):
         return X
     if isinstance(X, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
         X = sys.modules["pyarrow"].Table.from_batches([X])
     if is_frame(X):
+        X = without_stored_index(X, fitted or ())
         if 0 in X.shape:
             check_array(np.empty(X.shape), estimator=estimator)
         return X
+    if is_expression(X):
+        raise TypeError(
+            "X is a polars expression, which only a fitted estimator's row-wise methods take, such "
+            "as predict and transform. Pass the LazyFrame or the frame instead."
+        )
     if type(X).__module__.startswith("pyarrow") and not hasattr(X, "__len__"):
         raise TypeError(
             f"X is a {type(X).__name__}, which cannot be read. Pass a pyarrow Table, or open the "
@@ -96,7 +105,9 @@ def read_columns(X: Raw, names: Sequence[str]) -> Columns:
     elif nw.dependencies.is_polars_dataframe(X):
         read, columns = _from_polars, X.get_columns()
     else:
-        read, columns = _from_arrow, nw.from_native(X, eager_only=True).to_arrow().columns
+        from orthofeat._data.arrow import columns_of  # pyarrow is optional
+
+        read, columns = _from_arrow, columns_of(nw.from_native(X, eager_only=True).to_arrow())
     work = len(columns[0]) * _READ_WORK  # Arrow and polars release the GIL
     with at_most_threads(_READING_THREADS):
         return parallel_map(lambda j: read(columns[j], names[j]), range(len(names)), work)
@@ -139,7 +150,11 @@ def _factorize_polars(series: Any) -> tuple[Array, list[Any]]:
 
 
 def _from_polars(series: Any, name: str) -> RawColumn:
+    series = series.alias("")  # its methods would read a name such as "^x$" as a pattern
     polars, dtype, gaps = sys.modules["polars"], series.dtype, series.null_count()
+    if hasattr(dtype, "ext_name") and dtype.ext_name() == PERIOD_EXTENSION:
+        ordinals = series.ext.storage().fill_null(NO_PERIOD).to_numpy()
+        return Times.of_array(period_starts(ordinals, dtype.ext_metadata()))
     if dtype == polars.Float32 or (dtype in (polars.Int64, polars.UInt64) and not gaps):
         return np.asarray(series.to_numpy())
     if dtype == polars.Decimal:  # a direct cast does not round to the nearest float

@@ -1,11 +1,10 @@
 """A drop-in for scikit-learn's `SplineTransformer` that computes its features in the kernel."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 from scipy.interpolate import BSpline
 from sklearn import get_config, preprocessing
 from sklearn.utils.validation import validate_data
@@ -50,11 +49,21 @@ from orthofeat._onnx.hooks import Exportable
 
 # A table in memory with fewer rows than this is fitted by scikit-learn, which is as quick there.
 _FEWEST_ROWS = 20_000
+# From 1.10 on, scikit-learn marks the constant columns in this attribute, and gives them zeros.
+_CONSTANT_MASK = "_unique_knot_mask"
 _TAKES_MISSING = "handle_missing" in preprocessing.SplineTransformer().get_params()
 
 # A cache from each estimator to the numbers that its program was made from, and the program. It
 # lives outside the estimators, because `transform` must not change them.
 _programs: WeakKeyDictionary[object, tuple[object, SplineProgram | None]] = WeakKeyDictionary()
+
+
+@cache
+def _periodic_extrapolate() -> bool | str:
+    """Return the `extrapolate` that the installed scikit-learn expects of a periodic spline."""
+    fitted = preprocessing.SplineTransformer(extrapolation="periodic").fit([[0], [1]])
+    value: bool | str = fitted.bsplines_[0].extrapolate
+    return value
 
 
 @public
@@ -130,6 +139,7 @@ class SplineTransformer(
             The fitted transformer.
         """
         with all_or_nothing(self):
+            vars(self).pop(_CONSTANT_MASK, None)
             if is_in_parts(X):
                 rows, _ = weigh(open_rows(X, None, sample_weight, keep_masks=True))
                 self._fit_rows(rows.convert(partial(as_checked_table, type(self).__name__)))
@@ -140,6 +150,8 @@ class SplineTransformer(
             for spline in self.bsplines_:
                 if np.isnan(spline.t).all():
                     spline.t[:] = 0
+            if hasattr(self, _CONSTANT_MASK):
+                self._unique_knot_mask = np.array([s.t[0] == s.t[-1] for s in self.bsplines_])
         return self
 
     def _fit_long_table(self, X: Any) -> bool:
@@ -240,7 +252,11 @@ class SplineTransformer(
 
     def _program(self) -> SplineProgram | None:
         """Return the program for the current `bsplines_`, or None if the kernel cannot run them."""
-        splines, options = self.bsplines_, (self.extrapolation, bool(self.include_bias))
+        splines, zeroed = (
+            self.bsplines_,
+            np.flatnonzero(vars(self).get(_CONSTANT_MASK, ())).tolist(),
+        )
+        options = self.extrapolation, bool(self.include_bias), zeroed
         matrices = {id(c): c for c in (spline.c for spline in splines)}  # Columns may share one.
         source = (
             options,
@@ -256,11 +272,6 @@ class SplineTransformer(
     def _describe_output(self, method: str, template: Raw) -> tuple[Array | None, DType]:
         return self.get_feature_names_out(), as_table(np.asarray(template)).dtype
 
-    def _empty_sparse_output(self) -> Any:
-        if not self.sparse_output:
-            return None
-        return in_configured_class(sparse.csr_array((0, self.n_features_out_)), stacks_array=True)
-
     def _describe_export(self, n_columns: int) -> Description:
         program = self._program()
         if program is None:
@@ -271,6 +282,8 @@ class SplineTransformer(
         inputs = InputDescription.of_numbers(
             input_names(self), refuses_gaps=not self._harmless_status
         )
+        if self.extrapolation == "error":
+            inputs = inputs._replace(ranges=[(s.t[s.k], s.t[-s.k - 1]) for s in self.bsplines_])
         return Description(inputs, program.dense)
 
     def _to_state(self, attributes: State) -> State:
@@ -286,5 +299,9 @@ class SplineTransformer(
     def _from_state(self, state: State) -> State:
         if "bsplines_" in state:
             state["bsplines_"] = [BSpline.construct_fast(*each) for each in state["bsplines_"]]
+            for spline in state["bsplines_"]:
+                if spline.extrapolate and state["extrapolation"] == "periodic":
+                    spline.extrapolate = _periodic_extrapolate()
+            state.setdefault(_CONSTANT_MASK, np.zeros(len(state["bsplines_"]), bool))
         # An estimator that was pickled before scikit-learn had `handle_missing` refused NaN.
         return {"handle_missing": "error", **state} if _TAKES_MISSING else state

@@ -67,10 +67,14 @@ def _ends(knots: Array, degree: int, extrapolation: str) -> Array:
 class SplineProgram:
     """The kernel programs for a list of fitted splines, one spline basis for each column.
 
-    It copies the splines' numbers, because a user may change the splines later.
+    It copies the splines' numbers, because a user may change the splines later. The constant
+    columns numbered `zeroed` give zeros, as they do anyway from degree 1 on.
     """
 
-    def __init__(self, splines: Sequence[Any], extrapolation: str, include_bias: bool) -> None:
+    def __init__(
+        self, splines: Sequence[Any], extrapolation: str, include_bias: bool, zeroed: Sequence[int]
+    ) -> None:
+        self._zeroed = set(zeroed)
         self._skipped, trimmed = zip(*map(between_ties, splines), strict=True)
         self._knots = [np.array(spline.t, np.float64) for spline in trimmed]
         self._degree, self._extrapolation = int(splines[0].k), extrapolation
@@ -90,7 +94,7 @@ class SplineProgram:
         expected = np.eye(n_splines)[np.arange(n_rows) % n_splines]
         return n_rows - n_splines == (degree if extrapolation == "periodic" else 0) and all(
             spline.k == degree
-            and spline.extrapolate == (extrapolation in ("periodic", "continue"))
+            and bool(spline.extrapolate) == (extrapolation in ("periodic", "continue"))
             and len(spline.t) == n_rows + degree + 1
             and np.isfinite(spline.t).all()
             and np.array_equal(spline.c, expected)
@@ -116,6 +120,8 @@ class SplineProgram:
             builder.splines(
                 table, degree, has_ends, x, found, self._width if is_dense else size + 1
             )
+            if j in self._zeroed and not degree:
+                builder.add(found + 1, 0.0, to=found + 1)
             if self._skipped[j]:
                 builder.add(found, 1.0, origin=-self._skipped[j], to=found)
             if is_dense:

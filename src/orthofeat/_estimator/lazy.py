@@ -1,4 +1,4 @@
-"""Mixins that make an estimator's methods return lazy results for Dask collections and streams."""
+"""Mixins that give an estimator's methods lazy results for Dask, streams and polars expressions."""
 
 import copy
 import inspect
@@ -13,10 +13,11 @@ from orthofeat._core.annotations import DaskCollection, FloatArray, SparseMatrix
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
-from orthofeat._data.streams import is_stream, open_stream
-from orthofeat._data.streams.lazy import LazyStream
+from orthofeat._data.streams import is_expression, is_stream, open_stream
+from orthofeat._data.streams.lazy import LazyStream, ResultColumns
 from orthofeat._estimator.column_labels import check_labels, note_labels
 from orthofeat._estimator.conventions import fitted_names
+from orthofeat._estimator.foreign import output_container
 
 # The methods that `LazyOutput` wraps. Each returns one row of output for each row of input.
 _ROW_WISE_METHODS = (
@@ -30,8 +31,17 @@ _ROW_WISE_METHODS = (
     "predict_terms",
     "predict_gradient",
 )
-# The name of a streamed result's only column, where the result in memory is a vector.
-_VECTOR_NAMES = {"predict": "prediction", "decision_function": "decision"}
+# The name of each method's result in a polars query. It is also the name of a streamed result's
+# only column, where the result in memory is a vector.
+_RESULT_NAMES = {
+    "transform": "features",
+    "predict": "prediction",
+    "predict_proba": "probability",
+    "predict_log_proba": "log_probability",
+    "decision_function": "decision",
+    "predict_terms": "terms",
+    "predict_gradient": "gradient",
+}
 
 
 def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +52,8 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name != "fit_transform":
             check_labels(self, X, self._refuses_moved_columns)
         table = open_lazy(X)
-        if table is None and not (self._takes_streams and is_stream(X)):
+        is_streamed = self._takes_streams and (is_stream(X) or is_expression(X))
+        if not is_streamed and (table is None or not self._keeps_dask_lazy()):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":
             return self._fit_then_transform(X, *args, **kwargs)
@@ -64,7 +75,7 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name != "inverse_transform":
             validate_data(estimator, table.template, reset=False, skip_check_array=True)
         function = partial(_call, partial(_call_method, estimator, name), constant)
-        if (empty := estimator._empty_sparse_output()) is not None:
+        if (empty := estimator._empty_sparse_output(table.template)) is not None:
             return table.map_to_sparse(function, empty)
         names, dtype = estimator._describe_output(name, table.template)
         if offset is None:
@@ -75,28 +86,35 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _streamed(estimator: Any, name: str, function: Callable[..., Any], X: Any, offset: Any) -> Any:
-    """Return the lazy result of the method `name` for the stream `X`.
+    """Return the lazy result of the method `name` for a stream or a polars expression `X`.
 
     `estimator` must be a private copy, because its output settings may be changed.
     """
-    inputs = LazyStream(open_stream(X), fitted_names(estimator), offset)
-    validate_data(estimator, inputs.template, reset=False, skip_check_array=True)
+    fitted = fitted_names(estimator)
+    inputs = None if is_expression(X) else LazyStream(open_stream(X), fitted, offset)
+    if inputs:
+        validate_data(estimator, inputs.template, reset=False, skip_check_array=True)
     if estimator._empty_sparse_output() is not None:
         raise ValueError(
             f"X is a {type(X).__name__}, whose result has dense columns and cannot be sparse. "
             "Set sparse_output=False, or load X into memory."
         )
-    names, dtype = estimator._describe_output(name, inputs.template)
+    names, dtype = estimator._describe_output(name, inputs and inputs.template)
     if name == "transform":  # so that each output becomes a column without a copy
-        estimator.set_output(transform="default").order = "F"
+        estimator.set_output(transform="default").set_params(order="F", dtype=dtype)
     if names is None:
-        columns = [_VECTOR_NAMES[name]]
+        flat = [_RESULT_NAMES[name]]
     elif names.ndim == 2:
         classes = getattr(estimator, "classes_", range(names.shape[1]))  # or the targets' numbers
-        columns = [f"{term}[{label}]" for term in names[:, 0] for label in classes]
+        flat = [f"{term}[{label}]" for term in names[:, 0] for label in classes]
     else:
-        columns = [str(each) for each in names]
-    return inputs.map(function, columns, dtype)
+        flat = [str(each) for each in names]
+    if inputs:
+        return inputs.map(function, ResultColumns(flat, dtype))
+    from orthofeat._data.streams.expression import map_expression  # polars is optional
+
+    result = map_expression(X, fitted, offset, function, ResultColumns(flat, dtype))
+    return (result.struct.field(*flat) if names is None else result).alias(_RESULT_NAMES[name])
 
 
 def _with_label_recording(fit: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +165,17 @@ class LazyOutput:
         """Return the column names of a method's result, or None for a vector, and its dtype."""
         raise NotImplementedError
 
-    def _empty_sparse_output(self) -> Any:
+    def _keeps_dask_lazy(self) -> bool:
+        """Return whether a Dask collection gives a lazy result.
+
+        A drop-in's does not if it is to be sparse, or a frame by ``set_output``. The next step of a
+        pipeline could not read it then, though it reads the result of the original class.
+        """
+        if self._takes_streams:
+            return True
+        return not getattr(self, "sparse_output", False) and output_container(self) == "default"
+
+    def _empty_sparse_output(self, template: Any = None) -> Any:
         """Return the result for zero rows if results are sparse, and otherwise None."""
         return None
 

@@ -6,7 +6,7 @@ from orthofeat._estimator.foreign import ROUTING_ATTRIBUTE, plain_requests, rest
 from orthofeat._estimator.migrations import MIGRATIONS, State
 from orthofeat._estimator.random_variables import (
     pack_variables,
-    register_normal_reducer,
+    prepare_for_copies,
     unpack_variables,
 )
 
@@ -59,8 +59,7 @@ class VersionedPickle:
         return state
 
     def __sklearn_clone__(self) -> Any:
-        # A subclass of Normal may have been defined since orthofeat was imported.
-        register_normal_reducer()
+        prepare_for_copies(self.get_params(deep=False))  # type: ignore[attr-defined]
         return super().__sklearn_clone__()  # type: ignore[misc]
 
     def __getstate__(self) -> State:

@@ -38,11 +38,11 @@ def _reduce_normal(normal: Any) -> tuple[Any, ...]:
     return rebuild, (type(normal), object, None), normal.__getstate__()
 
 
-def register_normal_reducer() -> None:
+def _register_normal_reducer(for_scipy: bool) -> None:
     """Make ``copy`` and ``pickle`` preserve the class of a ``Normal``, in the whole process.
 
-    A narrower fix would miss a ``Normal`` inside a mixture, a closure or a parameter grid, which
-    scikit-learn copies before an estimator sees it. Loading a pickle needs no such step.
+    A narrower fix would miss one inside a mixture or a closure. Unless `for_scipy`, only a user's
+    subclasses are affected. Loading a pickle needs no such step.
     """
     normal = getattr(sys.modules.get("scipy.stats"), "Normal", None)
     classes = [] if normal is None else [normal]
@@ -52,7 +52,8 @@ def register_normal_reducer() -> None:
             object.__reduce__,
             object.__reduce_ex__,
         )
-        if not has_own_reducer and cls not in copyreg.dispatch_table:
+        is_wanted = for_scipy or not cls.__module__.startswith("scipy.")
+        if is_wanted and not has_own_reducer and cls not in copyreg.dispatch_table:
             copyreg.pickle(cls, _reduce_normal)
 
 
@@ -64,18 +65,24 @@ def _nested_distributions(value: Any) -> Iterator[Any]:
             yield from _nested_distributions(inner)
 
 
-def has_damaged_normal(value: Any) -> bool:
-    """Return whether `value` is or contains a ``Normal`` that was copied without our reducer.
+def damaged_normals(value: Any) -> Iterator[Any]:
+    """Yield each ``Normal`` in a distribution that was copied without our reducer.
 
     Such a copy is a ``StandardNormal`` that still records non-standard original parameters.
     """
-    standard = (
-        nested
-        for nested in _nested_distributions(value)
-        if type(nested).__name__ == "StandardNormal"
-    )
-    given = (getattr(nested, "_original_parameters", {}) for nested in standard)
-    return any(asked.get("mu", 0) != 0 or asked.get("sigma", 1) != 1 for asked in given)
+    for nested in _nested_distributions(value):
+        asked = getattr(nested, "_original_parameters", {})
+        if type(nested).__name__ == "StandardNormal" and (
+            asked.get("mu", 0) != 0 or asked.get("sigma", 1) != 1
+        ):
+            yield nested
+
+
+def repair_normals(value: Any) -> None:
+    """Give each damaged ``Normal`` in a distribution its class back, which is all that it lost."""
+    for normal in damaged_normals(value):
+        normal.__class__ = sys.modules["scipy.stats"].Normal
+        normal.reset_cache()  # which may hold the standard normal's formulas
 
 
 def _parameter(name: str, variable: Any) -> Any:
@@ -100,6 +107,7 @@ def _pack(variable: Any) -> Any:
     """
     from joblib import wrap_non_picklable_objects
 
+    _register_normal_reducer(for_scipy=True)
     with suppress(pickle.PicklingError, AttributeError, TypeError):
         pickle.dumps(variable)
         return variable
@@ -146,9 +154,19 @@ def _convert_distributions(
     return dict(zip(value, new, strict=True)) if kind is dict else new
 
 
+def prepare_for_copies(parameters: Any) -> None:
+    """Make copies of the distributions in `parameters` faithful, if there are any.
+
+    A user's subclass of ``Normal`` is prepared in any case. It may be in a parameter grid, which
+    scikit-learn copies before an estimator sees it, and `repair_normals` could not restore it.
+    """
+    found: dict[int, Any] = {}
+    _convert_distributions(parameters, lambda variable: variable, found)
+    _register_normal_reducer(for_scipy=bool(found))
+
+
 def pack_variables(state: Any) -> Any:
     """Return an estimator's state with each distribution in a form that ``pickle`` can store."""
-    register_normal_reducer()
     return _convert_distributions(state, _pack, {})
 
 

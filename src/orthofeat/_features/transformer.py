@@ -29,6 +29,7 @@ from orthofeat._core.annotations import (
     LazyFrameT,
     Periods,
     PerRow,
+    QueryT,
     RandomState,
     TableInMemory,
     TableInParts,
@@ -47,6 +48,7 @@ from orthofeat._estimator.column_labels import check_labels
 from orthofeat._estimator.conventions import (
     all_or_nothing,
     check_parameters,
+    fitted_names,
     has_fitted_names,
     input_names,
     needs_no_validation,
@@ -103,7 +105,7 @@ def read_table(estimator: Any, plan: Plan, X: Any, any_dtype: bool = False) -> T
             if table is not None:
                 return table
         require_in_memory(X)
-        X = as_table_like(X, estimator)
+        X = as_table_like(X, estimator, fitted_names(estimator))
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if X.shape[1] != plan.index.n_inputs:
         raise ValueError(f"X has {X.shape[1]} features, but the fit had {plan.index.n_inputs}.")
@@ -502,7 +504,7 @@ class OrthogonalFeatures(
         return fit_to_rows(self, *weigh(rows), cross_fits=cross_fits)
 
     @overload
-    def transform(self, X: LazyFrameT) -> LazyFrameT: ...
+    def transform(self, X: QueryT) -> QueryT: ...
     @overload
     def transform(self, X: TableInParts) -> Any: ...
     @overload
@@ -528,7 +530,7 @@ class OrthogonalFeatures(
         return self._features_of(read_table(self, plan, X, self.dtype is not None), plan)
 
     @overload
-    def derivative(self, X: LazyFrameT, column: ColumnKey) -> LazyFrameT: ...
+    def derivative(self, X: QueryT, column: ColumnKey) -> QueryT: ...
     @overload
     def derivative(self, X: TableInParts, column: ColumnKey) -> Any: ...
     @overload
@@ -674,7 +676,10 @@ class OrthogonalFeatures(
         return plan.terms.names(plan.columns, index.names)
 
     def _describe_output(self, method: str, template: Any) -> tuple[Array | None, DType]:
-        return self.get_feature_names_out(), self._output_dtype(plan_of(self).encode(template))
+        names, plan = self.get_feature_names_out(), plan_of(self)
+        if template is None:  # the dtypes of an expression's inputs are not known
+            return names, np.dtype(_requested_dtype(self.dtype))
+        return names, self._output_dtype(plan.encode(template))
 
     def _empty_sparse_output(self, template: Any = None) -> Any:
         """Return the sparse result for zero rows, or None if the output is dense.

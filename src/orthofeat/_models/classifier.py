@@ -16,11 +16,11 @@ from orthofeat._core.annotations import (
     Extrapolation,
     Float64Array,
     InteractionConstraints,
-    LazyFrameT,
     MonotonicConstraints,
     Offset,
     Periods,
     PerRow,
+    QueryT,
     RandomState,
     TableInMemory,
     TableInParts,
@@ -273,7 +273,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return None if is_vector else self.classes_, FLOAT64
 
     @overload
-    def decision_function(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def decision_function(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def decision_function(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -283,7 +283,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
         default=None
@@ -301,7 +301,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
     @overload
-    def predict(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def predict(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def predict(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -311,7 +311,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
         default=None
@@ -328,7 +328,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return self.classes_.take(codes)
 
     @overload
-    def predict_proba(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def predict_proba(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def predict_proba(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -338,7 +338,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
         default=None
@@ -355,7 +355,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
         return log_loss(len(self.classes_)).probabilities(eta)
 
     @overload
-    def predict_log_proba(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def predict_log_proba(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def predict_log_proba(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -365,7 +365,7 @@ class OrthogonalClassifier(ClassifierMixin, OrthogonalModel):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or (n_samples, n_classes), or str,
         default=None

@@ -14,8 +14,8 @@ from orthofeat._core.annotations import (
     ColumnKey,
     Float64Array,
     Integer,
-    LazyFrameT,
     Offset,
+    QueryT,
     TableInMemory,
     TableInParts,
 )
@@ -123,7 +123,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         )
 
     @overload
-    def predict_terms(self, X: LazyFrameT) -> LazyFrameT: ...
+    def predict_terms(self, X: QueryT) -> QueryT: ...
     @overload
     def predict_terms(self, X: TableInParts) -> Any: ...
     @overload
@@ -138,7 +138,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
 
         Returns
@@ -156,7 +156,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
         return gradient
 
     @overload
-    def predict_gradient(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def predict_gradient(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def predict_gradient(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -169,7 +169,7 @@ class FittedModel(VersionedPickle, Exportable, LazyOutput, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or str, default=None
             What to add to the linear predictor, as in `fit`. A model that was fitted with an offset

@@ -20,11 +20,11 @@ from orthofeat._core.annotations import (
     Extrapolation,
     Float64Array,
     InteractionConstraints,
-    LazyFrameT,
     MonotonicConstraints,
     Offset,
     Periods,
     PerRow,
+    QueryT,
     RandomState,
     TableInMemory,
     TableInParts,
@@ -336,7 +336,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
         return super()._describe_export(n_columns)._replace(link=link)
 
     @overload
-    def predict(self, X: LazyFrameT, offset: Offset = None) -> LazyFrameT: ...
+    def predict(self, X: QueryT, offset: Offset = None) -> QueryT: ...
     @overload
     def predict(self, X: TableInParts, offset: Offset = None) -> Any: ...
     @overload
@@ -346,7 +346,7 @@ class OrthogonalRegressor(RegressorMixin, OrthogonalModel):
 
         Parameters
         ----------
-        X : array_like, data frame, Dask collection, polars LazyFrame or pyarrow dataset
+        X : array_like, frame, Dask collection, polars LazyFrame or expression, or pyarrow dataset
             The rows, with the columns that `fit` saw.
         offset : float, array_like of shape (n_samples,) or str, default=None
             What to add to the linear predictor, as in `fit`. A model that was fitted with an offset

@@ -19,6 +19,7 @@ class InputDescription(NamedTuple):
     used: Sequence[int]  # the inputs and added columns that the program loads
     refuses_gaps: bool = False
     refuses_unknown: bool = False
+    ranges: Sequence[tuple[float, float]] = ()  # each input's range, if values beyond are refused
 
     @classmethod
     def of_numbers(cls, names: Sequence[str], refuses_gaps: bool) -> "InputDescription":

@@ -11,7 +11,6 @@ import numpy as np
 from orthofeat._columns.column import Column
 from orthofeat._columns.curves import InputCurve
 from orthofeat._columns.outputs import CATEGORY, MISSING, POLYNOMIAL
-from orthofeat._columns.specs import ColumnSpec
 from orthofeat._core.arrays import Array
 from orthofeat._data.added import DateCycle
 from orthofeat._data.rows import MemoryRows, Part

@@ -22,6 +22,10 @@ def is_stream(X: Any) -> bool:
     )
 
 
+def is_expression(X: Any) -> bool:
+    return _is_a(X, "polars", "Expr")
+
+
 def open_stream(X: Any) -> Stream:
     """Return the `Stream` for an `X` that satisfies `is_stream`, without reading any row."""
     if _is_a(X, "polars", "LazyFrame"):

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Generator, Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.thread_limits import at_most_threads, thread_count
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import PartFunction, Stream
 
@@ -40,7 +42,11 @@ class _ArrowStream(Stream):
         if pieces:
             yield pa.Table.from_batches(pieces)
 
-    def cells(self, column: Any, first: int, step: int) -> list[Any]:
+    def cells(self, column: Any, first: int, step: int) -> Array | list[Any]:
+        if pa.types.is_floating(column.type):
+            return np.array(column.to_numpy()[first::step])
+        if isinstance(column.type, pa.BaseExtensionType):
+            column = column.cast(column.type.storage_type)
         # Arrow's `take` would join the column's chunks first.
         picked = (column[row] for row in range(first, len(column), step))
         is_temporal = pa.types.is_temporal(column.type)
@@ -50,7 +56,9 @@ class _ArrowStream(Stream):
         self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
     ) -> Any:
         schema = pa.table(empty).schema
-        tables = (pa.table(function(part), schema) for part in self.parts(names, size))
+        # Arrow may read the result on a thread of its own, which threadpoolctl's limit would miss.
+        limited = at_most_threads(thread_count())(function)
+        tables = (pa.table(limited(part), schema) for part in self.parts(names, size))
         batches = (batch for table in tables for batch in table.to_batches())
         return pa.RecordBatchReader.from_batches(schema, batches)
 
@@ -58,7 +66,7 @@ class _ArrowStream(Stream):
 class ReaderStream(_ArrowStream):
     """A ``RecordBatchReader``, which can be read only once, and so not by `fit` or `score`."""
 
-    def count_rows(self) -> int:
+    def require_repeatable(self) -> None:
         raise TypeError(
             "X is a RecordBatchReader, which can be read only once, but fit and score need "
             "several passes. Pass a pyarrow dataset, or the table from its read_all()."
@@ -95,9 +103,6 @@ class DatasetStream(_ArrowStream):
             fragment_scan_options=_parquet_options(self._source),
             **options,
         )
-
-    def count_rows(self) -> int:
-        return int(self._scanner().count_rows())
 
     def _batches(self, names: list[str], size: int) -> Iterable[Any]:
         batches: Iterable[Any] = self._scanner(columns=names, batch_size=size).to_batches()

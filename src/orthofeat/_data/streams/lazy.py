@@ -9,7 +9,26 @@ import numpy as np
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.rows import read_vector
-from orthofeat._data.streams.stream import Stream, rows_per_part
+from orthofeat._data.streams.stream import Stream, inputs_among, rows_per_part, select
+
+
+class ResultColumns:
+    """The names and the dtype of the columns of a lazy result."""
+
+    def __init__(self, names: list[str], dtype: DType) -> None:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"Two columns of the result would be named {repeated[0]!r}. Rename the input "
+                "column or the label that this name is made of."
+            )
+        # Classes are objects only if they are strings.
+        self.names, self._dtype = names, np.dtype(str) if dtype.kind == "O" else dtype
+        self.empty = dict.fromkeys(names, np.empty(0, self._dtype))
+
+    def split(self, result: Any) -> dict[str, Array]:
+        """Return the columns of an array that has a value for each name in each row."""
+        values = np.asarray(result, self._dtype).reshape(len(result), len(self.names))
+        return dict(zip(self.names, np.ascontiguousarray(values.T), strict=True))
 
 
 class LazyStream:
@@ -21,32 +40,22 @@ class LazyStream:
 
     def __init__(self, stream: Stream, fitted: Sequence[str] | None, offset: Any = None) -> None:
         others = [] if offset is None else stream.named_by({"offset": offset})
-        self._stream, self._inputs, self._offset = stream, stream.inputs(fitted, others), offset
+        self._stream, self._offset = stream, offset
+        self._inputs = inputs_among(stream.names, fitted, others)
         self._read = list(dict.fromkeys([*self._inputs, *others]))
-        self.template: Raw = stream.template.select(self._inputs)
+        self.template: Raw = select(stream.template, self._inputs)
 
-    def map(self, function: Callable[..., Any], names: list[str], dtype: DType) -> Any:
-        """Return the lazy result of `function` on each part, with the columns `names`.
+    def apply(self, function: Callable[..., Any], part: Raw) -> Any:
+        """Return `function` of a part's inputs and offset."""
+        offset = [] if self._offset is None else [read_vector(part, self._offset)]
+        return function(select(part, self._inputs), *offset)
 
-        A LazyFrame gives a LazyFrame, and other streams give a ``RecordBatchReader``. `function`
-        must return ``len(names)`` values for each row, in an array with any number of axes.
+    def map(self, function: Callable[..., Any], columns: ResultColumns) -> Any:
+        """Return the lazy result of `function` on each part.
+
+        A LazyFrame gives a LazyFrame, and other streams give a ``RecordBatchReader``.
         """
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(
-                f"Two columns of the result would be named {repeated[0]!r}. Rename the input "
-                "column or the label that this name is made of."
-            )
-        if dtype.kind == "O":  # classes are objects only if they are strings
-            dtype = np.dtype(str)
-
-        def columns_of(part: Raw) -> dict[str, Array]:
-            if self._offset is None:
-                result = function(part)
-            else:
-                result = function(part.select(self._inputs), read_vector(part, self._offset))
-            values = np.asarray(result, dtype).reshape(len(part), len(names))
-            return dict(zip(names, np.ascontiguousarray(values.T), strict=True))
-
-        size = rows_per_part(len(self._inputs) + len(names))
-        empty = dict.fromkeys(names, np.empty(0, dtype))
-        return self._stream.map(columns_of, self._read, size, empty)
+        size = rows_per_part(len(self._inputs) + len(columns.names))
+        return self._stream.map(
+            lambda part: columns.split(self.apply(function, part)), self._read, size, columns.empty
+        )

@@ -8,6 +8,9 @@ import zlib
 from collections.abc import Generator
 from contextlib import closing
 
+import numpy as np
+
+from orthofeat._core.arrays import Array
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import Stream
 
@@ -23,31 +26,53 @@ _REMEDY = (
 )
 
 
-class Passes:
-    """A reader of a stream, which raises if a pass differs in its row count or sampled cells."""
+def _agree(first: Array, second: Array) -> bool:
+    """Return whether two samples of floats differ at most as sums in another order do."""
+    sizes = np.abs(first[np.isfinite(first)])
+    tolerance = float(np.finfo(first.dtype).eps) ** (2 / 3)
+    usual = float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0
+    with np.errstate(over="ignore"):
+        return np.allclose(first, second, tolerance, tolerance * usual, equal_nan=True)
 
-    def __init__(self, stream: Stream, part_rows: int) -> None:
+
+class Passes:
+    """A reader of a stream, which raises if a pass differs in its row count or sampled cells.
+
+    The rows are counted by reading the column `counted`. A library's own count can come from a
+    file's statistics, and then need not be what it scans.
+    """
+
+    def __init__(self, stream: Stream, part_rows: int, counted: str) -> None:
+        stream.require_repeatable()
         self.stream, self._part_rows = stream, part_rows
-        self.n_rows = stream.count_rows()
+        self.n_rows = sum(map(len, stream.parts([counted], part_rows)))
         self._step = min(max(self.n_rows // _FEWEST_COMPARED_ROWS, 1), _LONGEST_STEP)
-        self._checksums: dict[str, int] = {}  # each column's checksum, from its first pass
+        # From each column's first pass: its sampled cells if they are floats, else their checksum.
+        self._floats: dict[str, Array] = {}
+        self._checksums: dict[str, int] = {}
 
     def read(self, names: list[str]) -> Generator[tuple[int, Raw], None, None]:
         """Yield the first row number and the frame of each part, in one pass over these columns."""
         start, checksums = 0, dict.fromkeys(names, 0)
+        floats: dict[str, list[Array]] = {name: [] for name in names}
         with closing(self.stream.parts(list(checksums), self._part_rows)) as parts:
             for part in parts:
                 if start + len(part) > self.n_rows:
                     raise self._count_error("more")
                 for name, checksum in checksums.items():
                     cells = self.stream.cells(part[name], -start % self._step, self._step)
-                    checksums[name] = zlib.crc32(repr(cells).encode(), checksum)
+                    if isinstance(cells, np.ndarray):
+                        floats[name].append(cells)
+                    else:
+                        checksums[name] = zlib.crc32(repr(cells).encode(), checksum)
                 yield start, part
                 start += len(part)
         if start < self.n_rows:
             raise self._count_error(f"{start:,}")
         for name, checksum in checksums.items():
-            if self._checksums.setdefault(name, checksum) != checksum:
+            sample = np.concatenate(floats[name] or [np.empty(0)])
+            is_same = self._checksums.setdefault(name, checksum) == checksum
+            if not (is_same and _agree(self._floats.setdefault(name, sample), sample)):
                 raise ValueError(
                     f"X changed between two passes over it: column {name!r} has other values, or "
                     f"its rows are in another order. {_REMEDY}"

@@ -1,12 +1,12 @@
 """A polars LazyFrame as a stream."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import Any
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from orthofeat._core.arrays import Array
+from orthofeat._core.thread_limits import serial
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import PartFunction, Stream
 
@@ -15,7 +15,7 @@ from orthofeat._data.streams.stream import PartFunction, Stream
 _OLDEST_POLARS = (1, 37)
 
 
-def _require_recent_polars() -> None:
+def require_recent_polars() -> None:
     if tuple(map(int, pl.__version__.split(".")[:2])) < _OLDEST_POLARS:
         raise ImportError(
             f"Reading a LazyFrame in batches needs polars {'.'.join(map(str, _OLDEST_POLARS))} or "
@@ -23,39 +23,49 @@ def _require_recent_polars() -> None:
         )
 
 
+def mapped(rows: pl.Expr, function: PartFunction, empty: dict[str, Array]) -> pl.Expr:
+    """Return a struct of the columns that `function` makes of each batch of the struct `rows`.
+
+    `empty` is the result for no rows. polars chooses the batches, and runs several at once. Each
+    keeps to its own thread, since a thread of ours that called polars could wait for it for ever.
+    """
+
+    def of_batch(batch: pl.Series) -> pl.Series:
+        with serial():
+            columns = function(batch.struct.unnest()) if len(batch) else empty
+        return pl.DataFrame(columns).to_struct()
+
+    dtype = pl.Struct(pl.DataFrame(empty).schema)
+    return rows.map_batches(of_batch, dtype, is_elementwise=True)
+
+
 class PolarsStream(Stream):
     """A polars LazyFrame, whose query is run anew for each pass."""
 
     def __init__(self, query: pl.LazyFrame) -> None:
-        _require_recent_polars()
+        require_recent_polars()
         self._query = query
         self.template = pl.DataFrame(schema=query.collect_schema())
         self.names = self.template.columns
 
-    def count_rows(self) -> int:
-        return int(self._query.select(pl.len()).collect(engine="streaming").item())
+    def _columns(self, names: list[str]) -> pl.Expr:
+        """Return the columns `names` by position, since polars reads some names as patterns."""
+        places = {name: k for k, name in enumerate(self.names)}
+        return pl.nth([places[name] for name in names])
 
     def parts(self, names: list[str], size: int) -> Generator[Raw, None, None]:
-        batches = self._query.select(names).collect_batches(chunk_size=size, engine="streaming")
+        query = self._query.select(self._columns(names))
+        batches = query.collect_batches(chunk_size=size, engine="streaming")
         yield from filter(len, batches)
 
-    def cells(self, column: pl.Series, first: int, step: int) -> list[Any]:
-        picked = column.gather_every(step, first)
+    def cells(self, column: pl.Series, first: int, step: int) -> Array | list[Any]:
+        picked = column.alias("").gather_every(step, first)
+        if picked.dtype.is_float():
+            return picked.to_numpy().copy()
         return (picked.to_physical() if picked.dtype.is_temporal() else picked).to_list()
 
     def map(
         self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
     ) -> pl.LazyFrame:
-        # `map_batches` would let polars choose the batch size, regardless of the result's width.
-        def scan(
-            columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
-        ) -> Iterator[pl.DataFrame]:
-            """Yield the results. As polars requires, apply the row limit, filter, then select."""
-            source = self if n_rows is None else PolarsStream(self._query.head(n_rows))
-            for part in source.parts(names, size):
-                result = pl.DataFrame(function(part))
-                if predicate is not None:
-                    result = result.filter(predicate)
-                yield result if columns is None else result[columns]
-
-        return register_io_source(scan, schema=pl.DataFrame(empty).schema)
+        result = mapped(pl.struct(self._columns(names)), function, empty)
+        return self._query.select(result=result).unnest("result")

@@ -14,7 +14,7 @@ from orthofeat._data.cells import Labels
 from orthofeat._data.frames import read_columns
 from orthofeat._data.rows import VECTORS, Part, Raw, Rows, Step, X_co, run_steps
 from orthofeat._data.streams.passes import Passes
-from orthofeat._data.streams.stream import Stream, rows_per_part
+from orthofeat._data.streams.stream import Stream, inputs_among, rows_per_part, select
 
 R = TypeVar("R")
 
@@ -26,7 +26,7 @@ def read_vector(frame: Raw, name: str | list[str]) -> Array:
     """
     if not isinstance(name, str):
         return np.column_stack([read_vector(frame, each) for each in name])
-    (column,) = read_columns(frame.select([name]), [name])
+    (column,) = read_columns(select(frame, [name]), [name])
     if not isinstance(column, Labels):
         return np.asarray(frame[name].to_numpy())
     has_gaps = (column.codes < 0).any()
@@ -54,7 +54,7 @@ class StreamRows(Rows[X_co]):
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
         def visit(start: int, frame: Raw) -> Any:
             vectors = {key: read_vector(frame, name) for key, name in self.vectors.items()}
-            part = Part(frame.select(self.inputs), start=start, **vectors)
+            part = Part(select(frame, self.inputs), start=start, **vectors)
             return run_steps((*self.steps, function), part)
 
         others = self.passes.stream.named_by(self.vectors)
@@ -75,11 +75,12 @@ def rows_of(
     The inputs are the columns named `fitted`, or if that is None, all the other columns.
     """
     vectors = {key: name for key, name in vectors.items() if name is not None}
-    inputs = stream.inputs(fitted, stream.named_by(vectors))
+    others = stream.named_by(vectors)
+    inputs = inputs_among(stream.names, fitted, others)
     if not inputs:
         given = " and ".join(VECTORS[key] for key in vectors)
         raise ValueError(f"X has no columns besides {given}; it has {stream.names}.")
-    passes = Passes(stream, rows_per_part(len(inputs)))
+    passes = Passes(stream, rows_per_part(len(inputs)), [*others, *inputs][0])
     if not passes.n_rows:
         check_array(np.empty((0, len(inputs))))
-    return StreamRows(passes, stream.template.select(inputs), inputs, vectors)
+    return StreamRows(passes, select(stream.template, inputs), inputs, vectors)

@@ -1,12 +1,12 @@
 """The `Stream` interface, for a table that is read from front to back, a part at a time."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from orthofeat._core.arrays import Array
 from orthofeat._data.rows import VECTORS, Raw
+from orthofeat._data.stored_index import is_stored_index
 
 # A function that takes a part's inputs, and returns a vector for each result column, by name.
 PartFunction: TypeAlias = Callable[[Raw], dict[str, Array]]
@@ -15,13 +15,34 @@ PartFunction: TypeAlias = Callable[[Raw], dict[str, Array]]
 # fixed costs of a part over more rows, but take more memory.
 _PART_VALUES = 1 << 22
 _FEWEST_PART_ROWS, _MOST_PART_ROWS = 1 << 10, 1 << 19
-# The name under which pandas stores a frame's index. Such a column is not an input by default,
-# since row numbers often leak the target.
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def rows_per_part(n_columns: int) -> int:
     return min(max(_PART_VALUES // n_columns, _FEWEST_PART_ROWS), _MOST_PART_ROWS)
+
+
+def select(frame: Raw, names: Sequence[str]) -> Raw:
+    """Return some columns of a polars or Arrow frame. No name is read as a pattern."""
+    if hasattr(frame, "get_column"):
+        return type(frame)([frame.get_column(name) for name in names])
+    return frame.select(names)
+
+
+def inputs_among(
+    names: list[str], fitted: Sequence[str] | None, others: Sequence[str] = ()
+) -> list[str]:
+    """Return which of the columns `names` are inputs: those in `fitted`, unless that is None.
+
+    Otherwise they are all the columns except `others` and any stored index.
+    """
+    if fitted is None:
+        return [name for name in names if name not in others and not is_stored_index(name)]
+    present = set(names)
+    if missing := [name for name in fitted if name not in present]:
+        raise ValueError(
+            f"X is missing the columns {missing[:20]}, which fit saw; X has {names[:20]}."
+        )
+    return list(fitted)
 
 
 class Stream(ABC):
@@ -31,43 +52,26 @@ class Stream(ABC):
     template: Raw
     names: list[str]
 
-    @abstractmethod
-    def count_rows(self) -> int:
-        """Return the number of rows, from metadata if there is any.
-
-        The caller will go on to read the rows, so a stream that can be read only once must raise.
-        """
+    def require_repeatable(self) -> None:  # noqa: B027
+        """Raise if the stream can be read only once."""
 
     @abstractmethod
     def parts(self, names: list[str], size: int) -> Generator[Raw, None, None]:
         """Yield the columns `names` in one pass, `size` rows at a time. No part is empty."""
 
     @abstractmethod
-    def cells(self, column: Any, first: int, step: int) -> list[Any]:
-        """Return ``column[first::step]`` of a part, as objects whose reprs tell them apart."""
+    def cells(self, column: Any, first: int, step: int) -> Array | list[Any]:
+        """Return ``column[first::step]`` of a part: floats in an array, others with distinct reprs."""
 
     @abstractmethod
     def map(
         self, function: PartFunction, names: list[str], size: int, empty: dict[str, Array]
     ) -> Any:
-        """Return the library's lazy table of `function` applied to each of ``parts(names, size)``.
+        """Return the library's lazy table of `function` on parts of the columns `names`.
 
+        `size` is the wanted length of a part, if the library leaves a choice.
         `empty` is the result for no rows, which gives the columns' names and dtypes.
         """
-
-    def inputs(self, fitted: Sequence[str] | None, others: Sequence[str] = ()) -> list[str]:
-        """Return the names of the input columns, which are `fitted` unless that is None.
-
-        Otherwise they are all the columns except `others` and any index that pandas stored.
-        """
-        if fitted is None:
-            return [n for n in self.names if n not in others and not _PANDAS_INDEX.fullmatch(n)]
-        present = set(self.names)
-        if missing := [name for name in fitted if name not in present]:
-            raise ValueError(
-                f"X is missing the columns {missing[:20]}, which fit saw; X has {self.names[:20]}."
-            )
-        return list(fitted)
 
     def named_by(self, vectors: Mapping[str, Any]) -> list[str]:
         """Return the checked names of the columns that are to fill these fields of `Part`.
