@@ -139,7 +139,7 @@ class SplineTransformer(
             The fitted transformer.
         """
         with all_or_nothing(self):
-            vars(self).pop(_CONSTANT_MASK, None)
+            self.__dict__.pop(_CONSTANT_MASK, None)
             if is_in_parts(X):
                 rows, _ = weigh(open_rows(X, None, sample_weight, keep_masks=True))
                 self._fit_rows(rows.convert(partial(as_checked_table, type(self).__name__)))

@@ -86,11 +86,9 @@ class GraphInputs:
             if inputs.refuses_gaps:
                 self.faults.append(self.within(x, -np.inf, np.inf, 0.0, np.nan))
         for x, (low, high) in zip(self.columns, inputs.ranges, strict=False):
-            for beyond in (
-                (-np.inf, np.nextafter(low, -np.inf)),
-                (np.nextafter(high, np.inf), np.inf),
-            ):
-                self.faults.append(self.within(x, *beyond, np.nan, 0.0))
+            below, above = np.nextafter([low, high], [-np.inf, np.inf])
+            self.faults.append(self.within(x, -np.inf, below, np.nan, 0.0))
+            self.faults.append(self.within(x, above, np.inf, np.nan, 0.0))
         for j in (j for j in inputs.used if j >= index.n_inputs):
             i = index.source(j)
             is_cycle = index.is_cycle(j)

@@ -61,7 +61,7 @@ class Stream(ABC):
 
     @abstractmethod
     def cells(self, column: Any, first: int, step: int) -> Array | list[Any]:
-        """Return ``column[first::step]`` of a part: floats in an array, others with distinct reprs."""
+        """Return ``column[first::step]`` of a part: an array of floats, or objects for `repr`."""
 
     @abstractmethod
     def map(
