@@ -210,7 +210,7 @@ def test_same_warnings(X, parameters):
         None,
     ],
 )
-@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:numpy")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in reduce:RuntimeWarning")
 def test_bad_input_fails_as_in_scikit_learn(method, X):
     ours, theirs = (getattr(fitted, method) for fitted in fit_both(column([1, 2])))
     assert_same_error(lambda: ours(X), lambda: theirs(X))

@@ -52,11 +52,12 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name != "fit_transform":
             check_labels(self, X, self._refuses_moved_columns)
         table = open_lazy(X)
-        is_streamed = self._takes_streams and (is_stream(X) or is_expression(X))
-        if not is_streamed and (table is None or not self._keeps_dask_lazy()):
+        if table is None and not (self._takes_streams and (is_stream(X) or is_expression(X))):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":
             return self._fit_then_transform(X, *args, **kwargs)
+        if table is not None and name == "transform" and not self._keeps_dask_lazy():
+            return method(self, X.compute(), *args, **kwargs)
         arguments = inspect.signature(method).bind(self, X, *args, **kwargs)
         arguments.apply_defaults()
         offset = arguments.arguments.get("offset")
