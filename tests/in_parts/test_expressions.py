@@ -89,3 +89,18 @@ def test_mistakes():
             call(pl.all(), Y)
     with pytest.raises((ValueError, pl.exceptions.ComputeError), match="missing the columns"):
         FRAME.select(ridge().fit(X, Y).predict(pl.exclude("town")))
+
+
+def test_an_offset_for_each_class_is_an_expression_of_several_columns():
+    frame = FRAME.with_columns(o=pl.col("key") / 200, p=0.5, q=pl.col("key") / -100)
+    model = of.OrthogonalClassifier(of.OrthogonalFeatures(3), alpha=1).fit(X, X["town"])
+    result = frame.select(model.predict_proba(pl.all(), pl.col("o", "p", "q"))).unnest(
+        "probability"
+    )
+    assert_allclose(result, model.predict_proba(X, frame["o", "p", "q"].to_numpy()), atol=1e-12)
+
+
+def test_a_result_without_columns_is_refused():
+    constant = pl.DataFrame({"a": [1.0] * 9})
+    with pytest.raises(ValueError, match="no columns"):
+        of.OrthogonalFeatures().fit(constant).transform(pl.all())

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -512,6 +513,8 @@ def test_a_stored_index_is_no_input_whether_scanned_or_read(scan, name):
     for frame in table, pl.from_arrow(table), table.to_pandas():
         assert_array_equal(scanned.transform(frame), expected)
         assert_array_equal(of.OrthogonalFeatures().fit_transform(frame), expected)
+    lazy = dd.from_pandas(table.to_pandas(), 2)
+    assert_array_equal(of.OrthogonalFeatures().fit_transform(lazy).compute(), expected)
 
 
 def test_no_name_is_a_pattern(scan):
@@ -557,6 +560,23 @@ def test_floats_that_differ_in_the_last_bit_between_passes(n_values, features, r
     model = ridge(features=features).fit(frame.lazy().map_batches(summed_anew), "y")
     expected = clone(model).fit(frame.drop("y"), frame["y"]).predict(frame.drop("y"))
     assert_allclose(model.predict(frame.drop("y")), expected, atol=0.01)
+
+
+@needs_batches
+def test_rounding_is_told_from_change_by_the_spread_of_a_column(rng):
+    def redrawn(draw):
+        frame = pl.DataFrame({"x": draw()})
+        return frame.lazy().map_batches(lambda _: pl.DataFrame({"x": draw()}))
+
+    balances = rng.normal(size=N_ROWS) * (np.arange(N_ROWS) < 150)
+    fitted = of.OrthogonalFeatures().fit(redrawn(lambda: balances + rng.normal(0, 1e-14, N_ROWS)))
+    assert fitted.transform(pl.DataFrame({"x": [-9.0, 9]}))[:, 0].tolist() == [-1, 1]
+    for draw in (
+        lambda: (52.5 + 1e-3 * rng.random(N_ROWS)).astype(np.float32),
+        lambda: 1.7e9 + 0.05 * rng.random(N_ROWS),
+    ):
+        with pytest.raises(ValueError, match="changed between two passes"):
+            of.OrthogonalFeatures().fit(redrawn(draw))
 
 
 def test_near_misses_of_a_stream_get_clear_errors(tmp_path):

@@ -65,8 +65,14 @@ def as_table_like(X: Any, estimator: Any, fitted: Sequence[str] | None = None) -
     Input that cannot be a table raises scikit-learn's usual errors, which name `estimator`. A
     frame loses any stored index that is not among the `fitted` inputs.
     """
-    if is_numeric_matrix(X) or is_dask(X) or is_stream(X):
+    if is_numeric_matrix(X) or is_stream(X):
         return X
+    if is_dask(X):
+        return (
+            without_stored_index(X, fitted or ())
+            if hasattr(type(X), "columns") and X.ndim == 2
+            else X
+        )
     if isinstance(X, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
         X = sys.modules["pyarrow"].Table.from_batches([X])
     if is_frame(X):

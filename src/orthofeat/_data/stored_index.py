@@ -18,7 +18,11 @@ def is_stored_index(name: object) -> bool:
 
 
 def without_stored_index(frame: Raw, kept: Collection[str]) -> Raw:
-    """Return a frame in memory without its stored index, unless that is among the names `kept`."""
+    """Return a frame without its stored index, unless that is among the names `kept`."""
     names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
     dropped = [name for name in names if is_stored_index(name) and name not in kept]
-    return nw.from_native(frame, eager_only=True).drop(dropped).to_native() if dropped else frame
+    if not dropped:
+        return frame
+    if hasattr(type(frame), "iloc"):  # pandas or Dask
+        return frame.drop(columns=dropped)
+    return nw.from_native(frame, eager_only=True).drop(dropped).to_native()

@@ -9,7 +9,7 @@ from orthofeat._core.arrays import Array
 from orthofeat._data.streams.lazy import LazyStream, ResultColumns
 from orthofeat._data.streams.polars import PolarsStream, mapped, require_recent_polars
 
-# The field for an offset that is given as an expression.
+# The prefix of the fields of an offset that is given as an expression.
 _OFFSET = "__orthofeat_offset__"
 
 
@@ -26,12 +26,13 @@ def map_expression(
     a LazyFrame. `offset` is None, an expression, or names among those columns.
     """
     require_recent_polars()
-    fields = [X]
-    if isinstance(offset, pl.Expr):
-        fields, offset = [X, offset.alias(_OFFSET)], _OFFSET
+    is_computed = isinstance(offset, pl.Expr)
+    fields = [X, offset.name.prefix(_OFFSET)] if is_computed else [X]
 
     def of_batch(batch: pl.DataFrame) -> dict[str, Array]:
-        inputs = LazyStream(PolarsStream(batch.clear().lazy()), fitted, offset)
+        computed = [name for name in batch.columns if name.startswith(_OFFSET)]
+        names = offset if not is_computed else computed[0] if len(computed) == 1 else computed
+        inputs = LazyStream(PolarsStream(batch.clear().lazy()), fitted, names)
         return columns.split(inputs.apply(function, batch))
 
     return mapped(pl.struct(fields), of_batch, columns.empty)

@@ -27,12 +27,15 @@ _REMEDY = (
 
 
 def _agree(first: Array, second: Array) -> bool:
-    """Return whether two samples of floats differ at most as sums in another order do."""
-    sizes = np.abs(first[np.isfinite(first)])
-    tolerance = float(np.finfo(first.dtype).eps) ** (2 / 3)
-    usual = float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0
+    """Return whether two samples of floats differ at most as sums in another order do.
+
+    A sum's error is a small part of its size or, if its terms cancel, of the other sums' spread.
+    """
+    finite, epsilon = first[np.isfinite(first)] / 2, float(np.finfo(first.dtype).eps)
+    low, high = np.quantile(finite, [0.01, 0.99], method="nearest") if len(finite) else (0, 0)
     with np.errstate(over="ignore"):
-        return np.allclose(first, second, tolerance, tolerance * usual, equal_nan=True)
+        noise = epsilon ** (2 / 3) * float(high - low)
+        return np.allclose(first, second, epsilon**0.8, noise, equal_nan=True)
 
 
 class Passes:

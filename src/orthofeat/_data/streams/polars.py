@@ -29,6 +29,8 @@ def mapped(rows: pl.Expr, function: PartFunction, empty: dict[str, Array]) -> pl
     `empty` is the result for no rows. polars chooses the batches, and runs several at once. Each
     keeps to its own thread, since a thread of ours that called polars could wait for it for ever.
     """
+    if not empty:
+        raise ValueError("The result has no columns, so a polars query would lose its rows.")
 
     def of_batch(batch: pl.Series) -> pl.Series:
         with serial():
