@@ -189,3 +189,13 @@ def test_folds_by_date_leave_the_level_within_the_dates_alone(rng):
     y = np.arange(1000) / 50 + rng.normal(size=1000)
     prediction = model(cv=TimeSeriesSplit()).fit(X, y).predict(X)
     assert np.mean(y < prediction) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_row_far_out_in_a_heavy_tail_does_not_move_the_level(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.poisson(2, 400), rng.lognormal(0, 2.5, 400)])
+    line = (X / X.std(axis=0)).sum(axis=1)
+    model = OrthogonalRegressor(loss="quantile", quantile=0.8)
+    model.fit(X, line + rng.normal(0, 1e-3, 400))
+    assert abs(np.median(model.predict(X) - line) - 0.84e-3) < 1e-3

@@ -72,3 +72,14 @@ def test_a_function_of_one_direction_gets_polynomials_in_its_value():
     assert rmse(np.outer(np.cos(new @ weights), weights), model.predict_gradient(new)) < 0.03
     again = clone(model.features_).fit(X, np.sin(X @ weights))
     assert_allclose(again.transform(new), model.features_.transform(new), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_curve_does_not_swing_between_the_far_values_of_a_heavy_tail(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.standard_cauchy(2000), rng.uniform(-1, 1, 2000)])
+    X[0, 0] = 3 * np.abs(X[:, 0]).max()
+    y = X[:, 0] / X[:, 0].std() + X[:, 1] ** 2 + rng.normal(0, 0.01, 2000)
+    new = np.column_stack([np.linspace(0, X[0, 0], 200), np.zeros(200)])
+    predicted = OrthogonalRegressor().fit(X, y).predict(new)
+    assert -1 < predicted.min() < predicted.max() < y.max() + 1

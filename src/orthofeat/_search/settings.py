@@ -238,6 +238,9 @@ class SearchSettings:
     # A column is even if its values and ranks are correlated above this, as normal values are and
     # exponential ones are not.
     even_correlation: float = 0.95
+    # An uneven column stays in its smooth CDF if two neighbouring values are further apart than
+    # this fraction of its range. No held-out row could show what a polynomial does between them.
+    widest_gap: float = 1 / 3
 
     # Proposers
 

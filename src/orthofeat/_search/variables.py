@@ -24,6 +24,12 @@ def _is_even(state: State, j: int) -> bool:
     return bool(fit > state.settings.even_correlation)
 
 
+def _has_wide_gap(state: State, j: int) -> bool:
+    """Return whether column `j` has a stretch without rows, in which a polynomial could swing."""
+    halves = state.sample.ranked(j).distinct / 2
+    return bool(np.diff(halves).max(initial=0) > state.settings.widest_gap * np.ptp(halves))
+
+
 def _refitted(state: State, mappings: dict[int, str]) -> State | None:
     """Return the refit of a state with other mappings, or None if they lack polynomials."""
     sample = replace(state.sample, table=state.sample.table.remapped(mappings))
@@ -39,7 +45,7 @@ def _refitted(state: State, mappings: dict[int, str]) -> State | None:
 def with_other_variables(state: State) -> Iterator[State]:
     """Yield refits of a state in which no columns, the even ones, or all are in their values.
 
-    The state's own choice is left out.
+    The state's own choice is left out, and so is an uneven column with a wide gap.
     """
     sample, specs = state.sample, state.sample.table.specs
     curved = {j for bundle in state.bundles if not bundle.is_plain for j in bundle.columns}
@@ -50,9 +56,9 @@ def with_other_variables(state: State) -> Iterator[State]:
         and not column.holds_times
         and column.n_polynomials > 1
     ]
-    for in_values in dict.fromkeys(
-        [(), tuple(j for j in numbers if _is_even(state, j)), tuple(numbers)]
-    ):
+    even = tuple(j for j in numbers if _is_even(state, j))
+    most = tuple(j for j in numbers if j in even or not _has_wide_gap(state, j))
+    for in_values in dict.fromkeys([(), even, most]):
         wanted = {j: VALUE if j in in_values else SMOOTH for j in numbers}
         changes = {j: mapping for j, mapping in wanted.items() if mapping != specs[j].mapping}
         if changes and (other := _refitted(state, changes)) is not None:
