@@ -59,11 +59,9 @@ _programs: WeakKeyDictionary[object, tuple[object, SplineProgram | None]] = Weak
 
 
 @cache
-def _periodic_extrapolate() -> bool | str:
-    """Return the `extrapolate` that the installed scikit-learn expects of a periodic spline."""
-    fitted = preprocessing.SplineTransformer(extrapolation="periodic").fit([[0], [1]])
-    value: bool | str = fitted.bsplines_[0].extrapolate
-    return value
+def _periodic_example() -> Any:
+    """Return a fit that shows what the installed scikit-learn expects of a fitted transformer."""
+    return preprocessing.SplineTransformer(extrapolation="periodic").fit([[0], [1]])
 
 
 @public
@@ -301,7 +299,8 @@ class SplineTransformer(
             state["bsplines_"] = [BSpline.construct_fast(*each) for each in state["bsplines_"]]
             for spline in state["bsplines_"]:
                 if spline.extrapolate and state["extrapolation"] == "periodic":
-                    spline.extrapolate = _periodic_extrapolate()
-            state.setdefault(_CONSTANT_MASK, np.zeros(len(state["bsplines_"]), bool))
+                    spline.extrapolate = _periodic_example().bsplines_[0].extrapolate
+            if hasattr(_periodic_example(), _CONSTANT_MASK):
+                state.setdefault(_CONSTANT_MASK, np.zeros(len(state["bsplines_"]), bool))
         # An estimator that was pickled before scikit-learn had `handle_missing` refused NaN.
         return {"handle_missing": "error", **state} if _TAKES_MISSING else state
