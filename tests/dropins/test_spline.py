@@ -260,5 +260,9 @@ def test_a_pipeline_on_dask_that_asks_for_frames_gets_them(name):
 def test_a_constant_column_at_degree_zero_is_scikit_learns(extrapolation):
     X, options = np.c_[np.arange(9.0), np.ones(9)], {"degree": 0, "extrapolation": extrapolation}
     ours = SplineTransformer(**options).fit(X)
+    try:
+        expected = Original(**options).fit_transform(X)
+    except RuntimeWarning:
+        pytest.skip("this scikit-learn divides by the constant column's period of 0")
     for each in ours, pickle.loads(pickle.dumps(ours)):
-        assert_array_equal(each.transform(X)[:, 4:], Original(**options).fit_transform(X)[:, 4:])
+        assert_array_equal(each.transform(X)[:, 4:], expected[:, 4:])
