@@ -250,10 +250,8 @@ class SplineTransformer(
 
     def _program(self) -> SplineProgram | None:
         """Return the program for the current `bsplines_`, or None if the kernel cannot run them."""
-        splines, zeroed = (
-            self.bsplines_,
-            np.flatnonzero(vars(self).get(_CONSTANT_MASK, ())).tolist(),
-        )
+        splines = self.bsplines_
+        zeroed = np.flatnonzero(vars(self).get(_CONSTANT_MASK, ())).tolist()
         options = self.extrapolation, bool(self.include_bias), zeroed
         matrices = {id(c): c for c in (spline.c for spline in splines)}  # Columns may share one.
         source = (

@@ -30,8 +30,10 @@ def map_expression(
     fields = [X, offset.name.prefix(_OFFSET)] if is_computed else [X]
 
     def of_batch(batch: pl.DataFrame) -> dict[str, Array]:
-        computed = [name for name in batch.columns if name.startswith(_OFFSET)]
-        names = offset if not is_computed else computed[0] if len(computed) == 1 else computed
+        names = offset
+        if is_computed:
+            computed = [name for name in batch.columns if name.startswith(_OFFSET)]
+            names = computed[0] if len(computed) == 1 else computed
         inputs = LazyStream(PolarsStream(batch.clear().lazy()), fitted, names)
         return columns.split(inputs.apply(function, batch))
 

@@ -9,7 +9,7 @@ import numpy as np
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.rows import read_vector
-from orthofeat._data.streams.stream import Stream, inputs_among, rows_per_part, select
+from orthofeat._data.streams.stream import Stream, rows_per_part, select
 
 
 class ResultColumns:
@@ -41,7 +41,7 @@ class LazyStream:
     def __init__(self, stream: Stream, fitted: Sequence[str] | None, offset: Any = None) -> None:
         others = [] if offset is None else stream.named_by({"offset": offset})
         self._stream, self._offset = stream, offset
-        self._inputs = inputs_among(stream.names, fitted, others)
+        self._inputs = stream.inputs(fitted, others)
         self._read = list(dict.fromkeys([*self._inputs, *others]))
         self.template: Raw = select(stream.template, self._inputs)
 

@@ -14,7 +14,7 @@ from orthofeat._data.cells import Labels
 from orthofeat._data.frames import read_columns
 from orthofeat._data.rows import VECTORS, Part, Raw, Rows, Step, X_co, run_steps
 from orthofeat._data.streams.passes import Passes
-from orthofeat._data.streams.stream import Stream, inputs_among, rows_per_part, select
+from orthofeat._data.streams.stream import Stream, rows_per_part, select
 
 R = TypeVar("R")
 
@@ -76,7 +76,7 @@ def rows_of(
     """
     vectors = {key: name for key, name in vectors.items() if name is not None}
     others = stream.named_by(vectors)
-    inputs = inputs_among(stream.names, fitted, others)
+    inputs = stream.inputs(fitted, others)
     if not inputs:
         given = " and ".join(VECTORS[key] for key in vectors)
         raise ValueError(f"X has no columns besides {given}; it has {stream.names}.")

@@ -28,23 +28,6 @@ def select(frame: Raw, names: Sequence[str]) -> Raw:
     return frame.select(names)
 
 
-def inputs_among(
-    names: list[str], fitted: Sequence[str] | None, others: Sequence[str] = ()
-) -> list[str]:
-    """Return which of the columns `names` are inputs: those in `fitted`, unless that is None.
-
-    Otherwise they are all the columns except `others` and any stored index.
-    """
-    if fitted is None:
-        return [name for name in names if name not in others and not is_stored_index(name)]
-    present = set(names)
-    if missing := [name for name in fitted if name not in present]:
-        raise ValueError(
-            f"X is missing the columns {missing[:20]}, which fit saw; X has {names[:20]}."
-        )
-    return list(fitted)
-
-
 class Stream(ABC):
     """A table of named columns. Its parts are frames in memory, of the stream's own library."""
 
@@ -72,6 +55,20 @@ class Stream(ABC):
         `size` is the wanted length of a part, if the library leaves a choice.
         `empty` is the result for no rows, which gives the columns' names and dtypes.
         """
+
+    def inputs(self, fitted: Sequence[str] | None, others: Sequence[str] = ()) -> list[str]:
+        """Return the names of the input columns, which are `fitted` unless that is None.
+
+        Otherwise they are all the columns except `others` and any stored index.
+        """
+        if fitted is None:
+            return [n for n in self.names if n not in others and not is_stored_index(n)]
+        present = set(self.names)
+        if missing := [name for name in fitted if name not in present]:
+            raise ValueError(
+                f"X is missing the columns {missing[:20]}, which fit saw; X has {self.names[:20]}."
+            )
+        return list(fitted)
 
     def named_by(self, vectors: Mapping[str, Any]) -> list[str]:
         """Return the checked names of the columns that are to fill these fields of `Part`.
