@@ -77,10 +77,11 @@ def _stretch(period: str, is_slope: bool) -> Piecewise:
     The first is a function of seconds since 2000, and stretches 28 February of a common year over
     two days. The second is one of seconds into a leap year, and stretches the last day of a month.
     """
-    years = np.array([year for year in range(400) if not calendar.isleap(2000 + year)])
-    knots, shifts = _stretch_days(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
     if period == "month":
         knots, shifts = _stretch_days(_MONTH_STARTS[1:] - 1, 31 - np.diff(_MONTH_STARTS))
+    else:
+        years = np.array([year for year in range(400) if not calendar.isleap(2000 + year)])
+        knots, shifts = _stretch_days(366 * years + 58 - np.arange(len(years)), np.ones(len(years)))
     if is_slope:  # a further point gives the last knot the slope to its right
         return slope_function(np.append(knots, 2 * knots[-1]), np.append(shifts, shifts[-1]))
     return Piecewise(knots, shifts)
@@ -95,9 +96,10 @@ def write_phase(builder: ProgramBuilder, x: int, period: float | str, slope: int
         builder.add(x, 1.0, origin=_CYCLES[period].start, to=x)
     if period in ("month", "year"):
         shift = builder.slots()
-        for unit, length in [("year", _GREGORIAN_CYCLE), ("month", 366 * DAY)][
-            : 1 + (period == "month")
-        ]:
+        stretches = [("year", _GREGORIAN_CYCLE)]
+        if period == "month":
+            stretches.append(("month", 366 * DAY))
+        for unit, length in stretches:
             builder.wrap(x, length, to=x)
             if slope != NOWHERE:
                 builder.add(builder.apply(_stretch(unit, True), x, to=shift), 1.0, ONES, to=shift)
