@@ -140,7 +140,7 @@ class Problem:
 
     def hessians(self, coef: Array) -> list[Bordered]:
         """Return, for each output of the loss, the Hessian in that output's column of `coef`."""
-        return self.rows.reduce(partial(_hessians, self.loss, coef, self.labels), _add_each)
+        return self.rows.reduce(partial(_hessians, self.loss, coef, self.labels), add_each)
 
     def hessian_products(self, coef: Array, vectors: Array) -> Array:
         """Return each of the `hessians` times its column of `vectors`, at a gradient's cost."""
@@ -159,14 +159,15 @@ class Problem:
         All are computed in one pass. A selection of None takes all rows.
         """
         of_part = partial(_moments, float(self.target.mean[0]), self.labels, selections)
-        return self.rows.reduce(of_part, _add_each)
+        return self.rows.reduce(of_part, add_each)
 
 
 def _scale_weights(factor: float, part: Piece) -> Piece:
     return part._replace(weights=part.each_weight() * factor)
 
 
-def _add_each(first: list[Bordered], second: list[Bordered]) -> list[Bordered]:
+def add_each(first: list[Any], second: list[Any]) -> list[Any]:
+    """Return the sums of two parts' lists of results, item by item."""
     return list(map(operator.add, first, second))
 
 

@@ -24,7 +24,7 @@ from orthofeat._glm.least_squares import (
     ridge_path,
 )
 from orthofeat._glm.linalg import QUICK_SIZE, Elimination
-from orthofeat._glm.problem import Piece, Selection, linear_predictor, without_weightless
+from orthofeat._glm.problem import Piece, Selection, add_each, linear_predictor, without_weightless
 from orthofeat._glm.solver import FoldLosses, Solution, Solver, Start
 
 # The features and targets in one block of rows. More take fewer calls, and leave the cache.
@@ -119,17 +119,13 @@ def _sums(means: Array, labels: Array, selections: Sequence[Selection], part: Pi
     return [reduce(operator.add, map(of_piece, without_weightless(each))) for each in selected]
 
 
-def _add_each(first: list[_Sums], second: list[_Sums]) -> list[_Sums]:
-    return list(map(operator.add, first, second))
-
-
 class SeveralTargetsSolver(Solver):
     """The solver for a ridge on several targets, which reads the rows once for all folds."""
 
     def _read(self, *selections: Selection) -> list[_Sums]:
         problem = self.problem
         return problem.rows.reduce(
-            partial(_sums, problem.target.mean, problem.labels, selections), _add_each
+            partial(_sums, problem.target.mean, problem.labels, selections), add_each
         )
 
     def _side(self, fold: int, held_out: bool) -> Selection:
