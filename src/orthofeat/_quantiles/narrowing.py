@@ -5,107 +5,21 @@ no more work. Other bins that hold a wanted rank are split and counted again unt
 in them, and only those values are gathered and ranked.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from orthofeat._core.arrays import Array, aligned
-from orthofeat._kernels import Gatherer, Histogram, Ranking, Sieve
-from orthofeat._quantiles.queries import Inquiry, Query, Values
+from orthofeat._core.arrays import Array
+from orthofeat._kernels import Ranking, Sieve
+from orthofeat._quantiles.bins import Bins, Count, Gather
+from orthofeat._quantiles.queries import Inquiry
 from orthofeat._quantiles.ranking import SHORT_COLUMN, Runs, rank_columns
-from orthofeat._quantiles.sieve import Levels, initial_levels, refined_levels, values_of
+from orthofeat._quantiles.regathering import changed_error, gather_as_counted
+from orthofeat._quantiles.sieve import Levels, initial_levels, refined_levels
 from orthofeat._quantiles.totals import Totals
 
 # One pass gathers a short column whole. From a long column it gathers at most this fraction of the
 # values, and at most `_MOST_GATHERED` values. Higher limits save passes but take memory.
 _GATHERED_FRACTION = 1 / 6
 _MOST_GATHERED = 1 << 18
-
-
-class Bins(NamedTuple):
-    """Consecutive runs of a column's sorted values, which together hold all values with mass."""
-
-    counts: Array  # the number of values in each bin
-    masses: Array  # the total mass of each bin
-    lows: Array  # each bin's lowest value
-    highs: Array  # each bin's highest value
-    numbers: Array  # each bin's number in the sieve, or -1 if it was made from gathered values
-
-    def take(self, which: Array) -> "Bins":
-        return Bins(*(array[which] for array in self))
-
-    def holding(self, positions: Array) -> Array:
-        """Return the index of the bin whose range of the cumulative mass holds each position."""
-        places = np.searchsorted(np.cumsum(self.masses), positions, side="right")
-        return np.minimum(places, len(self.masses) - 1)
-
-
-class _Count(Query):
-    """A query for the count, range and mass of each bin of a sieve.
-
-    The answer is the table of the kernel's `Histogram`, which the method `bins` decodes.
-    """
-
-    def __init__(self, levels: Levels, totals: Totals) -> None:
-        self._levels, self._is_weighted, self.density = levels, totals.is_weighted, totals.density
-
-    @property
-    def merges_exactly(self) -> bool:
-        return self.density is None
-
-    def tally(self, values: Values) -> Any:
-        sieve = Sieve(self._levels)
-        return Histogram(sieve, aligned((sieve.n_bins, 4), np.dtype(np.int64)))
-
-    def answer(self, values: Values, tally: Any) -> Any:
-        return tally.bins
-
-    def merge(self, first: Array, second: Array) -> Array:
-        masses = first[:, 3].view(np.float64) + second[:, 3].view(np.float64)
-        ends = np.minimum(first[:, 1], second[:, 1]), np.maximum(first[:, 2], second[:, 2])
-        return np.column_stack([first[:, 0] + second[:, 0], *ends, masses.view(np.int64)])
-
-    def bins(self, table: Array, totals: Totals) -> Bins:
-        """Return the non-empty bins in `table`, which is the answer to this query."""
-        numbers = np.flatnonzero(table[:, 0] > 0)
-        counts, lows, highs, bits = table.take(numbers, axis=0).T.copy()
-        masses = bits.view(np.float64) if self._is_weighted else counts
-        return Bins(counts, masses, values_of(lows), values_of(highs), numbers)
-
-
-class _Gather(Query):
-    """A query for the values in some bins.
-
-    The answer has a row of values and, if the column is weighted, a second row of their masses.
-    """
-
-    def __init__(self, levels: Levels, bins: Bins, totals: Totals) -> None:
-        self._levels, self._numbers, self._count = levels, bins.numbers, int(bins.counts.sum())
-        self._n_rows, self.density = 2 if totals.is_weighted else 1, totals.density
-
-    @property
-    def merges_exactly(self) -> bool:
-        return self.density is None
-
-    def tally(self, values: Values) -> Gatherer:
-        sieve = Sieve(self._levels)
-        wanted = np.zeros(sieve.n_bins, np.uint8)
-        wanted[self._numbers] = 1
-        room = min(self._count, len(values.column)) + 1
-        return Gatherer(sieve, wanted, np.empty((self._n_rows, room)))
-
-    def answer(self, values: Values, tally: Gatherer) -> Array:
-        return tally.found[:, : tally.count]
-
-    def merge(self, first: Array, second: Array) -> Array:
-        return np.hstack([first, second])
-
-
-def _changed_error() -> ValueError:
-    return ValueError(
-        "X changed between two passes over it. If it is sampled or shuffled without a seed, "
-        "write it to files first, or in Dask persist it."
-    )
 
 
 class Narrowing:
@@ -130,28 +44,36 @@ class Narrowing:
         else:
             sample = np.sort(np.append(totals.sample, [totals.low, totals.high]))
             self._levels = initial_levels(sample)
-        query = _Count(self._levels, totals)
+        query = Count(self._levels, totals)
         self._bins = query.bins((yield query), totals)
         if totals.density is None and self._bins.counts.sum() != totals.size:
-            raise _changed_error()
+            raise changed_error()
 
-    def _gather(self, bins: Bins) -> Inquiry[Ranking]:
-        """Return a ranking of the values in `bins`."""
-        values, *weights = yield _Gather(self._levels, bins, self._totals)
+    def _gather(self, which: Array) -> Inquiry[Ranking]:
+        """Return a ranking of the values in the bins `which`."""
+        bins = self._bins.take(which)
+        found = yield Gather(self._levels, bins.numbers, int(bins.counts.sum()), self._totals)
         # Before the first count, it is not known how many values a density leaves with no mass.
         is_counted = self._levels or self._totals.density is None
-        if is_counted and len(values) != bins.counts.sum():
-            raise _changed_error()
+        if is_counted and not self._fill(found[0], bins):
+            found = yield from gather_as_counted(self._levels, self._bins, which, self._totals)
+        values, *weights = found
         return rank_columns([values], weights[0] if weights else None)[0].ranking
+
+    def _fill(self, values: Array, bins: Bins) -> bool:
+        """Return whether `values` put as many in each of `bins` as were counted there."""
+        sieve, numbers = Sieve(self._levels), np.empty(len(values), np.int64)
+        sieve.bins_of(values, numbers)
+        counts = np.bincount(numbers, minlength=sieve.n_bins)
+        return np.array_equal(counts[bins.numbers], bins.counts)
 
     def _narrow(self, which: Array) -> Inquiry[None]:
         """Refine the bins `which`, into a bin per distinct value if they hold few values."""
         if not self._can_gather(which):
             yield from self._split(which)
             return
-        gathered = self._bins.take(which)
-        runs = np.empty((len(Runs._fields), int(gathered.counts.sum())))
-        n_runs = (yield from self._gather(gathered)).select(None, runs)
+        runs = np.empty((len(Runs._fields), int(self._bins.counts[which].sum())))
+        n_runs = (yield from self._gather(which)).select(None, runs)
         values, counts, masses, _ = runs[:, :n_runs]
         found = Bins(counts, masses, values, values, np.full(n_runs, -1))
         others = self._bins.take(np.delete(np.arange(len(self._bins.counts)), which))
@@ -187,10 +109,11 @@ class Narrowing:
             left_out, found = bins.masses.copy(), np.empty((1, len(pending)))
             left_out[which] = 0
             within = positions[pending] - np.cumsum(left_out)[holding[pending]]
-            (yield from self._gather(bins.take(which))).select(within, found)
+            (yield from self._gather(which)).select(within, found)
             # Rounding in sums of weights must not carry a position out of its bin.
             values[pending] = found[0].clip(values[pending], bins.highs[holding[pending]])
-        return values
+        # The column's range is from another pass, in which sums may have been rounded otherwise.
+        return values.clip(self._totals.low, self._totals.high)
 
     def runs_at(self, positions: Array) -> Inquiry[Runs]:
         """Return the runs of equal values at increasing `positions`."""

@@ -108,6 +108,19 @@ class Query(ABC):
         return first + second
 
 
+class Together(Query):
+    """A query that answers several in one pass. Its answer is the list of theirs."""
+
+    def __init__(self, *queries: Query) -> None:
+        self._queries = queries
+
+    def answer(self, values: Values, tally: None) -> list[Any]:
+        return _answer(self._queries, [values] * len(self._queries))
+
+    def merge(self, first: list[Any], second: list[Any]) -> list[Any]:
+        return _merge_round(dict(enumerate(self._queries)), first, second)
+
+
 # An inquiry yields queries about one column, is sent their answers, and returns its result.
 Inquiry: TypeAlias = Generator[Query, Any, R]
 # A round holds the queries that one pass answers, keyed by column number.

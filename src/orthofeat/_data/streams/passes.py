@@ -11,6 +11,7 @@ from contextlib import closing
 import numpy as np
 
 from orthofeat._core.arrays import Array
+from orthofeat._data.rounding import differ_by_rounding
 from orthofeat._data.rows import Raw
 from orthofeat._data.streams.stream import Stream
 
@@ -24,18 +25,6 @@ _REMEDY = (
     "files alone meanwhile. In a polars query, seed any sample, and give maintain_order to each "
     "join, group_by, unique and sort; or write the query's result to Parquet, and scan that."
 )
-
-
-def _agree(first: Array, second: Array) -> bool:
-    """Return whether two samples of floats differ at most as sums in another order do.
-
-    A sum's error is a small part of its size or, if its terms cancel, of the other sums' spread.
-    """
-    finite, epsilon = first[np.isfinite(first)] / 2, float(np.finfo(first.dtype).eps)
-    low, high = np.quantile(finite, [0.01, 0.99], method="nearest") if len(finite) else (0, 0)
-    with np.errstate(over="ignore"):
-        noise = epsilon ** (2 / 3) * float(high - low)
-        return np.allclose(first, second, epsilon**0.8, noise, equal_nan=True)
 
 
 class Passes:
@@ -75,7 +64,8 @@ class Passes:
         for name, checksum in checksums.items():
             sample = np.concatenate(floats[name] or [np.empty(0)])
             is_same = self._checksums.setdefault(name, checksum) == checksum
-            if not (is_same and _agree(self._floats.setdefault(name, sample), sample)):
+            first = self._floats.setdefault(name, sample)
+            if not (is_same and differ_by_rounding(first, sample, first.dtype)):
                 raise ValueError(
                     f"X changed between two passes over it: column {name!r} has other values, or "
                     f"its rows are in another order. {_REMEDY}"
