@@ -594,3 +594,44 @@ def test_near_misses_of_a_stream_get_clear_errors(tmp_path):
         make_pipeline(of.OrthogonalFeatures(2), model).fit(source, "y")
     with pytest.raises(ValueError, match="several columns named 'x'"):
         model.fit(ds.dataset(table.append_column("x", table["x"])), "y")
+
+
+def test_intervals_are_read_as_from_a_frame(scan):
+    bands = pd.Series(pd.cut(TABLE["x"].to_numpy(), 4)).astype("interval")
+    frame = pd.DataFrame({"band": bands.mask(bands.index < 5)})
+    source = scan(pa.Table.from_pandas(frame))
+    if isinstance(source, pl.LazyFrame) and not hasattr(pl, "Extension"):
+        pytest.skip("this polars has no extension types")
+    result, expected = of.OrthogonalFeatures().fit_transform(source), of.OrthogonalFeatures()
+    assert names_of(result) == list(expected.fit(frame).get_feature_names_out())
+    assert_array_equal(values_of(result), expected.transform(frame))
+
+
+DAYS = pd.Series(
+    np.datetime64("1969-06-01", "s") + np.arange(N_ROWS) % 12 * np.timedelta64(40, "D")
+)
+GROUPS = {
+    "periods": DAYS.dt.to_period("M"),
+    "seconds": DAYS,
+    "milliseconds": DAYS[0] + pd.to_timedelta(DAYS.dt.month, "ms"),
+    "zoned": DAYS.dt.tz_localize("Asia/Tokyo"),
+    "dates": DAYS.dt.date,
+    "durations": DAYS - DAYS[5],
+    "integer objects": (DAYS.dt.month - 5).astype(object),
+    "float objects": (DAYS.dt.month / 4).astype(object),
+}
+
+
+@pytest.mark.parametrize("groups", GROUPS.values(), ids=GROUPS)
+def test_groups_give_the_same_folds_as_from_a_frame(scan, groups):
+    frame = TABLE.select(["x", "y"]).to_pandas().assign(group=groups)
+    model = ridge(alpha=[0.1, 10.0]).fit(scan(pa.Table.from_pandas(frame)), "y", groups="group")
+    expected = clone(model).fit(frame[["x"]], frame["y"], groups=groups).cv_results_
+    assert_allclose(model.cv_results_["mean_test_score"], expected["mean_test_score"])
+
+
+@pytest.mark.parametrize("dtype", ["M8[M]", "M8[D]", "M8[s]", "M8[ns]", "m8[h]"])
+def test_classes_may_be_times_of_any_unit(scan, dtype):
+    table, classes = TABLE.select(["x"]), TABLE["code"].to_numpy().astype(dtype)
+    model = of.OrthogonalClassifier(of.OrthogonalFeatures(2), alpha=1.0).fit(table, classes)
+    assert_array_equal(values_of(model.predict(scan(table)))[:, 0], model.predict(table))

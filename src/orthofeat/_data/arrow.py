@@ -15,7 +15,13 @@ from orthofeat._data.cells import (
     from_booleans,
     unusable_error,
 )
-from orthofeat._data.periods import NO_PERIOD, PERIOD_EXTENSION, period_starts
+from orthofeat._data.pandas_types import (
+    INTERVAL_EXTENSION,
+    NO_PERIOD,
+    PERIOD_EXTENSION,
+    intervals,
+    period_starts,
+)
 from orthofeat._data.times import TIME, Times
 from orthofeat._data.zones import named_zone
 
@@ -45,24 +51,25 @@ def _from_times(column: Any) -> Times:
     return Times.of_array(elapsed.to_numpy())._replace(measure=TIME)
 
 
-def _with_period_starts(field: Any, column: Any) -> Any:
-    """Return a column of pandas periods as timestamps, and any other column as it is.
+def _without_pandas_type(field: Any, column: Any) -> Any:
+    """Return a column of pandas periods or intervals as a NumPy array, and any other as it is.
 
-    Until pandas has registered its extension type, that shows only in the field's metadata.
+    Until pandas has registered its extension types, they show only in the field's metadata.
     """
     notes = field.metadata or {}
-    if getattr(field.type, "extension_name", None) == PERIOD_EXTENSION:
-        metadata = field.type.__arrow_ext_serialize__()
-    elif notes.get(b"ARROW:extension:name") == PERIOD_EXTENSION.encode():
-        metadata = notes[b"ARROW:extension:metadata"]
-    else:
+    extension = notes.get(b"ARROW:extension:name", b"").decode(errors="replace")
+    extension = getattr(field.type, "extension_name", extension)
+    if extension not in (PERIOD_EXTENSION, INTERVAL_EXTENSION):
         return column
-    ordinals = column.cast(pa.int64()).fill_null(NO_PERIOD).to_numpy()
-    return pa.chunked_array([period_starts(ordinals, metadata)])
+    metadata = notes.get(b"ARROW:extension:metadata") or field.type.__arrow_ext_serialize__()
+    stored = column.cast(getattr(field.type, "storage_type", field.type))
+    if extension == INTERVAL_EXTENSION:
+        return intervals(stored.to_pylist(), metadata)
+    return period_starts(stored.fill_null(NO_PERIOD).to_numpy(), metadata)
 
 
 def columns_of(table: Any) -> list[Any]:
-    return list(map(_with_period_starts, table.schema, table.columns))
+    return list(map(_without_pandas_type, table.schema, table.columns))
 
 
 def from_arrow(column: Any, name: str) -> RawColumn:

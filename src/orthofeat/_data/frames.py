@@ -22,7 +22,13 @@ from orthofeat._data.cells import (
     unusable_error,
 )
 from orthofeat._data.dask import is_dask
-from orthofeat._data.periods import NO_PERIOD, PERIOD_EXTENSION, period_starts
+from orthofeat._data.pandas_types import (
+    INTERVAL_EXTENSION,
+    NO_PERIOD,
+    PERIOD_EXTENSION,
+    intervals,
+    period_starts,
+)
 from orthofeat._data.rows import Raw
 from orthofeat._data.stored_index import without_stored_index
 from orthofeat._data.streams import is_expression, is_stream
@@ -122,7 +128,7 @@ def read_columns(X: Raw, names: Sequence[str]) -> Columns:
 def _from_arrow(column: Any, name: str) -> RawColumn:
     from orthofeat._data.arrow import from_arrow  # pyarrow is optional
 
-    return from_arrow(column, name)
+    return from_numpy(column, name) if isinstance(column, np.ndarray) else from_arrow(column, name)
 
 
 def _from_pandas(series: Any, name: str) -> RawColumn:
@@ -158,7 +164,10 @@ def _factorize_polars(series: Any) -> tuple[Array, list[Any]]:
 def _from_polars(series: Any, name: str) -> RawColumn:
     series = series.alias("")  # its methods would read a name such as "^x$" as a pattern
     polars, dtype, gaps = sys.modules["polars"], series.dtype, series.null_count()
-    if hasattr(dtype, "ext_name") and dtype.ext_name() == PERIOD_EXTENSION:
+    extension = dtype.ext_name() if hasattr(dtype, "ext_name") else None
+    if extension == INTERVAL_EXTENSION:
+        return from_numpy(intervals(series.ext.storage().to_list(), dtype.ext_metadata()), name)
+    if extension == PERIOD_EXTENSION:
         ordinals = series.ext.storage().fill_null(NO_PERIOD).to_numpy()
         return Times.of_array(period_starts(ordinals, dtype.ext_metadata()))
     if dtype == polars.Float32 or (dtype in (polars.Int64, polars.UInt64) and not gaps):

@@ -11,6 +11,7 @@ from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted,
 
 from orthofeat._core.annotations import DaskCollection, FloatArray, SparseMatrix, TableInMemory
 from orthofeat._core.arrays import Array, DType
+from orthofeat._data.dask import is_dask
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
@@ -52,9 +53,8 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if name != "fit_transform":
             check_labels(self, X, self._refuses_moved_columns)
-        table = open_lazy(X)
-        if table is not None and self._takes_streams:  # which skips a frame's stored index
-            table = open_lazy(as_table_like(X, self, fitted_names(self)))
+        drops_index = self._takes_streams and is_dask(X)
+        table = open_lazy(as_table_like(X, self, fitted_names(self)) if drops_index else X)
         if table is None and not (self._takes_streams and (is_stream(X) or is_expression(X))):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":

@@ -21,8 +21,11 @@ class ResultColumns:
                 f"Two columns of the result would be named {repeated[0]!r}. Rename the input "
                 "column or the label that this name is made of."
             )
-        # Classes are objects only if they are strings.
-        self.names, self._dtype = names, np.dtype(str) if dtype.kind == "O" else dtype
+        if dtype.kind == "O":  # Classes are objects only if they are strings.
+            dtype = np.dtype(str)
+        elif dtype.kind in "mM" and dtype != "M8[D]":  # polars has no longer unit, but for dates.
+            dtype = np.promote_types(dtype, f"{dtype.kind}8[ms]")
+        self.names, self._dtype = names, dtype
         self.empty = dict.fromkeys(names, np.empty(0, self._dtype))
 
     def split(self, result: Any) -> dict[str, Array]:
