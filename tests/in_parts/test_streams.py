@@ -596,6 +596,7 @@ def test_near_misses_of_a_stream_get_clear_errors(tmp_path):
         model.fit(ds.dataset(table.append_column("x", table["x"])), "y")
 
 
+@pytest.mark.skipif(pa.__version__[:3] == "15.", reason="it crashes on an empty file of intervals")
 def test_intervals_are_read_as_from_a_frame(scan):
     bands = pd.Series(pd.cut(TABLE["x"].to_numpy(), 4)).astype("interval")
     frame = pd.DataFrame({"band": bands.mask(bands.index < 5)})

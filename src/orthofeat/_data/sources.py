@@ -13,8 +13,8 @@ from orthofeat._data.dask import is_dask
 from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import MEMMAP_PART_ROWS, VECTORS, MemmapRows, MemoryRows, Part, Raw, Rows
 from orthofeat._data.streams import is_stream, open_stream
-from orthofeat._data.streams.rows import rows_of
-from orthofeat._data.vectors import as_vector, in_memory
+from orthofeat._data.streams.rows import StreamRows, rows_of
+from orthofeat._data.vectors import as_vector
 
 if TYPE_CHECKING:
     from orthofeat._data.dask.lazy import LazyTable
@@ -83,21 +83,27 @@ def open_inputs(X: Any, y: Any, weights: Any) -> Rows[Raw]:
     return open_rows(X, None, weights)
 
 
-def vector_in_memory(X: Any, values: Any) -> Any:
-    """Return a vector such as `y` in memory, even if it is lazy or names a column of a stream."""
-    if values is None or not is_stream(X):
-        return in_memory(values)
-    targets = open_rows(X, values).without_inputs()
-    return np.concatenate(targets.reduce(lambda part: [part.y], operator.add))
+def vector_in_memory(rows: Rows[Raw], key: str, given: Any) -> Any:
+    """Return the field `key` of all parts in memory. It was `given` to `open_rows` for `rows`.
+
+    A lazy vector is read through `rows`, since on its own it could come in another order.
+    """
+    if not (is_dask(given) or isinstance(rows, StreamRows)):
+        return given
+    pieces = rows.without_inputs().reduce(lambda part: [getattr(part, key)], operator.add)
+    return np.concatenate(pieces)
 
 
-def open_lazy(X: Any) -> "LazyTable | None":
-    """Return a `LazyTable` if `X` is a Dask collection, and otherwise None."""
+def open_lazy(X: Any, fitted: Sequence[str] | None = None) -> "LazyTable | None":
+    """Return a `LazyTable` if `X` is a Dask collection, and otherwise None.
+
+    If `fitted` is given, a frame loses any stored index that is not among those names.
+    """
     if type(X) is np.ndarray or not is_dask(X):
         return None
     from orthofeat._data.dask.lazy import LazyTable
 
-    return LazyTable(X)
+    return LazyTable(X if fitted is None else as_table_like(X, None, fitted))
 
 
 def with_known_length(X: Any) -> Any:

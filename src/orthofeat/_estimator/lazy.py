@@ -11,8 +11,6 @@ from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted,
 
 from orthofeat._core.annotations import DaskCollection, FloatArray, SparseMatrix, TableInMemory
 from orthofeat._core.arrays import Array, DType
-from orthofeat._data.dask import is_dask
-from orthofeat._data.frames import as_table_like
 from orthofeat._data.rows import Raw
 from orthofeat._data.sources import open_lazy
 from orthofeat._data.streams import is_expression, is_stream, open_stream
@@ -53,8 +51,7 @@ def _lazy_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if name != "fit_transform":
             check_labels(self, X, self._refuses_moved_columns)
-        drops_index = self._takes_streams and is_dask(X)
-        table = open_lazy(as_table_like(X, self, fitted_names(self)) if drops_index else X)
+        table = open_lazy(X, (fitted_names(self) or ()) if self._takes_streams else None)
         if table is None and not (self._takes_streams and (is_stream(X) or is_expression(X))):
             return method(self, X, *args, **kwargs)
         if name == "fit_transform":

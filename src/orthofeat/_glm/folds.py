@@ -159,9 +159,10 @@ def seed_from(random_state: Any) -> int:
     return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _splits(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:
+def _splits(splitter: Any, rows: Rows[Any], X: Any, y: Any, groups: Any) -> Iterator[Any]:
     """Yield a splitter's splits of what `fit` was given."""
-    y, more = vector_in_memory(X, y), () if groups is None else (vector_in_memory(X, groups),)
+    y = vector_in_memory(rows, "y", y)
+    more = () if groups is None else (vector_in_memory(rows, "groups", groups),)
     if type(splitter).__module__.startswith("sklearn."):
         # scikit-learn's splitters only count rows and classes, so they get stand-ins. They would
         # count a lazy table again for each fold, and refuse some labels that `fit` takes.
@@ -202,11 +203,14 @@ def _as_plain_numbers(y: Array) -> Array:
     return flat if flat.dtype.kind in "biuf" else np.unique(flat, return_inverse=True)[1]
 
 
-def bind_splitter(cv: Any, X: Any, y: Any, groups: Any) -> Any:
-    """Return `cv` as `make_folds` takes it: a splitter becomes its splits of the arguments."""
+def bind_splitter(cv: Any, rows: Rows[Any], X: Any, y: Any, groups: Any) -> Any:
+    """Return `cv` as `make_folds` takes it: a splitter becomes its splits of the arguments.
+
+    `rows` are those that were opened from the other arguments.
+    """
     if isinstance(cv, Integral | str | bytes):
         return cv
-    return _Pairs(_splits(cv, X, y, groups) if hasattr(cv, "split") else cv)
+    return _Pairs(_splits(cv, rows, X, y, groups) if hasattr(cv, "split") else cv)
 
 
 def make_folds(cv: Any, rows: Rows[Any], has_groups: bool, seed: int) -> Folds:

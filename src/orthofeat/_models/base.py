@@ -286,9 +286,9 @@ class OrthogonalModel(FittedModel):
             )
         with all_or_nothing(self), closing(Progress(bool(self.verbose))) as progress:
             rows = open_rows(as_table_like(X, self), y, sample_weight, offset=offset, groups=groups)
+            self._has_offset, cv = offset is not None, bind_splitter(self.cv, rows, X, y, groups)
             if has_groups := groups is not None:
                 rows = rows.map(with_numbered_groups)
-            self._has_offset, cv = offset is not None, bind_splitter(self.cv, X, y, groups)
             self._fit(_Given(rows, cv, has_groups, seed_from(self.random_state)), progress)
         return self
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import dask
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from orthofeat._core.arrays import Array
 from orthofeat._data.dask import is_dask
 from orthofeat._data.dask.partitions import Task, in_whole_rows, partitions_of, template_of
+from orthofeat._data.dask.passes import Passes, Sample, sample_of
 from orthofeat._data.rows import VECTORS, Part, Raw, Rows, Step, X_co, run_steps
 from orthofeat._data.vectors import as_vector, check_length, unmasked
 
@@ -79,13 +80,30 @@ def _merge(merge: Task, *results: Any) -> Any:
     return reduce(merge, results)
 
 
+def _with_sample(n_rows: int, visit: Callable[[Part[Any]], R], part: Part[Any]) -> tuple[Sample, R]:
+    result = visit(part)  # Its errors about a part say more than those of the sample would.
+    return sample_of(n_rows, part), result
+
+
+def _merge_with_samples(
+    merge: Callable[[R, R], R], first: tuple[Sample, R], second: tuple[Sample, R]
+) -> tuple[Sample, R]:
+    return first[0].merge(second[0]), merge(first[1], second[1])
+
+
 class DaskRows(Rows[X_co]):
     """Rows in Dask, with a part for each non-empty partition. Steps are rerun in every pass."""
 
     def __init__(
-        self, parts: list[Part[Any]], n_rows: int, template: Any, steps: tuple[Step, ...] = ()
+        self,
+        parts: list[Part[Any]],
+        n_rows: int,
+        template: Any,
+        passes: Passes | None,
+        steps: tuple[Step, ...] = (),
     ) -> None:
-        self._parts, self._steps = parts, steps
+        """`passes` is None if no vector is matched with the rows, so that their order is free."""
+        self._parts, self._passes, self._steps = parts, passes, steps
         self.n_rows, self.template = n_rows, template
         self.weighted = parts[0].weights is not None
 
@@ -97,14 +115,26 @@ class DaskRows(Rows[X_co]):
         n_rows, template = sum(lengths), template_of(X)
         if not (n_rows and template.shape[1]):
             check_array(np.empty((n_rows, template.shape[1])))
-        return DaskRows(list(compress(parts, lengths)), n_rows, template)
+        return DaskRows(
+            list(compress(parts, lengths)), n_rows, template, Passes() if vectors else None
+        )
 
     def map(self, function: Callable[[Part[X_co]], Part[R]]) -> Rows[R]:
-        return DaskRows(self._parts, self.n_rows, self.template, (*self._steps, function))
+        steps = (*self._steps, function)
+        return DaskRows(self._parts, self.n_rows, self.template, self._passes, steps)
 
     def reduce(self, function: Callable[[Part[X_co]], R], merge: Callable[[R, R], R]) -> R:
+        visit = partial(run_steps, (*self._steps, function))
+        if self._passes is None:
+            return self._compute(visit, merge)
+        sampling = partial(_with_sample, self.n_rows, visit)
+        sample, result = self._compute(sampling, partial(_merge_with_samples, merge))
+        self._passes.check(sample)
+        return cast(R, result)
+
+    def _compute(self, visit: Callable[[Part[Any]], R], merge: Callable[[R, R], R]) -> R:
         # As delayed objects, the two functions are sent once, and not with every task.
-        job = dask.delayed(Task(partial(run_steps, (*self._steps, function))), traverse=False)
+        job = dask.delayed(Task(visit), traverse=False)
         merger = dask.delayed(Task(merge), traverse=False)
         level = [dask.delayed(_visit)(job, *part) for part in self._parts]
         while len(level) > 1:
