@@ -19,9 +19,6 @@ from orthofeat._search.result import Result
 from orthofeat._search.splits import N_LANES
 from orthofeat._search.state import State
 
-# This fraction of the held-out errors counts as usual, and so does anything up to twice as large.
-_USUAL_ERRORS = 0.95
-
 
 def _best_shift(state: State, each: list[HeldOut]) -> float:
     rows, eta, weights = map(np.concatenate, zip(*(one[:3] for one in each), strict=True))
@@ -82,7 +79,9 @@ def _as_offsets(result: Result, state: State, held_out: HeldOut) -> Part[Table]:
         changes -= (changes - own) / (N_LANES if folds is None else len(sample.splits.folds))
         # New rows get the same mean. A row beyond its fold's range can change by any amount, and
         # must count in that mean no more than a usual error does.
-        usual = 2 * np.quantile(np.abs(eta[:, 0] - sample.y[rows].ravel()), _USUAL_ERRORS)
+        usual = 2 * np.quantile(
+            np.abs(eta[:, 0] - sample.y[rows].ravel()), state.settings.usual_errors
+        )
         changes -= np.average(changes.clip(-usual, usual), weights=weights[:, None])
     return select_rows(sample.part, rows)._replace(weights=weights, offset=changes)
 

@@ -136,6 +136,9 @@ class SearchSettings:
     sure_gain: float = 4
     # A row's leverage is capped at this, so that one interpolated row cannot dominate the estimate.
     most_leverage: float = 0.99
+    # For a quantile's level, this fraction of the held-out errors counts as usual, and so does
+    # anything up to twice as large. A higher value lets a far row move the level more.
+    usual_errors: float = 0.95
     # Real folds replace leave-one-out if over this fraction of its loss rests on long steps. A
     # lower value is safer, and takes longer.
     doubtful_loss: float = 0.25
