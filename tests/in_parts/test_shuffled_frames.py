@@ -82,3 +82,46 @@ def test_a_target_that_is_drawn_anew_is_refused_and_rounding_is_not(frame, rng):
         assert_allclose(fit(1e-15).coef_, fit(0).coef_, atol=1e-9)
         with pytest.raises(ValueError, match="changed between two passes"):
             fit(0.1)
+
+
+@pytest.mark.parametrize("query", QUERIES.values(), ids=QUERIES)
+def test_a_prediction_with_an_offset_stays_on_its_row(query, frame, files):
+    rows, model = query(*files), ridge().fit(frame[INPUTS], frame["y"], offset=frame["weight"])
+    scored = rows.assign(result=model.predict(rows[INPUTS], offset=rows["weight"] / 2)).compute()
+    assert_allclose(scored["result"], model.predict(scored[INPUTS], offset=scored["weight"] / 2))
+
+
+def test_an_own_splitter_sees_the_inputs_in_the_order_of_the_target(files):
+    class BySign:
+        def split(self, X, y):
+            inputs = X[["a", "b"]].compute()
+            assert_allclose(np.sin(inputs["a"]) + inputs["b"], y)
+            yield np.flatnonzero(y > 0), np.flatnonzero(y <= 0)
+
+    rows = QUERIES["join"](*files)
+    model = ridge(alpha=[1.0, 1e4], cv=BySign()).fit(rows[INPUTS], rows["y"])
+    assert model.alpha_ == 1
+
+
+@pytest.mark.parametrize("method", [None, "tasks"])
+@pytest.mark.parametrize("query", QUERIES.values(), ids=QUERIES)
+def test_a_target_with_an_order_of_its_own_is_refused(query, method, frame, files):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        rows = query(*files)
+        X, y = rows[INPUTS], rows["y"]
+        computed = (X, y.compute()), (X.compute(), y)
+        for pair in *computed, (X, y.values), (X.values, y), (X.values, y.values):
+            with pytest.raises(ValueError, match="cannot be matched"):
+                ridge().fit(*pair)
+        stored = rows.persist()
+    model = ridge().fit(stored[INPUTS].values, stored["y"].compute())
+    assert_allclose(model.coef_, ridge().fit(frame[INPUTS], frame["y"]).coef_, atol=1e-7)
+
+
+def test_arrays_that_share_their_order_are_accepted(frame, files, rng):
+    expected = ridge().fit(frame[INPUTS], frame["y"]).coef_
+    joined = files[0].shuffle("key", shuffle_method="tasks")[[*INPUTS, "y"]].values
+    X, y = da.from_array(frame[INPUTS].to_numpy(), 1000), frame["y"].to_numpy()
+    order = rng.permutation(N_ROWS)
+    for pair in (joined[:, :-1], joined[:, -1]), (X[order], y[order]):
+        assert_allclose(ridge().fit(*pair, sample_weight=1.0).coef_, expected, atol=1e-7)

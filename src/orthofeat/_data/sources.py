@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from orthofeat._data.vectors import as_vector
 
 if TYPE_CHECKING:
     from orthofeat._data.dask.lazy import LazyTable
+    from orthofeat._data.dask.rows import DaskRows
 
 
 def _is_long_memmap(X: Any) -> bool:
@@ -106,14 +107,16 @@ def open_lazy(X: Any, fitted: Sequence[str] | None = None) -> "LazyTable | None"
     return LazyTable(X if fitted is None else as_table_like(X, None, fitted))
 
 
-def with_known_length(X: Any) -> Any:
-    """Return `X` in a form that supports ``len``.
+def table_for_splitter(rows: Rows[Raw], X: Any) -> Any:
+    """Return `X`, from which `rows` were opened, in their order and with support for ``len``.
 
     For a Dask array of unknown chunk sizes, this takes a pass over the data.
     """
-    if is_dask(X) and hasattr(type(X), "compute_chunk_sizes") and np.isnan(X.shape).any():
+    if not is_dask(X):
+        return X
+    if hasattr(type(X), "compute_chunk_sizes") and np.isnan(X.shape).any():
         return X.copy().compute_chunk_sizes()
-    return X
+    return cast("DaskRows[Raw]", rows).in_same_order(X)
 
 
 def require_in_memory(X: Any) -> None:

@@ -8,13 +8,16 @@ from orthofeat._core.arrays import Array
 from orthofeat._data.dask import collection_in
 
 
-def in_memory(values: Any) -> Any:
+def _in_memory(values: Any, name: str) -> Any:
     """Return `values`, computed first if they are a Dask collection.
 
     Leaving the computation to ``np.asarray`` would drop the mask of a masked array.
     """
-    collection = collection_in(values)
-    return values if collection is None else collection.compute()
+    if (collection := collection_in(values)) is None:
+        return values
+    from orthofeat._data.dask.plans import computed_in_order  # Dask is optional
+
+    return computed_in_order(collection, name)
 
 
 def unmasked(values: Any, name: str) -> Array:
@@ -36,7 +39,7 @@ def as_vector(values: Any, name: str, n_rows: int) -> Array | None:
             f"{name} should be a 1d array, got {values!r} instead. It can be a column's name only "
             "if X is a LazyFrame or a pyarrow dataset. Pass the column itself, and drop it from X."
         )
-    array = unmasked(in_memory(values), name)
+    array = unmasked(_in_memory(values, name), name)
     if array.ndim == 0 and name in ("sample_weight", "offset"):
         return np.full(n_rows, array)
     if array.ndim == 0:

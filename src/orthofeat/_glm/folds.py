@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from orthofeat._core.arrays import Array
 from orthofeat._core.hashing import limited_union, uniform_hash
 from orthofeat._data.rows import Part, Rows, Sliceable
-from orthofeat._data.sources import vector_in_memory, with_known_length
+from orthofeat._data.sources import table_for_splitter, vector_in_memory
 
 S = TypeVar("S", bound=Sliceable)
 
@@ -168,7 +168,7 @@ def _splits(splitter: Any, rows: Rows[Any], X: Any, y: Any, groups: Any) -> Iter
         # count a lazy table again for each fold, and refuse some labels that `fit` takes.
         X, y = np.broadcast_to(0.0, (len(np.asarray(y)), 1)), _as_plain_numbers(np.asarray(y))
     try:
-        yield from splitter.split(with_known_length(X), y, *more)
+        yield from splitter.split(table_for_splitter(rows, X), y, *more)
     except ValueError as error:
         if more or "groups" not in str(error):
             raise

@@ -9,6 +9,7 @@ import numpy as np
 
 from orthofeat._core.arrays import Array, DType
 from orthofeat._data.dask.partitions import Task, in_whole_rows, is_array, template_of
+from orthofeat._data.dask.plans import is_of_frame
 from orthofeat._data.dask.rows import delayed_parts
 from orthofeat._data.rows import Raw
 
@@ -46,8 +47,8 @@ class LazyTable:
         self._X = in_whole_rows(X)
         self.template: Raw = template_of(self._X)
 
-    def map(self, function: RowFunction, names: Array | None, dtype: DType) -> Any:
-        """Return the lazy result of `function` on each partition.
+    def map(self, function: RowFunction, names: Array | None, dtype: DType, *others: Any) -> Any:
+        """Return the lazy result of `function` on each partition, and those of a frame's `others`.
 
         An array gives an array, and a frame gives a frame or series with the same index. `names`
         holds the names of the result's columns, or is None if the result is a vector. If `names` is
@@ -65,16 +66,19 @@ class LazyTable:
             )
         on_frame = on_array if len(row_shape) > 1 else partial(_on_frame, on_array, names)
         meta = on_frame(self.template)
-        return self._X.map_partitions(Task(on_frame), meta=meta, enforce_metadata=False)
+        return self._X.map_partitions(Task(on_frame), *others, meta=meta, enforce_metadata=False)
 
     def map_with_offset(
         self, function: RowFunction, offset: Any, names: Array | None, dtype: DType
     ) -> Any:
         """Return the result of `map`, where `function` also takes a partition's rows of `offset`.
 
-        Matching the rows takes a pass over any collection whose lengths Dask does not know.
+        An offset from the same frame stays in its plan, and so does the result. Matching any other
+        takes a pass over each collection whose lengths Dask does not know.
         """
-        parts, lengths = delayed_parts(self._X, {"offset": offset})
+        if is_of_frame(offset, self._X):
+            return self.map(function, names, dtype, offset)
+        parts, (_, lengths, _) = delayed_parts(self._X, {"offset": offset})
         row_shape = () if names is None else names.shape
         on_part: RowFunction = partial(_on_array, function, row_shape, dtype)
         if not is_array(self._X):

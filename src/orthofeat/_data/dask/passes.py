@@ -65,6 +65,6 @@ class Passes:
         ):
             raise ValueError(
                 "X or y changed between two passes over it: it has other values, or its rows are "
-                "in another order. Seed any random step. After a join, a sort or a shuffle, take X "
-                "and y as columns of that Dask frame, or persist the frame before you take them."
+                "in another order. Seed any random step, and do not shuffle on disk; or persist "
+                "the table before you take X and y from it."
             )
