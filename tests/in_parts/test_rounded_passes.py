@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.preprocessing import QuantileTransformer
 from versions import needs_batches
 
 import orthofeat as of
@@ -40,7 +41,7 @@ def test_a_query_gives_the_features_of_its_rows_in_memory(kind, weight, rng):
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-def test_dask_gives_numpys_quantiles_and_refuses_a_real_change(kind, rng):
+def test_dask_gives_scikit_learns_quantiles_and_refuses_a_real_change(kind, rng):
     x = kind(rng)
 
     def fit(change):
@@ -50,6 +51,7 @@ def test_dask_gives_numpys_quantiles_and_refuses_a_real_change(kind, rng):
         return of.QuantileTransformer(n_quantiles=101, subsample=None).fit(X).quantiles_[:, 0]
 
     seeds, tolerance = iter(range(1000)), 20 * np.finfo(x.dtype).eps
-    assert_allclose(fit(summed_anew), np.percentile(x, range(101)), tolerance, tolerance)
+    expected = QuantileTransformer(n_quantiles=101, subsample=None).fit(x[:, None]).quantiles_
+    assert_allclose(fit(summed_anew), expected[:, 0], tolerance, tolerance)
     with pytest.raises(ValueError, match="changed between two passes"):
         fit(lambda block, rng: block + rng.normal(0, 0.01, block.shape).astype(x.dtype))
