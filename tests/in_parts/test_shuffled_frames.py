@@ -1,7 +1,5 @@
 """Dask frames whose rows were joined, sorted or shuffled, against the same rows in memory."""
 
-import itertools
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -63,7 +61,7 @@ def test_a_splitter_sees_the_groups_of_the_rows_that_it_splits(frame, files):
 
 @pytest.mark.parametrize("as_text", [False, True])
 def test_rows_in_another_order_in_each_pass_are_refused(frame, as_text):
-    seeds = itertools.count()
+    seeds = iter(range(1000))
     X = frame[["key"]].astype("category") if as_text else frame[INPUTS]
     lazy = dd.from_pandas(X, 3).map_partitions(
         lambda part: part.sample(frac=1, random_state=next(seeds)), meta=X[:0]
